@@ -1,0 +1,84 @@
+"""Kubernetes objects as plain dicts: their identity, and reading their nested fields."""
+
+from typing import Any, NamedTuple
+
+Json = dict[str, Any]
+
+
+class Kind(NamedTuple):
+    group: str
+    name: str
+
+
+CLUSTER_OPERATOR = Kind("config.openshift.io", "ClusterOperator")
+CLUSTER_ROLE = Kind("rbac.authorization.k8s.io", "ClusterRole")
+CONFIG_MAP = Kind("", "ConfigMap")
+CRD = Kind("apiextensions.k8s.io", "CustomResourceDefinition")
+DAEMON_SET = Kind("apps", "DaemonSet")
+DEPLOYMENT = Kind("apps", "Deployment")
+JOB = Kind("batch", "Job")
+NAMESPACE = Kind("", "Namespace")
+SECRET = Kind("", "Secret")
+SERVICE = Kind("", "Service")
+STATEFUL_SET = Kind("apps", "StatefulSet")
+WORKLOADS = frozenset({DEPLOYMENT, DAEMON_SET, STATEFUL_SET})
+
+
+class Identity(NamedTuple):
+    """What names an object, whatever API version it is read at."""
+
+    group: str
+    kind: str
+    namespace: str
+    name: str
+
+    @classmethod
+    def of(cls, obj: Json) -> "Identity":
+        metadata = obj["metadata"]
+        group = obj["apiVersion"].rpartition("/")[0]
+        return cls(group, obj["kind"], metadata.get("namespace") or "", metadata["name"])
+
+    @property
+    def type(self) -> Kind:
+        return Kind(self.group, self.kind)
+
+    @property
+    def place(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+    @property
+    def ref(self) -> str:
+        """`deployment/NS/NAME`"""
+        return f"{self.kind.lower()}/{self.place}"
+
+    def __str__(self) -> str:
+        return f'{self.kind.lower()} "{self.place}"'
+
+
+def dig(value: Any, *path: str) -> Any:
+    """The value at `path`, or None where a step is missing or is not a mapping."""
+    for key in path:
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
+    return value
+
+
+def mappings(value: Any, *path: str) -> list[Json]:
+    """The mappings in the list at `path`. Anything of another shape counts as absent."""
+    items = dig(value, *path)
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+
+
+def condition(obj: Json | None, name: str) -> Json:
+    """The status condition of that type, or an empty dict."""
+    return next((c for c in mappings(obj, "status", "conditions") if c.get("type") == name), {})
+
+
+def holds(obj: Json | None, name: str) -> bool:
+    return condition(obj, name).get("status") == "True"
+
+
+def explanation(found: Json) -> str:
+    """`Reason: message` of a condition or a container state."""
+    return ": ".join(str(found[key]) for key in ("reason", "message") if found.get(key))

@@ -1,0 +1,31 @@
+"""What is wrong with a payload, by file and line."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from cvo.errors import UsageError
+
+
+class Fault(NamedTuple):
+    path: str
+    line: int
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}: {self.text}" if self.line else f"{self.path}: {self.text}"
+
+
+class LineError(Exception):
+    """A fault at a line of some text, raised by code that does not know the file's name."""
+
+    def __init__(self, line: int, text: str) -> None:
+        super().__init__(text)
+        self.line = line
+
+
+class PayloadError(UsageError):
+    def __init__(self, source: str, faults: Iterable[Fault]) -> None:
+        self.faults = sorted(set(faults))
+        count = "1 fault" if len(self.faults) == 1 else f"{len(self.faults)} faults"
+        lines = "".join(f"\n  {fault}" for fault in self.faults)
+        super().__init__(f"the payload {source} has {count}, so nothing was written:{lines}")

@@ -1,0 +1,138 @@
+"""The rules that leave a manifest out. Each gives its reason, or None to let the manifest in."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from cvo.errors import UsageError
+from cvo.objects import CRD, Identity, Json, Kind
+from cvo.payload import capabilities
+from cvo.payload.manifests import Manifest
+from cvo.payload.release import DEFAULT_PROFILE
+
+PROFILE_PREFIX = "include.release.openshift.io/"
+FEATURE_SETS = ("Default", "TechPreviewNoUpgrade", "DevPreviewNoUpgrade", "CustomNoUpgrade", "OKD")
+UPSTREAM_OPERATOR = Identity("apps", "Deployment", "openshift-cluster-version", "cluster-version-operator")
+
+_EXCLUDE_PREFIX = "exclude.release.openshift.io/"
+_FEATURE_SET = "release.openshift.io/feature-set"
+_FEATURE_GATE = "release.openshift.io/feature-gate"
+_MAJOR_VERSION = "release.openshift.io/major-version"
+_MAY_NAME_MAJOR = (CRD, Kind("config.openshift.io", "FeatureGate"))
+
+
+@dataclass(frozen=True, slots=True)
+class Unmanaged:
+    """One `--unmanaged KIND/NS/NAME`. The kind is in any case, and may carry `.group`."""
+
+    kind: str
+    namespace: str
+    name: str
+
+    @classmethod
+    def parse(cls, text: str) -> "Unmanaged":
+        kind, *place = text.split("/")
+        if not kind or len(place) not in (1, 2) or not place[-1]:
+            raise UsageError(f'--unmanaged "{text}" must read KIND/NAMESPACE/NAME, or KIND/NAME')
+        return cls(kind.lower(), place[0] if len(place) == 2 else "", place[-1])
+
+    def matches(self, identity: Identity) -> bool:
+        kinds = (identity.kind.lower(), f"{identity.kind.lower()}.{identity.group}")
+        return self.kind in kinds and self.name == identity.name and identity.namespace in ("", self.namespace)
+
+    def __str__(self) -> str:
+        return "/".join(filter(None, (self.kind, self.namespace, self.name)))
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """All that chooses a release's contents, from flags and from the cluster."""
+
+    profile: str = DEFAULT_PROFILE
+    exclude: str = ""
+    feature_set: str = "Default"
+    feature_gates: frozenset[str] = frozenset()
+    capabilities: Json | None = None
+    """The ClusterVersion's `spec.capabilities`."""
+    overrides: tuple[Json, ...] = ()
+    """The ClusterVersion's `spec.overrides`."""
+    unmanaged: tuple[Unmanaged, ...] = ()
+    enabled_before: frozenset[str] = frozenset()
+    admitted_before: frozenset[Identity] = frozenset()
+    """What the previous release's capability and feature gate rules let in."""
+    namespace: str = "default"
+    namespaced: frozenset[Kind] = field(default_factory=frozenset)
+    """Kinds that the cluster says are namespaced, beyond Kubernetes's own and the release's."""
+
+
+def profiles(manifest: Manifest) -> list[str]:
+    return [key.removeprefix(PROFILE_PREFIX) for key in manifest.annotations if key.startswith(PROFILE_PREFIX)]
+
+
+def why_excluded(manifest: Manifest, selection: Selection, major: int, by_profile: bool) -> str | None:
+    """An excluded manifest is no part of the payload: not of its total, its graph or its hash."""
+    notes = manifest.annotations
+    if selection.exclude and notes.get(_EXCLUDE_PREFIX + selection.exclude) == "true":
+        return f"it is marked {_EXCLUDE_PREFIX}{selection.exclude}"
+    if by_profile and notes.get(PROFILE_PREFIX + selection.profile) != "true":
+        return f"it is not in the profile {selection.profile}"
+    if _FEATURE_SET in notes and _FEATURE_GATE in notes:
+        return "it names both a feature set and a feature gate"
+    rules: dict[str, Callable[[str], str | None]] = {
+        _FEATURE_SET: lambda text: _feature_set(text, selection.feature_set),
+        _FEATURE_GATE: lambda text: _feature_gates(text, selection.feature_gates),
+        _MAJOR_VERSION: lambda text: _major_version(text, major, manifest.identity.type),
+    }
+    return next(filter(None, (rule(notes[key]) for key, rule in rules.items() if key in notes)), None)
+
+
+def _items(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def _feature_set(text: str, active: str) -> str | None:
+    named = text.split(",")
+    if unknown := [name for name in named if name not in FEATURE_SETS]:
+        return f'it names the unknown feature set "{unknown[0]}"'
+    return None if active in named else f"it is for the feature set {text}, not {active}"
+
+
+def _feature_gates(text: str, enabled: frozenset[str]) -> str | None:
+    for item in _items(text):
+        gate, wanted = item.removeprefix("-"), not item.startswith("-")
+        if (gate in enabled) != wanted:
+            return f"it needs the feature gate {gate} {'on' if wanted else 'off'}"
+    return None
+
+
+def _major_version(text: str, major: int, kind: Kind) -> str | None:
+    if kind not in _MAY_NAME_MAJOR:
+        return f"only a CustomResourceDefinition or FeatureGate may carry {_MAJOR_VERSION}"
+    items = _items(text)
+    if not all(item.isascii() and item.removeprefix("-").isdigit() and len(item) < 20 for item in items):
+        return f'its major version "{text}" is not a list of numbers'
+    admitted = {int(item) for item in items if not item.startswith("-")}
+    rejected = {int(item[1:]) for item in items if item.startswith("-")}
+    if admitted & rejected:
+        return f'its major version "{text}" both admits and rejects a version'
+    if major in rejected or (admitted and major not in admitted):
+        return f"it is for the major version {text}, not {major}"
+    return None
+
+
+def why_disabled(manifest: Manifest, enabled: frozenset[str]) -> str | None:
+    missing = capabilities.required(manifest.annotations) - enabled
+    return f"disabled capabilities: {', '.join(sorted(missing))}" if missing else None
+
+
+def why_unmanaged(identity: Identity, selection: Selection) -> str | None:
+    if identity == UPSTREAM_OPERATOR:
+        return "it would run a second cluster-version operator"
+    if any(item.matches(identity) for item in selection.unmanaged):
+        return "unmanaged, by --unmanaged"
+    for override in selection.overrides:
+        named = (override.get("group") or "", override.get("kind"), override.get("name"))
+        if named == (identity.group, identity.kind, identity.name) and (
+            identity.namespace in ("", override.get("namespace"))
+        ):
+            return "unmanaged, by the ClusterVersion's spec.overrides" if override.get("unmanaged") else None
+    return None

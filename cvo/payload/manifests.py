@@ -1,0 +1,171 @@
+"""Turns a file's documents into Manifests, checking all that can be checked with no cluster."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from cvo.objects import CLUSTER_OPERATOR, CRD, SECRET, Identity, Json, dig, mappings
+from cvo.payload.documents import Document, decode
+from cvo.payload.faults import Fault, LineError
+from cvo.payload.layout import File
+
+CREATE_ONLY = "release.openshift.io/create-only"
+DELETE = "release.openshift.io/delete"
+RECREATE = "cvo/recreate"
+
+_API_VERSION = re.compile(r"([a-z0-9]([-.a-z0-9]*[a-z0-9])?/)?[a-z][-a-z0-9]*")
+
+_Path = tuple[str | int, ...]
+_Problems = Iterator[tuple[_Path, str]]
+
+
+@dataclass(frozen=True, slots=True)
+class Manifest:
+    identity: Identity
+    api_version: str
+    annotations: Mapping[str, str]
+    file: File
+    line: int
+    encoded: bytes
+    """The object as compact JSON with sorted keys: immutable, and a tenth of the size of a dict."""
+
+    def body(self) -> Json:
+        """A copy of the object, which the caller may change."""
+        body: Json = orjson.loads(self.encoded)
+        return body
+
+    @property
+    def source(self) -> str:
+        return f"{self.file.path}:{self.line}"
+
+    @property
+    def create_only(self) -> bool:
+        return self._says(CREATE_ONLY)
+
+    @property
+    def deletes(self) -> bool:
+        return self._says(DELETE)
+
+    @property
+    def recreates(self) -> bool:
+        return self._says(RECREATE)
+
+    def _says(self, annotation: str) -> bool:
+        # A ClusterOperator manifest is a gate, not an object to manage, so these do not apply to it.
+        return self.annotations.get(annotation, "").lower() == "true" and (
+            self.identity.type != CLUSTER_OPERATOR
+        )
+
+
+def read_manifests(file: File, text: str) -> Iterator[Manifest | Fault]:
+    seen: dict[Identity, int] = {}
+    for document in decode(text):
+        if isinstance(document, LineError):
+            yield Fault(file.path, document.line, str(document))
+            continue
+        for path, value in _objects(document.value, ()):
+            for result in _manifest(file, document, path, value):
+                if isinstance(result, Manifest) and result.identity in seen:
+                    problem = f"duplicate resource: {result.identity} is also on line {seen[result.identity]}"
+                    yield Fault(file.path, result.line, problem)
+                    continue
+                if isinstance(result, Manifest):
+                    seen[result.identity] = result.line
+                yield result
+
+
+def _objects(value: Any, path: _Path) -> Iterator[tuple[_Path, Any]]:
+    """The document itself, or the items of a `List` or of a typed list such as `RoleList`."""
+    kind, items = dig(value, "kind"), dig(value, "items")
+    if kind == "List" and not items:
+        return
+    if not (isinstance(kind, str) and kind.endswith("List") and isinstance(items, list)):
+        yield path, value
+        return
+    implied = {} if kind == "List" else {"apiVersion": value.get("apiVersion"), "kind": kind[:-4]}
+    for index, item in enumerate(items):
+        yield from _objects(implied | item if isinstance(item, dict) else item, (*path, "items", index))
+
+
+def _manifest(file: File, document: Document, path: _Path, value: Any) -> Iterator[Manifest | Fault]:
+    if problems := list(_problems(value)):
+        yield from (Fault(file.path, document.line_of(path + where), text) for where, text in problems)
+        return
+    line = document.line_of(path) if 0 < len(path) <= 2 and len(document.text) < 20_000 else document.line
+    try:
+        encoded = orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
+    except orjson.JSONEncodeError as error:
+        yield Fault(file.path, line, f"the object cannot be written as JSON: {error}")
+        return
+    annotations = {key: text or "" for key, text in (value["metadata"].get("annotations") or {}).items()}
+    yield Manifest(Identity.of(value), value["apiVersion"], annotations, file, line, encoded)
+
+
+def _problems(value: Any) -> _Problems:
+    if not isinstance(value, dict):
+        yield (), f"expected an object with apiVersion, kind and metadata, but found {_type_of(value)}"
+        return
+    if value.get("kind") == "Kustomization" and "metadata" not in value:
+        yield (), "a Kustomization is not a manifest; use the output of `kustomize build` as the payload"
+        return
+    if problems := list(_name_problems(value)):
+        yield from problems
+    for section in ("annotations", "labels"):
+        yield from _string_map_problems(value, "metadata", section)
+    for annotation, allowed in ((DELETE, ("true",)), (RECREATE, ("true", "false"))):
+        text = dig(value, "metadata", "annotations", annotation)
+        if isinstance(text, str) and text not in allowed:
+            yield ("metadata", "annotations", annotation), f'{annotation} must be "true", not "{text}"'
+    if not problems:
+        yield from _kind_problems(value)
+
+
+def _name_problems(value: Json) -> _Problems:
+    for path in (("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace")):
+        text, field = dig(value, *path), ".".join(path)
+        if text in (None, ""):
+            if path[-1] != "namespace":
+                yield path, f"{field} is missing"
+        elif not isinstance(text, str):
+            yield path, f"{field} must be a string, not {_type_of(text)}; quote it"
+        elif field == "apiVersion":
+            if not _API_VERSION.fullmatch(text):
+                yield path, f'apiVersion "{text}" is not of the form GROUP/VERSION or v1'
+        elif text in (".", "..") or "/" in text or "%" in text or not text.isprintable():
+            yield path, f"{field} {text!r} may not be . or .., nor hold /, % or a control character"
+
+
+def _string_map_problems(value: Json, *path: str) -> _Problems:
+    entries = dig(value, *path)
+    if entries is not None and not isinstance(entries, dict):
+        yield path, f"{'.'.join(path)} must be a mapping, not {_type_of(entries)}"
+        return
+    for key, text in (entries or {}).items():
+        if text is not None and not isinstance(text, str):
+            yield (*path, key), f'{".".join(path)} "{key}" must be a string, not {_type_of(text)}; quote it'
+
+
+def _kind_problems(value: Json) -> _Problems:
+    """Checks the fields that cvo itself reads. The rest is the API server's to judge."""
+    kind = Identity.of(value).type
+    if kind == SECRET:
+        yield from _string_map_problems(value, "data")
+        yield from _string_map_problems(value, "stringData")
+    elif kind == CLUSTER_OPERATOR:
+        for index, entry in enumerate(mappings(value, "status", "versions")):
+            for key in ("name", "version"):
+                if not isinstance(entry.get(key), str):
+                    problem = f"status.versions[{index}].{key} must be a quoted string"
+                    yield ("status", "versions", index, key), problem
+    elif kind == CRD and dig(value, "metadata", "annotations", DELETE) is None:
+        for path in (("spec", "group"), ("spec", "names", "kind"), ("spec", "names", "plural")):
+            if not isinstance(dig(value, *path), str):
+                yield path, f"{'.'.join(path)} is missing"
+
+
+def _type_of(value: object) -> str:
+    names = {bool: "a boolean", int: "a number", float: "a number", str: "text", list: "a list"}
+    return "null" if value is None else names.get(type(value), "a mapping")

@@ -1,0 +1,115 @@
+"""Loads every manifest of a release, before any of them is chosen or left out."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from cvo.errors import UsageError
+from cvo.payload import templates
+from cvo.payload.documents import to_text
+from cvo.payload.faults import Fault, LineError, PayloadError
+from cvo.payload.layout import File, Layout, survey
+from cvo.payload.manifests import Manifest, read_manifests
+from cvo.payload.metadata import Metadata, is_version, read_images, read_metadata
+from cvo.payload.sources import Tree, read_tree
+
+DEFAULT_PROFILE = "self-managed-high-availability"
+DEFAULT_VERSION = "0.0.0"
+CONTENT_IMAGE = "payload.invalid/release"
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Release:
+    source: str
+    metadata: Metadata
+    image: str
+    plain: bool
+    manifests: tuple[Manifest, ...]
+    warnings: tuple[str, ...]
+    profile: str
+    """The profile that the templates were rendered for."""
+
+    @property
+    def version(self) -> str:
+        return self.metadata.version
+
+
+def load_release(
+    source: Path, *, version: str | None = None, image: str | None = None, profile: str = DEFAULT_PROFILE
+) -> Release:
+    """Raises PayloadError with every fault found."""
+    if version is not None and not is_version(version):
+        raise UsageError(f'--version "{version}" is not a semantic version', "Write it like 1.2.3.")
+    reader = _Reader(read_tree(source))
+    layout = survey(reader.tree)
+    declared = reader.parse(layout.metadata, read_metadata)
+    if declared and version not in (None, declared.version):
+        raise UsageError(f"--version is {version}, but {layout.metadata} says {declared.version}")
+    metadata = declared or Metadata(version or DEFAULT_VERSION)
+    images = reader.parse(
+        layout.image_references, lambda text: read_images(text, declared.version if declared else None)
+    )
+    for file in layout.files:
+        reader.parse(file.path, str)
+    image = image or _content_image(metadata.version, reader.texts)
+    values = templates.Values(image, profile, images or {})
+    manifests = [manifest for file in layout.files for manifest in reader.manifests(file, values)]
+    if reader.faults:
+        raise PayloadError(str(source), reader.faults)
+    if not manifests:
+        raise _nothing_in(source, layout)
+    warnings = layout.warnings + metadata.warnings
+    return Release(str(source), metadata, image, layout.plain, tuple(manifests), warnings, profile)
+
+
+class _Reader:
+    """Reads files, and collects their faults so that one does not hide the next."""
+
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree
+        self.texts: dict[str, str] = {}
+        self.faults: list[Fault] = []
+
+    def parse(self, path: str, parser: Callable[[str], T]) -> T | None:
+        if path not in self.tree:
+            return None
+        try:
+            path.encode()
+            self.texts[path] = to_text(self.tree[path]())
+            return parser(self.texts[path])
+        except UnicodeEncodeError:
+            self.faults.append(Fault(ascii(path), 0, "the file's name is not UTF-8"))
+        except OSError as error:
+            self.faults.append(Fault(path, 0, f"cannot be read: {error.strerror or error}"))
+        except LineError as error:
+            self.faults.append(Fault(path, error.line, str(error)))
+        return None
+
+    def manifests(self, file: File, values: templates.Values) -> list[Manifest]:
+        text = self.texts.get(file.path, "")
+        if file.templated:
+            rendered = templates.render(text, values)
+            self.faults += [Fault(file.path, error.line, str(error)) for error in rendered.errors]
+            text = "" if rendered.errors else rendered.text
+        results = list(read_manifests(file, text))
+        self.faults += [result for result in results if isinstance(result, Fault)]
+        return [result for result in results if isinstance(result, Manifest)]
+
+
+def _content_image(version: str, texts: dict[str, str]) -> str:
+    """A name that the same content gets from any folder or archive, in any encoding."""
+    digest = hashlib.sha256(version.encode())
+    for path, text in sorted(texts.items()):
+        digest.update(f"\0{path}\0{text}".encode())
+    return f"{CONTENT_IMAGE}@sha256:{digest.hexdigest()}"
+
+
+def _nothing_in(source: Path, layout: Layout) -> UsageError:
+    return UsageError(
+        "\n  ".join([f"the payload {source} holds no manifests", *layout.warnings]),
+        "A payload is a folder of .yaml, .yml or .json files, or one that holds release-manifests/.",
+    )
