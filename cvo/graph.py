@@ -68,7 +68,8 @@ def _chain_key(task: Task) -> tuple[str | None, str]:
 def _stages(tasks: Sequence[Task], by_levels: bool) -> Iterator[list[tuple[Task, ...]]]:
     for is_job, stretch in groupby(tasks, lambda task: task.manifest.identity.type == JOB):
         if is_job:
-            yield from ([(job,)] for job in stretch)
+            for job in stretch:
+                yield [(job,)]
         elif not by_levels:
             yield list(_chains(stretch))
         else:

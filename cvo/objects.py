@@ -82,3 +82,11 @@ def holds(obj: Json | None, name: str) -> bool:
 def explanation(found: Json) -> str:
     """`Reason: message` of a condition or a container state."""
     return ": ".join(str(found[key]) for key in ("reason", "message") if found.get(key))
+
+
+def versions_of(operator: Json | None) -> list[tuple[str, str]]:
+    """The name and version pairs of a ClusterOperator."""
+    return [
+        (entry.get("name", ""), entry.get("version", ""))
+        for entry in mappings(operator, "status", "versions")
+    ]

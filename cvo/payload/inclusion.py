@@ -37,7 +37,9 @@ class Unmanaged:
 
     def matches(self, identity: Identity) -> bool:
         kinds = (identity.kind.lower(), f"{identity.kind.lower()}.{identity.group}")
-        return self.kind in kinds and self.name == identity.name and identity.namespace in ("", self.namespace)
+        return (
+            self.kind in kinds and self.name == identity.name and identity.namespace in ("", self.namespace)
+        )
 
     def __str__(self) -> str:
         return "/".join(filter(None, (self.kind, self.namespace, self.name)))
@@ -65,7 +67,9 @@ class Selection:
 
 
 def profiles(manifest: Manifest) -> list[str]:
-    return [key.removeprefix(PROFILE_PREFIX) for key in manifest.annotations if key.startswith(PROFILE_PREFIX)]
+    return [
+        key.removeprefix(PROFILE_PREFIX) for key in manifest.annotations if key.startswith(PROFILE_PREFIX)
+    ]
 
 
 def why_excluded(manifest: Manifest, selection: Selection, major: int, by_profile: bool) -> str | None:

@@ -56,4 +56,6 @@ class Definition(NamedTuple):
         spec = crd["spec"]
         served = tuple(str(entry.get("name")) for entry in mappings(spec, "versions") if entry.get("served"))
         names = spec["names"]
-        return cls(Kind(spec["group"], names["kind"]), names["plural"], spec.get("scope") != "Cluster", served)
+        return cls(
+            Kind(spec["group"], names["kind"]), names["plural"], spec.get("scope") != "Cluster", served
+        )

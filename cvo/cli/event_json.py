@@ -1,0 +1,61 @@
+"""The JSON form of events. docs/output.md is the contract."""
+
+from cvo.cli.plan_formats import task_json
+from cvo.errors import CvoError
+from cvo.objects import Json
+from cvo.status.blockers import Blocker
+from cvo.sync import events
+from cvo.times import now, timestamp
+
+
+def event_json(event: events.Event) -> Json:
+    head = {"time": timestamp(event.time, "milliseconds"), "event": type(event).__name__}
+    return (
+        head
+        | ({"task": task_json(event.task)} if isinstance(event, events.TaskEvent) else {})
+        | _fields(event)
+    )
+
+
+def error_json(error: CvoError) -> Json:
+    head = {"time": timestamp(now(), "milliseconds"), "event": "Error"}
+    return head | {"message": str(error), "advice": error.advice, "exitCode": error.exit_code}
+
+
+def _blocker(blocker: Blocker) -> Json:
+    return {
+        "reason": blocker.reason,
+        "waitingOn": blocker.subject,
+        "message": blocker.message,
+        "detail": blocker.detail,
+        "advice": blocker.advice,
+    }
+
+
+def _fields(event: events.Event) -> Json:
+    match event:
+        case events.Announced():
+            return {"context": event.context, "server": event.server, "step": event.step}
+        case events.Noted() | events.Warned():
+            return {"message": event.message}
+        case events.PassStarted(payload=payload):
+            release = {"version": payload.release.version, "image": payload.release.image}
+            return release | {"mode": event.mode.value, "attempt": event.attempt, "total": len(payload.tasks)}
+        case events.TaskApplied():
+            return {"outcome": event.outcome}
+        case events.TaskBlocked():
+            return _blocker(event.blocker) | {"final": event.final}
+        case events.TaskSkipped():
+            return {"why": event.why}
+        case events.OperatorChanged():
+            return {key: getattr(event, key) for key in ("name", "versions", "conditions", "deleted")}
+        case events.Ended():
+            return {
+                "result": event.ending,
+                "version": event.version,
+                "seconds": round(event.seconds, 3),
+                "outcomes": event.outcomes,
+                "blocked": [{"task": task_json(task)} | _blocker(held.blocker) for task, held in event.held],
+                "unreached": len(event.unreached),
+            }
+    return {}

@@ -1,0 +1,42 @@
+"""The event stream as plain log lines, in the words that people search upstream's logs for."""
+
+from cvo.cli.output import one_line
+from cvo.cli.summary import describe
+from cvo.resources.apply import Outcome
+from cvo.status.blockers import Effect, is_operator
+from cvo.sync import events
+from cvo.times import timestamp
+
+
+def log_lines(event: events.Event) -> list[str]:
+    text = _text(event)
+    return [f"{timestamp(event.time, 'milliseconds')} {one_line(text)}"] if text else []
+
+
+def _text(event: events.Event) -> str | None:
+    match event:
+        case events.Announced():
+            return f'{event.step} on the context "{event.context}" ({event.server})'
+        case events.Noted():
+            return event.message
+        case events.Warned():
+            return f"warning: {event.message}"
+        case events.PassStarted():
+            state = f"in state {event.mode.state} at attempt {event.attempt}"
+            return f"apply: {event.payload.release.version} on generation {event.generation} {state}"
+        case events.TaskStarted():
+            return f"Running sync for {event.task}"
+        case events.TaskApplied() if event.outcome is not Outcome.UNCHANGED:
+            return f"{event.outcome.title()} {event.task}"
+        case events.TaskBlocked(blocker=blocker):
+            if blocker.effect is Effect.WAIT or (is_operator(blocker) and not event.final):
+                return f"Waiting for {event.task}: {describe(blocker)}"
+            return f"error running apply for {event.task}: {describe(blocker)}"
+        case events.TaskFinished():
+            return f"Done syncing for {event.task}"
+        case events.TaskSkipped():
+            return f"Skipping {event.task}: {event.why}"
+        case events.Ended():
+            errors = "; ".join(held.blocker.message for _, held in event.held)
+            return f"Result of work: {event.ending}, errs=[{errors}]"
+    return None

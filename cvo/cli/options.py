@@ -1,0 +1,131 @@
+"""The options that several commands share."""
+
+import re
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cvo.errors import UsageError
+from cvo.times import parse_duration
+
+if TYPE_CHECKING:
+    from cvo.payload.choices import Choices
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+def _text(*names: str, metavar: str, help: str, envvar: str | None = None) -> object:
+    return typer.Option(*names, metavar=metavar, help=help, envvar=envvar, show_default=False)
+
+
+Output = Annotated[Format, typer.Option("--output", "-o", help="json is for programs.")]
+Kubeconfig = Annotated[
+    Path | None,
+    _text("--kubeconfig", metavar="FILE", help="Default: KUBECONFIG, ~/.kube/config, or the pod's."),
+]
+Context = Annotated[str | None, _text("--context", metavar="NAME", help="Default: the current context.")]
+PayloadPath = Annotated[
+    str,
+    _text("--payload", metavar="PATH", help="A release, a folder of manifests, or a tar archive of either."),
+]
+Version = Annotated[
+    str | None,
+    _text("--version", metavar="X.Y.Z", help="For a payload with no release-metadata. Default: 0.0.0."),
+]
+ReleaseImage = Annotated[
+    str | None,
+    _text(
+        "--release-image", metavar="IMAGE", help="The release's name in the history. Default: a digest of it."
+    ),
+]
+Namespace = Annotated[
+    str | None,
+    _text("--namespace", "-n", metavar="NAME", help="For manifests with none. Default: the context's."),
+]
+Profile = Annotated[
+    str | None,
+    _text(
+        "--profile",
+        metavar="NAME",
+        envvar="CLUSTER_PROFILE",
+        help="Default: the last run's, else self-managed-high-availability.",
+    ),
+]
+Exclude = Annotated[
+    str | None,
+    _text(
+        "--exclude",
+        metavar="ID",
+        envvar="EXCLUDE_MANIFESTS",
+        help="Leave out manifests marked exclude.release.openshift.io/ID.",
+    ),
+]
+FeatureSet = Annotated[
+    str | None, _text("--feature-set", metavar="NAME", help="Default: the cluster's, else Default.")
+]
+FeatureGates = Annotated[
+    str | None, _text("--feature-gates", metavar="A,B", help="The gates that are on. Default: the cluster's.")
+]
+Capabilities = Annotated[
+    str | None,
+    _text(
+        "--capabilities", metavar="A,B", help="Capabilities, and at most one baseline such as None or v4.18."
+    ),
+]
+Unmanaged = Annotated[
+    list[str] | None,
+    _text("--unmanaged", metavar="KIND/NS/NAME", help="Leave this object alone. May be repeated."),
+]
+
+
+def seconds(flag: str, text: str) -> float:
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise UsageError(f"{flag}: {error}") from None
+
+
+def choices(
+    payload: str,
+    version: str | None,
+    release_image: str | None,
+    namespace: str | None,
+    profile: str | None,
+    exclude: str | None,
+    feature_set: str | None,
+    feature_gates: str | None,
+    capabilities: str | None,
+    unmanaged: list[str] | None,
+) -> "Choices":
+    from cvo.payload import inclusion
+    from cvo.payload.capabilities import parse_flag
+    from cvo.payload.choices import Choices
+
+    if not payload or "://" in payload:
+        raise UsageError(
+            f'--payload "{payload}" is not a folder or a tar archive',
+            "For a release image, `oc adm release extract --to DIR IMAGE` writes a folder that works.",
+        )
+    if feature_set not in (None, *inclusion.FEATURE_SETS):
+        raise UsageError(f'--feature-set "{feature_set}" is not one of {", ".join(inclusion.FEATURE_SETS)}')
+    if namespace is not None and not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):
+        raise UsageError(f'--namespace "{namespace}" is not a valid name for a namespace')
+    if release_image is not None and not re.fullmatch(r"[-\w.:/@+\[\]]+", release_image, re.ASCII):
+        raise UsageError(f'--release-image "{release_image}" is not an image reference')
+    return Choices(
+        Path(payload),
+        version,
+        release_image,
+        profile or None,
+        exclude,
+        feature_set,
+        None if feature_gates is None else frozenset(map(str.strip, feature_gates.split(","))) - {""},
+        None if capabilities is None else parse_flag(capabilities),
+        tuple(map(inclusion.Unmanaged.parse, unmanaged or ())),
+        namespace,
+    )

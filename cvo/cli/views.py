@@ -1,0 +1,54 @@
+"""Chooses how a rollout is shown: live on a terminal, as log lines elsewhere, and as JSON on request."""
+
+import json
+import os
+import sys
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import TextIO
+
+from cvo.cli.event_json import error_json, event_json
+from cvo.cli.log import log_lines
+from cvo.cli.summary import summary
+from cvo.errors import CvoError
+from cvo.sync import events
+
+
+@asynccontextmanager
+async def view(*, as_json: bool) -> AsyncIterator[events.Emit]:
+    consumers: list[events.Emit] = []
+    ended: list[events.Ended] = []
+
+    def emit(event: events.Event) -> None:
+        if isinstance(event, events.Ended):
+            ended.append(event)
+        for consumer in consumers:
+            consumer(event)
+
+    try:
+        async with AsyncExitStack() as stack:
+            if as_json:
+                consumers.append(lambda event: _write(sys.stdout, [json.dumps(event_json(event))]))
+            elif sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+                from cvo.cli.display import live_display
+
+                consumers.append(await stack.enter_async_context(live_display()))
+            else:
+                consumers.append(lambda event: _write(sys.stderr, log_lines(event)))
+            yield emit
+    except CvoError as error:
+        if as_json:
+            _write(sys.stdout, [json.dumps(error_json(error))])
+        raise
+    for event in ended:
+        is_result = event.ending is events.Ending.COMPLETED and not as_json
+        _write(sys.stdout if is_result else sys.stderr, summary(event))
+
+
+def _write(stream: TextIO, lines: list[str]) -> None:
+    try:
+        stream.write("".join(f"{line}\n" for line in lines))
+        stream.flush()
+    except OSError:
+        # A reader that has gone, as `| head` does, is no reason to abandon an update halfway.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -1,0 +1,121 @@
+"""Lays out a control plane's folder: its credentials, and the command line of each program."""
+
+import base64
+import socket
+from contextlib import ExitStack
+from pathlib import Path
+
+import yaml
+
+from cvo.cluster import pki
+
+ADMIN_KUBECONFIG = "kubeconfig"
+
+# With no kubelet to send heartbeats, these would mark the node NotReady and evict its pods.
+_CONTROLLERS = "*,-node-lifecycle-controller,-taint-eviction-controller"
+
+
+def prepare(folder: Path, programs: Path, context: str) -> dict[str, list[str]]:
+    """Writes fresh credentials into `folder`, and returns the commands, which must run there."""
+    client_port, peer_port, api_port = _free_ports(3)
+    etcd_url, peer_url = f"https://127.0.0.1:{client_port}", f"https://127.0.0.1:{peer_port}"
+    # etcd trusts an authority of its own: any client that it accepts can read every Secret.
+    cluster_ca, etcd_ca, proxy_ca = (pki.issue(f"cvo-{name}-ca") for name in ("cluster", "etcd", "proxy"))
+    for name, authority in (("ca", cluster_ca), ("etcd-ca", etcd_ca), ("proxy-ca", proxy_ca)):
+        pki.write_private(folder / f"{name}.crt", authority.certificate_pem)
+    pki.issue("etcd", etcd_ca).save(folder, "etcd")
+    pki.issue("kube-apiserver", cluster_ca).save(folder, "apiserver")
+    pki.write_private(folder / "service-accounts.key", pki.issue("service-accounts").key_pem)
+    admin = pki.issue("admin", cluster_ca, "system:masters")
+    user = {
+        "client-certificate-data": _base64(admin.certificate_pem),
+        "client-key-data": _base64(admin.key_pem),
+    }
+    server = f"https://127.0.0.1:{api_port}"
+    pki.write_private(
+        folder / ADMIN_KUBECONFIG, kubeconfig(context, server, cluster_ca.certificate_pem, user)
+    )
+
+    etcd = {
+        "data-dir": "etcd",
+        "listen-client-urls": etcd_url,
+        "advertise-client-urls": etcd_url,
+        "listen-peer-urls": peer_url,
+        "initial-advertise-peer-urls": peer_url,
+        "initial-cluster": f"default={peer_url}",
+        "unsafe-no-fsync": "true",
+        "heartbeat-interval": "10",
+        "election-timeout": "100",
+        "logger": "zap",
+        "log-level": "warn",
+    }
+    for side in ("", "peer-"):
+        etcd |= {f"{side}cert-file": "etcd.crt", f"{side}key-file": "etcd.key"}
+        etcd |= {f"{side}trusted-ca-file": "etcd-ca.crt", f"{side}client-cert-auth": "true"}
+    api_server = {
+        "bind-address": "127.0.0.1",
+        "advertise-address": "127.0.0.1",
+        "secure-port": str(api_port),
+        "endpoint-reconciler-type": "none",
+        "etcd-servers": etcd_url,
+        "etcd-cafile": "etcd-ca.crt",
+        "etcd-certfile": "etcd.crt",
+        "etcd-keyfile": "etcd.key",
+        "tls-cert-file": "apiserver.crt",
+        "tls-private-key-file": "apiserver.key",
+        "client-ca-file": "ca.crt",
+        "requestheader-client-ca-file": "proxy-ca.crt",
+        "requestheader-username-headers": "X-Remote-User",
+        "requestheader-group-headers": "X-Remote-Group",
+        "requestheader-extra-headers-prefix": "X-Remote-Extra-",
+        "authorization-mode": "RBAC",
+        "service-account-issuer": "https://kubernetes.default.svc",
+        "service-account-key-file": "service-accounts.key",
+        "service-account-signing-key-file": "service-accounts.key",
+        "service-cluster-ip-range": "10.96.0.0/16",
+        "allow-privileged": "true",
+        "disable-admission-plugins": "TaintNodesByCondition",
+        "profiling": "false",
+    }
+    controller_manager = {
+        "kubeconfig": ADMIN_KUBECONFIG,
+        "secure-port": "0",
+        "leader-elect": "false",
+        "controllers": _CONTROLLERS,
+        "root-ca-file": "ca.crt",
+        "service-account-private-key-file": "service-accounts.key",
+        "kube-api-qps": "1000",
+        "kube-api-burst": "2000",
+        "flex-volume-plugin-dir": "volume-plugins",
+    }
+    flags = {"etcd": etcd, "kube-apiserver": api_server, "kube-controller-manager": controller_manager}
+    return {
+        name: [str(programs / name), *(f"--{flag}={value}" for flag, value in values.items())]
+        for name, values in flags.items()
+    }
+
+
+def kubeconfig(
+    name: str, server: str, authority: bytes, user: dict[str, str], namespace: str = "default"
+) -> bytes:
+    config = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": name,
+        "clusters": [
+            {"name": name, "cluster": {"server": server, "certificate-authority-data": _base64(authority)}}
+        ],
+        "users": [{"name": name, "user": user}],
+        "contexts": [{"name": name, "context": {"cluster": name, "user": name, "namespace": namespace}}],
+    }
+    return yaml.safe_dump(config).encode()
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def _free_ports(count: int) -> list[int]:
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [each.getsockname()[1] for each in sockets]

@@ -1,0 +1,114 @@
+"""Starts and stops a local cluster."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import IO
+
+from cvo.cluster import controlplane, pki
+from cvo.cluster.folder import ClusterFolder, Settings
+from cvo.errors import CvoError, UsageError
+
+_START_SECONDS = 150
+_STOP_SECONDS = 15
+
+
+def up(folder: ClusterFolder, programs: Path, settings: Settings) -> Path:
+    """Returns the cluster's kubeconfig, once pods can run."""
+    exported = Path(settings.exported) if settings.exported else None
+    try:
+        folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = folder.try_lock()
+    except OSError as error:
+        raise UsageError(f"cannot create {folder.path}: {error.strerror}", "Set XDG_STATE_HOME.") from None
+    if lock is None:
+        raise UsageError(
+            f'the cluster "{folder.path.name}" is already up, with the kubeconfig {folder.kubeconfig}',
+            "Use it, end it with `cvo cluster down`, or start another with --name.",
+        )
+    try:
+        with lock:
+            _clear(folder)
+            if exported and exported.exists() and exported.stat().st_size:
+                raise UsageError(f"{exported} exists, and cvo never edits a kubeconfig", "Name a new file.")
+            commands = controlplane.prepare(folder.path, programs, f"cvo-{folder.path.name}")
+            folder.save(replace(settings, commands=commands))
+            if exported:
+                _export(folder, exported)
+            supervisor = _start(folder, lock)
+        _await_ready(folder, supervisor)
+    except BaseException:
+        down(folder)
+        raise
+    return exported or folder.kubeconfig
+
+
+def down(folder: ClusterFolder) -> bool:
+    """Whether there was a cluster to end."""
+    if not folder.path.exists():
+        return False
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        if pid := folder.supervisor():
+            with suppress(ProcessLookupError):
+                os.kill(pid, number)
+            deadline = time.monotonic() + _STOP_SECONDS
+            while folder.supervisor() and time.monotonic() < deadline:
+                time.sleep(0.02)
+    _clear(folder)
+    shutil.rmtree(folder.path)
+    return True
+
+
+def _export(folder: ClusterFolder, path: Path) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        pki.write_private(path, folder.kubeconfig.read_bytes())
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _clear(folder: ClusterFolder) -> None:
+    """Removes what an ended cluster left, but for the lock."""
+    with suppress(OSError, ValueError, TypeError):
+        exported = folder.settings().exported
+        # Not if the user has since made the file their own.
+        if exported and Path(exported).read_bytes() == folder.kubeconfig.read_bytes():
+            Path(exported).unlink()
+    for entry in folder.path.iterdir():
+        if entry.is_dir():
+            shutil.rmtree(entry)
+        elif entry.name != "lock":
+            entry.unlink()
+
+
+def _start(folder: ClusterFolder, lock: IO[str]) -> "subprocess.Popen[bytes]":
+    with folder.log("supervisor").open("ab") as log:
+        supervisor = subprocess.Popen(
+            [sys.executable, "-P", "-m", "cvo.cluster.supervisor", str(folder.path)],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            pass_fds=[lock.fileno()],
+            start_new_session=True,
+        )
+    lock.truncate(0)
+    lock.write(str(supervisor.pid))
+    return supervisor
+
+
+def _await_ready(folder: ClusterFolder, supervisor: "subprocess.Popen[bytes]") -> None:
+    deadline = time.monotonic() + _START_SECONDS
+    while not folder.ready_file.exists():
+        if supervisor.poll() is not None:
+            raise CvoError(f"the cluster did not start: {folder.log('supervisor').read_text().strip()}")
+        if time.monotonic() > deadline:
+            raise CvoError(
+                f"the cluster was not ready in {_START_SECONDS}s:\n{folder.log_tail('kube-apiserver')}"
+            )
+        time.sleep(0.02)

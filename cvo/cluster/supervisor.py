@@ -1,0 +1,142 @@
+"""The background process of a local cluster: it runs the control plane and the simulators."""
+
+import asyncio
+import ctypes
+import logging
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import orjson
+
+from cvo.cluster import node, pki
+from cvo.cluster.controlplane import ADMIN_KUBECONFIG
+from cvo.cluster.folder import ClusterFolder, Settings
+from cvo.cluster.operators import SimulatedOperators
+from cvo.kube.client import Client, connect
+from cvo.kube.credentials import Access
+from cvo.kube.errors import KubeError
+from cvo.kube.resources import CONFIG_MAPS, DEPLOYMENTS, SERVICE_ACCOUNTS
+from cvo.kube.retrying import persist
+
+_log = logging.getLogger(__name__)
+_PR_SET_PDEATHSIG = 1
+_STARTING_SECONDS = 120
+
+
+def die_with_parent() -> None:
+    """So that even a SIGKILL of the supervisor leaves nothing running."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+class _Supervisor:
+    def __init__(self, folder: ClusterFolder) -> None:
+        self._folder = folder
+        self._settings: Settings = folder.settings()
+        self._pids: dict[str, int] = {}
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._follow_owner())
+            for name in ("etcd", "kube-apiserver"):
+                group.create_task(self._keep_running(name))
+            access = Access(self._folder.path / ADMIN_KUBECONFIG)
+            async with connect(access, patience=_STARTING_SECONDS) as client:
+                await _until_ready(client)
+                group.create_task(self._keep_running("kube-controller-manager"))
+                await persist(lambda: node.register(client))
+                node.SimulatedNode(client, group)
+                if self._settings.simulate_operators:
+                    SimulatedOperators(client, group, self._settings.operator_delay)
+                await _until_controllers_run(client)
+                self._folder.ready_file.touch()
+                await asyncio.Event().wait()
+
+    async def _keep_running(self, name: str) -> None:
+        """Starts the program again whenever it ends, which is how a restart is rehearsed."""
+        # etcd takes settings from the environment too, and refuses those that its flags repeat.
+        environment = {key: value for key, value in os.environ.items() if not key.startswith("ETCD_")}
+        while True:
+            with self._folder.log(name).open("ab") as log:
+                process = await asyncio.create_subprocess_exec(
+                    *self._settings.commands[name],
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    cwd=self._folder.path,
+                    env=environment,
+                    preexec_fn=die_with_parent,
+                )
+            self._pids[name] = process.pid
+            pki.write_private(self._folder.pids_file, orjson.dumps(self._pids))
+            try:
+                code = await process.wait()
+            finally:
+                with suppress(ProcessLookupError):
+                    process.kill()
+                await process.wait()
+            if not self._folder.ready_file.exists():
+                raise _StartError(f"{name} exited with code {code}:\n{self._folder.log_tail(name)}")
+            _log.warning("%s exited with code %s; starting it again", name, code)
+            await asyncio.sleep(1)
+
+    async def _follow_owner(self) -> None:
+        """Ends the cluster with the process that owns it, or when its folder is deleted."""
+        while self._folder.path.exists() and self._settings.owner in (None, os.getppid()):
+            await asyncio.sleep(0.5)
+        raise _StartError("its owner or its folder is gone")
+
+
+class _StartError(Exception):
+    pass
+
+
+async def _until_ready(client: Client) -> None:
+    while True:
+        with suppress(KubeError):
+            if await client.transport.is_ready():
+                return
+        await asyncio.sleep(0.05)
+
+
+async def _until_controllers_run(client: Client) -> None:
+    """The controllers start one by one, so the proof is the work of those that a release needs first."""
+    probe = DEPLOYMENTS.new("cvo-probe", "kube-system") | {
+        "spec": {
+            "selector": {"matchLabels": {"app": "cvo-probe"}},
+            "template": {
+                "metadata": {"labels": {"app": "cvo-probe"}},
+                "spec": {"containers": [{"name": "probe", "image": "probe.invalid/probe"}]},
+            },
+        }
+    }
+    for resource, name in ((SERVICE_ACCOUNTS, "default"), (CONFIG_MAPS, "kube-root-ca.crt")):
+        while not await client.get(resource, name, "kube-system"):
+            await asyncio.sleep(0.05)
+    while not (live := (await client.apply(DEPLOYMENTS, probe)).body)["status"].get("availableReplicas"):
+        await asyncio.sleep(0.05)
+    await client.delete(DEPLOYMENTS, live)
+
+
+async def _main(folder: ClusterFolder) -> None:
+    main = asyncio.current_task()
+    assert main
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, main.cancel)
+    try:
+        await _Supervisor(folder).run()
+    except* asyncio.CancelledError:
+        pass
+    except* (_StartError, OSError) as errors:
+        print(errors.exceptions[0], file=sys.stderr)
+
+
+if __name__ == "__main__":
+    logging.Formatter.converter = time.gmtime
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
+    asyncio.run(_main(ClusterFolder(Path(sys.argv[1]))))

@@ -1,0 +1,116 @@
+"""The verbs of the Kubernetes API."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from typing import Any
+
+from cvo.errors import UsageError
+from cvo.kube.credentials import NO_CLUSTER_ADVICE, Access, load_credentials
+from cvo.kube.errors import ApiError, KubeError
+from cvo.kube.resources import CRDS, Resource
+from cvo.kube.retrying import persist
+from cvo.kube.transport import Reply, Transport
+from cvo.objects import Json
+
+FIELD_MANAGER = "cvo"
+
+_PAGE = "500"
+# One CRD can run to a megabyte.
+_CRD_PAGE = "20"
+_CONNECT_SECONDS = 15
+
+
+class Client:
+    def __init__(self, transport: Transport, permit: Callable[[], Awaitable[None]] | None = None) -> None:
+        """`permit` is awaited before every write."""
+        self.transport = transport
+        self._permit = permit
+
+    async def get(self, resource: Resource, name: str, namespace: str = "") -> Json | None:
+        """None where the object, or its whole kind, does not exist."""
+        try:
+            return (await self.transport.request("GET", resource.path(namespace, name))).body
+        except ApiError as error:
+            if error.code == 404:
+                return None
+            raise
+
+    async def pages(
+        self, resource: Resource, namespace: str = "", selectors: Mapping[str, str] | None = None
+    ) -> AsyncIterator[Json]:
+        params = {**(selectors or {}), "limit": _CRD_PAGE if resource == CRDS else _PAGE}
+        while True:
+            page = (await self.transport.request("GET", resource.path(namespace), params)).body
+            yield page
+            if not page["metadata"].get("continue"):
+                return
+            params["continue"] = page["metadata"]["continue"]
+
+    async def list(
+        self, resource: Resource, namespace: str = "", selectors: Mapping[str, str] | None = None
+    ) -> list[Json]:
+        return [
+            item async for page in self.pages(resource, namespace, selectors) for item in page["items"] or ()
+        ]
+
+    async def apply(self, resource: Resource, obj: Json) -> Reply:
+        """Server-side apply. cvo takes any field that the object names from whoever owns it."""
+        path = resource.path_of(obj)
+        return await self._write("PATCH", path, obj, "application/apply-patch+yaml", force="true")
+
+    async def create(self, resource: Resource, obj: Json, *, dry_run: bool = False) -> Reply:
+        params = {"dryRun": "All"} if dry_run else {}
+        path = resource.path(obj["metadata"].get("namespace", ""))
+        return await self._write("POST", path, obj, "application/json", **params)
+
+    async def post(self, resource: Resource, obj: Json, subresource: str, body: Json) -> Json:
+        return (await self._write("POST", resource.path_of(obj, subresource), body, "application/json")).body
+
+    async def replace(self, resource: Resource, obj: Json, subresource: str = "") -> Json:
+        """Fails with a conflict if the object has changed since it was read."""
+        return (await self._write("PUT", resource.path_of(obj, subresource), obj, "application/json")).body
+
+    async def patch(self, resource: Resource, obj: Json, changes: Json, subresource: str = "") -> Json:
+        path = resource.path_of(obj, subresource)
+        return (await self._write("PATCH", path, changes, "application/merge-patch+json")).body
+
+    async def delete(self, resource: Resource, obj: Json, **options: Any) -> None:
+        """Deletes this very object, never a namesake that has taken its place."""
+        options = {
+            "propagationPolicy": "Background",
+            "preconditions": {"uid": obj["metadata"]["uid"]},
+        } | options
+        if self._permit:
+            await self._permit()
+        try:
+            await self.transport.request("DELETE", resource.path_of(obj), body=options)
+        except ApiError as error:
+            if error.code != 404:
+                raise
+
+    async def _write(self, method: str, path: str, body: Json, content_type: str, **params: str) -> Reply:
+        if self._permit:
+            await self._permit()
+        params["fieldManager"] = FIELD_MANAGER
+        return await self.transport.request(method, path, params, body, {"Content-Type": content_type})
+
+
+@asynccontextmanager
+async def connect(access: Access, *, patience: float = 2) -> AsyncIterator[Client]:
+    """A client of a cluster that has answered, within `patience` seconds of trying."""
+    credentials = await asyncio.to_thread(load_credentials, access)
+    transport = Transport(access, credentials)
+    try:
+        try:
+            async with asyncio.timeout(patience + _CONNECT_SECONDS):
+                await persist(lambda: transport.request("GET", "/api"), seconds=patience)
+        except (KubeError, TimeoutError) as error:
+            refused = isinstance(error, ApiError) and error.code in (401, 403)
+            raise UsageError(
+                f'cannot use the cluster of the context "{credentials.context}": {str(error) or "no answer"}',
+                "Log in again, or choose another context with --context." if refused else NO_CLUSTER_ADVICE,
+            ) from None
+        yield Client(transport)
+    finally:
+        await transport.close()

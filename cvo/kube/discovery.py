@@ -1,0 +1,74 @@
+"""Maps kinds to API resources, asking the server once for all who wait."""
+
+import asyncio
+
+from cvo.kube.client import Client
+from cvo.kube.errors import ApiError, NotServedError
+from cvo.kube.resources import Resource, version_path
+from cvo.objects import Json, Kind, mappings
+
+
+class Discovery:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._known: dict[tuple[str, str], Resource] = {}
+        self._asking: dict[str, asyncio.Task[None]] = {}
+
+    async def resolve(self, api_version: str, kind: str) -> Resource:
+        """Raises NotServedError only on the server's word. An API that is down is an ApiError."""
+        if (api_version, kind) not in self._known:
+            asking = self._asking.get(api_version)
+            if asking is None or asking.done():
+                asking = self._asking[api_version] = asyncio.create_task(self._ask(api_version))
+                # Every waiter may be cancelled, which would leave a failure unread.
+                asking.add_done_callback(lambda task: task.cancelled() or task.exception())
+            await asyncio.shield(asking)
+        if (api_version, kind) not in self._known:
+            raise NotServedError(api_version, kind)
+        return self._known[api_version, kind]
+
+    async def find(self, api_version: str, kind: str) -> Resource | None:
+        """The kind at that version, else at any version that is served."""
+        try:
+            return await self.resolve(api_version, kind)
+        except NotServedError:
+            group = api_version.rpartition("/")[0]
+        versions = mappings(await self._read(f"/apis/{group}"), "versions") if group else []
+        for other in {entry["groupVersion"] for entry in versions} - {api_version}:
+            try:
+                return await self.resolve(other, kind)
+            except NotServedError:
+                continue
+        return None
+
+    def learn(self, crd: Json) -> None:
+        """Takes a kind from its established CRD, which the server's discovery trails by seconds."""
+        spec = crd["spec"]
+        kind, plural = spec["names"]["kind"], spec["names"]["plural"]
+        self.forget(Kind(spec["group"], kind))
+        for version in spec["versions"]:
+            if version["served"]:
+                api_version = f"{spec['group']}/{version['name']}"
+                has_status = "status" in (version.get("subresources") or {})
+                resource = Resource(api_version, kind, plural, spec["scope"] == "Namespaced", has_status)
+                self._known[api_version, kind] = resource
+
+    def forget(self, kind: Kind) -> None:
+        self._known = {key: resource for key, resource in self._known.items() if resource.type != kind}
+
+    async def _ask(self, api_version: str) -> None:
+        entries = mappings(await self._read(version_path(api_version)), "resources")
+        names = {entry["name"] for entry in entries}
+        for entry in entries:
+            name, kind = entry["name"], entry["kind"]
+            if "/" not in name:
+                resource = Resource(api_version, kind, name, entry["namespaced"], f"{name}/status" in names)
+                self._known.setdefault((api_version, kind), resource)
+
+    async def _read(self, path: str) -> Json:
+        try:
+            return (await self._client.transport.request("GET", path)).body
+        except ApiError as error:
+            if error.code == 404:
+                return {}
+            raise

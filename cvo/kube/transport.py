@@ -1,0 +1,200 @@
+"""HTTP to the API server, on plain dicts: authentication, encoding, timeouts and the server's pace."""
+
+import asyncio
+import re
+import time
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import aiohttp
+import orjson
+import tenacity
+from yarl import URL
+
+from cvo import __version__
+from cvo.errors import UsageError
+from cvo.kube.credentials import Access, Credentials, load_credentials
+from cvo.kube.errors import ApiError, UnreachableError
+from cvo.objects import Json
+
+JSON = "application/json"
+
+# Just above the server's own limit on a request.
+_REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=65, sock_connect=10)
+# The server reads an apply as YAML, which forbids these characters or takes them for line breaks.
+_NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+_WARNING = re.compile(r'\d+ \S+ "(.*)"')
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    code: int
+    body: Json
+    warnings: tuple[str, ...]
+
+
+class Transport:
+    def __init__(self, access: Access, credentials: Credentials) -> None:
+        self.credentials = credentials
+        self._access = access
+        self._reloading: asyncio.Task[Credentials] | None = None
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
+            headers={"User-Agent": f"cvo/{__version__}"},
+            cookie_jar=aiohttp.DummyCookieJar(),
+            skip_auto_headers=["Accept-Encoding"],
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        params: Mapping[str, str] | None = None,
+        body: Any = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Reply:
+        data = None if body is None else _encode(body)
+        headers = {"Accept": JSON, "Content-Type": JSON, **(headers or {})}
+        with self._reaching():
+            response = await self._open(method, path, params, data, headers, _REQUEST_TIMEOUT)
+            async with response:
+                content = await response.read()
+            found = map(_WARNING.fullmatch, response.headers.getall("Warning", ()))
+            warnings = tuple(re.sub(r"\\(.)", r"\1", warning[1]) for warning in found if warning)
+            return Reply(response.status, orjson.loads(content), warnings)
+
+    async def is_ready(self) -> bool:
+        with self._reaching():
+            async with await self._open("GET", "/readyz", None, None, {}, _REQUEST_TIMEOUT) as response:
+                return response.ok
+
+    async def stream(self, path: str, params: Mapping[str, str], silence: float) -> AsyncIterator[Json]:
+        """The events of a watch. It counts as broken after `silence` seconds with no byte."""
+        timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=silence)
+        with self._reaching():
+            async with await self._open("GET", path, params, None, {"Accept": JSON}, timeout) as response:
+                pending = bytearray()
+                async for chunk in response.content.iter_any():
+                    pending += chunk
+                    if b"\n" in chunk:
+                        *lines, pending = pending.split(b"\n")
+                        for line in lines:
+                            yield orjson.loads(line)
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        server = self.credentials.server
+        try:
+            yield
+        except aiohttp.ClientConnectorCertificateError as error:
+            problem = error.certificate_error
+            raise UnreachableError(f"the certificate of {server} is not trusted: {problem}") from None
+        except aiohttp.ClientConnectorError as error:
+            cause = (
+                "connection refused" if isinstance(error.os_error, ConnectionRefusedError) else error.os_error
+            )
+            raise UnreachableError(f"cannot connect to {server}: {cause}") from None
+        except TimeoutError:
+            raise UnreachableError(f"{server} did not answer in time") from None
+        except aiohttp.ClientResponseError as error:
+            raise UnreachableError(
+                f"the request to {server} failed: {error.status} {error.message}"
+            ) from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise UnreachableError(f"the connection to {server} broke: {error}") from None
+        except orjson.JSONDecodeError:
+            raise UnreachableError(f"{server} answered with something that is not JSON") from None
+
+    async def _open(
+        self,
+        method: str,
+        path: str,
+        params: Mapping[str, str] | None,
+        data: bytes | None,
+        headers: Mapping[str, str],
+        timeout: aiohttp.ClientTimeout,
+    ) -> aiohttp.ClientResponse:
+        async for attempt in tenacity.AsyncRetrying(retry=_worth_repeating, wait=_server_pace, reraise=True):
+            with attempt:
+                if time.time() > self.credentials.expires:
+                    await self._reload()
+                credentials = self.credentials
+                response = await self._session.request(
+                    method,
+                    URL(credentials.server + path, encoded=True).with_query(params),
+                    data=data,
+                    headers=[*headers.items(), *credentials.headers],
+                    timeout=timeout,
+                    ssl=credentials.tls,
+                    server_hostname=credentials.server_name,
+                    proxy=credentials.proxy,
+                    allow_redirects=False,
+                )
+                if response.status < 300:
+                    break
+                error = await _error(response)
+                if error.code == 401 and credentials is self.credentials:
+                    await self._reload()
+                raise error
+        return response
+
+    async def _reload(self) -> None:
+        """Loads the credentials again, once for all the requests that found them stale."""
+        if self._reloading is None or self._reloading.done():
+            # By name, so that a `kubectl config use-context` meanwhile cannot redirect a rollout.
+            context = self.credentials.context
+            access = Access(self._access.kubeconfig, None if context == "in-cluster" else context)
+            self._reloading = asyncio.create_task(asyncio.to_thread(load_credentials, access))
+        try:
+            fresh = await asyncio.shield(self._reloading)
+        except UsageError as error:
+            raise ApiError(401, {"message": str(error)}) from None
+        if fresh.server != self.credentials.server:
+            raise ApiError(401, {"message": f"the context {fresh.context} now names another server"})
+        self.credentials = fresh
+
+
+def _encode(body: Any) -> bytes:
+    data = orjson.dumps(body)
+    if data.isascii() and b"\x7f" not in data:
+        return data
+    return _NOT_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", data.decode()).encode()
+
+
+async def _error(response: aiohttp.ClientResponse) -> ApiError:
+    async with response:
+        content = await response.read()
+    try:
+        status = orjson.loads(content)
+    except orjson.JSONDecodeError:
+        status = None
+    if not isinstance(status, dict):
+        status = {"message": content[:300].decode(errors="replace").strip()}
+    delay = response.headers.get("Retry-After", "")
+    return ApiError(response.status, status, float(delay) if delay.isdecimal() else None)
+
+
+def _failure(state: tenacity.RetryCallState) -> ApiError | None:
+    error = state.outcome.exception() if state.outcome else None
+    return error if isinstance(error, ApiError) else None
+
+
+def _worth_repeating(state: tenacity.RetryCallState) -> bool:
+    error = _failure(state)
+    limits = {401: 2, 429: 8}
+    return error is not None and state.attempt_number < limits.get(error.code, 0)
+
+
+def _server_pace(state: tenacity.RetryCallState) -> float:
+    error = _failure(state)
+    if error is None or error.code != 429:
+        return 0
+    if "storage is (re)initializing" in str(error):
+        # A new kind's watch cache asks for a second and is ready in milliseconds.
+        return min(0.02 * 2.0**state.attempt_number, 1)
+    return min(error.retry_after or 1, 30)

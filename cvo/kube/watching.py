@@ -1,0 +1,183 @@
+"""Keeps a live copy of a set of objects: list, then watch, and list again after any break."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+
+import tenacity
+
+from cvo.kube.client import Client
+from cvo.kube.errors import ApiError, KubeError
+from cvo.kube.resources import Resource
+from cvo.kube.retrying import BACKOFF
+from cvo.objects import Json
+
+Key = tuple[str, str]
+"""Namespace and name."""
+Listener = Callable[[Json | None], object]
+"""Called with the object that changed or went, or with None when the watch breaks or recovers."""
+
+# The server ends each watch after this long, so a longer silence means a dead connection.
+_WATCH_SECONDS = 45
+_SILENCE_SECONDS = 55
+
+
+def key_of(obj: Json) -> Key:
+    return obj["metadata"].get("namespace", ""), obj["metadata"]["name"]
+
+
+def version_of(obj: Json) -> int:
+    """Versions of one kind of resource are ordered."""
+    return int(obj["metadata"]["resourceVersion"])
+
+
+class Watch:
+    def __init__(
+        self,
+        client: Client,
+        resource: Resource,
+        namespace: str = "",
+        selectors: Mapping[str, str] | None = None,
+        keep: Callable[[Json], Json] = lambda obj: obj,
+        *,
+        patient: bool = True,
+    ) -> None:
+        """`keep` cuts each object down to the part that is worth its memory.
+
+        A watch that is not `patient` never backs off far, and so notices a new kind at once.
+        """
+        self.resource = resource
+        self.objects: dict[Key, Json] = {}
+        self.version = 0
+        """Every change up to this resourceVersion is reflected in `objects`."""
+        self.live = False
+        self.error: KubeError | None = None
+        """Why it is not live, once it has tried more than a few times."""
+        self._client = client
+        self._namespace = namespace
+        self._selectors = dict(selectors or {})
+        self._keep = keep
+        self._patient = patient
+        self._listeners: dict[Key | None, list[Listener]] = {}
+        self._failures = 0
+
+    def listen(self, listener: Listener, key: Key | None = None) -> None:
+        self._listeners.setdefault(key, []).append(listener)
+
+    @contextmanager
+    def listening(self, listener: Listener, key: Key | None = None) -> Iterator[None]:
+        self.listen(listener, key)
+        try:
+            yield
+        finally:
+            self._listeners[key].remove(listener)
+
+    async def settled(self) -> None:
+        """Returns once the copy is live. Raises if the server refuses to give it."""
+        changed = asyncio.Event()
+        with self.listening(lambda _: changed.set()):
+            while not self.live:
+                if self.error and not self.error.transient:
+                    raise self.error
+                await changed.wait()
+                changed.clear()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator["Watch"]:
+        task = asyncio.create_task(self.run())
+        try:
+            yield self
+        finally:
+            task.cancel()
+
+    async def run(self) -> None:
+        def pause(state: tenacity.RetryCallState) -> float:
+            # An hour-old failure should not slow this recovery.
+            state.attempt_number = self._failures if self._patient else min(self._failures, 3)
+            return BACKOFF(state)
+
+        async for attempt in tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception_type(KubeError), wait=pause
+        ):
+            with attempt:
+                try:
+                    await self._list()
+                    while True:
+                        await self._follow()
+                except KubeError as error:
+                    self._failures += 1
+                    self.live, self.error = False, error if self._failures > 3 else None
+                    self._tell_all()
+                    raise
+
+    async def _list(self) -> None:
+        objects: dict[Key, Json] = {}
+        async for page in self._client.pages(self.resource, self._namespace, self._selectors):
+            objects.update((key_of(item), self._slim(item)) for item in page["items"] or ())
+        before, self.objects, self.version = self.objects, objects, version_of(page)
+        self.live, self.error = True, None
+        for key, obj in (before | objects).items():
+            if before.get(key) != objects.get(key):
+                self._tell(obj)
+        self._tell_all()
+
+    async def _follow(self) -> None:
+        params = self._selectors | {
+            "watch": "true",
+            "resourceVersion": str(self.version),
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": str(_WATCH_SECONDS),
+        }
+        path = self.resource.path(self._namespace)
+        async for event in self._client.transport.stream(path, params, _SILENCE_SECONDS):
+            obj = event["object"]
+            if event["type"] == "ERROR":
+                raise ApiError(obj.get("code", 500), obj)
+            self.version, self._failures = version_of(obj), 0
+            if event["type"] == "BOOKMARK":
+                continue
+            obj = self._slim(obj)
+            if event["type"] == "DELETED":
+                self.objects.pop(key_of(obj), None)
+            else:
+                self.objects[key_of(obj)] = obj
+            self._tell(obj)
+        self._failures = 0
+        await asyncio.sleep(0.02)  # A server that is shutting down ends each watch at once.
+
+    def _slim(self, obj: Json) -> Json:
+        obj["metadata"].pop("managedFields", None)
+        obj.update(apiVersion=self.resource.api_version, kind=self.resource.kind)
+        return self._keep(obj)
+
+    def _tell(self, obj: Json) -> None:
+        for listener in (*self._listeners.get(key_of(obj), ()), *self._listeners.get(None, ())):
+            listener(obj)
+
+    def _tell_all(self) -> None:
+        for listener in [listener for listeners in self._listeners.values() for listener in listeners]:
+            listener(None)
+
+
+class Watches:
+    """One cluster-wide watch of each resource, started on first use and run in a task group."""
+
+    def __init__(
+        self, client: Client, group: asyncio.TaskGroup, keep: Mapping[Resource, Callable[[Json], Json]]
+    ) -> None:
+        self._client = client
+        self._group = group
+        self._keep = keep
+        self._watches: dict[Resource, Watch] = {}
+        self._tasks: list[asyncio.Task[None]] = []
+
+    def of(self, resource: Resource) -> Watch:
+        if resource not in self._watches:
+            watch = Watch(self._client, resource, keep=self._keep.get(resource, lambda obj: obj))
+            self._watches[resource] = watch
+            self._tasks.append(self._group.create_task(watch.run()))
+        return self._watches[resource]
+
+    def stop(self) -> None:
+        for task in self._tasks:
+            task.cancel()

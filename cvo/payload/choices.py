@@ -1,0 +1,43 @@
+"""What the user asked for on the command line: which release, and which of its contents."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cvo.objects import Json
+from cvo.payload.inclusion import Selection, Unmanaged
+from cvo.payload.release import DEFAULT_PROFILE, Release, load_release
+
+
+@dataclass(frozen=True, slots=True)
+class Choices:
+    """None leaves a choice to the cluster, or to the default."""
+
+    source: Path
+    version: str | None = None
+    image: str | None = None
+    profile: str | None = None
+    exclude: str | None = None
+    feature_set: str | None = None
+    feature_gates: frozenset[str] | None = None
+    capabilities: Json | None = None
+    unmanaged: tuple[Unmanaged, ...] = ()
+    namespace: str | None = None
+
+    def load(self, profile: str = DEFAULT_PROFILE) -> Release:
+        return load_release(
+            self.source, version=self.version, image=self.image, profile=self.profile or profile
+        )
+
+    def over(self, base: Selection) -> Selection:
+        names = (
+            "profile",
+            "exclude",
+            "feature_set",
+            "feature_gates",
+            "capabilities",
+            "unmanaged",
+            "namespace",
+        )
+        return replace(
+            base, **{name: getattr(self, name) for name in names if getattr(self, name) is not None}
+        )

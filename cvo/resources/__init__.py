@@ -1,0 +1,1 @@
+"""One object at a time: prepare it, apply it, delete it, judge its health."""

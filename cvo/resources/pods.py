@@ -1,0 +1,95 @@
+"""Reads what a workload's pods say: which are stuck and why, and which are of an old revision. Pure."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from cvo.objects import Json, condition, dig, explanation, mappings
+
+_STARTING = ("ContainerCreating", "PodInitializing")
+_NO_IMAGE = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
+_OPERATORS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
+
+
+class Trouble(NamedTuple):
+    text: str
+    advice: str
+
+
+def selector_of(workload: Json) -> str:
+    selector = dig(workload, "spec", "selector") or {}
+    terms = [f"{key}={value}" for key, value in (selector.get("matchLabels") or {}).items()]
+    for term in mappings(selector, "matchExpressions"):
+        terms.append(_OPERATORS[term["operator"]].format(term["key"], ",".join(term.get("values") or ())))
+    return ",".join(terms)
+
+
+def owned_by(workload: Json, pods: Iterable[Json]) -> list[Json]:
+    """Selectors may overlap, so only a pod's owner says whose it is."""
+
+    def owns(pod: Json, owner: Json) -> bool:
+        if workload["kind"] != "Deployment":
+            return bool(owner.get("uid") == workload["metadata"]["uid"])
+        return owner.get("name") == f"{workload['metadata']['name']}-{_revision(pod)}"
+
+    return [pod for pod in pods if any(owns(pod, o) for o in mappings(pod, "metadata", "ownerReferences"))]
+
+
+def is_finished(pod: Json) -> bool:
+    return dig(pod, "status", "phase") in ("Succeeded", "Failed")
+
+
+def is_terminating(pod: Json) -> bool:
+    return bool(pod["metadata"].get("deletionTimestamp"))
+
+
+def outgoing(pods: Sequence[Json]) -> list[Json]:
+    """The terminating pods of earlier revisions, for a workload whose other pods are all updated."""
+    current = {_revision(pod) for pod in pods if not is_terminating(pod)}
+    return [pod for pod in pods if is_terminating(pod) and _revision(pod) not in current]
+
+
+def _revision(pod: Json) -> str | None:
+    labels: dict[str, str] = pod["metadata"].get("labels") or {}
+    return labels.get("pod-template-hash") or labels.get("controller-revision-hash")
+
+
+def trouble(pods: Iterable[Json]) -> Trouble | None:
+    """Why the newest stuck pod is stuck."""
+    newest_first = sorted(pods, key=lambda pod: pod["metadata"].get("creationTimestamp", ""), reverse=True)
+    return next((found for pod in newest_first if not is_terminating(pod) for found in _troubles(pod)), None)
+
+
+def _troubles(pod: Json) -> Iterator[Trouble]:
+    name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
+    describe = f"See `kubectl -n {namespace} describe pod {name}`."
+    if (scheduled := condition(pod, "PodScheduled")).get("status") == "False":
+        yield Trouble(f"pod {name}: {explanation(scheduled)}", describe)
+    for status in (
+        *mappings(pod, "status", "initContainerStatuses"),
+        *mappings(pod, "status", "containerStatuses"),
+    ):
+        waiting = dig(status, "state", "waiting") or {}
+        ended = dig(status, "state", "terminated") or dig(status, "lastState", "terminated") or {}
+        reason, container = waiting.get("reason"), status.get("name")
+        if reason in _NO_IMAGE:
+            image = status.get("image", "")
+            advice = (
+                f"Check that the image {image} exists and that the nodes may pull it. "
+                f"On kind, load a local image with `kind load docker-image {image}`."
+            )
+            yield Trouble(f"pod {name}: {reason}: {_first_line(waiting.get('message', ''))}", advice)
+        elif reason == "CrashLoopBackOff" or (ended.get("exitCode") and not status.get("ready")):
+            previous = "" if dig(status, "state", "terminated") else " --previous"
+            label = "CrashLoopBackOff" if reason == "CrashLoopBackOff" else ended.get("reason", "Error")
+            said = f": {_first_line(ended['message'])}" if ended.get("message") else ""
+            yield Trouble(
+                f"pod {name}: {label}: container {container} exited with code {ended.get('exitCode')}{said}",
+                f"See `kubectl -n {namespace} logs {name} -c {container}{previous}`.",
+            )
+        elif reason and reason not in _STARTING:
+            yield Trouble(f"pod {name}: {_first_line(explanation(waiting))}", describe)
+
+
+def _first_line(text: str) -> str:
+    return re.split(r"[\r\n]", text.strip(), maxsplit=1)[0][:300]

@@ -1,0 +1,123 @@
+"""Whether a cluster may move from the release that it has to another."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from semver import Version
+
+from cvo.objects import Json, dig, holds, mappings
+from cvo.status.history import last_completed
+from cvo.status.upgradeable import Objection, has_overrides
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    check: str
+    reason: str
+    message: str
+    blocks: bool = True
+
+    def __str__(self) -> str:
+        return f'Precondition "{self.check}" failed because of "{self.reason}": {self.message}'
+
+
+def check(
+    cluster_version: Json, target: str, previous: Collection[str], objection: Objection | None
+) -> list[Finding]:
+    """`previous` lists the versions that the target declares it can be reached from."""
+    desired = dig(cluster_version, "status", "desired") or {}
+    current = _parse(desired.get("version"))
+    if current is None:
+        message = f'the current version "{desired.get("version") or ""}" is not a semantic version'
+        return [Finding("ClusterVersionRollback", "InvalidCurrentVersion", message, blocks=False)]
+    wanted = Version.parse(target)
+    return [
+        *_rollback(current, wanted, desired, mappings(cluster_version, "status", "history")),
+        *(() if desired["version"] in previous else _giant_hop(current, wanted)),
+        *(_upgradeable(current, wanted, cluster_version, objection) if objection else ()),
+    ]
+
+
+def describe(findings: Sequence[Finding], *, forced: bool = False) -> str:
+    text = str(findings[0]) if len(findings) == 1 else "".join(f"\n* {finding}" for finding in findings)
+    if len(findings) > 1:
+        text = f"Multiple precondition checks failed:{text}"
+    return f"Forced through blocking failures: {text}" if forced and blocks(findings) else text
+
+
+def blocks(findings: Iterable[Finding]) -> bool:
+    return any(finding.blocks for finding in findings)
+
+
+def _parse(text: object) -> Version | None:
+    return Version.parse(text) if isinstance(text, str) and Version.is_valid(text) else None
+
+
+def _minor(version: Version) -> tuple[int, int]:
+    return version.major, version.minor
+
+
+def _rollback(current: Version, target: Version, desired: Json, history: list[Json]) -> Iterator[Finding]:
+    if target >= current:
+        return
+    others = (e for e in history if any(e.get(key) != desired.get(key) for key in ("version", "image")))
+    entry = next(others, {})
+    previous = _parse(entry.get("version"))
+    if previous is None:
+        ending = ", and the cluster has no previous Semantic Version"
+    elif target != previous:
+        ending = (
+            f", and the only supported rollback is to the cluster's previous version {previous} "
+            f"({entry.get('image')})"
+        )
+    elif _minor(target) != _minor(current):
+        ending = (
+            " and matches the cluster's previous version, but rollbacks that change major or minor "
+            "versions are not recommended"
+        )
+    else:
+        return
+    message = f"{target} is less than the current target {current}{ending}"
+    yield Finding("ClusterVersionRollback", "LowDesiredVersion", message)
+
+
+def _giant_hop(current: Version, target: Version) -> Iterator[Finding]:
+    if target.major > current.major:
+        if current.major == 4 and _minor(target) == (5, 0):
+            return
+        also = " or to 5.0" if (current.major, target.major) == (4, 5) else ""
+        yield Finding(
+            "ClusterVersionGiantHop",
+            "MajorVersionUpdate",
+            f"{target} has a larger major version than the current target {current} ({target.major} > "
+            f"{current.major}), and only updates within the current major version{also} are supported.",
+        )
+    elif target.major == current.major and target.minor > current.minor + 1:
+        yield Finding(
+            "ClusterVersionGiantHop",
+            "MultipleMinorVersionsUpdate",
+            f"{target} is more than one minor version beyond the current target {current} "
+            f"({target.major}.{target.minor} > {current.major}.({current.minor}+1)), and only updates "
+            "within the current minor version or to the next minor version are supported.",
+        )
+
+
+def _upgradeable(current: Version, target: Version, live: Json, objection: Objection) -> Iterator[Finding]:
+    name = "ClusterVersionUpgradeable"
+    if _minor(target) > _minor(current):
+        yield Finding(name, objection.reason, objection.message)
+    elif has_overrides(live.get("spec") or {}):
+        message = (
+            f"Retarget from {current} to {target} is not blocked by ClusterVersionOverridesSet. "
+            "Unmanaged objects will not be updated, and will block the next minor or major update."
+        )
+        yield Finding(name, "ClusterVersionOverridesSet", message, blocks=False)
+    elif _minor(target) == _minor(current) and holds(live, "Progressing"):
+        history = mappings(live, "status", "history") or [{}]
+        start = _parse((last_completed(history) or history[-1]).get("version"))
+        if start and _minor(start) < _minor(current):
+            step = "major" if start.major < current.major else "minor"
+            message = (
+                f"Retarget to {target} while a {step} version update from {start} to {current} is in progress"
+            )
+            yield Finding(name, f"{step.title()}VersionClusterUpdateInProgress", message, blocks=False)

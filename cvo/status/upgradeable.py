@@ -1,0 +1,86 @@
+"""The reasons for which a cluster should not move to another minor or major version."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from cvo.objects import Identity, Json, condition, mappings
+
+_GATE = re.compile(r"ack-([0-9]+\.[0-9]+)-[^-]")
+
+
+class Objection(NamedTuple):
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Sources:
+    """What the cluster says, beyond the ClusterVersion itself."""
+
+    operators: Sequence[Json] = ()
+    deleting: Sequence[Identity] = ()
+    admin_gates: Mapping[str, str] = field(default_factory=dict)
+    admin_acks: Mapping[str, str] = field(default_factory=dict)
+
+
+def has_overrides(spec: Json) -> bool:
+    return any(override.get("unmanaged") for override in mappings(spec, "overrides"))
+
+
+def objection(spec: Json, version: str, sources: Sources, *, progressing: bool) -> Objection | None:
+    """What the Upgradeable=False condition says, or None where it should be absent."""
+    found = list(_objections(spec, version, sources, progressing))
+    if len(found) <= 1:
+        return found[0] if found else None
+    bullets = "".join(f"\n* {item.message}" for item in found)
+    opening = "Cluster should not be upgraded between minor or major versions for multiple reasons:"
+    return Objection("MultipleReasons", opening + bullets)
+
+
+def _objections(spec: Json, version: str, sources: Sources, progressing: bool) -> Iterator[Objection]:
+    if progressing:
+        message = "An update is already in progress and the details are in the Progressing condition."
+        yield Objection("ClusterVersionUpdating", message)
+    if has_overrides(spec):
+        yield Objection(
+            "ClusterVersionOverrides",
+            "Disabling ownership via cluster version overrides prevents updates between minor or major "
+            "versions. Remove the unmanaged entries of spec.overrides first.",
+        )
+    if sources.deleting:
+        yield Objection(
+            "ResourceDeletionInProgress",
+            "Cluster minor or major version upgrades are not allowed while resource deletions are in "
+            f"progress; resources={','.join(sorted(map(str, sources.deleting)))}",
+        )
+    yield from _admin_gates(version, sources)
+    yield from _operators(sources.operators)
+
+
+def _admin_gates(version: str, sources: Sources) -> Iterator[Objection]:
+    for key, text in sorted(sources.admin_gates.items()):
+        gate = _GATE.match(key)
+        if gate is None:
+            message = f'admin-gates configmap gate "{key}" is invalid: it must read ack-MAJOR.MINOR-NAME'
+        elif gate[1].split(".") != version.split(".")[:2]:
+            continue
+        elif not text:
+            message = f"admin-gates configmap gate {key} must contain a non-empty value."
+        elif sources.admin_acks.get(key) != "true":
+            message = (
+                f'{text} (To acknowledge, set {key} to "true" in configmap openshift-config/admin-acks.)'
+            )
+        else:
+            continue
+        yield Objection("AdminAckRequired", message)
+
+
+def _operators(operators: Iterable[Json]) -> Iterator[Objection]:
+    for operator in sorted(operators, key=lambda operator: operator["metadata"]["name"]):
+        found = condition(operator, "Upgradeable")
+        if found.get("status") == "False":
+            name = operator["metadata"]["name"]
+            said = found.get("message") or found.get("reason") or "It gives no reason."
+            yield Objection("ClusterOperatorNotUpgradeable", f"{said} (cluster operator {name})")

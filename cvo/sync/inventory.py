@@ -1,0 +1,57 @@
+"""The journal's record of each object that cvo has applied or deleted. Pure."""
+
+from dataclasses import asdict, dataclass, fields, replace
+
+from cvo.objects import Identity, Json
+from cvo.resources.apply import Outcome, Receipt
+from cvo.sync.events import TaskApplied
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    api_version: str
+    release: str
+    """The image of the last release that named the object."""
+    uid: str = ""
+    resource_version: str = ""
+    digest: str = ""
+    created: bool = False
+    """cvo made this very object, rather than finding it there."""
+    deleted: bool = False
+    succeeded: bool = False
+    """A Job that has run for `release`."""
+
+    @property
+    def receipt(self) -> Receipt:
+        return Receipt(self.uid, self.resource_version, self.digest)
+
+
+Inventory = dict[Identity, Entry]
+
+_FIELDS = [field.name for field in fields(Entry)]
+
+
+def updated(before: Entry | None, event: TaskApplied, release: str) -> Entry:
+    manifest = event.task.manifest
+    if before and event.outcome is Outcome.UNCHANGED and before.release == release:
+        # A status write moves the version too. Noting that would make every idle pass write the journal.
+        same = event.receipt is None or (before.uid, before.digest) == (
+            event.receipt.uid,
+            event.receipt.digest,
+        )
+        if same and before.deleted == manifest.deletes:
+            return before
+    entry = Entry(manifest.api_version, release, *(event.receipt or ("", "", "")), deleted=manifest.deletes)
+    made_now = event.outcome in (Outcome.CREATED, Outcome.RECREATED)
+    return replace(entry, created=made_now or bool(before and before.created and before.uid == entry.uid))
+
+
+def to_json(inventory: Inventory) -> Json:
+    return {"objects": [identity._asdict() | asdict(entry) for identity, entry in inventory.items()]}
+
+
+def from_json(stored: Json) -> Inventory:
+    return {
+        Identity(*(item[key] for key in Identity._fields)): Entry(*(item[key] for key in _FIELDS))
+        for item in stored["objects"]
+    }

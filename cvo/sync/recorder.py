@@ -1,0 +1,152 @@
+"""Keeps the journal from the event stream. Nothing that goes wrong here holds up a rollout."""
+
+import asyncio
+from dataclasses import replace
+from datetime import datetime
+
+from cvo.graph import Mode
+from cvo.kube.client import Client
+from cvo.kube.errors import KubeError
+from cvo.objects import JOB, Json
+from cvo.resources.apply import Outcome
+from cvo.sync import events, inventory, plan
+from cvo.sync.journal import INVENTORY, PLAN, TIMELINE, Journal, TooLargeError, name_of, write_part
+from cvo.sync.progress import Progress
+from cvo.times import timestamp
+
+MAX_ENTRIES = 6000
+
+_INTERVAL = 0.5
+_MAX_TEXT = 500
+
+
+class Recorder:
+    def __init__(self, client: Client, journal: Journal, warn: events.Emit, *, waits_for_jobs: bool) -> None:
+        self._client, self._journal, self._warn = client, journal, warn
+        self._waits_for_jobs = waits_for_jobs
+        self._progress = Progress()
+        self._plan: Json = {}
+        self._release = ""
+        self._inventory = dict(journal.inventory)
+        self._timeline = list(journal.timeline)
+        self._operators = {e.get("name"): _state(e) for e in self._timeline if e.get("type") == "operator"}
+        self._opening: Json | None = None
+        """A reconciling pass's first entry, held back until the pass does something."""
+        self._dirty: set[str] = set()
+        self._wake = asyncio.Event()
+        self._complained: set[str] = set()
+
+    def __call__(self, event: events.Event) -> None:
+        self._progress(event)
+        match event:
+            case events.PassStarted():
+                self._begin(event)
+            case events.TaskEvent():
+                self._task(event)
+            case events.OperatorChanged():
+                conditions = [
+                    {key: str(text)[:_MAX_TEXT] for key, text in c.items()} for c in event.conditions
+                ]
+                entry = {"versions": event.versions, "conditions": conditions, "deleted": event.deleted}
+                if self._operators.get(event.name) != _state(entry):
+                    self._operators[event.name] = _state(entry)
+                    self._add(event.time, "operator", name=event.name, **entry)
+            case events.Ended() if self._plan and not (
+                self._opening and event.ending is events.Ending.COMPLETED
+            ):
+                self._add(event.time, "end", ending=event.ending.value)
+
+    async def run(self) -> None:
+        while True:
+            await self._wake.wait()
+            self._wake.clear()
+            await self.flush()
+            await asyncio.sleep(_INTERVAL)
+
+    async def flush(self) -> None:
+        await asyncio.gather(*map(self._write, self._dirty - self._journal.unreadable.keys()))
+
+    async def _write(self, part: str) -> None:
+        self._dirty.discard(part)
+        try:
+            while True:
+                try:
+                    return await write_part(self._client, part, self._contents(part))
+                except TooLargeError:
+                    if not self._shrink(part):
+                        raise
+        except (KubeError, TooLargeError) as error:
+            if isinstance(error, KubeError):
+                self._touch(part)
+            if part not in self._complained and not (isinstance(error, KubeError) and error.transient):
+                self._complained.add(part)
+                self._warn(events.Warned(f"going on without writing the journal's {name_of(part)}: {error}"))
+        except asyncio.CancelledError:
+            self._dirty.add(part)
+            raise
+
+    def _contents(self, part: str) -> Json:
+        if part == TIMELINE:
+            del self._timeline[:-MAX_ENTRIES]
+            return {"entries": self._timeline}
+        return self._plan if part == PLAN else inventory.to_json(self._inventory)
+
+    def _shrink(self, part: str) -> bool:
+        """Forgets the oldest of what can be spared."""
+        if part == TIMELINE and len(self._timeline) > 1:
+            del self._timeline[: len(self._timeline) // 4 + 1]
+            return True
+        named = {task.manifest.identity for task in self._progress.tasks}
+        leftovers = [key for key in self._inventory if key not in named] if part == INVENTORY else []
+        for identity in leftovers[: len(leftovers) // 2 + 1]:
+            del self._inventory[identity]
+        return bool(leftovers)
+
+    def _begin(self, event: events.PassStarted) -> None:
+        self._plan, self._release = plan.to_json(event), event.payload.release.image
+        earlier = self._journal.plan
+        if not (event.mode is Mode.RECONCILE and earlier and plan.same_contents(self._plan, earlier.stored)):
+            self._touch(PLAN)
+        entry = {key: self._plan[key] for key in ("version", "image", "mode", "attempt")}
+        if event.mode is Mode.RECONCILE:
+            self._opening = {"time": timestamp(event.time, "milliseconds"), "type": "pass"} | entry
+        else:
+            self._add(event.time, "pass", **entry)
+
+    def _task(self, event: events.TaskEvent) -> None:
+        task, identity = event.task, event.task.manifest.identity
+        about = {"index": task.index, "object": identity.ref}
+        before = after = self._inventory.get(identity)
+        match event:
+            case events.TaskApplied():
+                after = inventory.updated(before, event, self._release)
+            case events.TaskBlocked(blocker=blocker):
+                said = {"reason": blocker.reason, "message": blocker.message[:_MAX_TEXT]}
+                self._add(event.time, "blocked", **about, **said, detail=blocker.detail[:_MAX_TEXT])
+            case events.TaskCleared():
+                self._add(event.time, "cleared", **about)
+            case events.TaskFinished():
+                if before and identity.type == JOB and task.applies and self._waits_for_jobs:
+                    after = replace(before, succeeded=True)
+                outcome = self._progress.outcomes.get(task, Outcome.UNCHANGED)
+                if outcome is not Outcome.UNCHANGED or self._plan["mode"] != Mode.RECONCILE.value:
+                    started = timestamp(self._progress.started[task], "milliseconds")
+                    self._add(event.time, "task", **about, started=started, outcome=outcome.value)
+        if after and after != before:
+            self._inventory[identity] = after
+            self._touch(INVENTORY)
+
+    def _add(self, time: datetime, kind: str, **fields: object) -> None:
+        if self._opening:
+            self._timeline.append(self._opening)
+            self._opening = None
+        self._timeline.append({"time": timestamp(time, "milliseconds"), "type": kind, **fields})
+        self._touch(TIMELINE)
+
+    def _touch(self, part: str) -> None:
+        self._dirty.add(part)
+        self._wake.set()
+
+
+def _state(entry: Json) -> list[object]:
+    return [entry.get(key) for key in ("versions", "conditions", "deleted")]

@@ -1,0 +1,223 @@
+"""One run of `cvo apply`: survey, take the Lease, check, run the graph, and record how it ended."""
+
+import asyncio
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+from cvo import graph
+from cvo.errors import CvoError, UsageError
+from cvo.graph import Mode
+from cvo.kube.client import Client, connect
+from cvo.kube.credentials import Access
+from cvo.kube.discovery import Discovery
+from cvo.kube.errors import KubeError
+from cvo.kube.lease import Lease
+from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS, CRDS, NAMESPACES
+from cvo.kube.retrying import persist
+from cvo.kube.watching import Watch, Watches
+from cvo.objects import Identity, Json, dig, mappings, versions_of
+from cvo.payload.choices import Choices
+from cvo.payload.release import Release
+from cvo.resources import standins
+from cvo.sync import bootstrap, events, gates
+from cvo.sync.acceptance import UpgradeableSources, accept
+from cvo.sync.events import Ending
+from cvo.sync.progress import Progress
+from cvo.sync.recorder import Recorder
+from cvo.sync.reporter import Reporter
+from cvo.sync.runner import run_graph
+from cvo.sync.steps import ClusterSteps
+from cvo.sync.survey import Survey, survey
+
+WORKERS = {Mode.INSTALL: 32, Mode.UPDATE: 16, Mode.RECONCILE: 2}
+
+_CLOSING_SECONDS = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    timeout: float | None = 1800
+    force: bool = False
+    stand_ins: bool = False
+    workers: int | None = None
+    install_by_levels: bool = False
+    wait_workloads: bool = True
+
+
+async def apply_release(
+    access: Access,
+    choices: Choices,
+    release: Release,
+    options: Options,
+    emit: events.Emit,
+    stop: asyncio.Event,
+) -> Ending:
+    """`release` is what `choices` loaded. Setting `stop` ends the run as a timeout does, in good order."""
+    async with connect(access) as client:
+        return await _Rollout(client, choices, release, options, emit).run(stop)
+
+
+class _Rollout:
+    def __init__(
+        self, client: Client, choices: Choices, release: Release, options: Options, emit: events.Emit
+    ) -> None:
+        self._choices, self._release, self._options = choices, release, options
+        self._plain_client = client
+        self._lease = Lease(client, bootstrap.HOME, bootstrap.NAME)
+        self._client = Client(client.transport, self._lease.permit)
+        self._discovery = Discovery(client)
+        self._progress = Progress()
+        self._consumers: list[events.Emit] = [self._progress, emit]
+        self._reporter: Reporter | None = None
+        self._recorder: Recorder | None = None
+        self._warned: set[str] = set()
+        self._began = time.monotonic()
+
+    def _emit(self, event: events.Event) -> None:
+        if isinstance(event, events.Warned):
+            if event.message in self._warned:
+                return
+            self._warned.add(event.message)
+        for consumer in self._consumers:
+            consumer(event)
+
+    async def run(self, stop: asyncio.Event) -> Ending:
+        work, stopping = asyncio.create_task(self._work()), asyncio.create_task(stop.wait())
+        ending = Ending.FAILED
+        try:
+            await asyncio.wait((work, stopping), timeout=self._options.timeout, return_when="FIRST_COMPLETED")
+            if work.done():
+                ending = work.result()
+            else:
+                ending = Ending.INTERRUPTED if stop.is_set() else Ending.TIMED_OUT
+            return ending
+        except BaseException:
+            if self._progress.begun is None:
+                self._consumers.clear()  # The error is all that there is to say.
+            raise
+        finally:
+            for task in (work, stopping):
+                task.cancel()
+            await asyncio.wait((work, stopping))
+            await self._close(ending)
+
+    async def _close(self, ending: Ending) -> None:
+        self._emit(self._progress.ended(ending, self._release.version, time.monotonic() - self._began))
+        last_writes = [self._recorder.flush()] if self._recorder else []
+        if self._reporter and self._progress.begun and ending is not Ending.COMPLETED:
+            last_writes.append(self._reporter.flush())
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_CLOSING_SECONDS):
+                await asyncio.gather(*last_writes, return_exceptions=True)
+        await self._lease.release()
+
+    async def _work(self) -> Ending:
+        try:
+            found = await self._survey(None)
+            await persist(lambda: bootstrap.ensure_namespace(self._plain_client))
+            await self._lease.acquire(lambda text: self._emit(events.Noted(text)))
+        except KubeError as error:
+            raise UsageError(
+                f"cannot work in this cluster: {error}", "cvo needs cluster-admin rights."
+            ) from None
+        try:
+            async with asyncio.TaskGroup() as group:
+                watches = Watches(self._client, group, gates.KEEP)
+                background = [group.create_task(self._lease.keep())]
+                # The last holder may have changed anything until a moment ago.
+                ending = await self._lead(await self._survey(found), group, watches, background)
+                watches.stop()
+                for task in background:
+                    task.cancel()
+                return ending
+        except BaseExceptionGroup as errors:
+            raise _first_cause(errors) from None
+
+    async def _survey(self, earlier: Survey | None) -> Survey:
+        found = await survey(
+            self._client, self._discovery, self._choices, self._release, earlier.payload if earlier else None
+        )
+        if earlier is None or earlier.step != found.step:
+            credentials = self._client.transport.credentials
+            self._emit(events.Announced(credentials.context, credentials.server, found.step))
+        for warning in found.warnings():
+            self._emit(events.Warned(warning))
+        return found
+
+    async def _lead(
+        self, found: Survey, group: asyncio.TaskGroup, watches: Watches, background: list[asyncio.Task[None]]
+    ) -> Ending:
+        client, options, payload, mode = self._client, self._options, found.payload, found.mode
+        await bootstrap.ensure_crds(client)
+        live = await persist(lambda: bootstrap.ensure_cluster_version(client))
+        operators = watches.of(CLUSTER_OPERATORS)
+        await operators.settled()
+        sources = UpgradeableSources(client, self._discovery, watches, found.journal.inventory)
+        target = await accept(client, watches, found, sources, self._emit, force=options.force)
+        if (chosen := self._choices.capabilities) and chosen != dig(live, "spec", "capabilities"):
+            changes = {"spec": {"capabilities": chosen}}
+            live = await persist(lambda: client.patch(CLUSTER_VERSIONS, live, changes))
+
+        self._reporter = reporter = Reporter(client, live, target, sources.read, self._emit)
+        self._recorder = recorder = Recorder(
+            client, found.journal, self._emit, waits_for_jobs=options.wait_workloads
+        )
+        self._consumers += [sources, reporter, recorder]
+        by_levels = options.install_by_levels or payload.release.plain
+        ordered = graph.build(payload.tasks, mode, install_by_levels=by_levels)
+        self._emit(events.PassStarted(mode, payload, ordered, live["metadata"]["generation"], found.attempt))
+        self._follow_operators(operators)
+        await reporter.flush()  # History must show the attempt before anything changes.
+        background += [group.create_task(recorder.run()), reporting := group.create_task(reporter.run())]
+        if options.stand_ins:
+            await persist(lambda: self._create_stand_ins(found, watches.of(CRDS)))
+
+        steps = ClusterSteps(
+            client,
+            self._discovery,
+            watches,
+            payload,
+            ordered,
+            found.journal.inventory,
+            self._emit,
+            mode=mode,
+            wait_workloads=options.wait_workloads,
+        )
+        if not await run_graph(ordered, steps, options.workers or WORKERS[mode]):
+            return Ending.FAILED
+        reporting.cancel()
+        reporter.completed = True
+        await reporter.flush()
+        return Ending.COMPLETED
+
+    def _follow_operators(self, operators: Watch) -> None:
+        def changed(operator: Json | None) -> None:
+            if operator:
+                name = operator["metadata"]["name"]
+                conditions = mappings(operator, "status", "conditions")
+                state = (dict(versions_of(operator)), conditions, ("", name) not in operators.objects)
+                if last.get(name) != state:
+                    last[name] = state
+                    self._emit(events.OperatorChanged(name, *state))
+
+        last: dict[str, object] = {}
+        for operator in operators.objects.values():
+            changed(operator)
+        operators.listen(changed)
+
+    async def _create_stand_ins(self, found: Survey, crds: Watch) -> None:
+        await crds.settled()
+        needed = await standins.needed(
+            self._client, self._discovery, found.payload, list(crds.objects.values())
+        )
+        for body in needed:
+            await self._client.apply(NAMESPACES if body["kind"] == "Namespace" else CRDS, body)
+            self._emit(events.Noted(f"Created a stand-in for {Identity.of(body)}"))
+
+
+def _first_cause(errors: BaseExceptionGroup[BaseException]) -> BaseException:
+    first = errors.exceptions[0]
+    if isinstance(first, BaseExceptionGroup):
+        return _first_cause(first)
+    return CvoError(f"the cluster refused a request: {first}") if isinstance(first, KubeError) else first
