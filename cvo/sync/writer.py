@@ -41,6 +41,7 @@ class Writer:
         self._payload, self._graph, self._inventory, self._emit = payload, graph, inventory, emit
         self._new_namespaces: set[str] = set()
         self._new_kinds: set[Kind] = set()
+        self._heard: set[str] = set()
         self._sent: set[Identity] = set()
         self._namesakes: dict[Identity, list[Task]] = defaultdict(list)
         for task in payload.tasks:
@@ -66,7 +67,9 @@ class Writer:
         elif applied.outcome is Outcome.CREATED and identity.type == CRD:
             self._new_kinds.add(Definition.of(applied.live).kind)
         for warning in applied.warnings:
-            self._emit(Warned(f"{manifest.source}: the server warns of {identity}: {warning}"))
+            if warning not in self._heard:  # One deprecation can touch every Deployment of a release.
+                self._heard.add(warning)
+                self._emit(Warned(f"{manifest.source}: the server warns of {identity}: {warning}"))
         return applied
 
     async def delete(self, task: Task) -> Applied | None:
