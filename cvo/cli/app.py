@@ -1,5 +1,6 @@
 """The `cvo` command."""
 
+import gc
 import os
 import sys
 from typing import Annotated
@@ -43,6 +44,8 @@ def _options(
 
 
 def main() -> None:
+    # Manifests and replies are trees with no cycles, which the default setting scans again and again.
+    gc.set_threshold(50_000, 20, 20)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

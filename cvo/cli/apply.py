@@ -50,7 +50,7 @@ def apply(
         options.Format, typer.Option("--output", "-o", help="json streams the events to stdout, one a line.")
     ] = options.Format.TEXT,
 ) -> None:
-    """Install, update to or re-assert a release, and wait until it is healthy."""
+    """Install or update a release, and wait until it is healthy."""
     try:
         limit = options.seconds("--timeout", timeout) or None
         chosen = options.choices(

@@ -123,7 +123,7 @@ def _version_hash(manifests: Iterable[Manifest]) -> str:
 
 def _warnings(release: Release, included: list[Manifest], by_profile: bool) -> Iterator[str]:
     if by_profile and (unnamed := [m for m in release.manifests if not inclusion.profiles(m)]):
-        listed = ", ".join(manifest.source for manifest in unnamed[:3]) + (", ..." if unnamed[3:] else "")
+        listed = ", ".join(manifest.source for manifest in unnamed[:3]) + (" and more" if unnamed[3:] else "")
         subject = f"{len(unnamed)} manifests name" if unnamed[1:] else "1 manifest names"
         yield (
             f"{subject} no profile while others do, so they are left out: {listed}. "

@@ -65,7 +65,7 @@ def next_status(live: Json, facts: Facts, now: datetime) -> Json:
     progressing = not (facts.reconciling or facts.completed)
     conditions.set("Progressing", progressing, assessment.reason, _progress(facts, assessment))
     if "RetrievedUpdates" not in conditions:
-        conditions.set("RetrievedUpdates", False)
+        conditions.set("RetrievedUpdates", False, "NoChannel", "The update channel has not been configured.")
     objection = upgradeable.objection(
         live.get("spec") or {}, target.version, facts.sources, progressing=progressing
     )

@@ -48,6 +48,8 @@ class ClusterSteps:
         self._attempts = Attempts(payload, graph, emit)
         self._passed: dict[Identity, tuple[Gate, Rule, Rule]] = {}
         """Each gate that has passed, with its rule between stages and its rule at the end."""
+        self._announced: set[Task] = set()
+        """ClusterOperators that were created ahead of their turn."""
         chains: dict[int, list[Task]] = defaultdict(list)
         for node in graph.nodes:
             chains[node.chain] += node.tasks
@@ -79,6 +81,7 @@ class ClusterSteps:
                 if operators.live and ("", identity.name) not in operators.objects:
                     with suppress(KubeError):  # The task itself tries again, and reports.
                         applied = await self._writer.announce_operator(task, None)
+                        self._announced.add(task)
                         self._emit(TaskApplied(task, applied.outcome, applied.receipt))
 
     async def run(
@@ -208,7 +211,8 @@ class ClusterSteps:
     async def _announce(self, task: Task, worker: Worker) -> Applied:
         action = partial(self._writer.announce_operator, task, self._chain[task])
         applied = await self._attempts.persist(task, worker, action)
-        self._emit(TaskApplied(task, applied.outcome, applied.receipt))
+        if task not in self._announced or applied.outcome is Outcome.CREATED:
+            self._emit(TaskApplied(task, applied.outcome, applied.receipt))
         return applied
 
     async def _apply(self, task: Task, worker: Worker, warn: bool = True) -> Applied:

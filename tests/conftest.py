@@ -1,0 +1,62 @@
+import itertools
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.support.clusters import local_cluster
+from tests.support.manifests import config_map, namespace
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+_numbers = itertools.count()
+
+
+@pytest.fixture(scope="session")
+def control_plane(tmp_path_factory):
+    with local_cluster(tmp_path_factory.mktemp("shared")) as cluster:
+        cluster.roll("0.0.0", {"00_first": config_map("first")})
+        yield cluster
+
+
+@pytest.fixture
+def cluster(control_plane):
+    """A cluster that has had no release. Tests share its control plane, so each works under `ns`."""
+    control_plane.forget_release()
+    yield control_plane
+    control_plane.stop_runs()
+
+
+@pytest.fixture
+def own_cluster(tmp_path):
+    """For a test that needs an untouched cluster, or spoils one."""
+    with local_cluster(tmp_path) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def name():
+    return f"test-{next(_numbers)}"
+
+
+@pytest.fixture
+def ns(cluster, name):
+    cluster.apply(namespace(name))
+    return name
+
+
+@pytest.fixture
+def group(name):
+    return f"{name}.example.com"
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """Real OpenShift releases, and what upstream made of them. They are not part of the repository."""
+    folder = Path(os.environ.get("CVO_REFERENCE_DATA") or Path(__file__).parents[2] / "shared")
+    if not (folder / "releases").is_dir():
+        missing = f"no real releases in {folder}; set CVO_REFERENCE_DATA"
+        pytest.fail(missing) if os.environ.get("CVO_REQUIRE_REFERENCE_DATA") else pytest.skip(missing)
+    return folder

@@ -1,0 +1,71 @@
+"""A cluster as a test uses it."""
+
+import itertools
+import json
+import os
+import signal
+from contextlib import contextmanager
+
+from cvo.cluster import local
+from cvo.cluster.binaries import find_programs
+from cvo.cluster.folder import ClusterFolder, Settings
+from tests.support.api import Api
+from tests.support.manifests import write_release
+from tests.support.runs import Process, Rollout, cvo
+
+
+class Cluster(Api):
+    def __init__(self, kubeconfig, scratch, folder=None):
+        super().__init__(kubeconfig, scratch)
+        self.folder = folder
+        self._releases = (scratch / f"release-{number}" for number in itertools.count())
+        self._runs = []
+
+    def release(self, version, files, **metadata):
+        return write_release(next(self._releases), version, files, **metadata)
+
+    def start(self, version, files, previous=(), **settings):
+        return self._track(
+            Rollout(self.kubeconfig, self.release(version, files, previous=previous), **settings)
+        )
+
+    def roll(self, version, files, **settings):
+        """Applies a release to its end."""
+        return self.start(version, files, **settings).wait()
+
+    def fail(self, version, files, **settings):
+        """Applies a release that cannot succeed, and returns what stopped it."""
+        return self.start(version, files, **settings).wait("failed").ending["blocked"][0]
+
+    def spawn(self, payload, *flags):
+        return self._track(Process(self.kubeconfig, payload, *flags))
+
+    def cvo(self, *args, **options):
+        return cvo(*args, "--kubeconfig", self.kubeconfig, **options)
+
+    def stop_runs(self):
+        while self._runs:
+            self._runs.pop().stop()
+
+    def pid(self, program):
+        return json.loads(self.folder.pids_file.read_text())[program]
+
+    def restart_api_server(self):
+        os.kill(self.pid("kube-apiserver"), signal.SIGKILL)
+
+    def _track(self, run):
+        self._runs.append(run)
+        return run
+
+
+@contextmanager
+def local_cluster(scratch, **settings):
+    folder = ClusterFolder(scratch / "cluster")
+    cluster = Cluster(
+        local.up(folder, find_programs(), Settings(owner=os.getpid(), **settings)), scratch, folder
+    )
+    try:
+        yield cluster
+    finally:
+        cluster.stop_runs()
+        local.down(folder)

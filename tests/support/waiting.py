@@ -1,0 +1,14 @@
+"""Waits on a condition. The limit only turns a hang into a failure."""
+
+import time
+
+LIMIT = 20
+
+
+def eventually(check, describe=lambda: "", seconds=LIMIT):
+    """The first true value that `check` returns."""
+    deadline = time.monotonic() + seconds
+    while not (result := check()):
+        assert time.monotonic() < deadline, f"still false after {seconds}s. {describe()}"
+        time.sleep(0.05)
+    return result

@@ -1,0 +1,73 @@
+import base64
+import gzip
+import json
+import random
+
+import pytest
+
+from cvo.sync.recorder import MAX_ENTRIES
+from tests.support.api import HOME, journal_part
+from tests.support.manifests import config_map, manifest, operator
+from tests.support.waiting import eventually
+
+
+def store(cluster, part, content, version="1"):
+    packed = base64.b64encode(gzip.compress(json.dumps(content).encode())).decode()
+    return cluster.apply(
+        journal_part(part) | {"data": {"format": version}, "binaryData": {"json.gz": packed}}
+    )
+
+
+def test_it_holds_the_plan_the_inventory_and_a_timeline_across_runs(cluster, ns):
+    files = {"10_app": [config_map("ours", ns), config_map("found", ns), operator("app", "1.0.0")]}
+    cluster.apply(config_map("found", ns))
+    first = cluster.start("1.0.0", files)
+    eventually(
+        lambda: cluster.get(journal_part("timeline")) and "blocked" in str(cluster.journal("timeline"))
+    )
+    first.stop()
+    cluster.report("app", "1.0.0")
+    cluster.roll("1.0.0", files)
+
+    assert [task["name"] for task in cluster.journal("plan")["tasks"]] == ["ours", "found", "app"]
+    inventory = {entry["name"]: entry for entry in cluster.journal("inventory")["objects"]}
+    assert (inventory["ours"]["created"], inventory["found"]["created"]) == (True, False)
+    assert inventory["ours"]["uid"] == cluster.get(config_map("ours", ns))["metadata"]["uid"]
+    entries = cluster.journal("timeline")["entries"]
+    assert [e["ending"] for e in entries if e["type"] == "end"] == ["interrupted", "completed"]
+    assert [e["versions"] for e in entries if e["type"] == "operator"] == [{}, {"operator": "1.0.0"}]
+    assert [e["time"] for e in entries] == sorted(e["time"] for e in entries)
+
+
+@pytest.mark.parametrize(("count", "size"), [(MAX_ENTRIES, 1), (990, 990)], ids=["entries", "bytes"])
+def test_the_timeline_forgets_its_oldest_entries(cluster, ns, count, size):
+    noise = random.Random(0)
+    old = [
+        {"type": "old", "n": n, "text": base64.b64encode(noise.randbytes(size)).decode()}
+        for n in range(count)
+    ]
+    store(cluster, "timeline", {"entries": old})
+    assert cluster.roll("1.0.0", {"10_app": config_map("c", ns)}).warnings == ""
+    entries = cluster.journal("timeline")["entries"]
+    assert 0 < entries[0]["n"] < count / 2
+    assert entries[-1]["type"] == "end"
+
+
+@pytest.mark.parametrize(("content", "version", "why"), [({}, "2", "from a newer cvo"), ([], "1", "damaged")])
+def test_a_part_that_cannot_be_read_is_left_as_it_is(cluster, ns, content, version, why):
+    before = store(cluster, "timeline", content, version)
+    assert why in cluster.roll("1.0.0", {"10_app": config_map("c", ns)}).warnings
+    assert cluster.get(before) == before
+
+
+def test_failing_to_write_it_does_not_block_an_update(cluster, ns):
+    quota = manifest("v1", "ResourceQuota", "none", HOME, spec={"hard": {"configmaps": "0"}})
+    cluster.apply(quota)
+    try:
+        eventually(lambda: not cluster.try_apply(config_map(f"probe-{random.random()}", HOME)).ok)
+        run = cluster.roll("1.0.0", {"10_app": config_map("c", ns)})
+    finally:
+        cluster.delete(quota)
+        eventually(lambda: cluster.try_apply(config_map("probe", HOME)).ok)
+    assert "going on without writing the journal's cvo-journal-timeline" in run.warnings
+    assert cluster.history() == [("1.0.0", "Completed")]
