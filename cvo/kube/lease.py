@@ -40,6 +40,7 @@ def seconds_left(lease: Json) -> float:
 class Lease:
     def __init__(self, client: Client, namespace: str, name: str) -> None:
         self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
+        self.lost = False
         self._client = client
         self._namespace, self._name = namespace, name
         self._held: Json | None = None
@@ -75,7 +76,7 @@ class Lease:
     async def keep(self) -> None:
         """Renews for ever, through any outage. Raises LeaseLostError if another writer takes over."""
         while True:
-            await asyncio.sleep(_RENEW_EVERY if self._may_write() else _POLL)
+            await asyncio.sleep(_RENEW_EVERY if self._held and self._may_write() else _POLL)
             with suppress(KubeError, TimeoutError):
                 async with asyncio.timeout(_WRITE_FOR):
                     await self._renew()
@@ -107,7 +108,7 @@ class Lease:
         if lease is None:  # The last renewal failed, or landed with its answer lost.
             lease = await self._read()
             if lease and holder_of(lease) != self.identity:
-                self._renewed_at = (0.0, 0.0)
+                self.lost, self._renewed_at = True, (0.0, 0.0)
                 raise LeaseLostError(
                     f"the Lease was taken over by {holder_of(lease) or 'a writer that has since left'}",
                     "`cvo status` shows what that writer did.",

@@ -108,6 +108,10 @@ class Gate:
                     async with asyncio.timeout_at(watch_pods_at if rule.reads_pods and not pods else None):
                         await self._changed.wait()
 
+    async def next_change(self) -> None:
+        """Returns once the object has changed since `wait` last judged it."""
+        await self._changed.wait()
+
     def _notice(self, obj: Json | None) -> None:
         self._last_seen = obj or self._last_seen
         self._changed.set()

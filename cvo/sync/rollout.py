@@ -104,6 +104,8 @@ class _Rollout:
 
     async def _close(self, ending: Ending) -> None:
         self._emit(self._progress.ended(ending, self._release.version, time.monotonic() - self._began))
+        if self._lease.lost:
+            return
         last_writes = [self._recorder.flush()] if self._recorder else []
         if self._reporter and self._progress.begun and ending is not Ending.COMPLETED:
             last_writes.append(self._reporter.flush())

@@ -3,8 +3,8 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from cvo.graph import Graph, Mode, Node
@@ -22,7 +22,7 @@ from cvo.sync.attempts import SCHEMA_LAG, Attempts
 from cvo.sync.events import Emit, TaskApplied, TaskFinished, TaskSkipped, TaskStarted, Warned
 from cvo.sync.gates import Gate, HopelessError, Rule
 from cvo.sync.inventory import Entry
-from cvo.sync.runner import Remainder, Worker
+from cvo.sync.runner import Remainder, TaskFailedError, Worker
 from cvo.sync.writer import Writer
 
 
@@ -194,7 +194,8 @@ class ClusterSteps:
             # Until its workloads have rolled out, it is the old operator that speaks.
             if rollouts:
                 await asyncio.wait(rollouts)
-            await self._pass(gate, between)
+            with self._minding_workloads(task):
+                await self._pass(gate, between)
 
         async def settle() -> None:
             await self._pass(gate, healthy)
@@ -207,6 +208,26 @@ class ClusterSteps:
         self._passed[task.manifest.identity] = gate, between, healthy
         self._emit(TaskFinished(task))
         return None
+
+    @contextmanager
+    def _minding_workloads(self, operator: Task) -> Iterator[None]:
+        """A pod with no readiness probe is ready until it crashes, and that is why its operator is silent."""
+
+        async def mind(gate: Gate, rule: Rule) -> None:
+            with suppress(TaskFailedError):  # The check before the next stage meets it again.
+                while True:
+                    await self._pass(gate, rule)
+                    await gate.next_change()
+
+        passed = filter(None, (self._passed.get(task.manifest.identity) for task in self._chain[operator]))
+        minding = {gate: asyncio.create_task(mind(gate, rule)) for gate, rule, _ in passed if rule.reads_pods}
+        try:
+            yield
+        finally:
+            for work in minding.values():
+                work.cancel()
+        for gate in minding:
+            self._attempts.clear(gate.task)
 
     async def _announce(self, task: Task, worker: Worker) -> Applied:
         action = partial(self._writer.announce_operator, task, self._chain[task])

@@ -109,7 +109,8 @@ def conditions(live=None, now=NOW, **facts):
                 "* Cluster operator ledger is not available\n* Cluster operator mail is degraded",
             ),
             "MultipleErrors",
-            "Unable to apply 4.30.5: the cluster operator ledger is not available; the cluster operator mail is degraded",
+            "Unable to apply 4.30.5: the cluster operator ledger is not available; "
+            "the cluster operator mail is degraded",
         ),
     ],
 )

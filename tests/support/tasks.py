@@ -9,7 +9,7 @@ from cvo.payload.manifests import Manifest
 
 
 def tasks_of(*names):
-    """`10_ant` is a ConfigMap of that level and component, `odd` has no level, and a final `!` makes a Job."""
+    """`10_ant` is a ConfigMap of that level and component, `odd` has no level, and `!` makes a Job."""
     tasks = []
     for index, name in enumerate(names, 1):
         level, _, component = name.rstrip("!").rpartition("_")

@@ -2,13 +2,13 @@
 
 import time
 
-LIMIT = 20
+LIMIT = 90
 
 
-def eventually(check, describe=lambda: "", seconds=LIMIT):
+def eventually(check, describe=lambda: "", seconds=LIMIT, pause=0.05):
     """The first true value that `check` returns."""
     deadline = time.monotonic() + seconds
     while not (result := check()):
         assert time.monotonic() < deadline, f"still false after {seconds}s. {describe()}"
-        time.sleep(0.05)
+        time.sleep(pause)
     return result

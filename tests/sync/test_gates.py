@@ -193,6 +193,18 @@ def test_a_stuck_pod_s_reason_shows_at_once(cluster, ns, update, simulate, words
     cluster.await_condition("Progressing", words)
 
 
+def test_a_pod_that_crashes_after_its_rollout_is_named_while_its_operator_is_awaited(cluster, ns, update):
+    cluster.report("app", "1.0.0")
+    run = update({"10_app": [deployment("web", ns), operator("app", "1.0.1")]})
+    run.blocked("app")
+    (pod,) = cluster.pods(ns)
+    cluster.simulate(pod, "crash")
+    cluster.await_condition("Progressing", f"waiting on app, deployment/{ns}/web (pod web-")
+    cluster.report("app", "1.0.1")
+    cluster.simulate(pod, None)
+    assert run.wait().ending["blocked"] == []
+
+
 def test_a_rollout_past_its_deadline_is_failing(cluster, ns, update):
     update({"10_app": deployment("web", ns, simulate="crash", spec={"progressDeadlineSeconds": 1})})
     assert cluster.await_condition("Failing", f"deployment {ns}/web")["reason"] == "WorkloadNotAvailable"

@@ -1,0 +1,6 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: opening-banner
+  namespace: shop
+data: {text: Now open}

@@ -1,0 +1,42 @@
+apiVersion: shop.example.com/v1
+kind: Component
+metadata:
+  name: api
+  namespace: shop
+  annotations:
+    release.openshift.io/create-only: "true"  # After the install, it is the administrator's.
+spec: {replicas: 1}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: api-operator, namespace: shop}
+spec:
+  selector:
+    matchLabels: {app: api-operator}
+  template:
+    metadata:
+      labels: {app: api-operator}
+    spec:
+      serviceAccountName: api-operator
+      nodeSelector: {node-role.kubernetes.io/control-plane: ""}
+      tolerations: [{key: node-role.kubernetes.io/control-plane, operator: Exists}]
+      containers:
+      - name: operator
+        image: shop.invalid/operator:1.0.0
+        args: [--component=api]
+        terminationMessagePolicy: FallbackToLogsOnError
+        env:
+        - {name: RELEASE_VERSION, value: "1.0.0"}
+        - {name: OPERATOR_IMAGE, value: "shop.invalid/operator:1.0.0"}
+        - {name: OPERAND_IMAGE, value: "shop.invalid/operand:1.0.0"}
+        - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+        - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+---
+# A gate: nothing after it starts until the operator reports this version.
+apiVersion: config.openshift.io/v1
+kind: ClusterOperator
+metadata: {name: api}
+spec: {}
+status:
+  versions: [{name: operator, version: "1.0.0"}]
+  relatedObjects: [{group: "", resource: namespaces, name: shop}]

@@ -1,0 +1,84 @@
+"""Times whole commands, each on a cluster of its own, and holds the medians against their targets."""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import cvo.sync
+from cvo.cluster import local
+from cvo.cluster.binaries import find_programs
+from cvo.cluster.folder import ClusterFolder, Settings
+from hack.benchmark import synthetic
+
+OPERATOR_SECONDS = 1
+CRITICAL_PATH = len(set(synthetic.LEVELS)) * OPERATOR_SECONDS
+# The controllers are still starting when a cluster is first ready, and would take a core from either side.
+SETTLE_SECONDS = 3
+
+
+@contextmanager
+def cluster(scratch: Path, operator_delay: float) -> Iterator[Path]:
+    folder = ClusterFolder(scratch / "cluster")
+    try:
+        yield local.up(folder, find_programs(), Settings(True, operator_delay, owner=os.getpid()))
+    finally:
+        local.down(folder)
+
+
+def timed(*command: object) -> float:
+    time.sleep(SETTLE_SECONDS)
+    began = time.monotonic()
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    if result.returncode:
+        sys.exit(f"{command} failed:\n{result.stderr[-2000:]}")
+    return time.monotonic() - began
+
+
+def one_round(scratch: Path, old: Path, new: Path) -> Iterator[tuple[str, float]]:
+    apply = (sys.executable, "-m", "cvo", "apply", "--kubeconfig")
+    with cluster(scratch, 0) as kubeconfig:
+        kubectl = (find_programs() / "kubectl", "--kubeconfig", kubeconfig, "--cache-dir", scratch / "cache")
+        timed(*kubectl, "create", "-f", Path(cvo.sync.__file__).with_name("crds"))
+        yield "kubectl", timed(*kubectl, "apply", "--server-side", "-f", old)
+    with cluster(scratch, 0) as kubeconfig:
+        yield "install", timed(*apply, kubeconfig, "--payload", old)
+    with cluster(scratch, OPERATOR_SECONDS) as kubeconfig:
+        timed(*apply, kubeconfig, "--payload", old)
+        yield "update", timed(*apply, kubeconfig, "--payload", new)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="hack/bench", description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5, help="default: 5")
+    rounds = parser.parse_args().rounds
+    samples: dict[str, list[float]] = defaultdict(list)
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        old, new = (synthetic.write(scratch / version, version) for version in ("1.0.0", "1.1.0"))
+        for number in range(1, rounds + 1):
+            for what, seconds in one_round(scratch, old, new):
+                print(f"round {number}: {what} {seconds:.2f}s", file=sys.stderr)
+                samples[what].append(seconds)
+
+    median = {what: statistics.median(seconds) for what, seconds in samples.items()}
+    print(f"Medians of {rounds}, with the least and the most, on {os.cpu_count()} cores")
+    for what, seconds in samples.items():
+        print(f"  {what:<8} {median[what]:5.2f}s  ({min(seconds):.2f} to {max(seconds):.2f})")
+    targets = [
+        ("install / kubectl apply --server-side", median["install"] / median["kubectl"], 1.25),
+        (f"update / its {CRITICAL_PATH}s critical path", median["update"] / CRITICAL_PATH, 1.5),
+    ]
+    for title, ratio, limit in targets:
+        print(f"{title}: {ratio:.2f} (target {limit}: {'met' if ratio <= limit else 'MISSED'})")
+    return int(any(ratio > limit for _, ratio, limit in targets))
+
+
+sys.exit(main())
