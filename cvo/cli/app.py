@@ -54,6 +54,7 @@ def main() -> None:
             app(prog_name="cvo")
         finally:
             sys.stdout.flush()
+            gc.freeze()  # Or Python collects the whole heap on its way out.
     except CvoError as error:
         print_error(error)
         sys.exit(error.exit_code)

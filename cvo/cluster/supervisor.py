@@ -61,6 +61,7 @@ class _Supervisor:
         """Starts the program again whenever it ends, which is how a restart is rehearsed."""
         # etcd takes settings from the environment too, and refuses those that its flags repeat.
         environment = {key: value for key, value in os.environ.items() if not key.startswith("ETCD_")}
+        environment.setdefault("GOGC", "300")  # Memory is cheaper than a laptop's cores.
         while True:
             with self._folder.log(name).open("ab") as log:
                 process = await asyncio.create_subprocess_exec(

@@ -1,6 +1,7 @@
 """Times whole commands, each on a cluster of its own, and holds the medians against their targets."""
 
 import argparse
+import compileall
 import os
 import statistics
 import subprocess
@@ -59,6 +60,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="hack/bench", description=__doc__)
     parser.add_argument("--rounds", type=int, default=5, help="default: 5")
     rounds = parser.parse_args().rounds
+    compileall.compile_dir(cvo.__path__[0], quiet=1)  # As installing a wheel would.
     samples: dict[str, list[float]] = defaultdict(list)
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)

@@ -133,7 +133,8 @@ def test_lists_are_expanded(tmp_path):
 
 
 def test_only_manifests_are_templated(tmp_path):
-    forms = '{{.ReleaseImage}} {{ .ClusterProfile }} {{ index .Images "a-b" }} {{ "{{ $x \\"y\\" }}" }} {{- /* c */ -}} !'
+    forms = '{{.ReleaseImage}} {{ .ClusterProfile }} {{ index .Images "a-b" }} '
+    forms += '{{ "{{ $x \\"y\\" }}" }} {{- /* c */ -}} !'
     body = f"data:\n  k: |-\n    {forms}\n"
     files = {f"{folder}/0000_10_a_a.yaml": text("a", body) for folder in ("manifests", "release-manifests")}
     files["release-manifests/image-references"] = references("0.0.0", **{"a-b": "pull/spec"})
