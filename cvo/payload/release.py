@@ -62,7 +62,8 @@ def load_release(
         raise PayloadError(str(source), reader.faults)
     if not manifests:
         raise _nothing_in(source, layout)
-    warnings = layout.warnings + metadata.warnings
+    empty = (f"{file.path} is empty" for file in layout.files if reader.texts[file.path].isspace())
+    warnings = (*layout.warnings, *empty, *metadata.warnings)
     return Release(str(source), metadata, image, layout.plain, tuple(manifests), warnings, profile)
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -56,7 +57,17 @@ class Applied:
         return Receipt(self.live["metadata"]["uid"], self.live["metadata"]["resourceVersion"], self.digest)
 
 
-async def create_if_absent(client: Client, resource: Resource, body: Json) -> Applied:
+async def create_if_absent(
+    client: Client, resource: Resource, body: Json, *, new_kind: bool = False
+) -> Applied:
+    if new_kind:
+        # The server holds a POST to a new CRD for two seconds. An apply that names a version which no
+        # object has is refused if the object exists, and so can only create it.
+        with suppress(ApiError):
+            reply = await client.apply(
+                resource, body | {"metadata": body["metadata"] | {"resourceVersion": "1"}}
+            )
+            return Applied(Outcome.CREATED, reply.body, warnings=reply.warnings)
     if live := await _read(client, resource, body):
         return Applied(Outcome.UNCHANGED, live)
     try:

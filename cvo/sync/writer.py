@@ -133,7 +133,9 @@ class Writer:
     async def _send(self, task: Task, resource: Resource, body: Json) -> Applied:
         manifest, identity = task.manifest, task.manifest.identity
         if manifest.create_only:
-            return await create_if_absent(self._client, resource, body)
+            return await create_if_absent(
+                self._client, resource, body, new_kind=identity.type in self._new_kinds
+            )
         in_new_place = identity.type in self._new_kinds or (
             resource.namespaced and identity.namespace in self._new_namespaces
         )

@@ -123,6 +123,11 @@ def test_a_file_that_will_not_be_read_gets_a_warning(tmp_path):
     ]
 
 
+def test_an_empty_file_gets_a_warning(tmp_path):
+    files = {"1.yaml": text("a"), "2.yaml": "", "3.yaml": "# On purpose.\n"}
+    assert load_release(write_files(tmp_path, files)).warnings == ("2.yaml is empty",)
+
+
 def test_lists_are_expanded(tmp_path):
     typed = {"apiVersion": "v1", "kind": "ConfigMapList", "items": [{"metadata": {"name": "b"}}]}
     files = {"1.json": json.dumps({"apiVersion": "v1", "kind": "List", "items": [config_map("a"), typed]})}

@@ -14,6 +14,7 @@ from tests.support.manifests import (
     deployment,
     job,
     manifest,
+    operator,
     secret,
     service,
     widget,
@@ -303,6 +304,17 @@ def test_a_create_only_object_is_created_once_and_then_left_alone(cluster, ns):
     cluster.delete(new)
     cluster.roll("1.0.1", {"10_app": new})
     assert cluster.get(new)["data"] == {"v": "2"}
+
+
+def test_a_create_only_object_of_a_new_kind_does_not_overwrite_one_made_meanwhile(cluster, ns, group):
+    ours = widget(group, ns, {"by": "release"}, annotations=CREATE_ONLY)
+    run = cluster.start(
+        "1.0.0", {"10_app": [crd(group), operator("gate", "1.0.0"), ours, renamed(ours, "two")]}
+    )
+    cluster.apply(widget(group, ns, {"by": "admin"}))
+    cluster.report("gate", "1.0.0")
+    assert (run.wait().outcome("one"), run.outcome("two")) == ("unchanged", "created")
+    assert cluster.get(ours)["spec"] == {"by": "admin"}
 
 
 def test_an_object_that_stops_being_create_only_becomes_wholly_ours(cluster, ns):
