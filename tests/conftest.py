@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from cvo.cluster import kind
+from cvo.errors import UsageError
 from tests.support.clusters import local_cluster
 from tests.support.manifests import config_map, namespace
 
@@ -12,6 +14,23 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 _numbers = itertools.count()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker takes each file, and one takes all that needs kind, so that clusters are shared."""
+    for item in items:
+        group = "kind" if item.get_closest_marker("kind") else f"{item.path.parent.name}-{item.path.stem}"
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("kind"):
+        try:
+            kind.find_engine()
+        except UsageError as error:
+            why = f"the tests on kind did not run: {error}. See docs/kind.md"
+            pytest.fail(why) if os.environ.get("CVO_REQUIRE_KIND") else pytest.skip(why)
 
 
 @pytest.fixture(scope="session")

@@ -1,19 +1,19 @@
-"""`cvo cluster up` and `down`"""
+"""`cvo cluster up`, `load` and `down`"""
 
 import os
 import shlex
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from cvo.cli import options
-from cvo.cli.output import print_json
-from cvo.errors import CvoError
+from cvo.cli.output import print_json, print_warning
+from cvo.errors import CvoError, UsageError
 
 if TYPE_CHECKING:
     from cvo.cluster.binaries import OnProgress
@@ -21,18 +21,13 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Start and stop a throw-away cluster.", no_args_is_help=True, rich_markup_mode=None)
 
 
-class Provider(StrEnum):
-    LOCAL = "local"
-
-
 Name = Annotated[str, typer.Option(help="To have several at once.")]
-ProviderOption = Annotated[Provider, typer.Option(help="local needs no container engine and no root.")]
 
 
 @app.command()
 def up(
     name: Name = "default",
-    provider: ProviderOption = Provider.LOCAL,
+    provider: options.ProviderOption = options.Provider.LOCAL,
     kubeconfig: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A new file to write the kubeconfig to, as well.")
     ] = None,
@@ -45,44 +40,86 @@ def up(
     operator_delay: Annotated[
         str, typer.Option(metavar="DURATION", help="The least time that each simulated operator takes.")
     ] = "0",
+    run: options.Run = None,
+    node_image: options.NodeImage = None,
+    kind_config: options.KindConfig = None,
+    load: options.Load = None,
     output: options.Output = options.Format.TEXT,
 ) -> None:
-    """Start a real control plane on loopback, with a simulated node.
+    """Start a real control plane on loopback with a simulated node, or a kind cluster.
 
     Prints a line for the shell: eval "$(cvo cluster up)"
     """
-    from cvo.cluster import local
+    from cvo.cluster import lifecycle
     from cvo.cluster.binaries import find_programs
     from cvo.cluster.folder import ClusterFolder, Settings
+    from cvo.cluster.launch import parse_runs
 
+    on_kind = provider is options.Provider.KIND
+    if on_kind and run:
+        raise UsageError("--run is for the local provider", "kind runs the images themselves: use --load.")
+    for flag, given in (("--node-image", node_image), ("--kind-config", kind_config), ("--load", load)):
+        if given and not on_kind:
+            raise UsageError(f"{flag} is for kind", "Add --provider kind.")
     folder, delay = ClusterFolder.named(name), options.seconds("--operator-delay", operator_delay)
     exported = str(kubeconfig.absolute()) if kubeconfig else None
+    settings = Settings(simulate_operators or delay > 0, delay, exported=exported, runs=parse_runs(run or ()))
+    programs = None
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with _download_progress() as on_progress:
-            programs = find_programs(on_progress)
-        _say(f'Starting the cluster "{name}": etcd, kube-apiserver and kube-controller-manager on loopback')
-        path = local.up(folder, programs, Settings(simulate_operators or delay > 0, delay, exported=exported))
+        if on_kind:
+            _say(f'Starting the cluster "{name}" with kind. The first time, it may pull its node image.')
+            path = lifecycle.up_kind(folder, settings, node_image, kind_config, load or ())
+        else:
+            with _download_progress() as on_progress:
+                programs = find_programs(on_progress)
+            _say(
+                f'Starting the cluster "{name}": etcd, kube-apiserver and kube-controller-manager on loopback'
+            )
+            path = lifecycle.up_local(folder, programs, settings)
     except KeyboardInterrupt:
         raise CvoError("interrupted; nothing was left running") from None
     _say(f"Ready. End it with `cvo cluster down{'' if name == 'default' else f' --name {name}'}`.")
     if output is options.Format.JSON:
-        print_json(
-            {"name": name, "kubeconfig": str(path), "folder": str(folder.path), "programs": str(programs)}
-        )
+        places = {"kubeconfig": path, "folder": folder.path, "programs": programs}
+        print_json({"name": name, "provider": provider} | {k: v and str(v) for k, v in places.items()})
         return
     print(f"export KUBECONFIG={shlex.quote(str(path))}")
-    if os.access(programs / "kubectl", os.X_OK):
+    if programs and os.access(programs / "kubectl", os.X_OK):
         print(f'export PATH="$PATH":{shlex.quote(str(programs))}')
 
 
 @app.command()
-def down(name: Name = "default", provider: ProviderOption = Provider.LOCAL) -> None:
+def load(images: Annotated[list[str], typer.Argument(metavar="IMAGE...")], name: Name = "default") -> None:
+    """Copy images from the container engine to a kind cluster's nodes."""
+    from cvo.cluster import kind
+    from cvo.cluster.folder import ClusterFolder
+
+    kind_name = ClusterFolder.named(name).kind_name()
+    if not kind_name:
+        raise UsageError(
+            f'there is no kind cluster "{name}"', "Start one with `cvo cluster up --provider kind`."
+        )
+    kind.check_images(kind.find_engine(), images)
+    kind.load(kind_name, images)
+    _say(f"Loaded {', '.join(images)}.")
+
+
+@app.command()
+def down(
+    name: Name = "default",
+    provider: Annotated[
+        options.Provider | None, typer.Option(help="Not needed: a cluster remembers its provider.")
+    ] = None,
+) -> None:
     """Stop a cluster and delete all its data."""
-    from cvo.cluster import local
+    from cvo.cluster import lifecycle
     from cvo.cluster.folder import ClusterFolder
 
     folder = ClusterFolder.named(name)
-    if local.down(folder):
+    for pattern in folder.never_run():
+        print_warning(f"--run {pattern} matched no container")
+    if lifecycle.down(folder):
         _say(f'Removed the cluster "{name}".')
         return
     others = sorted(path.name for path in folder.path.parent.glob("*"))

@@ -19,6 +19,11 @@ class Format(StrEnum):
     JSON = "json"
 
 
+class Provider(StrEnum):
+    LOCAL = "local"
+    KIND = "kind"
+
+
 def _text(*names: str, metavar: str, help: str, envvar: str | None = None) -> object:
     return typer.Option(*names, metavar=metavar, help=help, envvar=envvar, show_default=False)
 
@@ -80,6 +85,29 @@ Capabilities = Annotated[
 Unmanaged = Annotated[
     list[str] | None,
     _text("--unmanaged", metavar="KIND/NS/NAME", help="Leave this object alone. May be repeated."),
+]
+
+
+ProviderOption = Annotated[Provider, typer.Option(help="local needs no container engine and no root.")]
+Run = Annotated[
+    list[str] | None,
+    _text(
+        "--run",
+        metavar="IMAGE=COMMAND",
+        help="local: run that image's containers as this command, which may use {kubeconfig}, {namespace} "
+        "and {port}. May be repeated.",
+    ),
+]
+NodeImage = Annotated[
+    str | None,
+    _text("--node-image", metavar="IMAGE", help="kind: default CVO_KIND_NODE_IMAGE, else kind's own."),
+]
+KindConfig = Annotated[
+    Path | None,
+    _text("--kind-config", metavar="FILE", help="kind: its configuration. Default: CVO_KIND_CONFIG."),
+]
+Load = Annotated[
+    list[str] | None, _text("--load", metavar="IMAGE", help="kind: copy a local image in. May be repeated.")
 ]
 
 

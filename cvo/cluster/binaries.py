@@ -7,7 +7,7 @@ import platform
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ OnProgress = Callable[[str, int, int], None]
 """A package's name, the bytes so far, and its size."""
 
 
-class _Package(NamedTuple):
+class Package(NamedTuple):
     file: str
     size: int
     sha256: str
@@ -28,27 +28,27 @@ class _Package(NamedTuple):
 
 
 _PLATFORM = "linux-64"
-_PACKAGES = (
-    _Package(
+PACKAGES = (
+    Package(
         "etcd-3.4.16-ha8f183a_0.tar.bz2",
         23_939_076,
         "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
         ("etcd",),
     ),
-    _Package(
+    Package(
         f"kubernetes-server-{KUBERNETES_VERSION}-h6950dcc_0.conda",
         62_080_794,
         "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
         ("kube-apiserver", "kube-controller-manager"),
     ),
-    _Package(
+    Package(
         "kubernetes-client-1.34.3-h6950dcc_0.conda",
         26_335_888,
         "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
         ("kubectl",),
     ),
 )
-_USE_KIND = "Use kind instead: `kind create cluster`, then `cvo apply --context kind-kind --payload ...`."
+_USE_KIND = "Use kind instead: `cvo cluster up --provider kind`."
 
 
 def find_programs(on_progress: OnProgress = lambda *_: None) -> Path:
@@ -67,12 +67,17 @@ def find_programs(on_progress: OnProgress = lambda *_: None) -> Path:
         )
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cvo"
     folder = cache / f"kubernetes-{KUBERNETES_VERSION}"
-    if absent := [p for p in _PACKAGES if not all((folder / name).exists() for name in p.programs)]:
-        asyncio.run(_fetch_all(absent, folder, on_progress))
+    fetch(PACKAGES, folder, on_progress)
     return folder
 
 
-async def _fetch_all(packages: list[_Package], folder: Path, on_progress: OnProgress) -> None:
+def fetch(packages: Iterable[Package], folder: Path, on_progress: OnProgress = lambda *_: None) -> None:
+    """Puts the packages' programs in `folder`, unless they are there."""
+    if absent := [p for p in packages if not all((folder / name).exists() for name in p.programs)]:
+        asyncio.run(_fetch_all(absent, folder, on_progress))
+
+
+async def _fetch_all(packages: list[Package], folder: Path, on_progress: OnProgress) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent, prefix="fetching-") as scratch:
@@ -82,7 +87,7 @@ async def _fetch_all(packages: list[_Package], folder: Path, on_progress: OnProg
         raise CvoError(f"cannot store the control plane in {folder}: {error}") from None
 
 
-async def _fetch(package: _Package, scratch: Path, folder: Path, on_progress: OnProgress) -> None:
+async def _fetch(package: Package, scratch: Path, folder: Path, on_progress: OnProgress) -> None:
     from rattler import Channel
     from rattler.networking import Client
     from rattler.package_streaming import download_to_writer, extract

@@ -27,7 +27,11 @@ class Controller:
         self._stale.add(key)
         if key not in self._busy:
             self._busy.add(key)
-            self._group.create_task(self._drain(key))
+            drain = self._drain(key)
+            try:
+                self._group.create_task(drain)
+            except RuntimeError:  # The cluster is shutting down.
+                drain.close()
 
     async def _drain(self, key: Key) -> None:
         while key in self._stale:

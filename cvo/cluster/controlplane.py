@@ -5,7 +5,7 @@ import socket
 from contextlib import ExitStack
 from pathlib import Path
 
-import yaml
+import orjson
 
 from cvo.cluster import pki
 
@@ -17,13 +17,15 @@ _CONTROLLERS = "*,-node-lifecycle-controller,-taint-eviction-controller"
 
 def prepare(folder: Path, programs: Path, context: str) -> dict[str, list[str]]:
     """Writes fresh credentials into `folder`, and returns the commands, which must run there."""
-    client_port, peer_port, api_port = _free_ports(3)
+    client_port, peer_port, api_port = free_ports(3)
     etcd_url, peer_url = f"https://127.0.0.1:{client_port}", f"https://127.0.0.1:{peer_port}"
     # etcd trusts an authority of its own: any client that it accepts can read every Secret.
-    cluster_ca, etcd_ca, proxy_ca = (pki.issue(f"cvo-{name}-ca") for name in ("cluster", "etcd", "proxy"))
-    for name, authority in (("ca", cluster_ca), ("etcd-ca", etcd_ca), ("proxy-ca", proxy_ca)):
+    authorities = {name: pki.issue(f"cvo-{name}") for name in ("ca", "etcd-ca", "node-ca", "proxy-ca")}
+    for name, authority in authorities.items():
         pki.write_private(folder / f"{name}.crt", authority.certificate_pem)
-    pki.issue("etcd", etcd_ca).save(folder, "etcd")
+    for name in ("etcd", "node"):
+        pki.issue(name, authorities[f"{name}-ca"]).save(folder, name)
+    cluster_ca = authorities["ca"]
     pki.issue("kube-apiserver", cluster_ca).save(folder, "apiserver")
     pki.write_private(folder / "service-accounts.key", pki.issue("service-accounts").key_pem)
     admin = pki.issue("admin", cluster_ca, "system:masters")
@@ -68,6 +70,10 @@ def prepare(folder: Path, programs: Path, context: str) -> dict[str, list[str]]:
         "requestheader-username-headers": "X-Remote-User",
         "requestheader-group-headers": "X-Remote-Group",
         "requestheader-extra-headers-prefix": "X-Remote-Extra-",
+        "kubelet-certificate-authority": "node-ca.crt",
+        "kubelet-client-certificate": "node.crt",
+        "kubelet-client-key": "node.key",
+        "kubelet-preferred-address-types": "InternalIP",
         "authorization-mode": "RBAC",
         "service-account-issuer": "https://kubernetes.default.svc",
         "service-account-key-file": "service-accounts.key",
@@ -108,14 +114,15 @@ def kubeconfig(
         "users": [{"name": name, "user": user}],
         "contexts": [{"name": name, "context": {"cluster": name, "user": name, "namespace": namespace}}],
     }
-    return yaml.safe_dump(config).encode()
+    # JSON, so that a program with no YAML parser can read it too.
+    return orjson.dumps(config, option=orjson.OPT_INDENT_2)
 
 
 def _base64(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
 
-def _free_ports(count: int) -> list[int]:
+def free_ports(count: int) -> list[int]:
     with ExitStack() as stack:
         sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
         return [each.getsockname()[1] for each in sockets]

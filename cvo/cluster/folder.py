@@ -10,6 +10,7 @@ from typing import IO
 import orjson
 
 from cvo.errors import UsageError
+from cvo.objects import Json
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +22,12 @@ class Settings:
     exported: str | None = None
     """A copy of the kubeconfig, outside the folder, to delete with the cluster."""
     commands: dict[str, list[str]] = field(default_factory=dict)
+    """The local control plane's programs."""
+    kind_name: str | None = None
+    runs: dict[str, list[str]] = field(default_factory=dict)
+    """The command that stands for each image pattern of --run."""
+    directory: str = field(default_factory=os.getcwd)
+    """Where those commands run."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +40,10 @@ class ClusterFolder:
             raise UsageError(f'the cluster name "{name}" must be short, in lower-case letters, digits and -')
         state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
         return cls(state.absolute() / "cvo" / "clusters" / name)
+
+    @property
+    def context(self) -> str:
+        return f"cvo-{self.path.name}"
 
     @property
     def kubeconfig(self) -> Path:
@@ -57,11 +68,37 @@ class ClusterFolder:
         lines = self.log(program).read_text(errors="replace").splitlines()
         return "\n".join(line[:400] for line in lines[-8:])
 
+    def pod(self, pod: Json) -> Path:
+        """A pod's files and logs. They stay when it has gone."""
+        metadata = pod["metadata"]
+        return self.path / "pods" / f"{metadata['namespace']}_{metadata['name'][:150]}_{metadata['uid'][:8]}"
+
+    def container_logs(self, pod: Json, container: str) -> list[Path]:
+        """One for each run, oldest first."""
+        return sorted(self.pod(pod).glob(f"{container}.*.log"), key=lambda path: int(path.suffixes[-2][1:]))
+
+    def note_run(self, pattern: str) -> None:
+        if pattern in self.never_run():
+            with (self.path / "ran").open("a") as file:
+                print(pattern, file=file)
+
+    def never_run(self) -> list[str]:
+        """The image patterns of --run that no container has matched."""
+        if not self.settings_file.exists():
+            return []
+        ran = (self.path / "ran").read_text().split() if (self.path / "ran").exists() else []
+        return [pattern for pattern in self.settings().runs if pattern not in ran]
+
+    def kind_name(self) -> str | None:
+        return self.settings().kind_name if self.settings_file.exists() else None
+
     def settings(self) -> Settings:
         return Settings(**orjson.loads(self.settings_file.read_bytes()))
 
     def save(self, settings: Settings) -> None:
-        self.settings_file.write_bytes(orjson.dumps(asdict(settings)))
+        partial = self.settings_file.with_suffix(".partial")
+        partial.write_bytes(orjson.dumps(asdict(settings)))
+        partial.replace(self.settings_file)
 
     def try_lock(self) -> IO[str] | None:
         """The lock that the supervisor holds for its life, or None while it lives. The file holds its pid."""

@@ -6,8 +6,9 @@ import time
 import orjson
 
 from cvo.cluster.controller import Controller
+from cvo.cluster.launch import Runs, mapped_containers
 from cvo.kube.client import Client
-from cvo.kube.resources import CLUSTER_OPERATORS, WORKLOAD_RESOURCES
+from cvo.kube.resources import CLUSTER_OPERATORS, WORKLOAD_RESOURCES, Resource
 from cvo.kube.watching import Key, Watch
 from cvo.objects import Identity, Json, dig, holds, mappings, versions_of
 from cvo.resources.rollouts import judge_rollout
@@ -19,8 +20,8 @@ from cvo.times import now
 class SimulatedOperators:
     """They learn their versions and workloads from the annotation that a pass leaves on reaching them."""
 
-    def __init__(self, client: Client, group: asyncio.TaskGroup, delay: float) -> None:
-        self._client, self._delay = client, delay
+    def __init__(self, client: Client, group: asyncio.TaskGroup, delay: float, runs: Runs) -> None:
+        self._client, self._delay, self._runs = client, delay, runs
         self._controller = Controller(group, self._reconcile)
         self._operators = Watch(client, CLUSTER_OPERATORS, patient=False)
         self._operators.listen(self._controller.changed)
@@ -41,7 +42,7 @@ class SimulatedOperators:
         if not operator or not (text := dig(operator, "metadata", "annotations", GATE)):
             return
         gate = orjson.loads(text)
-        if dict(versions_of(operator)) == gate["versions"]:
+        if dict(versions_of(operator)) == gate["versions"] or await self._really_runs(gate["workloads"]):
             return
         if self._reached.get(key, ("",))[0] != text:
             self._reached[key] = text, time.monotonic()
@@ -55,11 +56,20 @@ class SimulatedOperators:
             status = _status(operator, gate["versions"], done)
             await self._client.replace(CLUSTER_OPERATORS, operator | {"status": status}, "status")
 
+    def _places(self, refs: list[str]) -> list[tuple[Resource, Watch, Key]]:
+        parts = (ref.split("/") for ref in refs)
+        return [(*self._workloads[kind], (namespace, name)) for kind, namespace, name in parts]
+
+    async def _really_runs(self, refs: list[str]) -> bool:
+        """An operator whose image --run maps speaks for itself."""
+        for resource, _, (namespace, name) in self._places(refs) if self._runs else ():
+            live = await self._client.get(resource, name, namespace)
+            if mapped_containers(self._runs, dig(live, "spec", "template", "spec")):
+                return True
+        return False
+
     async def _rolled_out(self, refs: list[str]) -> bool:
-        places = [
-            (*self._workloads[kind], (namespace, name))
-            for kind, namespace, name in (r.split("/") for r in refs)
-        ]
+        places = self._places(refs)
         if any(key in watch.objects and judge_rollout(watch.objects[key]) for _, watch, key in places):
             return False
         for resource, _, (namespace, name) in places:

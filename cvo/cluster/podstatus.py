@@ -47,20 +47,22 @@ def ended(code: int, started: str, finished: str) -> Json:
 
 def pod_status(pod: Json, states: Mapping[str, ContainerState], now: datetime) -> Json:
     since = pod["metadata"]["creationTimestamp"]
-    codes = [dig(each.state, "terminated", "exitCode") for each in states.values()]
-    if None not in codes:
+    main = [states[container["name"]] for container in pod["spec"]["containers"]]
+    initial = [states[c["name"]] for c in mappings(pod, "spec", "initContainers") if c["name"] in states]
+    codes = [dig(each.state, "terminated", "exitCode") for each in main]
+    if any(dig(each.state, "terminated", "exitCode") for each in initial):
+        phase = "Failed"
+    elif None not in codes:
         phase = "Failed" if any(codes) else "Succeeded"
     else:
         phase = (
-            "Pending"
-            if any("waiting" in s.state and not s.last_state for s in states.values())
-            else "Running"
+            "Pending" if any("waiting" in each.state and not each.last_state for each in main) else "Running"
         )
     conditions = Conditions(mappings(pod, "status", "conditions"), now)
     for name in ("PodScheduled", "Initialized"):
         conditions.set(name, True)
     for name in ("ContainersReady", "Ready"):
-        conditions.set(name, all(each.ready for each in states.values()))
+        conditions.set(name, all(each.ready for each in main))
     octets = hashlib.sha256(pod["metadata"]["uid"].encode()).digest()
     status = {
         "phase": phase,
@@ -69,11 +71,12 @@ def pod_status(pod: Json, states: Mapping[str, ContainerState], now: datetime) -
         "conditions": [entry | {"lastProbeTime": None} for entry in conditions.to_list()],
         "containerStatuses": [_container(c, states[c["name"]]) for c in pod["spec"]["containers"]],
     }
-    if initial := mappings(pod, "spec", "initContainers"):
+    if first := mappings(pod, "spec", "initContainers"):
         sidecar = ContainerState({"running": {"startedAt": since}}, ready=True)
         done = ContainerState(ended(0, since, since), ready=True)
         status["initContainerStatuses"] = [
-            _container(c, sidecar if c.get("restartPolicy") == "Always" else done) for c in initial
+            _container(c, states.get(c["name"]) or (sidecar if c.get("restartPolicy") == "Always" else done))
+            for c in first
         ]
     return status
 

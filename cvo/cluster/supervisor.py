@@ -1,11 +1,9 @@
-"""The background process of a local cluster: it runs the control plane and the simulators."""
+"""The background process of a cluster: it runs the local control plane, and the simulators."""
 
 import asyncio
-import ctypes
 import logging
 import os
 import signal
-import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -13,8 +11,7 @@ from pathlib import Path
 
 import orjson
 
-from cvo.cluster import node, pki
-from cvo.cluster.controlplane import ADMIN_KUBECONFIG
+from cvo.cluster import kind, node, pki, processes
 from cvo.cluster.folder import ClusterFolder, Settings
 from cvo.cluster.operators import SimulatedOperators
 from cvo.kube.client import Client, connect
@@ -24,14 +21,7 @@ from cvo.kube.resources import CONFIG_MAPS, DEPLOYMENTS, SERVICE_ACCOUNTS
 from cvo.kube.retrying import persist
 
 _log = logging.getLogger(__name__)
-_PR_SET_PDEATHSIG = 1
 _STARTING_SECONDS = 120
-
-
-def die_with_parent() -> None:
-    """So that even a SIGKILL of the supervisor leaves nothing running."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 class _Supervisor:
@@ -41,19 +31,21 @@ class _Supervisor:
         self._pids: dict[str, int] = {}
 
     async def run(self) -> None:
+        settings, local = self._settings, not self._settings.kind_name
         async with asyncio.TaskGroup() as group:
             group.create_task(self._follow_owner())
-            for name in ("etcd", "kube-apiserver"):
+            for name in ("etcd", "kube-apiserver") if local else ():
                 group.create_task(self._keep_running(name))
-            access = Access(self._folder.path / ADMIN_KUBECONFIG)
-            async with connect(access, patience=_STARTING_SECONDS) as client:
+            async with connect(Access(self._folder.kubeconfig), patience=_STARTING_SECONDS) as client:
                 await _until_ready(client)
-                group.create_task(self._keep_running("kube-controller-manager"))
-                await persist(lambda: node.register(client))
-                node.SimulatedNode(client, group)
-                if self._settings.simulate_operators:
-                    SimulatedOperators(client, group, self._settings.operator_delay)
-                await _until_controllers_run(client)
+                if local:
+                    group.create_task(self._keep_running("kube-controller-manager"))
+                    await node.SimulatedNode(client, group, self._folder, settings).start()
+                    await _until_controllers_run(client)
+                else:
+                    await persist(lambda: node.label_control_plane(client))
+                if settings.simulate_operators:
+                    SimulatedOperators(client, group, settings.operator_delay, settings.runs)
                 self._folder.ready_file.touch()
                 await asyncio.Event().wait()
 
@@ -62,27 +54,14 @@ class _Supervisor:
         # etcd takes settings from the environment too, and refuses those that its flags repeat.
         environment = {key: value for key, value in os.environ.items() if not key.startswith("ETCD_")}
         environment.setdefault("GOGC", "300")  # Memory is cheaper than a laptop's cores.
+        folder, command = self._folder, self._settings.commands[name]
         while True:
-            with self._folder.log(name).open("ab") as log:
-                process = await asyncio.create_subprocess_exec(
-                    *self._settings.commands[name],
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    cwd=self._folder.path,
-                    env=environment,
-                    preexec_fn=die_with_parent,
-                )
-            self._pids[name] = process.pid
-            pki.write_private(self._folder.pids_file, orjson.dumps(self._pids))
-            try:
+            async with processes.running(command, folder.path, environment, folder.log(name)) as process:
+                self._pids[name] = process.pid
+                pki.write_private(folder.pids_file, orjson.dumps(self._pids))
                 code = await process.wait()
-            finally:
-                with suppress(ProcessLookupError):
-                    process.kill()
-                await process.wait()
-            if not self._folder.ready_file.exists():
-                raise _StartError(f"{name} exited with code {code}:\n{self._folder.log_tail(name)}")
+            if not folder.ready_file.exists():
+                raise _StartError(f"{name} exited with code {code}:\n{folder.log_tail(name)}")
             _log.warning("%s exited with code %s; starting it again", name, code)
             await asyncio.sleep(1)
 
@@ -90,6 +69,8 @@ class _Supervisor:
         """Ends the cluster with the process that owns it, or when its folder is deleted."""
         while self._folder.path.exists() and self._settings.owner in (None, os.getppid()):
             await asyncio.sleep(0.5)
+        if self._settings.kind_name:
+            kind.delete(self._settings.kind_name, self._folder.path / "unused")
         raise _StartError("its owner or its folder is gone")
 
 

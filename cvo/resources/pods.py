@@ -76,19 +76,29 @@ def _troubles(pod: Json) -> Iterator[Trouble]:
             image = status.get("image", "")
             advice = (
                 f"Check that the image {image} exists and that the nodes may pull it. "
-                f"On kind, load a local image with `kind load docker-image {image}`."
+                f"On kind, load a local image with `kind load docker-image {image}{_kind_name_flag(pod)}`."
             )
             yield Trouble(f"pod {name}: {reason}: {_first_line(waiting.get('message', ''))}", advice)
         elif reason == "CrashLoopBackOff" or (ended.get("exitCode") and not status.get("ready")):
             previous = "" if dig(status, "state", "terminated") else " --previous"
             label = "CrashLoopBackOff" if reason == "CrashLoopBackOff" else ended.get("reason", "Error")
-            said = f": {_first_line(ended['message'])}" if ended.get("message") else ""
+            said = f": {_last_line(ended['message'])}" if ended.get("message") else ""
             yield Trouble(
                 f"pod {name}: {label}: container {container} exited with code {ended.get('exitCode')}{said}",
                 f"See `kubectl -n {namespace} logs {name} -c {container}{previous}`.",
             )
         elif reason and reason not in _STARTING:
             yield Trouble(f"pod {name}: {_first_line(explanation(waiting))}", describe)
+
+
+def _kind_name_flag(pod: Json) -> str:
+    node = re.fullmatch(r"(.+)-(control-plane|worker)[0-9]*", dig(pod, "spec", "nodeName") or "")
+    return f" --name {node[1]}" if node else ""
+
+
+def _last_line(text: str) -> str:
+    """A termination message may be the tail of a log."""
+    return _first_line(text.strip().rpartition("\n")[2])
 
 
 def _first_line(text: str) -> str:

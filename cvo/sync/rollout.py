@@ -23,6 +23,7 @@ from cvo.resources import standins
 from cvo.sync import bootstrap, events, gates
 from cvo.sync.acceptance import UpgradeableSources, accept
 from cvo.sync.events import Ending
+from cvo.sync.mapped_images import check_mapped_images
 from cvo.sync.progress import Progress
 from cvo.sync.recorder import Recorder
 from cvo.sync.reporter import Reporter
@@ -117,6 +118,7 @@ class _Rollout:
     async def _work(self) -> Ending:
         try:
             found = await self._survey(None)
+            await check_mapped_images(self._client, self._release, self._emit, force=self._options.force)
             await persist(lambda: bootstrap.ensure_namespace(self._plain_client))
             await self._lease.acquire(lambda text: self._emit(events.Noted(text)))
         except KubeError as error:

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import cvo.sync
-from cvo.cluster import local
+from cvo.cluster import lifecycle
 from cvo.cluster.binaries import find_programs
 from cvo.cluster.folder import ClusterFolder, Settings
 from hack.benchmark import synthetic
@@ -29,9 +29,9 @@ SETTLE_SECONDS = 3
 def cluster(scratch: Path, operator_delay: float) -> Iterator[Path]:
     folder = ClusterFolder(scratch / "cluster")
     try:
-        yield local.up(folder, find_programs(), Settings(True, operator_delay, owner=os.getpid()))
+        yield lifecycle.up_local(folder, find_programs(), Settings(True, operator_delay, owner=os.getpid()))
     finally:
-        local.down(folder)
+        lifecycle.down(folder)
 
 
 def timed(*command: object) -> float:

@@ -4,9 +4,10 @@ import itertools
 import json
 import os
 import signal
+import subprocess
 from contextlib import contextmanager
 
-from cvo.cluster import local
+from cvo.cluster import kind, lifecycle
 from cvo.cluster.binaries import find_programs
 from cvo.cluster.folder import ClusterFolder, Settings
 from tests.support.api import Api
@@ -58,14 +59,30 @@ class Cluster(Api):
         return run
 
 
-@contextmanager
+class KindCluster(Cluster):
+    def restart_api_server(self):
+        node = f"{self.folder.kind_name()}-control-plane"
+        subprocess.run(
+            [kind.find_engine(), "exec", node, "pkill", "-KILL", "-x", "kube-apiserver"], check=True
+        )
+
+
 def local_cluster(scratch, **settings):
     folder = ClusterFolder(scratch / "cluster")
-    cluster = Cluster(
-        local.up(folder, find_programs(), Settings(owner=os.getpid(), **settings)), scratch, folder
-    )
+    lifecycle.up_local(folder, find_programs(), Settings(owner=os.getpid(), **settings))
+    return _until_down(Cluster(folder.kubeconfig, scratch, folder))
+
+
+def kind_cluster(scratch, images):
+    folder = ClusterFolder(scratch / f"test-{os.getpid()}")
+    lifecycle.up_kind(folder, Settings(owner=os.getpid()), images=images)
+    return _until_down(KindCluster(folder.kubeconfig, scratch, folder))
+
+
+@contextmanager
+def _until_down(cluster):
     try:
         yield cluster
     finally:
         cluster.stop_runs()
-        local.down(folder)
+        lifecycle.down(cluster.folder)

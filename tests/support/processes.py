@@ -10,6 +10,14 @@ def is_running(pid):
     return False
 
 
+def command_lines():
+    found = []
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            found.append(path.read_text(errors="replace"))
+    return "\n".join(found)
+
+
 def listening_addresses(pid):
     """As /proc writes them: 0100007F is 127.0.0.1."""
     sockets = set()

@@ -1,4 +1,4 @@
-"""Starts and stops a local cluster."""
+"""Starts and stops a throw-away cluster, of either provider."""
 
 import os
 import shutil
@@ -6,39 +6,73 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
-from cvo.cluster import controlplane, pki
+from cvo.cluster import controlplane, kind, pki
 from cvo.cluster.folder import ClusterFolder, Settings
 from cvo.errors import CvoError, UsageError
 
 _START_SECONDS = 150
 _STOP_SECONDS = 15
+_ALREADY_UP = "Use it, end it with `cvo cluster down`, or start another with --name."
 
 
-def up(folder: ClusterFolder, programs: Path, settings: Settings) -> Path:
+def up_local(folder: ClusterFolder, programs: Path, settings: Settings) -> Path:
     """Returns the cluster's kubeconfig, once pods can run."""
+
+    def prepare() -> None:
+        commands = controlplane.prepare(folder.path, programs, folder.context)
+        folder.save(replace(settings, commands=commands))
+
+    return _up(folder, settings, prepare)
+
+
+def up_kind(
+    folder: ClusterFolder,
+    settings: Settings,
+    node_image: str | None = None,
+    config: Path | None = None,
+    images: Sequence[str] = (),
+) -> Path:
+    """As `up_local`. `images` are copied from the engine to the nodes."""
+    name = folder.context
+    kind.check_images(kind.find_engine(), images)
+    if kind.exists(name):
+        raise UsageError(f'kind already has a cluster "{name}"', _ALREADY_UP)
+
+    def prepare() -> None:
+        folder.save(replace(settings, kind_name=name))  # First, so that whatever is made can be found.
+        kind.create(name, folder.kubeconfig, node_image, config)
+        kind.load(name, images)
+
+    return _up(folder, settings, prepare)
+
+
+def _up(folder: ClusterFolder, settings: Settings, prepare: Callable[[], None]) -> Path:
     exported = Path(settings.exported) if settings.exported else None
     try:
         folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = folder.try_lock()
     except OSError as error:
         raise UsageError(f"cannot create {folder.path}: {error.strerror}", "Set XDG_STATE_HOME.") from None
-    if lock is None:
+    # A kind cluster outlives its supervisor, as it does a reboot.
+    if lock is None or folder.kind_name():
+        if lock:
+            lock.close()
         raise UsageError(
             f'the cluster "{folder.path.name}" is already up, with the kubeconfig {folder.kubeconfig}',
-            "Use it, end it with `cvo cluster down`, or start another with --name.",
+            _ALREADY_UP,
         )
     try:
         with lock:
             _clear(folder)
             if exported and exported.exists() and exported.stat().st_size:
                 raise UsageError(f"{exported} exists, and cvo never edits a kubeconfig", "Name a new file.")
-            commands = controlplane.prepare(folder.path, programs, f"cvo-{folder.path.name}")
-            folder.save(replace(settings, commands=commands))
+            prepare()
             if exported:
                 _export(folder, exported)
             supervisor = _start(folder, lock)
@@ -60,6 +94,9 @@ def down(folder: ClusterFolder) -> bool:
             deadline = time.monotonic() + _STOP_SECONDS
             while folder.supervisor() and time.monotonic() < deadline:
                 time.sleep(0.02)
+    if name := folder.kind_name():
+        kind.find_engine()
+        kind.delete(name, folder.path / "unused")
     _clear(folder)
     shutil.rmtree(folder.path)
     return True
@@ -108,7 +145,6 @@ def _await_ready(folder: ClusterFolder, supervisor: "subprocess.Popen[bytes]") -
         if supervisor.poll() is not None:
             raise CvoError(f"the cluster did not start: {folder.log('supervisor').read_text().strip()}")
         if time.monotonic() > deadline:
-            raise CvoError(
-                f"the cluster was not ready in {_START_SECONDS}s:\n{folder.log_tail('kube-apiserver')}"
-            )
+            program = "supervisor" if folder.kind_name() else "kube-apiserver"
+            raise CvoError(f"the cluster was not ready in {_START_SECONDS}s:\n{folder.log_tail(program)}")
         time.sleep(0.02)

@@ -1,0 +1,87 @@
+"""Drives the stock `kind` program."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from cvo.errors import CvoError, UsageError
+
+_ENGINES = ("docker", "podman", "nerdctl")
+_OR_LOCAL = "Or use `--provider local`, which needs neither."
+_ENGINE_SECONDS = 30
+
+
+def find_engine() -> str:
+    """The container engine that kind will use. Raises UsageError if kind cannot work here."""
+    if not shutil.which("kind"):
+        raise UsageError(
+            "kind is not on PATH", f"Install it (see kind.sigs.k8s.io), with Docker or Podman. {_OR_LOCAL}"
+        )
+    chosen = os.environ.get("KIND_EXPERIMENTAL_PROVIDER")
+    engine = next(filter(shutil.which, [chosen] if chosen else _ENGINES), None)
+    if engine is None:
+        raise UsageError(
+            f"kind needs a container engine, and there is no {chosen or ' or '.join(_ENGINES)} on PATH",
+            f"Install Docker or Podman. {_OR_LOCAL}",
+        )
+    try:
+        _run([engine, "ps"], timeout=_ENGINE_SECONDS)
+    except CvoError as error:
+        raise UsageError(
+            f"{engine} is installed, but its engine does not answer: {error}",
+            f"Start it, and check that you may use it. {_OR_LOCAL}",
+        ) from None
+    return engine
+
+
+def exists(name: str) -> bool:
+    return name in _run(["kind", "get", "clusters"]).split()
+
+
+def create(name: str, kubeconfig: Path, node_image: str | None, config: Path | None) -> None:
+    flags = {
+        "--name": name,
+        "--kubeconfig": kubeconfig,
+        "--image": node_image or os.environ.get("CVO_KIND_NODE_IMAGE"),
+        "--config": config or os.environ.get("CVO_KIND_CONFIG"),
+        "--wait": "3m",
+    }
+    _run(["kind", "create", "cluster", *(f"{flag}={value}" for flag, value in flags.items() if value)])
+
+
+def delete(name: str, kubeconfig: Path) -> None:
+    # With no --kubeconfig, kind would edit the user's own.
+    _run(["kind", "delete", "cluster", f"--name={name}", f"--kubeconfig={kubeconfig}"])
+
+
+def check_images(engine: str, images: Sequence[str]) -> None:
+    for image in images:
+        try:
+            _run([engine, "image", "inspect", "--", image])
+        except CvoError:
+            raise UsageError(f"{engine} has no image {image}", "Build or pull it first.") from None
+
+
+def load(name: str, images: Sequence[str]) -> None:
+    if images:
+        _run(["kind", "load", "docker-image", f"--name={name}", "--", *images])
+
+
+def _run(command: list[str], timeout: float | None = None) -> str:
+    try:
+        result = subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=timeout,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise CvoError(f"cannot run {command[0]}: {error}") from None
+    if result.returncode:
+        said = result.stderr.strip().splitlines()[-20:]
+        raise CvoError("\n".join([f"`{' '.join(command[:3])}` failed:", *said]))
+    return result.stdout

@@ -1,0 +1,92 @@
+"""From `--run IMAGE=COMMAND` and a container's spec to a command line. Pure, but for finding the program."""
+
+import re
+import shlex
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from cvo.errors import UsageError
+from cvo.objects import Json, mappings
+from cvo.payload import images
+
+Runs = Mapping[str, Sequence[str]]
+"""The words of the command for each image pattern."""
+
+_FLAG = re.compile(r"--\w|-\w+=")
+
+
+def parse_runs(texts: Iterable[str]) -> dict[str, list[str]]:
+    runs: dict[str, list[str]] = {}
+    for text in texts:
+        image, _, command = text.partition("=")
+        if not re.fullmatch(r"[\w][-\w.:/@]*", image) or not command.strip():
+            raise UsageError(f'--run "{text}" must read IMAGE=COMMAND')
+        if image in runs:
+            raise UsageError(f"--run names {image} twice")
+        runs[image] = parse_command(command, f"--run {image}")
+    return runs
+
+
+def parse_command(command: str, where: str) -> list[str]:
+    try:
+        program, *rest = shlex.split(command)
+    except ValueError:
+        raise UsageError(f"{where}: the command is empty, or has an unclosed quote") from None
+    found = shutil.which(Path(program).expanduser())
+    if found is None:
+        raise UsageError(f"{where}: {program} is not an executable file, nor a program on PATH")
+    return [str(Path(found).absolute()), *rest]
+
+
+def pattern_for(runs: Runs, container: Json) -> str | None:
+    """A pattern with no tag or digest stands for all of its repository. An exact one wins over it."""
+    image = container.get("image", "")
+    return next((pattern for pattern in (image, images.repository(image)) if pattern in runs), None)
+
+
+def mapped_containers(runs: Runs, pod_spec: Json) -> list[Json]:
+    containers = (*mappings(pod_spec, "initContainers"), *mappings(pod_spec, "containers"))
+    return [container for container in containers if pattern_for(runs, container)]
+
+
+def expand(text: str, variables: Mapping[str, str]) -> str:
+    """`$(NAME)`, as the kubelet expands it."""
+    return re.sub(
+        r"\$\$|\$\(([^)]*)\)", lambda m: variables.get(m[1], m[0]) if m[1] is not None else "$", text
+    )
+
+
+def relocate(text: str, mounts: Iterable[str], root: Path) -> str:
+    """Moves each path that is in one of the mounts to beneath `root`."""
+    if not (choices := "|".join(map(re.escape, mounts))):
+        return text
+    return re.sub(rf"(?:(?<![\w./-])|(?<=file://))(?:{choices})(?![\w.-])", lambda m: f"{root}{m[0]}", text)
+
+
+def fill(command: Sequence[str], **values: object) -> list[str]:
+    return [re.sub(r"\{(\w+)\}", lambda m: str(values.get(m[1], m[0])), word) for word in command]
+
+
+def arguments(command: Sequence[str], container: Json) -> list[str]:
+    """What follows the user's command: the container's flags and args, less the flags that the user sets.
+
+    The container's `command`, up to its first flag, is the program that the user's command replaces.
+    """
+    theirs: list[str] = container.get("command") or []
+    first_flag = next((index for index, word in enumerate(theirs) if _FLAG.match(word)), len(theirs))
+    return list(_without(command, [*theirs[first_flag:], *(container.get("args") or ())]))
+
+
+def _without(command: Sequence[str], words: list[str]) -> Iterator[str]:
+    """A manifest's `--listen=0.0.0.0:8443` must not win over the user's loopback port."""
+    takes_value = {
+        word.partition("=")[0]: "=" in word or not following.startswith("-")
+        for word, following in zip(command, [*command[1:], "-"], strict=True)
+        if _FLAG.match(word)
+    }
+    is_value = False
+    for word in words:
+        if not (is_value and not word.startswith("-")) and word.partition("=")[0] not in takes_value:
+            yield word
+        is_value = takes_value.get(word, False)

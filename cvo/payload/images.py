@@ -1,0 +1,23 @@
+"""Image references, and patterns that stand for them. Pure."""
+
+import re
+from collections.abc import Collection, Iterable
+
+from cvo.payload.manifests import Manifest
+
+
+def repository(image: str) -> str:
+    """The reference without its tag and digest."""
+    return re.sub(r"(:[^:/@]*)?(@.*)?$", "", image, count=1)
+
+
+def unused(patterns: Collection[str], manifests: Iterable[Manifest]) -> list[str]:
+    """The patterns whose image no manifest names, in a container or in any other text.
+
+    Patterns of one repository stand or fall together, since each may be meant for another release.
+    """
+    text = b"".join(manifest.encoded for manifest in manifests).decode()
+    named = (p for p in patterns if re.search(rf"(?<![\w./-]){re.escape(p)}(?![\w./-])", text))
+    return sorted(
+        set(patterns) - {p for used in named for p in patterns if repository(p) == repository(used)}
+    )

@@ -1,0 +1,14 @@
+# The node image brings its own pod network, and its own builds of the control plane's images.
+apiVersion: kind.x-k8s.io/v1alpha4
+kind: Cluster
+networking:
+  disableDefaultCNI: true
+kubeadmConfigPatches:
+- |
+  kind: ClusterConfiguration
+  imageRepository: offline.invalid
+  etcd: {local: {imageTag: 3.5.16-0}}
+  dns: {imageTag: v1.8.4}
+- |
+  kind: InitConfiguration
+  nodeRegistration: {imagePullPolicy: Never}
