@@ -92,7 +92,7 @@ def test_with_kind_leaves_nothing_however_it_ends(ending):
             process.communicate("\n")
         else:
             process.send_signal(ending)
-        assert process.wait() == (7 if ending == "failure" else -ending)
+        assert process.wait() == {"failure": 7, signal.SIGINT: 130, signal.SIGKILL: -9}[ending]
         if ending == signal.SIGKILL:
             eventually(lambda: not any(remains()))
         assert not any(remains())

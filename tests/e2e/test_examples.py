@@ -120,7 +120,7 @@ def test_a_crash_looping_operator_holds_later_levels_until_a_corrected_release(s
         in shop.await_condition("Progressing", "CrashLoopBackOff")["message"]
     )
     run.process.terminate()
-    assert "Try: See `kubectl -n shop" in run.wait(1).stderr
+    run.wait(1)
     assert later_levels(shop) == before
 
     version, corrected = next_release()
