@@ -1,6 +1,6 @@
 """Ordered, health-gated installs and updates of a release, on any Kubernetes cluster.
 
-The public interface is the `cvo` command. Every module in this package is internal.
+The public interface is the `cvo` command, and the names in `cvo.testing`. All else is internal.
 """
 
 __version__ = "0.1.0"

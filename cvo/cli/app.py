@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from cvo import __version__
-from cvo.cli import apply, cluster, plan, status
+from cvo.cli import apply, cluster, plan, release, status, test
 from cvo.cli.output import print_error
 from cvo.errors import CvoError
 
@@ -25,7 +25,9 @@ app.command()(apply.apply)
 app.command()(plan.plan)
 app.command()(status.status)
 app.command()(status.history)
+app.command()(test.test)
 app.add_typer(cluster.app, name="cluster")
+app.add_typer(release.app, name="release")
 
 
 def _print_version(asked: bool) -> None:

@@ -9,11 +9,11 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
-from cvo.cli.output import indented, one_line
 from cvo.payload.contents import Task
 from cvo.status.blockers import Blocker, Effect, is_operator
 from cvo.sync import events
 from cvo.sync.progress import Progress
+from cvo.text import indented, one_line
 from cvo.times import format_duration, now
 
 _REFRESH = 0.15

@@ -111,6 +111,14 @@ Load = Annotated[
 ]
 
 
+def pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
+    split = [text.partition("=") for text in texts or ()]
+    for key, _, value in split:
+        if not key or not value:
+            raise UsageError(f'{flag} "{key}" must read NAME=VALUE')
+    return {key: value for key, _, value in split}
+
+
 def seconds(flag: str, text: str) -> float:
     try:
         return parse_duration(text)

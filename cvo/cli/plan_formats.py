@@ -1,9 +1,9 @@
 """A task graph as text, JSON and DOT."""
 
-from cvo.cli.output import one_line
 from cvo.graph import Graph, Mode, Node
 from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, WORKLOADS, Json, versions_of
 from cvo.payload.contents import Payload, Task
+from cvo.text import one_line
 
 
 def task_json(task: Task) -> Json:

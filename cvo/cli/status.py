@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 import typer
 
 from cvo.cli import options
-from cvo.cli.output import indented, one_line, print_json, print_table
+from cvo.cli.output import print_json, print_table
 from cvo.objects import Json, condition, dig, explanation, holds, mappings, versions_of
+from cvo.text import indented, one_line
 from cvo.times import format_duration, now, parse_timestamp
 
 if TYPE_CHECKING:

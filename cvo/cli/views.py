@@ -8,10 +8,10 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TextIO
 
 from cvo.cli.event_json import error_json, event_json
-from cvo.cli.log import log_lines
-from cvo.cli.summary import summary
 from cvo.errors import CvoError
 from cvo.sync import events
+from cvo.sync.log import log_lines
+from cvo.sync.summary import summary
 
 
 @asynccontextmanager

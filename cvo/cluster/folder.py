@@ -9,6 +9,7 @@ from typing import IO
 
 import orjson
 
+from cvo.cluster.launch import Command
 from cvo.errors import UsageError
 from cvo.objects import Json
 
@@ -24,10 +25,7 @@ class Settings:
     commands: dict[str, list[str]] = field(default_factory=dict)
     """The local control plane's programs."""
     kind_name: str | None = None
-    runs: dict[str, list[str]] = field(default_factory=dict)
-    """The command that stands for each image pattern of --run."""
-    directory: str = field(default_factory=os.getcwd)
-    """Where those commands run."""
+    runs: dict[str, Command] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +91,8 @@ class ClusterFolder:
         return self.settings().kind_name if self.settings_file.exists() else None
 
     def settings(self) -> Settings:
-        return Settings(**orjson.loads(self.settings_file.read_bytes()))
+        stored = orjson.loads(self.settings_file.read_bytes())
+        return Settings(**stored | {"runs": {image: Command(**run) for image, run in stored["runs"].items()}})
 
     def save(self, settings: Settings) -> None:
         partial = self.settings_file.with_suffix(".partial")

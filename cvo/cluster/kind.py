@@ -3,7 +3,8 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from cvo.errors import CvoError, UsageError
@@ -56,12 +57,36 @@ def delete(name: str, kubeconfig: Path) -> None:
     _run(["kind", "delete", "cluster", f"--name={name}", f"--kubeconfig={kubeconfig}"])
 
 
+def has_image(engine: str, image: str) -> bool:
+    try:
+        _run([engine, "image", "inspect", "--", image])
+    except CvoError:
+        return False
+    return True
+
+
 def check_images(engine: str, images: Sequence[str]) -> None:
     for image in images:
-        try:
-            _run([engine, "image", "inspect", "--", image])
-        except CvoError:
-            raise UsageError(f"{engine} has no image {image}", "Build or pull it first.") from None
+        if not has_image(engine, image):
+            raise UsageError(f"{engine} has no image {image}", "Build or pull it first.")
+
+
+def load_as(engine: str, name: str, images: Mapping[str, str]) -> None:
+    """Loads each image under the name that it maps to, and leaves the engine as it was."""
+    aliases = {image: alias for image, alias in images.items() if alias != image}
+    try:
+        for image, alias in aliases.items():
+            _run([engine, "tag", "--", image, alias])
+        load(name, list(images.values()))
+    finally:
+        for alias in aliases.values():
+            with suppress(CvoError):
+                _run([engine, "rmi", "--", alias])
+
+
+def kill_api_server(engine: str, name: str) -> None:
+    """The kubelet starts its container again."""
+    _run([engine, "exec", f"{name}-control-plane", "pkill", "-KILL", "-x", "kube-apiserver"])
 
 
 def load(name: str, images: Sequence[str]) -> None:

@@ -4,20 +4,28 @@ import re
 import shlex
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from cvo.errors import UsageError
 from cvo.objects import Json, mappings
 from cvo.payload import images
 
-Runs = Mapping[str, Sequence[str]]
-"""The words of the command for each image pattern."""
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    words: list[str]
+    directory: str = "."
+
+
+Runs = Mapping[str, Command]
+"""By image pattern."""
 
 _FLAG = re.compile(r"--\w|-\w+=")
 
 
-def parse_runs(texts: Iterable[str]) -> dict[str, list[str]]:
-    runs: dict[str, list[str]] = {}
+def parse_runs(texts: Iterable[str]) -> dict[str, Command]:
+    runs: dict[str, Command] = {}
     for text in texts:
         image, _, command = text.partition("=")
         if not re.fullmatch(r"[\w][-\w.:/@]*", image) or not command.strip():
@@ -28,15 +36,16 @@ def parse_runs(texts: Iterable[str]) -> dict[str, list[str]]:
     return runs
 
 
-def parse_command(command: str, where: str) -> list[str]:
+def parse_command(command: str | Sequence[str], where: str, directory: Path | None = None) -> Command:
+    directory = (directory or Path()).absolute()
     try:
-        program, *rest = shlex.split(command)
+        program, *rest = shlex.split(command) if isinstance(command, str) else map(str, command)
     except ValueError:
         raise UsageError(f"{where}: the command is empty, or has an unclosed quote") from None
-    found = shutil.which(Path(program).expanduser())
+    found = shutil.which(directory / Path(program).expanduser() if "/" in program else program)
     if found is None:
         raise UsageError(f"{where}: {program} is not an executable file, nor a program on PATH")
-    return [str(Path(found).absolute()), *rest]
+    return Command([str(Path(found).absolute()), *rest], str(directory))
 
 
 def pattern_for(runs: Runs, container: Json) -> str | None:

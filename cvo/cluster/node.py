@@ -11,9 +11,10 @@ from cvo.cluster.logserver import serve_logs
 from cvo.cluster.podstatus import SIMULATE, ContainerState, pod_status, simulated_states
 from cvo.cluster.realpod import RealPod
 from cvo.kube.client import Client
+from cvo.kube.errors import ApiError
 from cvo.kube.resources import NODES, PODS
 from cvo.kube.retrying import persist
-from cvo.kube.watching import Key, Watch
+from cvo.kube.watching import Key, Watch, key_of
 from cvo.objects import Json, dig, mappings
 from cvo.resources.pods import is_finished, is_terminating
 from cvo.sync.mapped_images import NODE, RUN_IMAGES
@@ -85,7 +86,10 @@ class SimulatedNode:
 
     def _states(self, key: Key, pod: Json) -> Mapping[str, ContainerState]:
         scripted = dig(pod, "metadata", "annotations", SIMULATE)
-        if key not in self._real and not scripted and mapped_containers(self._settings.runs, pod["spec"]):
+        is_new = key not in self._real and not scripted and not dig(pod, "status", "containerStatuses")
+        if is_new:
+            self._settings = self._folder.settings()  # The test harness maps images as it goes.
+        if is_new and mapped_containers(self._settings.runs, pod["spec"]):
             real = RealPod(
                 self._client, pod, self._folder, self._settings, lambda: self._controller.poke(key)
             )
@@ -115,7 +119,13 @@ class SimulatedNode:
             "metadata": {"name": pod["metadata"]["name"], "uid": pod["metadata"]["uid"]},
             "target": {"kind": "Node", "name": _wanted_node(pod)},
         }
-        await self._client.post(PODS, pod, "binding", binding)
+        try:
+            await self._client.post(PODS, pod, "binding", binding)
+        except ApiError as error:
+            if error.code != 422:
+                raise
+            # An admission policy holds the pod back, and a scheduler would try again.
+            asyncio.get_running_loop().call_later(0.1, self._controller.poke, key_of(pod))
 
 
 def _wanted_node(pod: Json) -> str:

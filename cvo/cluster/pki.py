@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -41,7 +42,7 @@ def write_private(path: Path, content: bytes) -> None:
     partial.replace(path)
 
 
-def issue(name: str, issuer: Pair | None = None, group: str | None = None) -> Pair:
+def issue(name: str, issuer: Pair | None = None, group: str | None = None, hosts: Sequence[str] = ()) -> Pair:
     """A certificate authority, or with `issuer` a certificate for loopback servers and for clients."""
     key = ec.generate_private_key(ec.SECP256R1())
     attributes = [x509.NameAttribute(NameOID.COMMON_NAME, name)]
@@ -68,7 +69,7 @@ def issue(name: str, issuer: Pair | None = None, group: str | None = None) -> Pa
         )
     )
     if issuer:
-        names = [x509.DNSName("localhost"), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
+        names = [*map(x509.DNSName, (*hosts, "localhost")), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
         uses = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
         builder = builder.add_extension(x509.SubjectAlternativeName(names), critical=False)
         builder = builder.add_extension(x509.ExtendedKeyUsage(uses), critical=False)

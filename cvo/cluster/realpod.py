@@ -49,7 +49,10 @@ class RealPod:
     def stop(self, grace: float) -> None:
         """SIGTERM now, and SIGKILL after `grace` seconds."""
         self._stopping.set()
-        asyncio.get_running_loop().call_later(grace, self._killing.set)
+        if grace:
+            asyncio.get_running_loop().call_later(grace, self._killing.set)
+        else:
+            self._killing.set()
 
     async def run(self) -> None:
         try:
@@ -78,7 +81,7 @@ class RealPod:
 
         while not self._stopping.is_set():
             try:
-                command, environment = await self._prepare(container)
+                command, directory, environment = await self._prepare(container)
             except (MissingInputError, KubeError, OSError) as error:
                 reason = error.reason if isinstance(error, MissingInputError) else "CreateContainerError"
                 report({"waiting": {"reason": reason, "message": str(error)}})
@@ -86,9 +89,7 @@ class RealPod:
                 continue
             started, log = timestamp(now()), self._path / f"{container['name']}.{restarts}.log"
             try:
-                async with processes.running(
-                    command, Path(self._settings.directory), environment, log
-                ) as process:
+                async with processes.running(command, directory, environment, log) as process:
                     report({"running": {"startedAt": started}}, ready=True)
                     code = await self._attend(process, container)
             except (OSError, ValueError) as error:
@@ -106,7 +107,7 @@ class RealPod:
             restarts += 1
         return None
 
-    async def _prepare(self, container: Json) -> tuple[list[str], dict[str, str]]:
+    async def _prepare(self, container: Json) -> tuple[list[str], Path, dict[str, str]]:
         inputs, namespace = self._inputs, self._pod["metadata"]["namespace"]
         await inputs.write_mounts(container)
         variables = await inputs.environment(container)
@@ -121,21 +122,21 @@ class RealPod:
         assert pattern
         self._folder.note_run(pattern)
         port = controlplane.free_ports(1)[0]
-        command = launch.fill(
-            self._settings.runs[pattern], kubeconfig=kubeconfig, namespace=namespace, port=port
-        )
+        run = self._settings.runs[pattern]
+        command = launch.fill(run.words, kubeconfig=kubeconfig, namespace=namespace, port=port)
         command += [relocate(launch.expand(word, variables)) for word in launch.arguments(command, container)]
         # Nothing inherited may lead the process to the user's own cluster.
         environment = {key: text for key, text in os.environ.items() if not key.startswith("KUBERNETES_")}
         environment |= {"HOSTNAME": self._pod["metadata"]["name"], "PYTHONUNBUFFERED": "1"}
         environment |= {key: relocate(text) for key, text in variables.items()}
-        return command, environment | {"KUBECONFIG": str(kubeconfig)}
+        return command, Path(run.directory), environment | {"KUBECONFIG": str(kubeconfig)}
 
     async def _attend(self, process: asyncio.subprocess.Process, container: Json) -> int:
         async def end_when_told() -> None:
             await self._stopping.wait()
             with suppress(ProcessLookupError):
-                process.terminate()
+                if not self._killing.is_set():
+                    process.terminate()
                 await self._killing.wait()
                 process.kill()
 

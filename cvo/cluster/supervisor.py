@@ -13,7 +13,7 @@ import orjson
 
 from cvo.cluster import kind, node, pki, processes
 from cvo.cluster.folder import ClusterFolder, Settings
-from cvo.cluster.operators import SimulatedOperators
+from cvo.cluster.operators import Script, SimulatedOperators
 from cvo.kube.client import Client, connect
 from cvo.kube.credentials import Access
 from cvo.kube.errors import KubeError
@@ -45,7 +45,9 @@ class _Supervisor:
                 else:
                     await persist(lambda: node.label_control_plane(client))
                 if settings.simulate_operators:
-                    SimulatedOperators(client, group, settings.operator_delay, settings.runs)
+                    SimulatedOperators(
+                        client, group, lambda _: Script(settings.operator_delay), settings.runs
+                    )
                 self._folder.ready_file.touch()
                 await asyncio.Event().wait()
 

@@ -22,8 +22,14 @@ _CONNECT_SECONDS = 15
 
 
 class Client:
-    def __init__(self, transport: Transport, permit: Callable[[], Awaitable[None]] | None = None) -> None:
+    def __init__(
+        self,
+        transport: Transport,
+        permit: Callable[[], Awaitable[None]] | None = None,
+        manager: str = FIELD_MANAGER,
+    ) -> None:
         """`permit` is awaited before every write."""
+        self._manager = manager
         self.transport = transport
         self._permit = permit
 
@@ -64,8 +70,9 @@ class Client:
         path = resource.path(obj["metadata"].get("namespace", ""))
         return await self._write("POST", path, obj, "application/json", **params)
 
-    async def post(self, resource: Resource, obj: Json, subresource: str, body: Json) -> Json:
-        return (await self._write("POST", resource.path_of(obj, subresource), body, "application/json")).body
+    async def post(self, resource: Resource, obj: Json, subresource: str, body: Json, **params: str) -> Json:
+        path = resource.path_of(obj, subresource)
+        return (await self._write("POST", path, body, "application/json", **params)).body
 
     async def replace(self, resource: Resource, obj: Json, subresource: str = "") -> Json:
         """Fails with a conflict if the object has changed since it was read."""
@@ -92,7 +99,7 @@ class Client:
     async def _write(self, method: str, path: str, body: Json, content_type: str, **params: str) -> Reply:
         if self._permit:
             await self._permit()
-        params["fieldManager"] = FIELD_MANAGER
+        params["fieldManager"] = self._manager
         return await self.transport.request(method, path, params, body, {"Content-Type": content_type})
 
 

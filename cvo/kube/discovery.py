@@ -41,6 +41,14 @@ class Discovery:
                 continue
         return None
 
+    async def plurals(self, group: str) -> set[str]:
+        """The resources that a group serves, at any version."""
+        listed = (
+            mappings(await self._read(f"/apis/{group}"), "versions") if group else [{"groupVersion": "v1"}]
+        )
+        pages = [await self._read(version_path(entry["groupVersion"])) for entry in listed]
+        return {entry["name"] for page in pages for entry in mappings(page, "resources")}
+
     def learn(self, crd: Json) -> None:
         """Takes a kind from its established CRD, which the server's discovery trails by seconds."""
         spec = crd["spec"]

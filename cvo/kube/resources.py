@@ -54,6 +54,7 @@ NODES = Resource("v1", "Node", "nodes", False)
 PODS = Resource("v1", "Pod", "pods", True)
 PROXIES = Resource("config.openshift.io/v1", "Proxy", "proxies", False)
 SECRETS = Resource("v1", "Secret", "secrets", True, has_status=False)
+SERVICES = Resource("v1", "Service", "services", True)
 SERVICE_ACCOUNTS = Resource("v1", "ServiceAccount", "serviceaccounts", True, has_status=False)
 STATEFUL_SETS = Resource("apps/v1", "StatefulSet", "statefulsets", True)
 

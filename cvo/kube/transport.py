@@ -68,6 +68,11 @@ class Transport:
             warnings = tuple(re.sub(r"\\(.)", r"\1", warning[1]) for warning in found if warning)
             return Reply(response.status, orjson.loads(content), warnings)
 
+    async def text(self, path: str, params: Mapping[str, str]) -> str:
+        with self._reaching():
+            async with await self._open("GET", path, params, None, {}, _REQUEST_TIMEOUT) as response:
+                return (await response.read()).decode(errors="replace")
+
     async def is_ready(self) -> bool:
         with self._reaching():
             async with await self._open("GET", "/readyz", None, None, {}, _REQUEST_TIMEOUT) as response:

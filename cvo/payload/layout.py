@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from cvo.payload.sources import IMAGE_REFERENCES, METADATA, looks_like_payload_file
 
-_EXTENSIONS = (".yaml", ".yml", ".json")
+EXTENSIONS = (".yaml", ".yml", ".json")
 _RELEASE_NAME = re.compile(r"0000_([0-9]+)_([a-zA-Z0-9]+(?:-[a-zA-Z0-9]+)*)_")
 _PLAIN_NAME = re.compile(r"([0-9]*)[-_. ]*(.*)\.\w+", re.DOTALL)
 
@@ -40,14 +40,14 @@ class Layout:
 
 def survey(paths: Collection[str]) -> Layout:
     tops = {path.partition("/")[0] for path in paths if "/" in path}
-    loose = any("/" not in path and path.endswith(_EXTENSIONS) for path in paths)
+    loose = any("/" not in path and path.endswith(EXTENSIONS) for path in paths)
     image_root = "release-manifests" in tops or ("manifests" in tops and not loose)
     folders = ("manifests", "release-manifests") if image_root else ("",)
     chosen = [
         path
         for folder in folders
         for path in sorted(paths, key=os.fsencode)
-        if posixpath.dirname(path) == folder and path.endswith(_EXTENSIONS)
+        if posixpath.dirname(path) == folder and path.endswith(EXTENSIONS)
     ]
     plain = not any(_RELEASE_NAME.match(posixpath.basename(path)) for path in chosen)
     files = _plain_files(chosen) if plain else [_release_file(path) for path in chosen]

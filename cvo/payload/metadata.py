@@ -10,7 +10,7 @@ from cvo.objects import dig, mappings
 from cvo.payload.documents import Document, decode
 from cvo.payload.faults import LineError
 
-_KIND = "cincinnati-metadata-v0"
+KIND = "cincinnati-metadata-v0"
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,8 +31,8 @@ def read_metadata(text: str) -> Metadata:
     document = _only_document(text)
     kind, version = document.value.get("kind"), document.value.get("version")
     previous = document.value.get("previous") or []
-    if kind != _KIND:
-        problem = f'unrecognized Cincinnati metadata kind "{kind or ""}"; it must be "{_KIND}"'
+    if kind != KIND:
+        problem = f'unrecognized Cincinnati metadata kind "{kind or ""}"; it must be "{KIND}"'
         raise LineError(document.line_of(["kind"]), problem)
     if version in (None, ""):
         raise LineError(document.line_of(["version"]), "missing required Cincinnati metadata version")

@@ -32,7 +32,7 @@ def looks_like_payload_file(path: str) -> bool:
 def read_tree(source: Path) -> Tree:
     try:
         if source.is_dir():
-            return {path: partial(_read_file, source / path) for path in _walk(source, "", _DEPTH)}
+            return {path: partial(read_file, source / path) for path in _walk(source, "", _DEPTH)}
         return _read_archive(source)
     except FileNotFoundError:
         raise UsageError(f"the payload {source} does not exist") from None
@@ -59,7 +59,7 @@ def _walk(folder: Path, prefix: str, depth: int) -> Iterator[str]:
                     raise
 
 
-def _read_file(path: Path) -> bytes:
+def read_file(path: Path) -> bytes:
     if not path.is_file():
         raise OSError("it is a broken link, or not a regular file")
     with path.open("rb") as file:

@@ -30,7 +30,7 @@ def owned_by(workload: Json, pods: Iterable[Json]) -> list[Json]:
     def owns(pod: Json, owner: Json) -> bool:
         if workload["kind"] != "Deployment":
             return bool(owner.get("uid") == workload["metadata"]["uid"])
-        return owner.get("name") == f"{workload['metadata']['name']}-{_revision(pod)}"
+        return owner.get("name") == f"{workload['metadata']['name']}-{revision(pod)}"
 
     return [pod for pod in pods if any(owns(pod, o) for o in mappings(pod, "metadata", "ownerReferences"))]
 
@@ -45,11 +45,11 @@ def is_terminating(pod: Json) -> bool:
 
 def outgoing(pods: Sequence[Json]) -> list[Json]:
     """The terminating pods of earlier revisions, for a workload whose other pods are all updated."""
-    current = {_revision(pod) for pod in pods if not is_terminating(pod)}
-    return [pod for pod in pods if is_terminating(pod) and _revision(pod) not in current]
+    current = {revision(pod) for pod in pods if not is_terminating(pod)}
+    return [pod for pod in pods if is_terminating(pod) and revision(pod) not in current]
 
 
-def _revision(pod: Json) -> str | None:
+def revision(pod: Json) -> str | None:
     labels: dict[str, str] = pod["metadata"].get("labels") or {}
     return labels.get("pod-template-hash") or labels.get("controller-revision-hash")
 

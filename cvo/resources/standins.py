@@ -40,12 +40,12 @@ async def needed(client: Client, discovery: Discovery, payload: Payload, crds: l
             if is_stand_in(live[kind]) and not _versions(manifests) <= set(
                 Definition.of(live[kind]).versions
             ):
-                stand_ins.append(_crd(kind, _versions(manifests), namespaced, live[kind]))
+                stand_ins.append(crd_for(kind, _versions(manifests), namespaced, live[kind]))
         elif resource := await discovery.find(manifests[0].api_version, kind.name):
             namespaced = resource.namespaced
         else:
             namespaced = any(manifest.identity.namespace for manifest in manifests)
-            stand_ins.append(_crd(kind, _versions(manifests), namespaced, None))
+            stand_ins.append(crd_for(kind, _versions(manifests), namespaced))
         if namespaced:
             used |= {manifest.identity.namespace for manifest in manifests}
     existing = {namespace["metadata"]["name"] for namespace in await client.list(NAMESPACES)}
@@ -66,7 +66,7 @@ def plural(kind: str) -> str:
     return name if name.endswith("s") else name + "s"
 
 
-def _crd(kind: Kind, versions: set[str], namespaced: bool, earlier: Json | None) -> Json:
+def crd_for(kind: Kind, versions: set[str], namespaced: bool, earlier: Json | None = None) -> Json:
     kept = Definition.of(earlier).versions if earlier else ()
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     protected = f".{kind.group}".endswith((".k8s.io", ".kubernetes.io"))

@@ -6,7 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from cvo.graph import Graph, Mode
-from cvo.objects import Json
+from cvo.objects import Identity, Json
 from cvo.payload.contents import Payload, Task
 from cvo.resources.apply import Outcome, Receipt
 from cvo.status.blockers import Blocker, Held
@@ -33,6 +33,13 @@ class Announced(Event):
 @dataclass(frozen=True, slots=True)
 class Noted(Event):
     message: str
+
+
+@dataclass(frozen=True, slots=True)
+class StoodIn(Noted):
+    """A stand-in was created."""
+
+    identity: Identity
 
 
 @dataclass(frozen=True, slots=True)

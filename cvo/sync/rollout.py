@@ -27,7 +27,7 @@ from cvo.sync.mapped_images import check_mapped_images
 from cvo.sync.progress import Progress
 from cvo.sync.recorder import Recorder
 from cvo.sync.reporter import Reporter
-from cvo.sync.runner import run_graph
+from cvo.sync.runner import Pauses, run_graph
 from cvo.sync.steps import ClusterSteps
 from cvo.sync.survey import Survey, survey
 
@@ -44,6 +44,7 @@ class Options:
     workers: int | None = None
     install_by_levels: bool = False
     wait_workloads: bool = True
+    pauses: Pauses | None = None
 
 
 async def apply_release(
@@ -188,7 +189,7 @@ class _Rollout:
             mode=mode,
             wait_workloads=options.wait_workloads,
         )
-        if not await run_graph(ordered, steps, options.workers or WORKERS[mode]):
+        if not await run_graph(ordered, steps, options.workers or WORKERS[mode], pauses=options.pauses):
             return Ending.FAILED
         reporting.cancel()
         reporter.completed = True
@@ -217,7 +218,7 @@ class _Rollout:
         )
         for body in needed:
             await self._client.apply(NAMESPACES if body["kind"] == "Namespace" else CRDS, body)
-            self._emit(events.Noted(f"Created a stand-in for {Identity.of(body)}"))
+            self._emit(events.StoodIn(f"Created a stand-in for {Identity.of(body)}", Identity.of(body)))
 
 
 def _first_cause(errors: BaseExceptionGroup[BaseException]) -> BaseException:

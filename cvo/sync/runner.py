@@ -64,10 +64,22 @@ class Steps(Protocol):
         """`rollouts` are the remainders so far that hold the task's chain."""
 
 
-async def run_graph(graph: Graph, steps: Steps, workers: int, patience: float = PATIENCE) -> bool:
+class Pauses:
+    """Where a test may hold a pass back. These hold nothing."""
+
+    async def before_stage(self, stage: Sequence[Node]) -> None:
+        return
+
+    async def before_node(self, node: Node) -> None:
+        return
+
+
+async def run_graph(
+    graph: Graph, steps: Steps, workers: int, patience: float = PATIENCE, pauses: Pauses | None = None
+) -> bool:
     """Whether every task succeeded."""
     async with asyncio.TaskGroup() as group:
-        run = _Run(group, steps, workers, patience)
+        run = _Run(group, steps, workers, patience, pauses or Pauses())
         try:
             return await run.all(graph)
         finally:
@@ -76,7 +88,10 @@ async def run_graph(graph: Graph, steps: Steps, workers: int, patience: float = 
 
 
 class _Run:
-    def __init__(self, group: asyncio.TaskGroup, steps: Steps, workers: int, patience: float) -> None:
+    def __init__(
+        self, group: asyncio.TaskGroup, steps: Steps, workers: int, patience: float, pauses: Pauses
+    ) -> None:
+        self._pauses = pauses
         self.spawned: list[asyncio.Task[None]] = []
         self._group, self._steps, self._patience = group, steps, patience
         self._pool = asyncio.Semaphore(workers)
@@ -87,6 +102,7 @@ class _Run:
     async def all(self, graph: Graph) -> bool:
         last_stage = {node.chain: node.stage for node in graph.nodes}
         for stage in graph.stages():
+            await self._pauses.before_stage(stage)
             if not await self._wait([self._spawn(self._steps.recheck(final=False))]):
                 return False
             await self._wait([self._spawn(self._node(node)) for node in stage])
@@ -99,6 +115,7 @@ class _Run:
 
     async def _node(self, node: Node) -> None:
         rollouts = self._rollouts.setdefault(node.chain, [])
+        await self._pauses.before_node(node)
         async with Worker(self._pool) as worker:
             await self._steps.begin(node)
             for task in node.tasks:

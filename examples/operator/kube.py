@@ -74,5 +74,7 @@ class Kube:
         try:
             return self._opener.open(request, timeout=timeout)
         except HTTPError as error:
-            error.msg = error.read().decode(errors="replace").strip()
+            error.msg = (
+                json.load(error)["message"] if "json" in error.headers.get_content_type() else error.msg
+            )
             raise

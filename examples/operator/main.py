@@ -59,7 +59,8 @@ class Operator:
             self.lease.release()
 
     def reconcile(self) -> None:
-        replicas = self.kube.get(f"{self.components}/{self.name}").get("spec", {}).get("replicas", 1)
+        config = self.kube.get(f"{self.components}/{self.name}").get("spec", {})
+        replicas = config.get("replicas", 1)
         operand = self.kube.apply(f"{self.deployments}/{self.name}", self.operand(replicas))
         status, pods = operand.get("status", {}), self.kube.get(self.pods)["items"]
         available = status.get("availableReplicas", 0)
@@ -70,10 +71,14 @@ class Operator:
         whole = not changing and status.get("updatedReplicas") == available == replicas
         if whole:
             self.last_whole = time.monotonic()
-        count = "old pods still run" if old_pods else f"{available} of {replicas} pods are available"
-        self.report(count, available > 0, changing, whole)
+        count = (
+            "old pods still run"
+            if old_pods
+            else f"{min(available, replicas)} of {replicas} pods are available"
+        )
+        self.report(config, count, available > 0, changing, whole)
 
-    def report(self, count: str, serving: bool, changing: bool, whole: bool) -> None:
+    def report(self, config: Json, count: str, serving: bool, changing: bool, whole: bool) -> None:
         """One write says everything, so that no reader sees half of a change."""
         live = self.kube.get(f"{OPERATORS}/{self.name}") or self.create_cluster_operator()
         before = live.get("status", {})
@@ -98,6 +103,9 @@ class Operator:
             "Degraded": (True, "PodsUnavailable", f"The deployment {self.name} is stuck: {count}.")
             if lasting
             else (False, "AsExpected", "There is no lasting problem."),
+            "Upgradeable": (False, "LegacyProtocol", f"Turn off legacyProtocol in the Component {self.name}.")
+            if config.get("legacyProtocol")
+            else (True, "AsExpected", "Nothing stands in the way of an update."),
         }
         # The list is built afresh, which clears whatever an earlier version left in it.
         listed = [condition(name, *state, was.get(name, {})) for name, state in conditions.items()]

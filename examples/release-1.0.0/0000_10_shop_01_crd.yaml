@@ -17,3 +17,4 @@ spec:
             type: object
             properties:
               replicas: {type: integer, minimum: 1}
+              legacyProtocol: {type: boolean}

@@ -24,7 +24,7 @@ rules:
 - apiGroups: [config.openshift.io]
   resources: [clusteroperators, clusteroperators/status]
   resourceNames: [api]
-  verbs: [get, watch, create, update]
+  verbs: [get, watch, create, patch, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -18,3 +18,4 @@ spec:
             type: object
             properties:
               replicas: {type: integer, minimum: 1}
+              legacyProtocol: {type: boolean}

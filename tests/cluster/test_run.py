@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from cvo.cluster.launch import Command
 from cvo.errors import UsageError
 from tests.support.clusters import local_cluster
 from tests.support.manifests import config_map, deployment, manifest, operator, secret
@@ -20,8 +21,8 @@ STAY = "import time; time.sleep(600)"
 @pytest.fixture(scope="module")
 def node(tmp_path_factory):
     runs = {
-        PYTHON: [sys.executable, "-c"],
-        FLAGS: [sys.executable, "-c", SHOW, "{kubeconfig}", "{namespace}:{port}"],
+        PYTHON: Command([sys.executable, "-c"]),
+        FLAGS: Command([sys.executable, "-c", SHOW, "{kubeconfig}", "{namespace}:{port}"]),
     }
     with local_cluster(tmp_path_factory.mktemp("run"), runs=runs, simulate_operators=True) as cluster:
         yield cluster

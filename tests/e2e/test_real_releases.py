@@ -83,7 +83,10 @@ def mismatches(cluster, reference, version):
     ]
     assert len(rows) > 100
     # A few manifests give a namespace to a kind that has none.
-    rows = [(state, re.sub(r"/namespaces/[^/]+(?=/clusterrole)", "", path)) for state, path in rows]
+    rows = [
+        (state, re.sub(r"/namespaces/[^/]+(?=/(clusterrole|securitycontext))", "", path))
+        for state, path in rows
+    ]
     return [
         (state, path)
         for state, path in rows

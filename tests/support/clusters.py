@@ -4,7 +4,6 @@ import itertools
 import json
 import os
 import signal
-import subprocess
 from contextlib import contextmanager
 
 from cvo.cluster import kind, lifecycle
@@ -61,10 +60,7 @@ class Cluster(Api):
 
 class KindCluster(Cluster):
     def restart_api_server(self):
-        node = f"{self.folder.kind_name()}-control-plane"
-        subprocess.run(
-            [kind.find_engine(), "exec", node, "pkill", "-KILL", "-x", "kube-apiserver"], check=True
-        )
+        kind.kill_api_server(kind.find_engine(), self.folder.kind_name())
 
 
 def local_cluster(scratch, **settings):

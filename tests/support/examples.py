@@ -4,8 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+from cvo.cluster.launch import Command
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
-RUNS = {"shop.invalid/operator": [sys.executable, str(EXAMPLES / "operator" / "main.py")]}
+RUNS = {"shop.invalid/operator": Command([sys.executable, str(EXAMPLES / "operator" / "main.py")])}
 
 
 def build_images():

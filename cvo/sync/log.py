@@ -1,10 +1,10 @@
 """The event stream as plain log lines, in the words that people search upstream's logs for."""
 
-from cvo.cli.output import one_line
-from cvo.cli.summary import describe
 from cvo.resources.apply import Outcome
 from cvo.status.blockers import Effect, is_operator
 from cvo.sync import events
+from cvo.sync.summary import describe
+from cvo.text import one_line
 from cvo.times import timestamp
 
 

@@ -1,9 +1,9 @@
 """The last lines of `cvo apply`: how it ended, what was awaited, and what to try."""
 
-from cvo.cli.output import indented, one_line
 from cvo.resources.apply import Outcome
 from cvo.status.blockers import Blocker, Effect
 from cvo.sync.events import Ended, Ending
+from cvo.text import indented, one_line
 from cvo.times import format_duration
 
 _SHOWN = 8
@@ -21,7 +21,18 @@ def summary(event: Ended) -> list[str]:
         return [f"Cluster version is {event.version} ({counts or 'nothing to apply'}; {took})"]
 
     opening = {Ending.FAILED: "failed", Ending.TIMED_OUT: "timed out", Ending.INTERRUPTED: "interrupted"}
-    lines = [f"error: {opening[event.ending]} after {took}; {event.version} is not completely applied"]
+    more_time = ", with a longer --timeout if it is only slow" if event.ending is Ending.TIMED_OUT else ""
+    cause = "Mend that, then run" if event.ending is Ending.FAILED else "Run"
+    return [
+        f"error: {opening[event.ending]} after {took}; {event.version} is not completely applied",
+        *account(event),
+        f"{cause} the same command to go on from here{more_time}.",
+    ]
+
+
+def account(event: Ended) -> list[str]:
+    """What an unfinished run was waiting for, and what it never reached."""
+    lines = []
     # Causes first: a task that only lacks another's namespace or CRD says nothing new.
     held = sorted(
         event.held,
@@ -46,9 +57,7 @@ def summary(event: Ended) -> list[str]:
     if event.unreached:
         count = "1 manifest was" if len(event.unreached) == 1 else f"{len(event.unreached)} manifests were"
         lines.append(one_line(f"{count} not reached, starting with {event.unreached[0]}"))
-    more_time = ", with a longer --timeout if it is only slow" if event.ending is Ending.TIMED_OUT else ""
-    cause = "Mend that, then run" if event.ending is Ending.FAILED else "Run"
-    return [*lines, f"{cause} the same command to go on from here{more_time}."]
+    return lines
 
 
 def _some(names: list[str]) -> str:

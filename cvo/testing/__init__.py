@@ -1,0 +1,51 @@
+"""Test an operator's installs and updates in seconds. See docs/testing.md.
+
+These names are the public interface. They are loaded on first use, so that pytest starts quickly.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cvo.errors import CvoError, RefusedError, UsageError
+    from cvo.testing.cluster import Cluster
+    from cvo.testing.contract.checker import check_contract
+    from cvo.testing.contract.terms import Thresholds, Waiver
+    from cvo.testing.contract.verdicts import Outcome, Report, Verdict
+    from cvo.testing.errors import ContractError, RolloutError, StandInWarning
+    from cvo.testing.handles import Faults, Hold, Update
+    from cvo.testing.releases import Release
+    from cvo.testing.timeline import Entry, Timeline
+
+__all__ = [
+    "Cluster",
+    "ContractError",
+    "CvoError",
+    "Entry",
+    "Faults",
+    "Hold",
+    "Outcome",
+    "RefusedError",
+    "Release",
+    "Report",
+    "RolloutError",
+    "StandInWarning",
+    "Thresholds",
+    "Timeline",
+    "Update",
+    "UsageError",
+    "Verdict",
+    "Waiver",
+    "check_contract",
+]
+
+_MODULES = ("errors", "timeline", "contract.checker", "releases", "handles", "cluster")
+
+
+def __getattr__(name: str) -> Any:
+    for module in _MODULES if name in __all__ else ():
+        if hasattr(loaded := importlib.import_module(f"{__name__}.{module}"), name):
+            return getattr(loaded, name)
+    if name in __all__:
+        return getattr(importlib.import_module("cvo.errors"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,89 @@
+"""What a failure leaves behind: operators' logs, the timeline and the verdicts."""
+
+import itertools
+import json
+import shutil
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from cvo.errors import CvoError
+from cvo.kube.errors import KubeError
+from cvo.kube.resources import CLUSTER_VERSIONS, PODS
+from cvo.objects import mappings
+from cvo.sync.bootstrap import NAME
+from cvo.testing.contract.verdicts import Report
+from cvo.testing.session import Session
+from cvo.text import one_line
+
+_TAIL = 12
+_WIDTH = 400
+
+
+async def logs(session: Session, operator: str) -> dict[str, str]:
+    """The log of each run of the operator's containers, oldest first. Only local runs outlast their pods."""
+    own = session.plan_of(operator)["workloads"]
+    found: dict[str, str] = {}
+    if session.provider.runs_processes and (folder := session.provider.folder):
+        names = {
+            e.name.replace("/", "_")
+            for e in session.observer.timeline().of("pod")
+            if e.data["workload"] in own
+        }
+        files = (file for name in names for file in (folder.path / "pods").glob(f"{name[:150]}*/*.log"))
+        for file in sorted(files, key=lambda file: file.stat().st_mtime):
+            found[f"{file.parent.name.rpartition('_')[0]}_{file.stem}"] = file.read_text(errors="replace")
+        return found
+    for (namespace, name), pod in list(session.observer.pods.objects.items()):
+        for status in (
+            mappings(pod, "status", "containerStatuses") if session.observer.workload_of(pod) in own else ()
+        ):
+            for previous in (True, False):
+                with suppress(KubeError):
+                    params = {"container": status["name"], "previous": str(previous).lower()}
+                    text = await session.client.transport.text(PODS.path(namespace, name, "log"), params)
+                    found[f"{namespace}_{name}_{status['name']}.{status['restartCount'] - previous}"] = text
+    return found
+
+
+async def log_tails(session: Session, operators: Collection[str]) -> str:
+    lines: list[str] = []
+    for operator in operators:
+        written = [
+            (name, text.splitlines())
+            for name, text in (await logs(session, operator)).items()
+            if text.strip()
+        ]
+        for name, tail in written[-2:]:
+            lines += [
+                f"The log of {name} ends:",
+                *(f"  {one_line(line[:_WIDTH])}" for line in _folded(tail)[-_TAIL:]),
+            ]
+    return "\n".join(lines)
+
+
+def _folded(lines: list[str]) -> list[str]:
+    counted = ((line, len(list(repeats))) for line, repeats in itertools.groupby(lines))
+    return [f"({count} times) {line}" if count > 1 else line for line, count in counted]
+
+
+async def save(session: Session, folder: Path, report: Report) -> None:
+    timeline = session.observer.timeline()
+    files = {
+        "timeline.json": timeline.to_json(),
+        "timeline.txt": str(timeline),
+        "verdicts.txt": "\n".join(map(str, report.verdicts)),
+        "apply.log": "\n".join(session.stage.log),
+    }
+    with suppress(KubeError):
+        files["clusterversion.json"] = json.dumps(await session.client.get(CLUSTER_VERSIONS, NAME), indent=2)
+    for operator in session.plans:
+        files |= {f"logs/{name}.log": text for name, text in (await logs(session, operator)).items()}
+    try:
+        if (folder / "timeline.json").exists():  # So the folder is an earlier run's, and so are these.
+            shutil.rmtree(folder / "logs", ignore_errors=True)
+        for name, text in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text.removesuffix("\n") + "\n", errors="backslashreplace")
+    except OSError as error:
+        raise CvoError(f"cannot write artifacts to {folder}: {error.strerror}") from None

@@ -1,0 +1,1 @@
+"""The ClusterOperator contract: a pure function from a timeline to a verdict for each operator and rule."""

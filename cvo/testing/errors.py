@@ -1,0 +1,19 @@
+"""How a test fails. Each message is the whole account, for a reader who has nothing else."""
+
+from cvo.testing.contract.verdicts import Report
+
+
+class RolloutError(AssertionError):
+    """An install or update did not complete."""
+
+
+class ContractError(AssertionError):
+    """An operator broke a rule."""
+
+    def __init__(self, message: str, report: Report) -> None:
+        super().__init__(message)
+        self.report = report
+
+
+class StandInWarning(UserWarning):
+    """A schemaless CRD stands in for one that the operator probably ships."""

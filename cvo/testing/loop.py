@@ -1,0 +1,71 @@
+"""Runs a session on an event loop in a thread of its own, so that tests can be plain functions."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Generic, TypeVar
+
+from cvo.errors import CvoError
+from cvo.kube.errors import KubeError
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+
+class Loop(Generic[S]):
+    def __init__(self, opening: Callable[[], AbstractAsyncContextManager[S]]) -> None:
+        self._opened: Future[S] = Future()
+        self._failure: BaseException | None = None
+        self._loop = asyncio.new_event_loop()
+        self._main = self._loop.create_task(self._live(opening))
+        self._thread = threading.Thread(target=self._run, name="cvo", daemon=True)
+        self._thread.start()
+
+    @property
+    def subject(self) -> S:
+        return self._opened.result()
+
+    def call(self, work: Coroutine[Any, Any, T]) -> T:
+        if self._main.done():
+            work.close()
+            raise CvoError(f"the test's cluster is closed: {self._failure or 'the test is over'}")
+        future = asyncio.run_coroutine_threadsafe(work, self._loop)
+        try:
+            return future.result()
+        except KubeError as error:
+            raise CvoError(f"the cluster refused a request: {error}") from None
+        finally:
+            future.cancel()
+            if self._failure:  # It cancelled the work, and is the cause.
+                raise self._failure
+
+    def close(self) -> None:
+        if self._thread.is_alive():
+            self._loop.call_soon_threadsafe(self._main.cancel)
+            self._thread.join()
+            if isinstance(self._failure, CvoError) and not self._opened.exception():
+                raise self._failure
+
+    async def _live(self, opening: Callable[[], AbstractAsyncContextManager[S]]) -> None:
+        async with opening() as subject:
+            self._opened.set_result(subject)
+            await asyncio.Event().wait()
+
+    def _run(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop):  # On leaving, it cancels what is left.
+            try:
+                self._loop.run_until_complete(self._main)
+            except asyncio.CancelledError:
+                pass
+            except Exception as error:
+                self._failure = _cause(error)
+                if not self._opened.done():
+                    self._opened.set_exception(self._failure)
+
+
+def _cause(error: BaseException) -> BaseException:
+    if isinstance(error, BaseExceptionGroup):
+        return _cause(error.exceptions[0])
+    return CvoError(f"the cluster refused a request: {error}") if isinstance(error, KubeError) else error

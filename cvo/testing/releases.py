@@ -1,0 +1,237 @@
+"""Releases as tests describe them."""
+
+import fnmatch
+import json
+import os
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from cvo.errors import UsageError
+from cvo.objects import Kind, dig, mappings
+from cvo.payload import assembly
+from cvo.payload.assembly import PLACEHOLDER, Component, Piece
+from cvo.payload.documents import Document, decode, to_text
+from cvo.payload.images import repository
+from cvo.payload.inclusion import PROFILE_PREFIX
+from cvo.payload.layout import survey
+from cvo.payload.metadata import is_version, read_images
+from cvo.payload.release import DEFAULT_PROFILE, load_release
+from cvo.payload.sources import METADATA, read_tree
+from cvo.resources.prepare import POD_SPECS
+
+StrPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Release:
+    """Make one with `from_folder` or `from_objects`. The `with_` methods give a changed copy."""
+
+    version: str
+    _components: tuple[Component, ...] = ()
+    _objects: tuple[tuple[str, str], ...] = ()
+    """Each one's path in the release, and its JSON."""
+    _neighbours: tuple[str, ...] = ()
+    _chosen_images: Mapping[str, str] = field(default_factory=dict)
+    _previous: tuple[str, ...] = ()
+    _as_built: bool = False
+    """It was a payload already, so its images are those of its version."""
+
+    def __post_init__(self) -> None:
+        if not is_version(self.version):
+            raise UsageError(f'the release\'s version "{self.version}" must be like 1.2.3')
+
+    def __repr__(self) -> str:
+        return f"<Release {self.version}>"
+
+    @classmethod
+    def from_folder(
+        cls, folder: StrPath, version: str | None = None, *, extra: Iterable[StrPath] = (), only: str = "*"
+    ) -> "Release":
+        """From a component's `manifests/`, or from a built payload, which needs no `version`.
+
+        `extra` are further files, folders or globs. `only` is a glob that chooses files by name.
+        """
+        source = Path(folder)
+        if not is_payload(source):
+            if version is None:
+                raise UsageError(f"{source} has no release-metadata, so the release needs a version")
+            return cls(version).with_folder(source, extra=extra, only=only)
+        built = load_release(source)
+        whole = _only(_payload_component(source, built.version, version or built.version), only, source)
+        as_built = version in (None, built.version)
+        release = cls(
+            version or built.version, (whole,), _previous=built.metadata.previous, _as_built=as_built
+        )
+        for path in extra:
+            added = assembly.read_files("extra", [os.fspath(path)])
+            release = replace(release, _components=(*release._components, added))
+        return release
+
+    @classmethod
+    def from_objects(
+        cls, objects: Iterable[Mapping[str, Any]], version: str, *, name: str = "operator", level: int = 50
+    ) -> "Release":
+        return cls(version).with_objects(objects, name=name, level=level)
+
+    def with_folder(
+        self, folder: StrPath, *, name: str | None = None, extra: Iterable[StrPath] = (), only: str = "*"
+    ) -> "Release":
+        """Adds a component's `manifests/`, or the checkout that holds it."""
+        source = manifests_in(Path(folder))
+        paths = [os.fspath(path) for path in extra]
+        component = assembly.read_component(name or assembly.component_name(source), source, paths)
+        return replace(self, _components=(*self._components, _only(component, only, source)))
+
+    def with_objects(self, objects: Iterable[Mapping[str, Any]], *, name: str, level: int = 50) -> "Release":
+        """Adds objects, in order, as the component `name`."""
+        added = (
+            (assembly.place(name, f"{index:04}.json", f"{level:02}"), json.dumps(obj))
+            for index, obj in enumerate(objects, len(self._objects))
+        )
+        return replace(self, _objects=(*self._objects, *added))
+
+    def with_neighbour(self, name: str, level: int) -> "Release":
+        """Adds a ClusterOperator that the harness speaks for. `Cluster.script` changes how."""
+        gate = {
+            "apiVersion": "config.openshift.io/v1",
+            "kind": "ClusterOperator",
+            "metadata": {"name": name},
+            "status": {"versions": [{"name": "operator", "version": PLACEHOLDER}]},
+        }
+        return replace(
+            self.with_objects([gate], name=name, level=level), _neighbours=(*self._neighbours, name)
+        )
+
+    def with_image(self, image: str, pullspec: str) -> "Release":
+        """Uses `pullspec` for an image, named as in the manifests or in image-references."""
+        matching = [original for original in self._images if self._is(original, image)]
+        if not matching:
+            raise UsageError(
+                f"release {self.version} has no image {image}; it has: {', '.join(self._images)}"
+            )
+        return replace(self, _chosen_images={**self._chosen_images, **dict.fromkeys(matching, pullspec)})
+
+    @cached_property
+    def _parts(self) -> tuple[Component, ...]:
+        by_profile = any(PROFILE_PREFIX in piece.text for part in self._components for piece in part.pieces)
+        added = (
+            Piece(path, posixpath.basename(path), _in_profile(text) if by_profile else text)
+            for path, text in self._objects
+        )
+        return (*self._components, Component(tuple(added)))
+
+    @cached_property
+    def _images(self) -> dict[str, str]:
+        """Each pullspec that the manifests use, with its short name."""
+        pieces = [piece for part in self._parts for piece in part.pieces]
+        text = "".join(piece.text for piece in pieces)
+        listed = {image: name for part in self._parts for name, image in part.images.items() if image in text}
+        found = (image for piece in pieces for image in _images_in(piece.text))
+        others = (image for image in found if repository(image) not in listed)
+        return {image: repository(image).rpartition("/")[2] for image in others} | listed
+
+    def _is(self, original: str, image: str) -> bool:
+        names = (
+            original,
+            original.replace(PLACEHOLDER, self.version),
+            repository(original),
+            self._images[original],
+        )
+        return image in names
+
+
+def is_payload(source: Path) -> bool:
+    return source.is_file() or any((source / place / METADATA).exists() for place in ("", assembly.FOLDER))
+
+
+def manifests_in(folder: Path) -> Path:
+    return folder / "manifests" if (folder / "manifests").is_dir() else folder
+
+
+def neighbours(release: Release) -> tuple[str, ...]:
+    return release._neighbours
+
+
+def images_matching(release: Release, image: str) -> list[str]:
+    return [original for original in release._images if release._is(original, image)]
+
+
+def image_names(release: Release) -> dict[str, tuple[str, str]]:
+    """For each pullspec in the manifests: its real name, and one that differs from any other version's."""
+    names = {}
+    for index, original in enumerate(release._images):
+        real = release._chosen_images.get(original) or original.replace(PLACEHOLDER, release.version)
+        tag = re.sub(r"[^\w.-]", "_", f"cvo-{release.version}")
+        if sum(repository(other) == repository(original) for other in release._images) > 1:
+            tag += f"-{index}"
+        names[original] = real, real if release._as_built or real != original else f"{repository(real)}:{tag}"
+    return names
+
+
+def pieces_of(release: Release, images: Mapping[str, str]) -> list[Piece]:
+    """`images` gives the final name of each pullspec in the manifests."""
+    parts = [
+        Component(
+            tuple(replace(piece, text=assembly.swap_images(piece.text, images)) for piece in part.pieces),
+            {name: images.get(image, image) for name, image in part.images.items()},
+        )
+        for part in release._parts
+    ]
+    names = {name for part in parts for piece in part.pieces for name in assembly.version_names(piece.text)}
+    return assembly.assemble(
+        release.version, parts, {}, dict.fromkeys(names, release.version), release._previous
+    )
+
+
+def _payload_component(source: Path, own_version: str, version: str) -> Component:
+    tree = read_tree(source)
+    layout = survey(tree)
+    own = re.compile(rf"(?<![\w.]){re.escape(own_version)}(?![\w.])")
+    pieces = []
+    for file in layout.files:
+        text = to_text(tree[file.path]())
+        path = file.path if file.templated else f"{assembly.FOLDER}/{file.name}"
+        pieces.append(
+            Piece(
+                path, f"{source}/{file.path}", text if version == own_version else own.sub(PLACEHOLDER, text)
+            )
+        )
+    references = tree.get(layout.image_references)
+    return Component(tuple(pieces), read_images(to_text(references()), None) if references else {})
+
+
+def _only(component: Component, pattern: str, source: Path) -> Component:
+    chosen = [
+        piece for piece in component.pieces if fnmatch.fnmatch(posixpath.basename(piece.origin), pattern)
+    ]
+    if not chosen:
+        raise UsageError(f"no manifest of {source} matches {pattern}")
+    return replace(component, pieces=tuple(chosen))
+
+
+def _in_profile(text: str) -> str:
+    obj = json.loads(text)
+    obj.setdefault("metadata", {}).setdefault("annotations", {}).setdefault(
+        PROFILE_PREFIX + DEFAULT_PROFILE, "true"
+    )
+    return json.dumps(obj)
+
+
+def _images_in(text: str) -> Iterator[str]:
+    """Those of containers, and those that an operator is told of in its environment."""
+    for document in decode(text) if "containers" in text and "openAPIV3Schema" not in text else ():
+        obj = document.value if isinstance(document, Document) else None
+        kind = Kind(str(dig(obj, "apiVersion")).rpartition("/")[0], str(dig(obj, "kind")))
+        pod = dig(obj, *POD_SPECS[kind]) if kind in POD_SPECS else None
+        for container in (*mappings(pod, "initContainers"), *mappings(pod, "containers")):
+            told: Sequence[Any] = [
+                e.get("value") for e in mappings(container, "env") if "IMAGE" in str(e.get("name"))
+            ]
+            for image in (container.get("image"), *(value for value in told if "/" in str(value))):
+                if isinstance(image, str) and re.fullmatch(r"\w[-\w.:/@]*", image):
+                    yield image

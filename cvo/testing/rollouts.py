@@ -1,0 +1,150 @@
+"""One install or update of a test: runs the engine, marks the timeline, and gives up on a stuck operator."""
+
+import asyncio
+import time
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+from cvo.graph import Mode, build
+from cvo.kube.credentials import Access
+from cvo.objects import CLUSTER_OPERATOR, WORKLOADS, Identity, Json, versions_of
+from cvo.payload.choices import Choices
+from cvo.payload.contents import Payload, Task
+from cvo.payload.release import Release
+from cvo.resources.apply import Outcome
+from cvo.sync import events
+from cvo.sync.log import log_lines
+from cvo.sync.progress import Progress
+from cvo.sync.rollout import Options, apply_release
+from cvo.sync.summary import account
+from cvo.testing.contract.terms import Thresholds
+from cvo.testing.observer import Observer
+
+# A process that has died this often will not be cured by waiting.
+_MOST_RESTARTS = 5
+
+
+def chain_of(task: Task) -> str:
+    return f"{task.manifest.file.level or '-'}/{task.manifest.file.component}"
+
+
+def operator_plans(payload: Payload, scripted: Collection[str]) -> dict[str, Json]:
+    """What the release asks of each operator, and where it stands in an update."""
+    stages = {task: node.stage for node in build(payload.tasks, Mode.UPDATE).nodes for task in node.tasks}
+    applied = [task for task in payload.tasks if task.applies]
+    plans = {}
+    for task in (task for task in applied if task.manifest.identity.type == CLUSTER_OPERATOR):
+        chain, name = chain_of(task), task.manifest.identity.name
+        own = [other.manifest.identity for other in applied if chain_of(other) == chain]
+        plans[name] = {
+            "versions": dict(versions_of(task.manifest.body())),
+            "level": task.manifest.file.level,
+            "chain": chain,
+            "workloads": [identity.ref for identity in own if identity.type in WORKLOADS],
+            "later": sorted({chain_of(other) for other in applied if stages[other] > stages[task]} - {chain}),
+            "scripted": name in scripted,
+        }
+    return plans
+
+
+@dataclass(slots=True)
+class Stage:
+    """What a rollout needs of the test around it."""
+
+    access: Access
+    observer: Observer
+    thresholds: Thresholds
+    created: list[tuple[str, Identity]]
+    log: list[str]
+    holds: int = 0
+    """How many things the test is holding back."""
+    released_at: float = 0
+
+
+class Rollout:
+    def __init__(
+        self, stage: Stage, release: Release, choices: Choices, options: Options, plan: Json
+    ) -> None:
+        """`plan` is the data of the timeline's `pass` entry."""
+        self.plan = plan
+        self.progress = Progress()
+        self.stand_ins: list[str] = []
+        self.ended: events.Ended | None = None
+        self.stuck: list[str] = []
+        self.awaited = False
+        self.stop = asyncio.Event()
+        self._stage, self._chains, self._forced = stage, set[str](), bool(choices.unmanaged)
+        self._gave_up = ""
+        self.task = asyncio.create_task(self._run(release, choices, options))
+
+    @property
+    def completed(self) -> bool:
+        return self.ended is not None and self.ended.ending is events.Ending.COMPLETED
+
+    def account(self) -> str:
+        assert self.ended
+        head = f"{self.plan['version']} did not complete: {self._gave_up or self.ended.ending}"
+        return "\n".join([head, *account(self.ended)])
+
+    async def _run(self, release: Release, choices: Choices, options: Options) -> None:
+        observer = self._stage.observer
+        watching = asyncio.create_task(self._give_up_in_time())
+        try:
+            ending = await apply_release(self._stage.access, choices, release, options, self._hear, self.stop)
+        finally:
+            watching.cancel()
+        await observer.catch_up()
+        observer.mark("end", "stuck" if self._gave_up else ending.value, stuck=self.stuck)
+
+    def _hear(self, event: events.Event) -> None:
+        stage = self._stage
+        self.progress(event)
+        stage.log += log_lines(event)
+        match event:
+            case events.PassStarted():
+                stage.observer.mark("pass", "forced" if self._forced else event.mode.value, **self.plan)
+            case events.TaskStarted(task=task) if chain_of(task) not in self._chains:
+                self._chains.add(chain_of(task))
+                stage.observer.mark("chain", chain_of(task))
+            case events.TaskApplied(task=task, outcome=Outcome.CREATED):
+                stage.created.append((task.manifest.api_version, task.manifest.identity))
+            case events.StoodIn(identity=identity):
+                self.stand_ins += [identity.name] if identity.group else []
+                stage.created.append((f"{identity.group}/v1".lstrip("/"), identity))
+            case events.Ended():
+                self.ended = event
+
+    async def _give_up_in_time(self) -> None:
+        while not self._gave_up:
+            await asyncio.sleep(0.1)
+            if self._stage.holds and not self.awaited:
+                continue
+            for task, held in self.progress.held.items():
+                names = self._operators(lambda plan: plan["chain"] == chain_of(task))  # noqa: B023
+                limit = max(map(self._stage.thresholds.finish_for, names or [""]))
+                if time.time() - max(held.since.timestamp(), self._stage.released_at) > limit:
+                    self._gave_up = f"the harness gave up after {limit:g}s, its threshold `finish`"
+                elif self._keeps_crashing(task):
+                    self._gave_up = (
+                        f"the harness gave up after {_MOST_RESTARTS} restarts of {task.manifest.identity}"
+                    )
+        held_chains = {
+            chain_of(t) for t, h in self.progress.held.items() if h.blocker.reason != "DependencyPending"
+        }
+        # While the test itself holds something back, no operator is to blame.
+        self.stuck = (
+            [] if self._stage.holds else list(self._operators(lambda plan: plan["chain"] in held_chains))
+        )
+        self.stop.set()
+
+    def _operators(self, chosen: Callable[[Json], bool]) -> Sequence[str]:
+        return [name for name, plan in self.plan["operators"].items() if chosen(plan)]
+
+    def _keeps_crashing(self, task: Task) -> bool:
+        pods = (pod.data for pod in self._stage.observer.latest("pod"))
+        return any(
+            pod["workload"] == task.manifest.identity.ref
+            and pod["restarts"] >= _MOST_RESTARTS
+            and not pod["running"]
+            for pod in pods
+        )

@@ -1,0 +1,226 @@
+"""The harness's life in one cluster. Everything here runs on its event loop."""
+
+import asyncio
+import itertools
+import time
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from cvo.cluster.launch import Command, mapped_containers
+from cvo.cluster.operators import Script, SimulatedOperators
+from cvo.errors import UsageError
+from cvo.graph import Node
+from cvo.kube.client import Client, connect
+from cvo.kube.discovery import Discovery
+from cvo.kube.retrying import persist
+from cvo.objects import JOB, WORKLOADS, Json, dig, mappings
+from cvo.payload import assembly
+from cvo.payload.choices import Choices
+from cvo.payload.contents import Payload, choose
+from cvo.payload.images import unused
+from cvo.payload.inclusion import Selection, Unmanaged
+from cvo.sync import bootstrap
+from cvo.sync.rollout import Options
+from cvo.sync.runner import Pauses
+from cvo.testing import releases
+from cvo.testing.contract.terms import Thresholds
+from cvo.testing.lodging import Lodging
+from cvo.testing.observer import Observer
+from cvo.testing.providers import Provider
+from cvo.testing.releases import Release
+from cvo.testing.rollouts import Rollout, Stage, operator_plans
+from cvo.testing.scheduling import Scheduling
+from cvo.testing.surroundings import Surroundings
+from cvo.testing.timeline import Timeline
+
+T = TypeVar("T")
+
+SOLE_IMAGE = ""
+"""For a run: the one image that the release's operators use."""
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    image: str
+    command: Command
+    version: str | None = None
+
+
+async def until(check: Callable[[], T], seconds: float | None = None) -> T:
+    """The first true value of `check`, or its last when the time is up."""
+    deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
+    while not (result := check()) and time.monotonic() < deadline:
+        await asyncio.sleep(0.02)
+    return result
+
+
+class LevelHolds(Pauses):
+    def __init__(self, observer: Observer) -> None:
+        self.levels: list[str] = []
+        self.waiting_at: str | None = None
+        self._observer = observer
+
+    async def before_stage(self, stage: Sequence[Node]) -> None:
+        here = {node.tasks[0].manifest.file.level for node in stage}
+        if held := next((level for level in self.levels if level in here), None):
+            await self._observer.catch_up()
+            self._observer.mark("held", f"level/{held}")
+            self.waiting_at = held
+            try:
+                await until(lambda: here.isdisjoint(self.levels))
+            finally:
+                self.waiting_at = None
+
+
+class Session:
+    def __init__(
+        self,
+        client: Client,
+        group: asyncio.TaskGroup,
+        provider: Provider,
+        lodging: Lodging,
+        scratch: Path,
+        thresholds: Thresholds,
+    ) -> None:
+        self.client, self.group, self.provider, self.thresholds = client, group, provider, thresholds
+        self.observer = Observer(client, group, lodging.others_namespaces)
+        self.surroundings = Surroundings(client, group, lodging.created)
+        self.scheduling = Scheduling(client, group, self.observer, lodging.others_namespaces, lodging.created)
+        self.level_holds = LevelHolds(self.observer)
+        self.stage = Stage(provider.access, self.observer, thresholds, lodging.created, [])
+        self.runs: list[Run] = []
+        self.scripts: dict[str, Script] = {}
+        self.simulator = SimulatedOperators(client, group, self.scripts.get, {})
+        self.script_the_rest = False
+        """Whether an operator that nothing runs is scripted, or an error."""
+        self.rollouts: list[Rollout] = []
+        self.plans: dict[str, Json] = {}
+        self.shipped: set[str] = set()
+        """The workloads of every release so far."""
+        self.payload: Payload | None = None
+        self._images: set[str] = set()
+        self._folders = (scratch / f"release-{number}" for number in itertools.count())
+
+    def plan_of(self, operator: str) -> Json:
+        if operator not in self.plans:
+            known = ", ".join(self.plans) or "none, since nothing has been installed"
+            raise UsageError(f'there is no operator "{operator}"; the operators are {known}')
+        return self.plans[operator]
+
+    async def start(
+        self,
+        release: Release,
+        *,
+        force: bool = False,
+        past: Collection[str] = (),
+        pauses: Pauses | None = None,
+    ) -> Rollout:
+        """`past` are operators whose gates are left out."""
+        if self.rollouts and not self.rollouts[-1].task.done():
+            raise UsageError("an update is still running; wait for it, or stop it")
+        names = releases.image_names(release)
+        placed = await asyncio.to_thread(self.provider.place_images, dict(names.values()))
+        images = {original: placed[real] for original, (real, _) in names.items()}
+        folder = next(self._folders)
+        built = assembly.write_folder(releases.pieces_of(release, images), folder)
+        self.payload = payload = choose(built, Selection())
+        for name in releases.neighbours(release):
+            self.scripts.setdefault(name, Script())
+        if self.provider.runs_processes:
+            self._map_images(release, payload, images)
+
+        plans = operator_plans(payload, self.scripts)
+        self.plans |= plans
+        self.shipped |= {
+            t.manifest.identity.ref for t in payload.tasks if t.manifest.identity.type in (*WORKLOADS, JOB)
+        }
+        retired, self._images = self._images - set(images.values()), set(images.values())
+        plan = {
+            "version": release.version,
+            "operators": plans,
+            "workloads": sorted(self.shipped),
+            "retired": sorted(retired),
+        }
+        await self.surroundings.add_version(release.version)
+        await self.observer.catch_up()
+        choices = Choices(folder, unmanaged=tuple(Unmanaged("clusteroperator", "", name) for name in past))
+        options = Options(None, force, stand_ins=True, pauses=pauses or self.level_holds)
+        self.rollouts.append(Rollout(self.stage, built, choices, options, plan))
+        return self.rollouts[-1]
+
+    def _map_images(self, release: Release, payload: Payload, images: dict[str, str]) -> None:
+        specs = {
+            t.manifest.identity.ref: dig(t.manifest.body(), "spec", "template", "spec")
+            for t in payload.tasks
+            if t.applies and t.manifest.identity.type in WORKLOADS
+        }
+        plans = operator_plans(payload, self.scripts)
+        runs: dict[str, Command] = {}
+        for run in sorted(self.runs, key=lambda run: run.version is not None):
+            if run.version not in (None, release.version):
+                continue
+            if run.image == SOLE_IMAGE:
+                firsts = (
+                    mappings(specs[ref], "containers")[:1]
+                    for plan in plans.values()
+                    for ref in plan["workloads"]
+                )
+                found = sorted({container["image"] for first in firsts for container in first})
+                if len(found) != 1:
+                    raise UsageError(
+                        f"the operators of {release.version} use {len(found)} images; write IMAGE=COMMAND"
+                    )
+            else:
+                found = [images[original] for original in releases.images_matching(release, run.image)]
+            if not found and unused([run.image], payload.release.manifests):
+                raise UsageError(
+                    f"{run.image} matches no image of release {release.version}: {', '.join(images)}"
+                )
+            runs |= dict.fromkeys(found or [run.image], run.command)
+        for name, plan in plans.items():
+            if name not in self.scripts and not any(
+                mapped_containers(runs, specs[ref]) for ref in plan["workloads"]
+            ):
+                if not self.script_the_rest:
+                    raise UsageError(
+                        f'nothing would report for the ClusterOperator "{name}". Run its image with '
+                        f'`run(IMAGE, COMMAND)`, or have it played with `script("{name}")`. '
+                        f"The release's images: {', '.join(images)}"
+                    )
+                self.scripts[name] = Script()
+        self.provider.add_runs(runs)
+
+    async def timeline(self) -> Timeline:
+        await self.observer.catch_up()
+        discovery, recorded = Discovery(self.client), self.observer.timeline()
+        statuses = (entry.data for entry in recorded.of("operator") if entry.name not in self.scripts)
+        groups = {
+            str(r.get("group") or "") for data in statuses for r in mappings(data, "status", "relatedObjects")
+        }
+        for group in sorted(groups):
+            served = sorted(await persist(lambda: discovery.plurals(group)))  # noqa: B023
+            if [{"resources": served}] != [entry.data for entry in recorded.of("discovery", group)[-1:]]:
+                self.observer.mark("discovery", group, resources=served)
+        return self.observer.timeline()
+
+
+@asynccontextmanager
+async def open_session(provider: Provider, scratch: Path, thresholds: Thresholds) -> AsyncIterator[Session]:
+    async with connect(provider.access) as plain:
+        client = Client(plain.transport, manager="cvo-test")
+        lodging = await Lodging.enter(client, throw_away=provider.folder is not None)
+        session = None
+        try:
+            await asyncio.gather(bootstrap.ensure_crds(plain), bootstrap.ensure_namespace(plain))
+            async with asyncio.TaskGroup() as group:
+                session = Session(client, group, provider, lodging, scratch, thresholds)
+                await session.surroundings.set_up()
+                yield session
+        finally:
+            for rollout in session.rollouts if session else ():
+                rollout.task.cancel()
+                await asyncio.gather(rollout.task, return_exceptions=True)
+            await lodging.leave()
