@@ -21,7 +21,8 @@ def pytest_collection_modifyitems(items):
     """One worker takes each file, and one takes all that needs kind, so that clusters are shared."""
     for item in items:
         group = "kind" if item.get_closest_marker("kind") else f"{item.path.parent.name}-{item.path.stem}"
-        item.add_marker(pytest.mark.xdist_group(group))
+        if group == "kind" or not {"cvo_cluster", "own_cluster"}.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group(group))
 
 
 def pytest_runtest_setup(item):

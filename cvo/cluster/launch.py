@@ -1,9 +1,11 @@
-"""From `--run IMAGE=COMMAND` and a container's spec to a command line. Pure, but for finding the program."""
+"""From `--run IMAGE=COMMAND` and a container's spec to a command line. It only reads."""
 
+import mmap
 import re
 import shlex
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -75,6 +77,14 @@ def relocate(text: str, mounts: Iterable[str], root: Path) -> str:
 
 def fill(command: Sequence[str], **values: object) -> list[str]:
     return [re.sub(r"\{(\w+)\}", lambda m: str(values.get(m[1], m[0])), word) for word in command]
+
+
+def own_name(program: str, container: Json) -> str:
+    """OpenShift's Go operators make finalizers' names from theirs. An interpreter needs its true path."""
+    with suppress(OSError, ValueError), Path(program).open("rb") as file:
+        if mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ).find(b"\xff Go buildinf:") >= 0:
+            return str((container.get("command") or [Path(program).name])[0])
+    return program
 
 
 def arguments(command: Sequence[str], container: Json) -> list[str]:

@@ -12,15 +12,18 @@ _GUARD = ("/bin/sh", "-c", "trap '' TERM; read _; kill -KILL 0")
 
 @asynccontextmanager
 async def running(
-    command: Sequence[str], folder: Path, environment: Mapping[str, str], log: Path
+    command: Sequence[str], folder: Path, environment: Mapping[str, str], log: Path, called: str | None = None
 ) -> AsyncIterator[asyncio.subprocess.Process]:
+    """`called` is the name by which the program knows itself."""
     guard = await asyncio.create_subprocess_exec(*_GUARD, stdin=subprocess.PIPE, process_group=0)
     assert guard.stdin
     process = None
     try:
         with log.open("ab") as output:
             process = await asyncio.create_subprocess_exec(
-                *command,
+                called or command[0],
+                *command[1:],
+                executable=command[0],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

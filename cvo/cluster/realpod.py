@@ -89,7 +89,8 @@ class RealPod:
                 continue
             started, log = timestamp(now()), self._path / f"{container['name']}.{restarts}.log"
             try:
-                async with processes.running(command, directory, environment, log) as process:
+                called = launch.own_name(command[0], container)
+                async with processes.running(command, directory, environment, log, called) as process:
                     report({"running": {"startedAt": started}}, ready=True)
                     code = await self._attend(process, container)
             except (OSError, ValueError) as error:

@@ -16,8 +16,8 @@ from cvo.testing.contract.verdicts import Report
 from cvo.testing.session import Session
 from cvo.text import one_line
 
-_TAIL = 12
-_WIDTH = 400
+_TAIL = 8
+_HALF_WIDTH = 130
 
 
 async def logs(session: Session, operator: str) -> dict[str, str]:
@@ -57,9 +57,14 @@ async def log_tails(session: Session, operators: Collection[str]) -> str:
         for name, tail in written[-2:]:
             lines += [
                 f"The log of {name} ends:",
-                *(f"  {one_line(line[:_WIDTH])}" for line in _folded(tail)[-_TAIL:]),
+                *(f"  {one_line(_shortened(line))}" for line in _folded(tail)[-_TAIL:]),
             ]
     return "\n".join(lines)
+
+
+def _shortened(line: str) -> str:
+    """The cause of an error is at its end."""
+    return f"{line[:_HALF_WIDTH]} ... {line[-_HALF_WIDTH:]}" if len(line) > 2 * _HALF_WIDTH else line
 
 
 def _folded(lines: list[str]) -> list[str]:

@@ -222,7 +222,7 @@ def _running(session: Session) -> set[str]:
 
 
 class _UpdatePauses(Pauses):
-    """Holds the update between operators' run levels, and keeps each old operator pod beside its successor."""
+    """Holds the update between operators' run levels, and keeps each old operator pod beside the new."""
 
     def __init__(self, session: Session, skip: Collection[str]) -> None:
         self.overlaps: list[asyncio.Task[None]] = []

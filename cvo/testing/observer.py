@@ -123,7 +123,7 @@ class Observer:
 
 
 def _images(pod_spec: Json) -> list[str]:
-    return [container.get("image", "") for container in pod_spec["containers"]]
+    return list(dict.fromkeys(container.get("image", "") for container in pod_spec["containers"]))
 
 
 def _workload(live: Json) -> Json:

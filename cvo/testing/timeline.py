@@ -33,9 +33,8 @@ class Entry:
                 for c in mappings(data, "status", "conditions")
             )
             version = dict(versions_of(data)).get("operator", "no version")
-            return f"at {version}: {' '.join(conditions) or 'no conditions'}" + " [by the test]" * data.get(
-                "planted", 0
-            )
+            author = " [by the test]" if data.get("planted") else ""
+            return f"at {version}: {' '.join(conditions) or 'no conditions'}{author}"
         if self.kind == "workload":
             return (
                 f"has {data['available']} of {data['wanted']} pods available, for {', '.join(data['images'])}"
@@ -46,7 +45,7 @@ class Entry:
             return f"is {state}{restarts}, with {', '.join(data['images'])}"
         if self.kind == "pass":
             return f"to {data['version']}"
-        return " ".join(f"{key}={value}" for key, value in data.items() if value)
+        return " ".join(", ".join(v) if isinstance(v, list) else str(v) for v in data.values())
 
 
 def _is_news(condition: dict[str, Any]) -> bool:

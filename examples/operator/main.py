@@ -50,13 +50,16 @@ class Operator:
         while not stopping.is_set():
             changed.clear()
             try:
-                if self.lease.hold():
+                if self.leads():
                     self.reconcile()
             except FAILURES as error:
                 print(f"Will try again: {error}", flush=True)
             changed.wait(2)
         with suppress(*FAILURES):
             self.lease.release()
+
+    def leads(self) -> bool:
+        return self.lease.hold()
 
     def reconcile(self) -> None:
         config = self.kube.get(f"{self.components}/{self.name}").get("spec", {})
@@ -92,10 +95,21 @@ class Operator:
         # A pod that is merely replaced is no progress towards anything.
         was_progressing = was.get("Progressing", {}).get("status") == "True"
         progressing = not whole and (changing or versions != target or was_progressing)
+        conditions = self.conditions(config, count, serving and bool(versions), progressing)
+        # The list is built afresh, which clears whatever an earlier version left in it.
+        listed = [condition(name, *state, was.get(name, {})) for name, state in conditions.items()]
+        status = {"conditions": listed, "versions": versions, "relatedObjects": self.related_objects()}
+        if status != {key: before.get(key, []) for key in status}:
+            self.kube.send("PUT", f"{OPERATORS}/{self.name}/status", live | {"status": status})
+            print("; ".join(entry["message"] for entry in listed), flush=True)
+
+    def conditions(
+        self, config: Json, count: str, available: bool, progressing: bool
+    ) -> dict[str, Condition]:
         lasting = time.monotonic() - self.last_whole > DEGRADED_AFTER
-        conditions: dict[str, Condition] = {
+        return {
             "Available": (True, "AsExpected", f"The {self.name} is serving")
-            if serving and versions
+            if available
             else (False, "NotRolledOut", f"The {self.name} is not serving"),
             "Progressing": (True, "RollingOut", f"Working towards {self.version}: {count}")
             if progressing
@@ -107,12 +121,6 @@ class Operator:
             if config.get("legacyProtocol")
             else (True, "AsExpected", "Nothing stands in the way of an update."),
         }
-        # The list is built afresh, which clears whatever an earlier version left in it.
-        listed = [condition(name, *state, was.get(name, {})) for name, state in conditions.items()]
-        status = {"conditions": listed, "versions": versions, "relatedObjects": self.related_objects()}
-        if status != {key: before.get(key, []) for key in status}:
-            self.kube.send("PUT", f"{OPERATORS}/{self.name}/status", live | {"status": status})
-            print("; ".join(entry["message"] for entry in listed), flush=True)
 
     def create_cluster_operator(self) -> Json:
         head = {"apiVersion": "config.openshift.io/v1", "kind": "ClusterOperator"}
@@ -163,7 +171,11 @@ def condition(name: str, status: bool, reason: str, message: str, before: Json) 
     }
 
 
-if __name__ == "__main__":
+def component() -> str:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--component", required=True, help="The name of its Component and ClusterOperator.")
-    Operator(parser.parse_args().component).run()
+    return str(parser.parse_args().component)
+
+
+if __name__ == "__main__":
+    Operator(component()).run()

@@ -1,8 +1,10 @@
+import sys
 from pathlib import Path
 
 import pytest
 
-from cvo.cluster.launch import arguments, expand, parse_runs, pattern_for, relocate
+from cvo.cluster.binaries import find_programs
+from cvo.cluster.launch import arguments, expand, own_name, parse_runs, pattern_for, relocate
 from cvo.errors import UsageError
 
 
@@ -20,6 +22,12 @@ from cvo.errors import UsageError
 )
 def test_what_follows_the_user_s_command(mine, command, args, expected):
     assert arguments(mine.split(), {"command": command.split(), "args": args.split()}) == expected.split()
+
+
+def test_a_go_program_is_called_what_its_container_calls_it():
+    container = {"command": ["the-operator", "start"]}
+    assert own_name(str(find_programs() / "etcd"), container) == "the-operator"
+    assert own_name(sys.executable, container) == sys.executable
 
 
 def test_variables_expand_as_on_a_kubelet():

@@ -1,5 +1,6 @@
 """One operator's part in a timeline, and the words in which rules speak of it."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -88,6 +89,7 @@ class Story:
         self.timeline, self.name, self.thresholds = timeline, name, thresholds
         self.last = timeline.entries[-1]
         self.states = timeline.of("operator", name)
+        self._previous = {id(state): before for before, state in itertools.pairwise(self.states)}
         self._positions = {id(entry): index for index, entry in enumerate(timeline)}
 
     def position(self, entry: Entry) -> int:
@@ -111,7 +113,7 @@ class Story:
         return [*filter(None, [self.state_at(span.start)]), *self.within(span, "operator", self.name)]
 
     def previous(self, state: Entry) -> Entry | None:
-        return next((s for s in reversed(self.states) if self.position(s) < self.position(state)), None)
+        return self._previous.get(id(state))
 
     @cached_property
     def writes(self) -> list[Entry]:

@@ -25,6 +25,11 @@ def _arrival(story: Story, update: Pass) -> Entry | None:
     return next((write for write in story.writes_in(update.span) if is_at(write, update.expected)), None)
 
 
+def _clock_start(story: Story, reached: Entry, until: Entry) -> Entry:
+    """The time for which the test held an operator back is not its own."""
+    return [reached, *story.within(Span(reached, until), "release")][-1]
+
+
 def _steady(story: Story, name: str, usual: str) -> Findings:
     for update in story.passes("update"):
         if update.reached and any(says(state, name) == usual for state in story.states_in(update.span)):
@@ -53,7 +58,10 @@ def reports_progress(story: Story) -> Findings:
             yield Kept()
         elif update.reached and (until := arrival or (update.end if update.stuck else None)):
             held = [e for e in story.within(update.span, "held") if e.name in story.operands]
-            if held or until.time - update.reached.time >= story.thresholds.excuse:
+            if (
+                held
+                or until.time - _clock_start(story, update.reached, until).time >= story.thresholds.excuse
+            ):
                 yield Breach("It never reported Progressing=True", (update.reached, *held[:1], until))
 
 
@@ -69,8 +77,7 @@ def finishes_in_time(story: Story) -> Findings:
     limit = story.thresholds.finish_for(story.name)
     for update in story.passes("update"):
         if update.reached and (arrival := _arrival(story, update)):
-            # The time for which the test held it back is not its own.
-            start = [update.reached, *story.within(Span(update.reached, arrival), "release")][-1]
+            start = _clock_start(story, update.reached, arrival)
             seconds = arrival.time - start.time
             late = Breach(f"It took {seconds:.0f}s, and may take {limit:g}s", (start, arrival))
             yield late if seconds > limit else Kept()

@@ -1,0 +1,140 @@
+"""`cvo test`"""
+
+import shutil
+from xml.etree import ElementTree
+
+import pytest
+
+from cvo.objects import Identity
+from cvo.testing import Outcome, Timeline, Verdict, check_contract
+from cvo.testing.comparison import differences
+from cvo.testing.contract.checker import RULES
+from cvo.testing.exercise import STEPS
+from cvo.testing.junit import as_junit
+from tests.support.examples import EXAMPLES, build_images
+from tests.support.manifests import namespace
+from tests.support.runs import cvo
+
+LABELLED = namespace("shop", labels={"legacy": "yes"})
+LABELS = f"self.kube.apply('/api/v1/namespaces/shop', {LABELLED!r})"
+ADMIN = """apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: admin}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
+subjects: [{kind: ServiceAccount, name: web-operator, namespace: shop}]
+"""
+
+
+@pytest.fixture
+def project(tmp_path):
+    return shutil.copytree(EXAMPLES / "operator", tmp_path / "project")
+
+
+def cases(path):
+    return {
+        case.get("name").partition(":")[0]: [child.tag for child in case]
+        for case in ElementTree.parse(path).iter("testcase")
+    }
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("provider", ["local", pytest.param("kind", marks=pytest.mark.kind)])
+def test_the_example_operator_passes_every_rule(project, provider):
+    flags = []
+    if provider == "kind":
+        build_images()
+        flags = ["--cluster", "kind", "--skip", "fresh-install"]  # That would take a second cluster.
+    result = cvo("test", "--junit", "junit.xml", *flags, cwd=project)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert cases(project / "junit.xml") == {f"web {rule}": [] for rule in RULES} | {
+        "release install": [],
+        "release update": [],
+        "release fresh-install": ["skipped"] if flags else [],
+    }, result.stdout
+    assert not (project / "cvo-artifacts").exists()
+
+
+def test_two_checkouts_with_a_fault_in_the_new_one(project, tmp_path):
+    old, new = (shutil.copytree(project, tmp_path / name) for name in ("old", "new"))
+    for checkout in (old, new):
+        (checkout / "vendor").mkdir()
+        (checkout / "manifests/01_crd.yaml").rename(checkout / "vendor/0000_10_api_crd.yaml")
+    source = (new / "main.py").read_text()
+    (new / "main.py").write_text(
+        source.replace("versions = target if whole else", "versions = target if serving else")
+    )
+    # Only the old operator writes this label, and the new release does not remove it.
+    old_source = source.replace(
+        "def reconcile(self) -> None:\n", f"def reconcile(self) -> None:\n        {LABELS}\n"
+    )
+    (old / "main.py").write_text(old_source)
+    with (old / "manifests/02_rbac.yaml").open("a") as rbac:
+        rbac.write(f"---\n{ADMIN}")
+    (tmp_path / "cvo-test.toml").write_text('[[waiver]]\nrule = "A6"\nreason = "Mended long ago."\n')
+
+    flags = ["--from", "old", "--to", "new/manifests", "--add", "vendor/*.yaml", "--junit", "out/junit.xml"]
+    flags += ["--run-from", "python3 old/main.py", "--run-to", "shop.invalid/operator=python3 new/main.py"]
+    skipped = [f"--skip={step}" for step in STEPS if step != "slow-rollouts"]
+    result = cvo("test", *flags, *skipped, cwd=tmp_path)
+    assert result.returncode == 1, result.stderr
+    assert "stand-in" not in result.stderr
+    assert "FAILED web C4: " in result.stdout
+    assert "is running, with shop.invalid/operand:cvo-1.0.0" in result.stdout
+    assert "The web is serving; " in result.stdout
+    found = cases(tmp_path / "out/junit.xml")
+    assert [name for name, tags in found.items() if tags == ["failure"]] == [
+        "web C4",
+        "release fresh-install",
+    ]
+    assert "namespace \"shop\": metadata.labels.legacy is 'yes' after the update" in result.stdout
+    assert (found["web C1"], found["web D6"]) == ([], ["skipped"])
+    assert "the waiver of A6 excused nothing" in result.stdout
+
+    saved = tmp_path / "cvo-artifacts"
+    assert len(list(saved.glob("logs/*.log"))) == 2
+    report = check_contract(Timeline.from_json((saved / "timeline.json").read_text()))
+    assert report.verdict("web", "C4").outcome is Outcome.FAILED
+
+
+@pytest.mark.parametrize(
+    ("config", "flags", "words"),
+    [
+        ("", [], "--from is needed"),
+        ("", ["--from", "manifests", "--to", "manifests"], "nothing says how to run the operator"),
+        ("", ["--from", "manifests", "--to", "manifests", "--run", "a=./absent"], "not an executable"),
+        ("", ["--from", "manifests", "--to", "absent"], "absent is not a folder"),
+        ("", ["--from", "manifests", "--to", "manifests", "--skip", "idel"], "no step idel"),
+        ("form = 'a'", [], 'cvo-test.toml: there is no setting "form"'),
+        ("given = 'a'", [], '"given" must be of the form list[str]'),
+        ("[[waiver]]\nrule = 'C1'", [], "needs a reason"),
+        ("[thresholds]\nfinish = 0", [], "positive number"),
+        ("\na = [", [], "cvo-test.toml: Invalid value"),
+    ],
+)
+def test_bad_input_exits_2_before_a_cluster_starts(project, config, flags, words):
+    (project / "cvo-test.toml").write_text(config)
+    result = cvo("test", *flags, cwd=project)
+    assert (result.returncode, words in result.stderr, "Starting" in result.stderr) == (2, True, False), (
+        result.stderr
+    )
+
+
+def test_differences_from_a_fresh_install_are_named_and_secrets_masked():
+    service, secret = Identity("", "Service", "ns", "a"), Identity("", "Secret", "ns", "a")
+    updated = {
+        service: {"spec": {"clusterIP": "1", "ports": [{"port": 1}]}},
+        secret: {"data": {"old": "hush"}},
+    }
+    fresh = {service: {"spec": {"clusterIP": "2", "ports": [{"port": 2}]}}, secret: {"data": {}}}
+    assert differences(updated, fresh) == [
+        'service "ns/a": spec.ports[0].port is 1 after the update, and 2 when fresh',
+        'secret "ns/a": data.old is *** after the update, and absent when fresh',
+    ]
+
+
+def test_an_operator_s_words_cannot_break_the_junit_file():
+    verdict = Verdict("a", "C1", "title", Outcome.FAILED, "</failure>\x1b\x00]]>")
+    assert (
+        ElementTree.fromstring(as_junit([verdict], 1)).find(".//failure").get("message")
+        == "</failure>\\x1b\\x00]]>"
+    )
