@@ -228,6 +228,7 @@ class _UpdatePauses(Pauses):
         self.overlaps: list[asyncio.Task[None]] = []
         self._session, self._skip = session, skip
         self._passed: set[str] = set()
+        self._overlapped: set[str] = set()
         self._unwatched = False
         """An operator has been updated since the last hold."""
 
@@ -243,11 +244,20 @@ class _UpdatePauses(Pauses):
             await asyncio.sleep(session.thresholds.hold)
         self._passed |= here
         self._unwatched = bool(tested)
-        for name in sorted(tested) if "keep-old-pod" not in self._skip else ():
-            if self._can_overlap(name):
-                kept = asyncio.Event()
-                self.overlaps.append(overlap := asyncio.create_task(self._overlap(name, kept)))
-                await until(lambda: kept.is_set() or overlap.done())  # noqa: B023
+
+    async def before_node(self, node: Node) -> None:
+        session, chain = self._session, chain_of(node.tasks[0])
+        name = next((name for name in under_test(session) if session.plans[name]["chain"] == chain), None)
+        if (
+            name
+            and chain not in self._overlapped
+            and "keep-old-pod" not in self._skip
+            and self._can_overlap(name)
+        ):
+            self._overlapped.add(chain)
+            kept = asyncio.Event()
+            self.overlaps.append(overlap := asyncio.create_task(self._overlap(name, kept)))
+            await until(lambda: kept.is_set() or overlap.done())
 
     def _can_overlap(self, operator: str) -> bool:
         """With the Recreate strategy, two pods never run at once."""

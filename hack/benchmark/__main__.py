@@ -3,6 +3,7 @@
 import argparse
 import compileall
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -14,9 +15,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import cvo.sync
-from cvo.cluster import lifecycle
+from cvo.cluster import kind, lifecycle
 from cvo.cluster.binaries import find_programs
 from cvo.cluster.folder import ClusterFolder, Settings
+from cvo.errors import UsageError
 from hack.benchmark import synthetic
 
 OPERATOR_SECONDS = 1
@@ -43,7 +45,8 @@ def timed(*command: object) -> float:
     return time.monotonic() - began
 
 
-def one_round(scratch: Path, old: Path, new: Path) -> Iterator[tuple[str, float]]:
+def engine(scratch: Path) -> Iterator[tuple[str, float]]:
+    old, new = (synthetic.write(scratch / version, version) for version in ("1.0.0", "1.1.0"))
     apply = (sys.executable, "-m", "cvo", "apply", "--kubeconfig")
     with cluster(scratch, 0) as kubeconfig:
         kubectl = (find_programs() / "kubectl", "--kubeconfig", kubeconfig, "--cache-dir", scratch / "cache")
@@ -56,31 +59,52 @@ def one_round(scratch: Path, old: Path, new: Path) -> Iterator[tuple[str, float]
         yield "update", timed(*apply, kubeconfig, "--payload", new)
 
 
+def harness(scratch: Path) -> Iterator[tuple[str, float]]:
+    test = shutil.copy(Path(__file__).with_name("one_operator.py"), scratch / "test_one.py")
+    pytest = (sys.executable, "-m", "pytest", test, "--rootdir", scratch, "--cvo-cluster")
+    yield "test, local", timed(*pytest, "local")
+    try:
+        kind.find_engine()
+    except UsageError as error:
+        print(f"The test on kind is not measured: {error}", file=sys.stderr)
+        return
+    timed("examples/operator/build")
+    yield "test, kind", timed(*pytest, "kind")
+
+
+PARTS = {"engine": engine, "harness": harness}
+# A figure, what it is divided by, and the most that the result may be.
+TARGETS = [
+    ("install", "kubectl", 1.25),
+    ("update", "critical path", 1.5),
+    ("test, local", "seconds", 10),
+    ("test, local", "test, kind", 1 / 3),
+]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="hack/bench", description=__doc__)
     parser.add_argument("--rounds", type=int, default=5, help="default: 5")
-    rounds = parser.parse_args().rounds
+    parser.add_argument("--only", choices=PARTS)
+    arguments = parser.parse_args()
     compileall.compile_dir(cvo.__path__[0], quiet=1)  # As installing a wheel would.
     samples: dict[str, list[float]] = defaultdict(list)
-    with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-        old, new = (synthetic.write(scratch / version, version) for version in ("1.0.0", "1.1.0"))
-        for number in range(1, rounds + 1):
-            for what, seconds in one_round(scratch, old, new):
-                print(f"round {number}: {what} {seconds:.2f}s", file=sys.stderr)
-                samples[what].append(seconds)
+    for number in range(1, arguments.rounds + 1):
+        for part in [arguments.only] if arguments.only else PARTS:
+            with tempfile.TemporaryDirectory() as scratch:
+                for what, seconds in PARTS[part](Path(scratch)):
+                    print(f"round {number}: {what} {seconds:.2f}s", file=sys.stderr)
+                    samples[what].append(seconds)
 
     median = {what: statistics.median(seconds) for what, seconds in samples.items()}
-    print(f"Medians of {rounds}, with the least and the most, on {os.cpu_count()} cores")
+    print(f"Medians of {arguments.rounds}, with the least and the most, on {os.cpu_count()} cores")
     for what, seconds in samples.items():
-        print(f"  {what:<8} {median[what]:5.2f}s  ({min(seconds):.2f} to {max(seconds):.2f})")
-    targets = [
-        ("install / kubectl apply --server-side", median["install"] / median["kubectl"], 1.25),
-        (f"update / its {CRITICAL_PATH}s critical path", median["update"] / CRITICAL_PATH, 1.5),
-    ]
-    for title, ratio, limit in targets:
-        print(f"{title}: {ratio:.2f} (target {limit}: {'met' if ratio <= limit else 'MISSED'})")
-    return int(any(ratio > limit for _, ratio, limit in targets))
+        print(f"  {what:<12} {median[what]:5.2f}s  ({min(seconds):.2f} to {max(seconds):.2f})")
+    median |= {"critical path": CRITICAL_PATH, "seconds": 1}
+    ratios = [(a, b, median[a] / median[b], limit) for a, b, limit in TARGETS if {a, b} <= median.keys()]
+    for what, base, ratio, limit in ratios:
+        print(f"{what} / {base}: {ratio:.2f} (target {limit:.3g}: {'met' if ratio <= limit else 'MISSED'})")
+    return int(any(ratio > limit for *_, ratio, limit in ratios))
 
 
 sys.exit(main())
