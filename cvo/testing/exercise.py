@@ -214,11 +214,16 @@ class _LateStart(Pauses):
         first = any(task.manifest.identity.type in (*WORKLOADS, CRD, NAMESPACE) for task in node.tasks)
         if not first and all(plan["chain"] != chain_of(node.tasks[0]) for plan in plans):
             own = {ref for plan in plans for ref in plan["workloads"]}
-            await until(lambda: _running(session) & own, session.thresholds.overlap)
 
+            def running() -> list[bool]:
+                return [
+                    pod.data["running"]
+                    for pod in session.observer.latest("pod")
+                    if pod.data["workload"] in own
+                ]
 
-def _running(session: Session) -> set[str]:
-    return {pod.data["workload"] for pod in session.observer.latest("pod") if pod.data["running"]}
+            if await until(running, session.thresholds.overlap):
+                await until(lambda: any(running()), session.thresholds.settle / 2)
 
 
 class _UpdatePauses(Pauses):

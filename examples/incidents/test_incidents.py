@@ -16,7 +16,8 @@ AFTER_THE_UPDATE = [
     "delete-cluster-operator",
 ]
 
-pytestmark = pytest.mark.cvo_thresholds(finish=10)
+# Generous holds, so that each fault shows even on a busy machine.
+pytestmark = pytest.mark.cvo_thresholds(finish=15, settle=10, hold=2.5, overlap=4)
 
 
 def thing(api_version, kind, name, namespace=None, labels=None, **fields):

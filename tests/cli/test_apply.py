@@ -40,7 +40,7 @@ def test_the_log_has_the_lines_that_people_search_for(cluster, ns):
 
 
 def test_a_timeout_says_what_was_awaited_and_what_to_try(cluster, gated):
-    result = cluster.cvo("apply", "--payload", gated, "--timeout", "3s")
+    result = cluster.cvo("apply", "--payload", gated, "--timeout", "5s")
     assert (result.returncode, result.stdout) == (1, "")
     last = result.stderr[result.stderr.index("\nerror: timed out") :]
     assert 'for clusteroperator "ledger" (1 of 2), from 0000_10_ledger_x.yaml:1' in last

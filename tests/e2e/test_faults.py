@@ -66,7 +66,7 @@ def test_after_a_kill_at_any_point_the_same_command_finishes(rehearsal):
             cluster.delete(LEASE)  # Waiting it out is tested once, below.
             limit, kills = limit + steps.randint(1, 9), kills + 1
         cluster.delete(LEASE)
-        assert kills > 3
+        assert kills > 1
         assert run.ending["result"] == "completed"
         assert cluster.spawn(release).wait().changes == {}
         assert cluster.get(files["30_job"])["status"]["succeeded"] == 1

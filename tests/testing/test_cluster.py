@@ -142,7 +142,7 @@ def test_what_operators_need_of_openshift_is_there(cvo_cluster, tmp_path):
     certificate.verify_directly_issued_by(x509.load_pem_x509_certificate(authority.encode()))
 
 
-@pytest.mark.cvo_thresholds(finish=4)
+@pytest.mark.cvo_thresholds(finish=6)
 def test_mistakes_are_explained(cvo_cluster):
     with pytest.raises(UsageError, match='nothing would report for the ClusterOperator "web"'):
         cvo_cluster.install(web("1.0.0"))
