@@ -1,5 +1,6 @@
 """`cvo release new`"""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -39,6 +40,8 @@ def new(
 ) -> None:
     """Make a release from components' manifests/ folders. Equal input gives equal bytes."""
     from cvo.payload import assembly
+    from cvo.payload.contents import choose
+    from cvo.payload.inclusion import Selection
 
     folders: dict[str, Path] = {}
     for text in components:
@@ -53,13 +56,19 @@ def new(
         if name not in extra or not path:
             raise UsageError(f'--add "{text}" must read NAME=PATH, where NAME is one of {", ".join(folders)}')
         extra[name].append(path)
-    parts = [assembly.read_component(name, folders[name], extra[name]) for name in sorted(folders)]
+    parts = [
+        assembly.read_component(name, assembly.manifests_in(folders[name]), extra[name])
+        for name in sorted(folders)
+    ]
     images, versions = (
         options.pairs("--image", image),
         options.pairs("--component-version", component_version),
     )
     release = assembly.publish(assembly.assemble(version, parts, images, versions, previous or ()), to)
-    for warning in (*(warning for part in parts for warning in part.warnings), *release.warnings):
+    warnings = release.warnings
+    with suppress(UsageError):  # The release may be wholly for another profile.
+        warnings = choose(release, Selection()).warnings
+    for warning in (*(warning for part in parts for warning in part.warnings), *warnings):
         print_warning(warning)
     print(
         one_line(

@@ -60,7 +60,7 @@ def test(
     ),
     output: options.Output = options.Format.TEXT,
 ) -> None:
-    """Check that an operator installs, updates and recovers by the contract."""
+    """Check an operator's install and update against the contract."""
     from cvo.testing.command import run_test
     from cvo.testing.config import FILE, Config, read_config
     from cvo.testing.junit import as_junit
@@ -87,7 +87,10 @@ def test(
 
     if junit:
         _write(junit, "")  # A bad path is found now, and an earlier result cannot pass for this one.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+        if junit.is_file() and not junit.is_symlink():
+            junit.unlink()
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
     try:
         result = run_test(settings, cluster, scale, artifacts, say)
     except KeyboardInterrupt:
@@ -111,7 +114,7 @@ def _side(stored: "Side", folder: Path | None, version: str | None, runs: list[s
 
 def _mapped(text: str) -> "Mapped":
     from cvo.testing.config import Mapped
-    from cvo.testing.session import SOLE_IMAGE
+    from cvo.testing.runs import SOLE_IMAGE
 
     named = re.fullmatch(r"(\w[-\w.:/@]*)=(.*)", text, re.DOTALL)
     return Mapped(named[1], named[2], Path()) if named else Mapped(SOLE_IMAGE, text, Path())

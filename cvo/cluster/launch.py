@@ -46,7 +46,10 @@ def parse_command(command: str | Sequence[str], where: str, directory: Path | No
         raise UsageError(f"{where}: the command is empty, or has an unclosed quote") from None
     found = shutil.which(directory / Path(program).expanduser() if "/" in program else program)
     if found is None:
-        raise UsageError(f"{where}: {program} is not an executable file, nor a program on PATH")
+        advice = (
+            "To set a variable, write `env NAME=VALUE PROGRAM`." if "=" in program or where.isupper() else ""
+        )
+        raise UsageError(f"{where}: {program} is not an executable file, nor a program on PATH", advice)
     return Command([str(Path(found).absolute()), *rest], str(directory))
 
 

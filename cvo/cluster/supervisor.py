@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import shutil
 import signal
 import sys
 import time
@@ -108,7 +109,7 @@ async def _until_controllers_run(client: Client) -> None:
 
 
 async def _main(folder: ClusterFolder) -> None:
-    main = asyncio.current_task()
+    main, owner = asyncio.current_task(), folder.settings().owner
     assert main
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, main.cancel)
@@ -118,6 +119,8 @@ async def _main(folder: ClusterFolder) -> None:
         pass
     except* (_StartError, OSError) as errors:
         print(errors.exceptions[0], file=sys.stderr)
+    if owner not in (None, os.getppid()):  # No one is left to remove the keys and the data.
+        shutil.rmtree(folder.path, ignore_errors=True)
 
 
 if __name__ == "__main__":

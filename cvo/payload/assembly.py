@@ -44,6 +44,21 @@ class Component:
     warnings: tuple[str, ...] = ()
 
 
+def manifests_in(folder: Path) -> Path:
+    """A checkout stands for its `manifests/`."""
+    return folder / "manifests" if (folder / "manifests").is_dir() else folder
+
+
+def split_new_name(pattern: str) -> tuple[str, str]:
+    """`PATH:NAME.yaml` adds a file under another name, as a Dockerfile's COPY can."""
+    path, _, name = pattern.rpartition(":")
+    return (
+        (path, name)
+        if path and "/" not in name and name.endswith(EXTENSIONS) and not Path(pattern).exists()
+        else (pattern, "")
+    )
+
+
 def component_name(folder: Path) -> str:
     """That of the repository, for a folder such as `manifests`."""
     folder = folder.resolve()
@@ -72,7 +87,7 @@ def read_component(name: str, folder: Path, extra: Iterable[str] = ()) -> Compon
 def read_files(name: str, patterns: Iterable[str]) -> Component:
     files: dict[Path, Piece] = {}
     warnings: list[str] = []
-    for pattern in patterns:
+    for pattern, new_name in map(split_new_name, patterns):
         found = [pattern] if Path(pattern).exists() else sorted(glob.glob(pattern))  # noqa: PTH207
         paths = [
             file
@@ -83,9 +98,11 @@ def read_files(name: str, patterns: Iterable[str]) -> Component:
             raise UsageError(f"there is no .yaml, .yml or .json file at {pattern}")
         for path in paths:
             if path.name.endswith(EXTENSIONS):
-                files[path.resolve()] = Piece(place(name, path.name), str(path), _read(path))
+                files[path.resolve()] = Piece(place(name, new_name or path.name), str(path), _read(path))
             elif path.name.lower().endswith(EXTENSIONS):
                 warnings.append(f"{path} is not read: a manifest's name must end in .yaml, .yml or .json")
+            elif path.is_dir() and any(inner.name.endswith(EXTENSIONS) for inner in path.iterdir()):
+                warnings.append(f"{path} is not read: manifests must not sit in a subfolder")
     return Component(tuple(files.values()), warnings=tuple(warnings))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cvo.objects import Json, condition, dig, explanation, holds, mappings, versions_of
+from cvo.objects import WORKLOADS, Json, condition, dig, explanation, holds, mappings, versions_of
 from cvo.payload.contents import Task
 from cvo.resources.errors import failure
 from cvo.resources.pods import trouble
@@ -11,11 +11,11 @@ from cvo.status.blockers import Blocker, Effect, operator_blocker
 Versions = Sequence[tuple[str, str]]
 
 
-def judge_operator(live: Json, expected: Versions, *, installing: bool) -> Blocker | None:
+def judge_operator(live: Json, expected: Versions, *, installing: bool, advice: str = "") -> Blocker | None:
     name = live["metadata"]["name"]
-    look = f"See `kubectl describe clusteroperator {name}` and the operator's logs."
+    look = advice or f"See `kubectl describe clusteroperator {name}` and the operator's logs."
     if not mappings(live, "status", "conditions"):
-        advice = (
+        advice = advice or (
             f"Check that the operator runs and may update clusteroperators/status for {name}. "
             "To rehearse with no operators, use `cvo cluster up --simulate-operators`."
         )
@@ -37,6 +37,15 @@ def judge_operator(live: Json, expected: Versions, *, installing: bool) -> Block
             detail += f"; {_says(live, 'Progressing')}"
         return operator_blocker(name, "ClusterOperatorUpdating", Effect.WAIT, detail, look)
     return None
+
+
+def ahead_of_its_operator(gate: Task, chain: Sequence[Task]) -> str:
+    """Advice, where the first workload of the chain cannot be applied until the gate has passed."""
+    first = next((task for task in chain if task.applies and task.manifest.identity.type in WORKLOADS), None)
+    if first is None or first.index < gate.index:
+        return ""
+    workload = first.manifest
+    return f"If {workload.identity} is its operator, move {workload.source} ahead of {gate.manifest.source}."
 
 
 def no_versions(task: Task) -> Blocker:

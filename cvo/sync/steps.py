@@ -186,7 +186,10 @@ class ClusterSteps:
         gate = self._gate(CLUSTER_OPERATORS, task, self._announce)
         gate.written((await self._announce(task, worker)).live)
         installing = self._mode is Mode.INSTALL
-        healthy = Rule(lambda live, *_: health.judge_operator(live, expected, installing=installing))
+        advice = health.ahead_of_its_operator(task, self._chain[task])
+        healthy = Rule(
+            lambda live, *_: health.judge_operator(live, expected, installing=installing, advice=advice)
+        )
         available = Rule(lambda live, *rest: None if holds(live, "Available") else healthy.judge(live, *rest))
         between = available if self._at_once else healthy
 

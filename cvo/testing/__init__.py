@@ -39,13 +39,11 @@ __all__ = [
     "check_contract",
 ]
 
-_MODULES = ("errors", "timeline", "contract.checker", "releases", "handles", "cluster")
+_MODULES = ("..errors", ".errors", ".timeline", ".contract.checker", ".releases", ".handles", ".cluster")
 
 
 def __getattr__(name: str) -> Any:
     for module in _MODULES if name in __all__ else ():
-        if hasattr(loaded := importlib.import_module(f"{__name__}.{module}"), name):
+        if hasattr(loaded := importlib.import_module(module, __name__), name):
             return getattr(loaded, name)
-    if name in __all__:
-        return getattr(importlib.import_module("cvo.errors"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import shutil
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +15,7 @@ from cvo.testing.contract.verdicts import Report
 from cvo.testing.session import Session
 from cvo.text import one_line
 
+_FILES = ("timeline.json", "timeline.txt", "verdicts.txt", "apply.log", "clusterversion.json")
 _TAIL = 8
 _HALF_WIDTH = 130
 
@@ -72,6 +72,14 @@ def _folded(lines: list[str]) -> list[str]:
     return [f"({count} times) {line}" if count > 1 else line for line, count in counted]
 
 
+def clear(folder: Path) -> None:
+    """Removes an earlier failure's files, and no others, so that they cannot pass for this run's."""
+    if (folder / "timeline.json").exists():
+        for pattern in (*_FILES, "logs/*_*_*.*.log"):
+            for file in folder.glob(pattern):
+                file.unlink()
+
+
 async def save(session: Session, folder: Path, report: Report) -> None:
     timeline = session.observer.timeline()
     files = {
@@ -85,8 +93,7 @@ async def save(session: Session, folder: Path, report: Report) -> None:
     for operator in session.plans:
         files |= {f"logs/{name}.log": text for name, text in (await logs(session, operator)).items()}
     try:
-        if (folder / "timeline.json").exists():  # So the folder is an earlier run's, and so are these.
-            shutil.rmtree(folder / "logs", ignore_errors=True)
+        clear(folder)
         for name, text in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(text.removesuffix("\n") + "\n", errors="backslashreplace")

@@ -2,35 +2,30 @@
 
 import copy
 import os
-import tempfile
 import time
 import warnings
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from cvo.cluster.launch import parse_command
 from cvo.cluster.operators import Script
-from cvo.errors import CvoError, UsageError
+from cvo.errors import UsageError
 from cvo.kube.discovery import Discovery
 from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS
 from cvo.kube.retrying import persist
 from cvo.objects import Json, condition, dig, explanation, mappings
 from cvo.sync.bootstrap import NAME
 from cvo.testing import artifacts, exercise
-from cvo.testing.config import Config
-from cvo.testing.contract.checker import check_contract
 from cvo.testing.contract.terms import Thresholds, Waiver
 from cvo.testing.contract.verdicts import Report
-from cvo.testing.errors import ContractError, RolloutError, StandInWarning
+from cvo.testing.errors import ContractError, RolloutError
 from cvo.testing.given import Objects, read_objects
 from cvo.testing.handles import Faults, Update
-from cvo.testing.loop import Loop
-from cvo.testing.providers import open_provider
-from cvo.testing.releases import Release
+from cvo.testing.harness import Harness, thresholds_for
+from cvo.testing.releases import Release, several
 from cvo.testing.rollouts import Rollout
-from cvo.testing.session import Run, Session, open_session
+from cvo.testing.runs import Run
 from cvo.testing.timeline import Timeline
 
 
@@ -45,19 +40,11 @@ class Cluster:
         artifacts: str | os.PathLike[str] | None = None,
     ) -> None:
         """`provider` is `local`, `kind`, or `context:NAME`. A failure writes to the folder `artifacts`."""
-        self._artifacts = Path(artifacts).absolute() if artifacts else None
-        self._config = Config()
-        thresholds = thresholds or default_thresholds(provider)
-        with ExitStack() as stack:
-            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="cvo-test-")))
-            source = open_provider(provider, scratch)
-            stack.callback(source.close)
-            self._loop = Loop(lambda: open_session(source, scratch, thresholds))
-            stack.callback(self._loop.close)
-            self._session = self._loop.subject
-            self._closing = stack.pop_all()
+        folder = Path(artifacts) if artifacts else None
+        self._harness = Harness(provider, thresholds or thresholds_for(provider), folder)
+        self._loop, self._session = self._harness.loop, self._harness.session
         self.faults = Faults(self._loop)
-        self.kubeconfig: Path | None = source.access.kubeconfig
+        self.kubeconfig: Path | None = self._session.provider.access.kubeconfig
         """An administrator's, for the test's own clients. None for an existing cluster."""
 
     def __enter__(self) -> Self:
@@ -67,7 +54,7 @@ class Cluster:
         self.close()
 
     def close(self) -> None:
-        self._closing.close()
+        self._harness.close()
 
     def run(self, image: str, command: str | Sequence[str], *, version: str | None = None) -> None:
         """Runs that image's containers as a local command, in every release or in that `version` alone.
@@ -124,27 +111,31 @@ class Cluster:
     ) -> Report:
         """Installs `old`, updates to `new`, injects every fault, and checks the contract."""
         __tracebackhide__ = True
-        config = self._config
+        config = self._harness.config
         objects = {
             name: read_objects([source]) for name, source in {**config.changes, **(changes or {})}.items()
         }
-        programme = exercise.Programme(objects, {**config.plant, **(plant or {})}, {*config.skip, *skip})
+        programme = exercise.Programme(
+            objects, {**config.plant, **(plant or {})}, {*config.skip, *several(skip)}
+        )
+        exercise.check_pair(old, new)
         self._loop.call(exercise.exercise(self._session, old, new, programme))
-        self._warn_of_stand_ins()
-        report = self.check_contract(waivers=waivers, single_node=single_node)
-        for rollout in self._session.rollouts:
-            self._conclude(rollout)
-        return report
+        self._warn()
+        return self.check_contract(waivers=waivers, single_node=single_node)
 
     def check_contract(self, *, waivers: Sequence[Waiver] = (), single_node: bool = False) -> Report:
         """Gives operators their time to settle, then raises ContractError if any broke a rule."""
         __tracebackhide__ = True
+        self._session.check_at_rest()
         self._loop.call(exercise.settle(self._session))
-        report = self._report(waivers, single_node)
+        report = self._harness.report(waivers, single_node)
         if not report.verdicts:
             raise UsageError("there is no contract to check: no operator has really run")
         if report.failures:
-            raise ContractError(self._explain(str(report), report), report)
+            raise ContractError(self._harness.explain(report), report)
+        for rollout in self._session.rollouts:
+            if not rollout.awaited:  # Or its failure would go unseen.
+                Update(self._loop, rollout, self._conclude).wait()
         return report
 
     def wait_for(
@@ -202,66 +193,14 @@ class Cluster:
 
     def _conclude(self, rollout: Rollout) -> None:
         __tracebackhide__ = True
-        self._warn_of_stand_ins()
+        self._warn()
         if not rollout.completed:
-            report = self._report()
-            raise RolloutError(self._explain("\n\n".join(map(str, report.failures)), report))
+            raise RolloutError(self._harness.explain())
 
-    def _warn_of_stand_ins(self) -> None:
-        for rollout in self._session.rollouts:
-            while rollout.stand_ins:
-                if text := stand_in_warning(rollout.stand_ins.pop()):
-                    warnings.warn(text, StandInWarning, stacklevel=2)
-
-    def _report(self, waivers: Sequence[Waiver] = (), single_node: bool = False) -> Report:
-        return check_contract(
-            self._loop.call(self._session.timeline()),
-            thresholds=self._session.thresholds,
-            waivers=(*self._config.waivers, *waivers),
-            single_node=single_node or self._config.single_node,
-        )
-
-    def _explain(self, verdicts: str, report: Report) -> str:
-        """The whole account of a failure. It saves the artifacts, and says where."""
-        session = self._session
-        unfinished = [rollout for rollout in session.rollouts if rollout.ended and not rollout.completed]
-        blamed = {*(v.operator for v in report.failures), *(name for r in unfinished for name in r.stuck)}
-        tails = self._loop.call(artifacts.log_tails(session, sorted(blamed or exercise.under_test(session))))
-        parts = [*(rollout.account() for rollout in unfinished[:1]), tails, verdicts]
-        if self._artifacts:
-            try:
-                self._loop.call(artifacts.save(session, self._artifacts, report))
-                parts.append(f"Artifacts: {self._artifacts}")
-            except CvoError as error:
-                parts.append(str(error))
-        return "\n\n".join(filter(None, parts))
+    def _warn(self) -> None:
+        for warning in self._harness.new_warnings():
+            warnings.warn(warning, stacklevel=2)
 
 
-def default_thresholds(provider: str) -> Thresholds:
-    """Real pods start and stop more slowly than processes."""
-    return Thresholds() if provider == "local" else Thresholds(finish=180, settle=60)
-
-
-def stand_in_warning(crd: str) -> str | None:
-    """None for the APIs that the rest of OpenShift would supply."""
-    group = crd.partition(".")[2]
-    if group == "monitoring.coreos.com" or (
-        group.endswith(".openshift.io") and not f".{group}".endswith(".operator.openshift.io")
-    ):
-        return None
-    return (
-        f"a schemaless stand-in was made for the CRD {crd}, so nothing is defaulted or validated. "
-        "If the operator ships it, add its file with `extra`, or with --add."
-    )
-
-
-def configure(cluster: Cluster, config: Config) -> None:
-    """Applies what a configuration file says of every test."""
-    cluster._config = config
-    if cluster._session.provider.runs_processes:
-        cluster._session.runs += config.commands()
-    cluster.given(*config.given)
-
-
-def internals(cluster: Cluster) -> tuple[Loop[Session], Callable[[], Report], Callable[[str, Report], str]]:
-    return cluster._loop, cluster._report, cluster._explain
+def harness_of(cluster: Cluster) -> Harness:
+    return cluster._harness

@@ -2,19 +2,21 @@
 
 import glob
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import semver
 
 from cvo.errors import UsageError
 from cvo.objects import Identity
+from cvo.payload.assembly import manifests_in, split_new_name
 from cvo.testing import comparison, exercise, releases
-from cvo.testing.cluster import Cluster, configure, default_thresholds, internals, stand_in_warning
+from cvo.testing.artifacts import clear
 from cvo.testing.config import Config, Side
 from cvo.testing.contract.verdicts import Outcome, Verdict
 from cvo.testing.given import read_objects
+from cvo.testing.harness import Harness, thresholds_for
 from cvo.testing.releases import Release
 from cvo.testing.rollouts import Rollout
 
@@ -43,9 +45,10 @@ def run_test(
     old = _release(config, config.old, "--from", None)
     new = _release(config, config.new, "--to", old.version)
     changes = {operator: read_objects([path]) for operator, path in config.changes.items()}
-    programme = exercise.Programme(changes, config.plant, set(config.skip) - {FRESH_INSTALL}, say)
-    thresholds = replace(default_thresholds(provider), **config.thresholds).scaled(scale)
+    programme = exercise.Programme(changes, config.plant, config.skip, say)
+    thresholds = thresholds_for(provider, **config.thresholds).scaled(scale)
     read_objects(config.given)
+    exercise.check_pair(old, new)
     runs = []
     if provider == "local":
         runs = [*config.commands(config.old, old.version), *config.commands(config.new, new.version)]
@@ -55,26 +58,24 @@ def run_test(
                     "nothing says how to run the operator", f"Pass --run IMAGE=COMMAND, or {flag}."
                 )
 
+    clear(artifacts)
+
     @contextmanager
-    def fresh_cluster() -> Iterator[Cluster]:
+    def fresh_cluster() -> Iterator[Harness]:
         say(f"Starting the cluster: {provider}")
-        with Cluster(provider, thresholds=thresholds, artifacts=artifacts) as cluster:
-            configure(cluster, config)
-            session = internals(cluster)[0].subject
-            session.runs += runs
-            session.script_the_rest = True
-            yield cluster
+        with closing(Harness(provider, thresholds, artifacts)) as harness:
+            harness.configure(config)
+            harness.session.runs += runs
+            harness.session.script_the_rest = True
+            yield harness
 
     changed = {Identity.of(obj) for objects in changes.values() for obj in objects}
-    with fresh_cluster() as cluster:
-        loop, judge, explain = internals(cluster)
-        session = loop.subject
+    with fresh_cluster() as harness:
+        loop, session = harness.loop, harness.session
         loop.call(exercise.exercise(session, old, new, programme))
         loop.call(exercise.settle(session))
-        report, rollouts = judge(), session.rollouts
-        for warning in filter(
-            None, (stand_in_warning(crd) for rollout in rollouts for crd in rollout.stand_ins)
-        ):
+        report, rollouts = harness.report(), session.rollouts
+        for warning in harness.new_warnings():
             say(f"warning: {warning}")
         if played := sorted(session.scripts.keys() - config.neighbours.keys()):
             say(
@@ -84,24 +85,28 @@ def run_test(
             _completion(step, rollout) for step, rollout in zip(_TITLES, [*rollouts, None][:2], strict=False)
         ]
         updated = all(verdict.outcome is Outcome.PASSED for verdict in steps)
-        text = str(report) if updated and not report.failures else explain(str(report), report)
+        text = str(report) if updated and not report.failures else harness.explain(report)
         if not updated or FRESH_INSTALL in config.skip:
             skipped = _verdict(
                 FRESH_INSTALL, Outcome.NOT_EXERCISED, "It was skipped" if updated else "It needs an update"
             )
             return Result((*report.verdicts, *steps, skipped), text)
-        objects = loop.call(comparison.snapshot(session, changed))
+        objects, left = (
+            loop.call(comparison.snapshot(session, changed)),
+            loop.call(comparison.leftovers(session)),
+        )
 
-    with fresh_cluster() as cluster:
+    with fresh_cluster() as harness:
         say(f"Installing {new.version} afresh, to compare")
-        loop, judge, explain = internals(cluster)
-        rollout = loop.call(loop.subject.start(new))
+        loop, session = harness.loop, harness.session
+        rollout = loop.call(session.start(new))
         loop.call(_ended(rollout))
         if rollout.completed:
-            problems = comparison.differences(objects, loop.call(comparison.snapshot(loop.subject, changed)))
+            problems = comparison.differences(objects, loop.call(comparison.snapshot(session, changed)))
         else:
-            problems = [explain("", judge())]
-    equal = _verdict(FRESH_INSTALL, Outcome.FAILED if problems else Outcome.PASSED, "\n".join(problems))
+            problems = [harness.explain()]
+    outcome = Outcome.FAILED if problems else Outcome.WARNED if left else Outcome.PASSED
+    equal = _verdict(FRESH_INSTALL, outcome, "\n".join([*problems, *left]))
     return Result((*report.verdicts, *steps, equal), f"{text}\n{equal}")
 
 
@@ -126,11 +131,11 @@ def _completion(step: str, rollout: Rollout | None) -> Verdict:
 def _release(config: Config, side: Side, flag: str, earlier: str | None) -> Release:
     if side.folder is None:
         raise UsageError(f"{flag} is needed", "It names a folder of manifests, a checkout, or a release.")
-    checkout = releases.manifests_in(side.folder).resolve().parent
-    extra = [
-        str(checkout / pattern if glob.glob(pattern, root_dir=checkout) else otherwise / pattern)  # noqa: PTH207
-        for pattern, otherwise in config.add
-    ]
+    checkout = manifests_in(side.folder).resolve().parent
+    extra = []
+    for pattern, otherwise in config.add:
+        in_checkout = glob.glob(split_new_name(pattern)[0], root_dir=checkout)  # noqa: PTH207
+        extra.append((checkout if in_checkout else otherwise) / pattern)
     following = str(semver.Version.parse(earlier).bump_minor()) if earlier else "1.0.0"
     version = side.version or (None if releases.is_payload(side.folder) else following)
     release = Release.from_folder(side.folder, version, extra=extra)

@@ -6,6 +6,7 @@ from typing import Any
 
 from cvo.kube.discovery import Discovery
 from cvo.objects import CLUSTER_OPERATOR, SECRET, Identity, Json, mappings
+from cvo.payload.manifests import DELETE
 from cvo.resources.delete import locate
 from cvo.testing.session import Session
 
@@ -30,11 +31,10 @@ _MOST_SHOWN = 80
 
 async def snapshot(session: Session, leave_out: Collection[Identity] = ()) -> Snapshot:
     """The objects of the last release, create-only ones aside."""
-    assert session.payload
     discovery = Discovery(session.client)
     manifests = {
         task.manifest.identity: task.manifest.api_version
-        for task in session.payload.tasks
+        for task in session.payloads[-1].tasks
         if task.applies and not task.manifest.create_only and task.manifest.identity.type != CLUSTER_OPERATOR
     }
     chosen = [identity for identity in manifests if identity not in leave_out]
@@ -42,6 +42,20 @@ async def snapshot(session: Session, leave_out: Collection[Identity] = ()) -> Sn
         *(locate(session.client, discovery, i, manifests[i], "default") for i in chosen)
     )
     return {identity: each and _essence(each[1]) for identity, each in zip(chosen, found, strict=True)}
+
+
+async def leftovers(session: Session) -> list[str]:
+    """The objects of the first release that the last one neither keeps nor deletes."""
+    discovery, named = (
+        Discovery(session.client),
+        {task.manifest.identity for task in session.payloads[-1].tasks},
+    )
+    return [
+        f'{manifest.identity} is left behind. To remove it, keep its manifest, annotated {DELETE}: "true"'
+        for manifest in (task.manifest for task in session.payloads[0].tasks if task.applies)
+        if manifest.identity not in named
+        and await locate(session.client, discovery, manifest.identity, manifest.api_version, "default")
+    ]
 
 
 def _essence(live: Json) -> Json:

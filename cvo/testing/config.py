@@ -11,7 +11,7 @@ from cvo.errors import UsageError
 from cvo.payload.documents import to_text
 from cvo.payload.faults import LineError
 from cvo.testing.contract.terms import Thresholds, Waiver
-from cvo.testing.session import Run
+from cvo.testing.runs import Run
 
 FILE = "cvo-test.toml"
 

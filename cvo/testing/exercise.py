@@ -13,8 +13,8 @@ from cvo.sync.runner import Pauses
 from cvo.testing import faults
 from cvo.testing.contract.checker import check_contract
 from cvo.testing.contract.story import is_settled
-from cvo.testing.releases import Release
-from cvo.testing.rollouts import Rollout, chain_of
+from cvo.testing.releases import Release, neighbours, offline_payload
+from cvo.testing.rollouts import Rollout, chain_of, operator_plans
 from cvo.testing.session import Session, until
 
 STEPS = (
@@ -27,9 +27,10 @@ STEPS = (
     "replace-operand-pod",
     "kill-operator",
     "restart-api-server",
-    "plant-condition",
     "edit-related-objects",
     "delete-cluster-operator",
+    "plant-condition",
+    "fresh-install",
 )
 
 
@@ -57,6 +58,17 @@ async def settle(session: Session) -> None:
         v.pending for v in check_contract(session.observer.timeline(), thresholds=session.thresholds).verdicts
     ):
         await asyncio.sleep(0.2)
+
+
+def check_pair(old: Release, new: Release) -> None:
+    """Finds, with no cluster, what would make the examination fail halfway or mean nothing."""
+    before, after = (operator_plans(offline_payload(release), ()) for release in (old, new))
+    shared = (before.keys() & after.keys()) - {*neighbours(old), *neighbours(new)}
+    if shared and all(before[name]["versions"] == after[name]["versions"] for name in shared):
+        raise UsageError(
+            f"{', '.join(sorted(shared))} has the same versions in both releases, so no update is tested",
+            "In the ClusterOperator's manifest and the operator's env, write the version as 0.0.1-snapshot.",
+        )
 
 
 async def exercise(session: Session, old: Release, new: Release, programme: Programme) -> None:
@@ -178,9 +190,10 @@ class _Exercise:
             "replace-operand-pod": each(faults.replace_operand_pod, with_operands) if with_operands else None,
             "kill-operator": each(faults.kill_operator, with_pods),
             "restart-api-server": lambda: faults.restart_api_server(session),
-            "plant-condition": each(self._plant),
             "edit-related-objects": each(faults.edit_related_objects),
             "delete-cluster-operator": each(faults.delete_cluster_operator),
+            # Last, since it may restart the operator, which would hide a hang from the steps above.
+            "plant-condition": each(self._plant),
         }
         for name, step in steps.items():
             if step and name not in self._skip:
@@ -193,6 +206,8 @@ class _Exercise:
         def cleared() -> int:
             return len(session.observer.timeline().of("cleared", operator))
 
+        if ("", operator) not in session.observer.operators.objects:
+            return
         before = cleared()
         await faults.plant_condition(
             session, operator, "Degraded", "True", "Left by an earlier version.", None
@@ -266,10 +281,11 @@ class _UpdatePauses(Pauses):
 
     def _can_overlap(self, operator: str) -> bool:
         """With the Recreate strategy, two pods never run at once."""
-        assert self._session.payload
         pods = faults.pods_of(self._session, self._session.plans[operator]["workloads"])
         owner = self._session.observer.workload_of(pods[0]) if pods else ""
-        bodies = (t.manifest.body() for t in self._session.payload.tasks if t.manifest.identity.ref == owner)
+        bodies = (
+            t.manifest.body() for t in self._session.payloads[-1].tasks if t.manifest.identity.ref == owner
+        )
         return owner.startswith("deployment/") and all(
             dig(b, "spec", "strategy", "type") != "Recreate" for b in bodies
         )

@@ -63,8 +63,8 @@ def _holding(session: Session, what: str) -> Iterator[None]:
 
 
 @asynccontextmanager
-async def hold_level(session: Session, level: int) -> AsyncIterator[Reached]:
-    holds, name = session.level_holds, f"{level:02}"
+async def hold_level(session: Session, name: str) -> AsyncIterator[Reached]:
+    holds = session.level_holds
     holds.levels.append(name)
     try:
         with _holding(session, f"level/{name}"):

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from cvo.errors import UsageError
 from cvo.objects import Json
 from cvo.payload import assembly
 from cvo.payload.faults import Fault, PayloadError
@@ -21,6 +22,8 @@ def read_objects(sources: Iterable[Objects]) -> list[Json]:
     for index, source in enumerate(sources, 1):
         if isinstance(source, Mapping):
             texts.append((f"object {index}", json.dumps(source)))
+        elif not isinstance(source, str | os.PathLike):
+            raise UsageError(f"a given object must be a dict or a path, not a {type(source).__name__}")
         else:
             texts += [
                 (piece.origin, piece.text)

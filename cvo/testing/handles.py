@@ -8,6 +8,7 @@ from typing import Any, Self
 from cvo.testing import faults
 from cvo.testing.given import Objects, read_objects
 from cvo.testing.loop import Loop
+from cvo.testing.releases import level_name
 from cvo.testing.rollouts import Rollout
 from cvo.testing.session import Session, until
 
@@ -31,6 +32,7 @@ class Update:
 
     def stop(self) -> None:
         """As Ctrl-C would."""
+        self._rollout.awaited = True
         self._loop.call(self._end(stop=True))
 
     async def _end(self, *, stop: bool = False) -> None:
@@ -74,7 +76,9 @@ class Faults:
     def hold_level(self, level: int) -> Hold:
         """Keeps an update from opening that run level."""
         return Hold(
-            self._loop, faults.hold_level(self._session, level), f"no update has reached level {level}"
+            self._loop,
+            faults.hold_level(self._session, level_name(level)),
+            f"no update has reached level {level}",
         )
 
     def hold_rollout(self, workload: str | None = None) -> Hold:

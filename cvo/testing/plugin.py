@@ -3,7 +3,6 @@
 import re
 from collections.abc import Generator, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -44,8 +43,10 @@ def pytest_configure(config: pytest.Config) -> None:
 def cvo_cluster(request: pytest.FixtureRequest) -> Iterator["Cluster"]:
     """A cluster that has had no release, for this test alone."""
     from cvo.errors import CvoError
-    from cvo.testing.cluster import Cluster, configure, default_thresholds
+    from cvo.testing.artifacts import clear
+    from cvo.testing.cluster import Cluster, harness_of
     from cvo.testing.config import FILE, Config, read_config
+    from cvo.testing.harness import thresholds_for
 
     option, marker = request.config.getoption, request.node.get_closest_marker("cvo_thresholds")
     path = Path(option("cvo_config") or request.config.rootpath / FILE)
@@ -57,13 +58,14 @@ def cvo_cluster(request: pytest.FixtureRequest) -> Iterator["Cluster"]:
     try:
         config = read_config(path) if option("cvo_config") or path.exists() else Config()
         chosen = {**config.thresholds, **(marker.kwargs if marker else {})}
-        thresholds = replace(default_thresholds(option("cvo_cluster")), **chosen).scaled(option("cvo_scale"))
+        thresholds = thresholds_for(option("cvo_cluster"), **chosen).scaled(option("cvo_scale"))
+        clear(folder)
         cluster = Cluster(option("cvo_cluster"), thresholds=thresholds, artifacts=folder)
     except CvoError as error:
         raise pytest.fail.Exception(f"{error}\n{error.advice}", pytrace=False) from None
     with cluster:
         request.node.stash[_CLUSTER] = cluster
-        configure(cluster, config)
+        harness_of(cluster).configure(config)
         yield cluster
 
 
@@ -79,13 +81,11 @@ def pytest_runtest_makereport(
         and (cluster := item.stash.get(_CLUSTER, None))
     ):
         from cvo.errors import CvoError
-        from cvo.testing.cluster import internals
+        from cvo.testing.cluster import harness_of
         from cvo.testing.errors import ContractError, RolloutError
 
         if call.excinfo.errisinstance((ContractError, RolloutError)):
             return report  # Its message says it all.
         with suppress(CvoError):
-            _, judge, explain = internals(cluster)
-            verdicts = judge()
-            report.sections.append(("cvo", explain("\n\n".join(map(str, verdicts.failures)), verdicts)))
+            report.sections.append(("cvo", harness_of(cluster).explain()))
     return report

@@ -5,6 +5,7 @@ import json
 import os
 import posixpath
 import re
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,10 +16,11 @@ from cvo.errors import UsageError
 from cvo.objects import Kind, dig, mappings
 from cvo.payload import assembly
 from cvo.payload.assembly import PLACEHOLDER, Component, Piece
+from cvo.payload.contents import Payload, choose
 from cvo.payload.documents import Document, decode, to_text
 from cvo.payload.images import repository
-from cvo.payload.inclusion import PROFILE_PREFIX
-from cvo.payload.layout import survey
+from cvo.payload.inclusion import PROFILE_PREFIX, Selection
+from cvo.payload.layout import EXTENSIONS, survey
 from cvo.payload.metadata import is_version, read_images
 from cvo.payload.release import DEFAULT_PROFILE, load_release
 from cvo.payload.sources import METADATA, read_tree
@@ -50,7 +52,12 @@ class Release:
 
     @classmethod
     def from_folder(
-        cls, folder: StrPath, version: str | None = None, *, extra: Iterable[StrPath] = (), only: str = "*"
+        cls,
+        folder: StrPath,
+        version: str | None = None,
+        *,
+        extra: Iterable[StrPath] | StrPath = (),
+        only: str = "*",
     ) -> "Release":
         """From a component's `manifests/`, or from a built payload, which needs no `version`.
 
@@ -67,7 +74,7 @@ class Release:
         release = cls(
             version or built.version, (whole,), _previous=built.metadata.previous, _as_built=as_built
         )
-        for path in extra:
+        for path in several(extra):
             added = assembly.read_files("extra", [os.fspath(path)])
             release = replace(release, _components=(*release._components, added))
         return release
@@ -79,18 +86,23 @@ class Release:
         return cls(version).with_objects(objects, name=name, level=level)
 
     def with_folder(
-        self, folder: StrPath, *, name: str | None = None, extra: Iterable[StrPath] = (), only: str = "*"
+        self,
+        folder: StrPath,
+        *,
+        name: str | None = None,
+        extra: Iterable[StrPath] | StrPath = (),
+        only: str = "*",
     ) -> "Release":
         """Adds a component's `manifests/`, or the checkout that holds it."""
-        source = manifests_in(Path(folder))
-        paths = [os.fspath(path) for path in extra]
+        source = assembly.manifests_in(Path(folder))
+        paths = [os.fspath(path) for path in several(extra)]
         component = assembly.read_component(name or assembly.component_name(source), source, paths)
         return replace(self, _components=(*self._components, _only(component, only, source)))
 
     def with_objects(self, objects: Iterable[Mapping[str, Any]], *, name: str, level: int = 50) -> "Release":
         """Adds objects, in order, as the component `name`."""
         added = (
-            (assembly.place(name, f"{index:04}.json", f"{level:02}"), json.dumps(obj))
+            (assembly.place(name, f"{index:04}.json", level_name(level)), json.dumps(obj))
             for index, obj in enumerate(objects, len(self._objects))
         )
         return replace(self, _objects=(*self._objects, *added))
@@ -146,11 +158,30 @@ class Release:
 
 
 def is_payload(source: Path) -> bool:
-    return source.is_file() or any((source / place / METADATA).exists() for place in ("", assembly.FOLDER))
+    return (source.is_file() and not source.name.endswith(EXTENSIONS)) or any(
+        (source / place / METADATA).exists() for place in ("", assembly.FOLDER)
+    )
 
 
-def manifests_in(folder: Path) -> Path:
-    return folder / "manifests" if (folder / "manifests").is_dir() else folder
+def several(items: Iterable[StrPath] | StrPath) -> list[str]:
+    """A lone name is not a list of letters."""
+    return [os.fspath(item) for item in ([items] if isinstance(items, str | os.PathLike) else items)]
+
+
+def level_name(level: int) -> str:
+    if level not in range(100):
+        raise UsageError(f"the run level {level!r} must be from 0 to 99, since levels compare as text")
+    return f"{level:02}"
+
+
+def warnings_of(release: Release) -> list[str]:
+    return [warning for component in release._components for warning in component.warnings]
+
+
+def offline_payload(release: Release) -> Payload:
+    """With no cluster. Raises on any fault of the manifests."""
+    with tempfile.TemporaryDirectory() as folder:
+        return choose(assembly.write_folder(pieces_of(release, {}), Path(folder)), Selection())
 
 
 def neighbours(release: Release) -> tuple[str, ...]:

@@ -1,9 +1,10 @@
 """One install or update of a test: runs the engine, marks the timeline, and gives up on a stuck operator."""
 
 import asyncio
+import re
 import time
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cvo.graph import Mode, build
 from cvo.kube.credentials import Access
@@ -33,14 +34,20 @@ def operator_plans(payload: Payload, scripted: Collection[str]) -> dict[str, Jso
     stages = {task: node.stage for node in build(payload.tasks, Mode.UPDATE).nodes for task in node.tasks}
     applied = [task for task in payload.tasks if task.applies]
     plans = {}
-    for task in (task for task in applied if task.manifest.identity.type == CLUSTER_OPERATOR):
-        chain, name = chain_of(task), task.manifest.identity.name
-        own = [other.manifest.identity for other in applied if chain_of(other) == chain]
+    gates = [task for task in applied if task.manifest.identity.type == CLUSTER_OPERATOR]
+    workloads = [task for task in applied if task.manifest.identity.type in WORKLOADS]
+    for task in gates:
+        chain, name, component = chain_of(task), task.manifest.identity.name, task.manifest.file.component
+        own = [other for other in workloads if chain_of(other) == chain]
+        own = own or [other for other in workloads if other.manifest.file.component == component]
+        own = own or [
+            other for other in workloads if other.manifest.identity.name in (name, f"{name}-operator")
+        ]
         plans[name] = {
             "versions": dict(versions_of(task.manifest.body())),
             "level": task.manifest.file.level,
             "chain": chain,
-            "workloads": [identity.ref for identity in own if identity.type in WORKLOADS],
+            "workloads": [other.manifest.identity.ref for other in own],
             "later": sorted({chain_of(other) for other in applied if stages[other] > stages[task]} - {chain}),
             "scripted": name in scripted,
         }
@@ -59,6 +66,14 @@ class Stage:
     holds: int = 0
     """How many things the test is holding back."""
     released_at: float = 0
+    warnings: list[str] = field(default_factory=list)
+    origins: dict[str, str] = field(default_factory=dict)
+    """For each file of an assembled release, the one that the author wrote."""
+
+    def in_own_terms(self, text: str) -> str:
+        return re.sub(
+            r"(release-)?manifests/[^\s:]+", lambda found: self.origins.get(found[0], found[0]), text
+        )
 
 
 class Rollout:
@@ -73,7 +88,8 @@ class Rollout:
         self.stuck: list[str] = []
         self.awaited = False
         self.stop = asyncio.Event()
-        self._stage, self._chains, self._forced = stage, set[str](), bool(choices.unmanaged)
+        self.forced = bool(choices.unmanaged)
+        self._stage, self._chains = stage, set[str]()
         self._gave_up = ""
         self.task = asyncio.create_task(self._run(release, choices, options))
 
@@ -84,7 +100,7 @@ class Rollout:
     def account(self) -> str:
         assert self.ended
         head = f"{self.plan['version']} did not complete: {self._gave_up or self.ended.ending}"
-        return "\n".join([head, *account(self.ended)])
+        return self._stage.in_own_terms("\n".join([head, *account(self.ended)]))
 
     async def _run(self, release: Release, choices: Choices, options: Options) -> None:
         observer = self._stage.observer
@@ -102,7 +118,7 @@ class Rollout:
         stage.log += log_lines(event)
         match event:
             case events.PassStarted():
-                stage.observer.mark("pass", "forced" if self._forced else event.mode.value, **self.plan)
+                stage.observer.mark("pass", "forced" if self.forced else event.mode.value, **self.plan)
             case events.TaskStarted(task=task) if chain_of(task) not in self._chains:
                 self._chains.add(chain_of(task))
                 stage.observer.mark("chain", chain_of(task))
@@ -111,6 +127,8 @@ class Rollout:
             case events.StoodIn(identity=identity):
                 self.stand_ins += [identity.name] if identity.group else []
                 stage.created.append((f"{identity.group}/v1".lstrip("/"), identity))
+            case events.Warned() if not self.forced:
+                stage.warnings.append(stage.in_own_terms(event.message))
             case events.Ended():
                 self.ended = event
 
@@ -128,13 +146,16 @@ class Rollout:
                     self._gave_up = (
                         f"the harness gave up after {_MOST_RESTARTS} restarts of {task.manifest.identity}"
                     )
-        held_chains = {
-            chain_of(t) for t, h in self.progress.held.items() if h.blocker.reason != "DependencyPending"
-        }
-        # While the test itself holds something back, no operator is to blame.
-        self.stuck = (
-            [] if self._stage.holds else list(self._operators(lambda plan: plan["chain"] in held_chains))
-        )
+        waiting = [
+            task for task, each in self.progress.held.items() if each.blocker.reason != "DependencyPending"
+        ]
+        chains, refs = set(map(chain_of, waiting)), {task.manifest.identity.ref for task in waiting}
+        if self._stage.holds:  # Then no operator is to blame.
+            self._gave_up += ". The test is still holding something back: release that before waiting"
+        else:
+            self.stuck += self._operators(
+                lambda plan: plan["chain"] in chains or bool(refs & {*plan["workloads"]})
+            )
         self.stop.set()
 
     def _operators(self, chosen: Callable[[Json], bool]) -> Sequence[str]:

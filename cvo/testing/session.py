@@ -5,22 +5,19 @@ import itertools
 import time
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from cvo.cluster.launch import Command, mapped_containers
 from cvo.cluster.operators import Script, SimulatedOperators
 from cvo.errors import UsageError
 from cvo.graph import Node
 from cvo.kube.client import Client, connect
 from cvo.kube.discovery import Discovery
 from cvo.kube.retrying import persist
-from cvo.objects import JOB, WORKLOADS, Json, dig, mappings
+from cvo.objects import JOB, WORKLOADS, Json, mappings
 from cvo.payload import assembly
 from cvo.payload.choices import Choices
 from cvo.payload.contents import Payload, choose
-from cvo.payload.images import unused
 from cvo.payload.inclusion import Selection, Unmanaged
 from cvo.sync import bootstrap
 from cvo.sync.rollout import Options
@@ -32,21 +29,12 @@ from cvo.testing.observer import Observer
 from cvo.testing.providers import Provider
 from cvo.testing.releases import Release
 from cvo.testing.rollouts import Rollout, Stage, operator_plans
+from cvo.testing.runs import Run, commands_for, really_running
 from cvo.testing.scheduling import Scheduling
 from cvo.testing.surroundings import Surroundings
 from cvo.testing.timeline import Timeline
 
 T = TypeVar("T")
-
-SOLE_IMAGE = ""
-"""For a run: the one image that the release's operators use."""
-
-
-@dataclass(frozen=True, slots=True)
-class Run:
-    image: str
-    command: Command
-    version: str | None = None
 
 
 async def until(check: Callable[[], T], seconds: float | None = None) -> T:
@@ -100,7 +88,7 @@ class Session:
         self.plans: dict[str, Json] = {}
         self.shipped: set[str] = set()
         """The workloads of every release so far."""
-        self.payload: Payload | None = None
+        self.payloads: list[Payload] = []
         self._images: set[str] = set()
         self._folders = (scratch / f"release-{number}" for number in itertools.count())
 
@@ -109,6 +97,10 @@ class Session:
             known = ", ".join(self.plans) or "none, since nothing has been installed"
             raise UsageError(f'there is no operator "{operator}"; the operators are {known}')
         return self.plans[operator]
+
+    def check_at_rest(self) -> None:
+        if self.rollouts and not self.rollouts[-1].task.done():
+            raise UsageError("an update is still running; wait for it, or stop it")
 
     async def start(
         self,
@@ -119,18 +111,20 @@ class Session:
         pauses: Pauses | None = None,
     ) -> Rollout:
         """`past` are operators whose gates are left out."""
-        if self.rollouts and not self.rollouts[-1].task.done():
-            raise UsageError("an update is still running; wait for it, or stop it")
+        self.check_at_rest()
+        if not isinstance(release, Release):
+            raise UsageError(f"{release!r} is not a Release; make one with Release.from_folder")
         names = releases.image_names(release)
         placed = await asyncio.to_thread(self.provider.place_images, dict(names.values()))
         images = {original: placed[real] for original, (real, _) in names.items()}
         folder = next(self._folders)
-        built = assembly.write_folder(releases.pieces_of(release, images), folder)
-        self.payload = payload = choose(built, Selection())
-        for name in releases.neighbours(release):
-            self.scripts.setdefault(name, Script())
-        if self.provider.runs_processes:
-            self._map_images(release, payload, images)
+        pieces = releases.pieces_of(release, images)
+        built = assembly.write_folder(pieces, folder)
+        payload = choose(built, Selection())
+        self._cast(release, payload, images)
+        self.payloads.append(payload)
+        self.stage.origins |= {piece.path: piece.origin for piece in pieces}
+        self.stage.warnings += releases.warnings_of(release)
 
         plans = operator_plans(payload, self.scripts)
         self.plans |= plans
@@ -151,47 +145,38 @@ class Session:
         self.rollouts.append(Rollout(self.stage, built, choices, options, plan))
         return self.rollouts[-1]
 
-    def _map_images(self, release: Release, payload: Payload, images: dict[str, str]) -> None:
-        specs = {
-            t.manifest.identity.ref: dig(t.manifest.body(), "spec", "template", "spec")
-            for t in payload.tasks
-            if t.applies and t.manifest.identity.type in WORKLOADS
-        }
-        plans = operator_plans(payload, self.scripts)
-        runs: dict[str, Command] = {}
-        for run in sorted(self.runs, key=lambda run: run.version is not None):
-            if run.version not in (None, release.version):
-                continue
-            if run.image == SOLE_IMAGE:
-                firsts = (
-                    mappings(specs[ref], "containers")[:1]
-                    for plan in plans.values()
-                    for ref in plan["workloads"]
-                )
-                found = sorted({container["image"] for first in firsts for container in first})
-                if len(found) != 1:
-                    raise UsageError(
-                        f"the operators of {release.version} use {len(found)} images; write IMAGE=COMMAND"
-                    )
-            else:
-                found = [images[original] for original in releases.images_matching(release, run.image)]
-            if not found and unused([run.image], payload.release.manifests):
+    def _cast(self, release: Release, payload: Payload, images: dict[str, str]) -> None:
+        """Sees to it that exactly one party speaks for each ClusterOperator: a process, or a script."""
+        names = operator_plans(payload, ()).keys()
+        for name in releases.neighbours(release):
+            self.scripts.setdefault(name, Script())
+        if unknown := sorted(self.scripts.keys() - names - self.plans.keys()):
+            del self.scripts[unknown[0]]
+            raise UsageError(f'"{unknown[0]}" is scripted, but the operators are: {", ".join(names)}')
+        if not self.provider.runs_processes:
+            return
+        commands = commands_for(self.runs, release, payload, images)
+        real, choices = (
+            really_running(commands, payload),
+            f"The images of {release.version}: {', '.join(images)}",
+        )
+        for name in names:
+            if name in real and name in self.scripts:
                 raise UsageError(
-                    f"{run.image} matches no image of release {release.version}: {', '.join(images)}"
+                    f'"{name}" would both run in {release.version} and be scripted. Map it in every release.'
                 )
-            runs |= dict.fromkeys(found or [run.image], run.command)
-        for name, plan in plans.items():
-            if name not in self.scripts and not any(
-                mapped_containers(runs, specs[ref]) for ref in plan["workloads"]
-            ):
+            if name not in real and name not in self.scripts:
+                if name in self.plans:
+                    raise UsageError(
+                        f'"{name}" ran before, but no run maps its image in {release.version}. {choices}'
+                    )
                 if not self.script_the_rest:
                     raise UsageError(
                         f'nothing would report for the ClusterOperator "{name}". Run its image with '
-                        f'`run(IMAGE, COMMAND)`, or have it played with `script("{name}")`. '
-                        f"The release's images: {', '.join(images)}"
+                        f'`run(IMAGE, COMMAND)`, or have it played with `script("{name}")`. {choices}'
                     )
                 self.scripts[name] = Script()
-        self.provider.add_runs(runs)
+        self.provider.add_runs(commands)
 
     async def timeline(self) -> Timeline:
         await self.observer.catch_up()

@@ -4,6 +4,8 @@ import json
 import os
 import platform
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -46,6 +48,18 @@ def test_killing_the_supervisor_ends_the_control_plane(own_cluster):
     pids = [own_cluster.pid(program) for program in binaries.PROGRAMS]
     os.kill(own_cluster.folder.supervisor(), signal.SIGKILL)
     assert eventually(lambda: not any(map(is_running, pids)))
+
+
+def test_a_test_s_cluster_goes_when_the_test_is_killed(tmp_path):
+    code = "from cvo.testing import Cluster; it = Cluster(); print(it.kubeconfig, flush=True); input()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(
+        [sys.executable, "-c", code], env=os.environ | {"TMPDIR": str(tmp_path)}, **pipes
+    ) as test:
+        folder = Path(test.stdout.readline().decode()).parent
+        pids = json.loads((folder / "pids.json").read_text()).values()
+        test.kill()
+    assert eventually(lambda: not any([*map(is_running, pids), folder.exists()]))
 
 
 def test_an_existing_kubeconfig_is_never_overwritten(command, tmp_path):

@@ -73,6 +73,15 @@ def test_equal_input_gives_equal_bytes(new, tmp_path):
     assert len(load_release(tmp_path / "one.tar.gz").manifests) == 4
 
 
+def test_a_checkout_a_renamed_addition_and_files_that_are_not_read(new, tmp_path):
+    write_files(tmp_path, {"dns_operator/manifests/more/a.yaml": ""})
+    result = new(
+        "dns_operator", "--add", "dns_operator/vendor/0000_10_api_crd.yaml:00_crd.yaml", "--to", "out"
+    )
+    assert "manifests/more is not read" in result.stderr
+    assert load_release(tmp_path / "out").manifests[0].file.name == "0000_50_dns-operator_00_crd.yaml"
+
+
 def test_two_files_of_one_name_are_both_kept(new, tmp_path):
     write_files(tmp_path, {"other/0000_90_dns_late.yaml": holding("second")})
     new("dns_operator/manifests", "other", "--to", "out")

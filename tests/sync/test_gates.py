@@ -92,6 +92,11 @@ def test_an_operator_is_created_with_its_related_objects_when_its_chain_starts(c
     assert cluster.get(ledger)["status"] == {"relatedObjects": ledger["status"]["relatedObjects"]}
 
 
+def test_a_gate_ahead_of_its_own_deployment_says_so(ns, update):
+    run = update({"10_ledger": [operator("ledger", "1.0.1"), deployment("operator", ns)]})
+    assert "move 0000_10_ledger_x.yaml:2 ahead of 0000_10_ledger_x.yaml:1" in run.blocked("ledger")["advice"]
+
+
 def test_an_operator_deleted_while_it_is_awaited_is_created_again(cluster, update):
     run = update({"10_ledger": operator("ledger", "1.0.1")})
     run.blocked("ledger")

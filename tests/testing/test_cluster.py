@@ -2,6 +2,7 @@
 
 import base64
 import json
+import shutil
 
 import pytest
 from cryptography import x509
@@ -88,6 +89,8 @@ def test_holds(cvo_cluster):
     faults = cvo_cluster.faults
     level, rollout, old_pod = faults.hold_level(70), faults.hold_rollout(), faults.keep_old_pod("web")
     update = cvo_cluster.start_update(web("1.1.0").with_neighbour("later", 70))
+    with pytest.raises(UsageError, match="still running"):
+        cvo_cluster.check_contract()
     with old_pod:
         old_pod.wait()
         assert "1.1.0" not in cvo_cluster.logs("web")  # The old pod still leads.
@@ -103,6 +106,25 @@ def test_holds(cvo_cluster):
         )
     update.wait()
     assert cvo_cluster.check_contract().verdict("web", "C4").outcome == "passed"
+
+
+def test_an_operator_that_ran_is_never_quietly_scripted(cvo_cluster, tmp_path):
+    # Its Deployment and its gate are at different levels, too.
+    split = shutil.copytree(MANIFESTS, tmp_path / "web")
+    rest, _, gate = (split / "03_operator.yaml").read_text().rpartition("---\n")
+    (split / "03_operator.yaml").write_text(rest)
+    (split / "0000_60_web_gate.yaml").write_text(gate)
+    cvo_cluster.run("shop-operator", COMMAND, version="1.0.0")
+    cvo_cluster.install(Release.from_folder(split, "1.0.0"))
+    with pytest.raises(UsageError, match='"web" ran before'):
+        cvo_cluster.update(web("1.1.0"))
+
+    cvo_cluster.run("shop-operator", COMMAND)
+    (split / "00_bad.json").write_text(json.dumps(config_map("Bad")))
+    update = cvo_cluster.start_update(Release.from_folder(split, "1.1.0"))
+    eventually(lambda: update.done)
+    with pytest.raises(RolloutError, match=f"Correct {split}/00_bad.json:1"):
+        cvo_cluster.check_contract()
 
 
 def test_what_operators_need_of_openshift_is_there(cvo_cluster, tmp_path):
@@ -148,6 +170,9 @@ def test_mistakes_are_explained(cvo_cluster):
         cvo_cluster.install(web("1.0.0"))
     with pytest.raises(UsageError, match='no operator "wbe"'):
         cvo_cluster.faults.kill_operator("wbe")
+    cvo_cluster.script("wbe")
+    with pytest.raises(UsageError, match='"wbe" is scripted, but the operators are: web'):
+        cvo_cluster.install(web("1.0.0"))
     cvo_cluster.run("shop.invalid/operatr", COMMAND, version="0.9.0")
     with pytest.raises(UsageError, match="operatr matches no image"):
         cvo_cluster.install(web("0.9.0"))

@@ -1,5 +1,6 @@
 """`cvo test`"""
 
+import json
 import shutil
 from xml.etree import ElementTree
 
@@ -12,7 +13,7 @@ from cvo.testing.contract.checker import RULES
 from cvo.testing.exercise import STEPS
 from cvo.testing.junit import as_junit
 from tests.support.examples import EXAMPLES, build_images
-from tests.support.manifests import namespace
+from tests.support.manifests import config_map, namespace
 from tests.support.runs import cvo
 
 LABELLED = namespace("shop", labels={"legacy": "yes"})
@@ -70,13 +71,17 @@ def test_two_checkouts_with_a_fault_in_the_new_one(project, tmp_path):
     (old / "main.py").write_text(old_source)
     with (old / "manifests/02_rbac.yaml").open("a") as rbac:
         rbac.write(f"---\n{ADMIN}")
+    (old / "manifests/05_dropped.json").write_text(json.dumps(config_map("dropped")))
+    (new / "manifests/notes.YAML").touch()
     (tmp_path / "cvo-test.toml").write_text('[[waiver]]\nrule = "A6"\nreason = "Mended long ago."\n')
 
     flags = ["--from", "old", "--to", "new/manifests", "--add", "vendor/*.yaml", "--junit", "out/junit.xml"]
     flags += ["--run-from", "python3 old/main.py", "--run-to", "shop.invalid/operator=python3 new/main.py"]
-    skipped = [f"--skip={step}" for step in STEPS if step != "slow-rollouts"]
+    skipped = [f"--skip={step}" for step in STEPS if step not in ("slow-rollouts", "fresh-install")]
     result = cvo("test", *flags, *skipped, cwd=tmp_path)
     assert result.returncode == 1, result.stderr
+    assert "notes.YAML is not read" in result.stderr
+    assert 'configmap "default/dropped" is left behind' in result.stdout
     assert "stand-in" not in result.stderr
     assert "FAILED web C4: " in result.stdout
     assert "is running, with shop.invalid/operand:cvo-1.0.0" in result.stdout
@@ -104,6 +109,7 @@ def test_two_checkouts_with_a_fault_in_the_new_one(project, tmp_path):
         ("", ["--from", "manifests", "--to", "manifests", "--run", "a=./absent"], "not an executable"),
         ("", ["--from", "manifests", "--to", "absent"], "absent is not a folder"),
         ("", ["--from", "manifests", "--to", "manifests", "--skip", "idel"], "no step idel"),
+        ("[neighbours]\na = 100", ["--from", "manifests", "--to", "manifests"], "from 0 to 99"),
         ("form = 'a'", [], 'cvo-test.toml: there is no setting "form"'),
         ("given = 'a'", [], '"given" must be of the form list[str]'),
         ("[[waiver]]\nrule = 'C1'", [], "needs a reason"),
@@ -117,6 +123,14 @@ def test_bad_input_exits_2_before_a_cluster_starts(project, config, flags, words
     assert (result.returncode, words in result.stderr, "Starting" in result.stderr) == (2, True, False), (
         result.stderr
     )
+
+
+def test_manifests_whose_version_never_changes_are_refused(project):
+    path = project / "manifests/03_operator.yaml"
+    path.write_text(path.read_text().replace("0.0.1-snapshot", "2.3.0"))
+    result = cvo("test", "--junit", "junit.xml", cwd=project)
+    assert (result.returncode, "no update is tested" in result.stderr) == (2, True)
+    assert not (project / "junit.xml").exists()
 
 
 def test_differences_from_a_fresh_install_are_named_and_secrets_masked():

@@ -166,9 +166,12 @@ class Story:
     def quiet_episodes(self, *faults: str) -> Iterator[Span | Pending]:
         """Those that began at rest, outside any rollout, and were watched for long enough."""
         for span in self.episodes(*faults):
-            before = Span(self.timeline.entries[0], span.start)
-            ended = len(self.within(before, "end")) >= len(self.within(before, "pass"))
-            if ended and is_settled(self.state_at(span.start)):
+            rollouts = [
+                e.kind
+                for e in self.timeline.entries[: self.position(span.start)]
+                if e.kind in ("pass", "end")
+            ]
+            if rollouts[-1:] == ["end"] and is_settled(self.state_at(span.start)):
                 if span.end.time - span.start.time >= self.thresholds.hold:
                     yield span
                 elif span.end is self.last:

@@ -95,12 +95,12 @@ def life(**changed):
         "returns": [op(NEW, uid="second")],
     }
     assert changed.keys() <= steps.keys()
-    script = [
-        ("discovery", "", {"resources": ["namespaces"]}),
-        ("discovery", "apps", {"resources": ["deployments"]}),
+    script = itertools.takewhile(lambda step: step != "stop", itertools.chain(*(steps | changed).values()))
+    served = [
+        ("discovery", group, {"resources": [name]})
+        for group, name in (("", "namespaces"), ("apps", "deployments"))
     ]
-    script += itertools.takewhile(lambda step: step != "stop", itertools.chain(*(steps | changed).values()))
-    return timeline(script)
+    return timeline([*script, *served])
 
 
 def timeline(script):
@@ -298,6 +298,7 @@ def test_what_never_happened_is_not_exercised():
             ),
         ),
         ("C13", life(arrives=STUCK)),
+        ("D2", life(progresses=[fault("kill-operator"), op(OLD, Progressing=True)], rests=["stop"])),
     ],
 )
 def test_a_rule_that_was_not_put_to_the_test_does_not_pass(rule, story):
@@ -305,7 +306,7 @@ def test_a_rule_that_was_not_put_to_the_test_does_not_pass(rule, story):
 
 
 def test_a_verdict_is_pending_while_the_operator_still_has_time():
-    verdict = check_contract(life(returns=[14])).verdict("op", "D6")
+    verdict = check_contract(life(returns=[13])).verdict("op", "D6")
     assert (verdict.outcome, verdict.pending) == (Outcome.NOT_EXERCISED, True)
 
 
