@@ -19,9 +19,13 @@ _numbers = itertools.count()
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """One worker takes each file, and one takes all that needs kind, so that clusters are shared."""
+    # The slowest go first, or one worker would end the run alone.
+    items.sort(key=lambda item: item.path.parent.name not in ("e2e", "incidents", "testing"))
     for item in items:
         group = "kind" if item.get_closest_marker("kind") else f"{item.path.parent.name}-{item.path.stem}"
-        if group == "kind" or not {"cvo_cluster", "own_cluster"}.intersection(item.fixturenames):
+        if group == "kind" or not {"cvo_cluster", "own_cluster", "project", "run_pytest"}.intersection(
+            item.fixturenames
+        ):
             item.add_marker(pytest.mark.xdist_group(group))
 
 
