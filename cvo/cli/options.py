@@ -24,37 +24,37 @@ class Provider(StrEnum):
     KIND = "kind"
 
 
-def _text(*names: str, metavar: str, help: str, envvar: str | None = None) -> object:
+def option(*names: str, metavar: str, help: str, envvar: str | None = None) -> object:
     return typer.Option(*names, metavar=metavar, help=help, envvar=envvar, show_default=False)
 
 
 Output = Annotated[Format, typer.Option("--output", "-o", help="json is for programs.")]
 Kubeconfig = Annotated[
     Path | None,
-    _text("--kubeconfig", metavar="FILE", help="Default: KUBECONFIG, ~/.kube/config, or the pod's."),
+    option("--kubeconfig", metavar="FILE", help="Default: KUBECONFIG, ~/.kube/config, or the pod's."),
 ]
-Context = Annotated[str | None, _text("--context", metavar="NAME", help="Default: the current context.")]
+Context = Annotated[str | None, option("--context", metavar="NAME", help="Default: the current context.")]
 PayloadPath = Annotated[
     str,
-    _text("--payload", metavar="PATH", help="A release, a folder of manifests, or a tar archive of either."),
+    option("--payload", metavar="PATH", help="A release, a folder of manifests, or a tar archive of either."),
 ]
 Version = Annotated[
     str | None,
-    _text("--version", metavar="X.Y.Z", help="For a payload with no release-metadata. Default: 0.0.0."),
+    option("--version", metavar="X.Y.Z", help="For a payload with no release-metadata. Default: 0.0.0."),
 ]
 ReleaseImage = Annotated[
     str | None,
-    _text(
+    option(
         "--release-image", metavar="IMAGE", help="The release's name in the history. Default: a digest of it."
     ),
 ]
 Namespace = Annotated[
     str | None,
-    _text("--namespace", "-n", metavar="NAME", help="For manifests with none. Default: the context's."),
+    option("--namespace", "-n", metavar="NAME", help="For manifests with none. Default: the context's."),
 ]
 Profile = Annotated[
     str | None,
-    _text(
+    option(
         "--profile",
         metavar="NAME",
         envvar="CLUSTER_PROFILE",
@@ -63,7 +63,7 @@ Profile = Annotated[
 ]
 Exclude = Annotated[
     str | None,
-    _text(
+    option(
         "--exclude",
         metavar="ID",
         envvar="EXCLUDE_MANIFESTS",
@@ -71,27 +71,28 @@ Exclude = Annotated[
     ),
 ]
 FeatureSet = Annotated[
-    str | None, _text("--feature-set", metavar="NAME", help="Default: the cluster's, else Default.")
+    str | None, option("--feature-set", metavar="NAME", help="Default: the cluster's, else Default.")
 ]
 FeatureGates = Annotated[
-    str | None, _text("--feature-gates", metavar="A,B", help="The gates that are on. Default: the cluster's.")
+    str | None,
+    option("--feature-gates", metavar="A,B", help="The gates that are on. Default: the cluster's."),
 ]
 Capabilities = Annotated[
     str | None,
-    _text(
+    option(
         "--capabilities", metavar="A,B", help="Capabilities, and at most one baseline such as None or v4.18."
     ),
 ]
 Unmanaged = Annotated[
     list[str] | None,
-    _text("--unmanaged", metavar="KIND/NS/NAME", help="Leave this object alone. May be repeated."),
+    option("--unmanaged", metavar="KIND/NS/NAME", help="Leave this object alone. May be repeated."),
 ]
 
 
 ProviderOption = Annotated[Provider, typer.Option(help="local needs no container engine and no root.")]
 Run = Annotated[
     list[str] | None,
-    _text(
+    option(
         "--run",
         metavar="IMAGE=COMMAND",
         help="local: run that image's containers as this command, which may use {kubeconfig}, {namespace} "
@@ -100,14 +101,14 @@ Run = Annotated[
 ]
 NodeImage = Annotated[
     str | None,
-    _text("--node-image", metavar="IMAGE", help="kind: default CVO_KIND_NODE_IMAGE, else kind's own."),
+    option("--node-image", metavar="IMAGE", help="kind: default CVO_KIND_NODE_IMAGE, else kind's own."),
 ]
 KindConfig = Annotated[
     Path | None,
-    _text("--kind-config", metavar="FILE", help="kind: its configuration. Default: CVO_KIND_CONFIG."),
+    option("--kind-config", metavar="FILE", help="kind: its configuration. Default: CVO_KIND_CONFIG."),
 ]
 Load = Annotated[
-    list[str] | None, _text("--load", metavar="IMAGE", help="kind: copy a local image in. May be repeated.")
+    list[str] | None, option("--load", metavar="IMAGE", help="kind: copy a local image in. May be repeated.")
 ]
 
 

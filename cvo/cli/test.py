@@ -19,33 +19,41 @@ if TYPE_CHECKING:
     from cvo.testing.config import Mapped, Side
 
 
-def _many(flag: str, metavar: str, help: str) -> object:
-    return typer.Option(flag, metavar=metavar, help=help, show_default=False)
-
-
 def test(
-    old: Annotated[Path | None, _many("--from", "DIR", "The old manifests/, checkout or release.")] = None,
-    new: Annotated[Path | None, _many("--to", "DIR", "The new one.")] = None,
+    old: Annotated[
+        Path | None, options.option("--from", metavar="DIR", help="The old manifests/, checkout or release.")
+    ] = None,
+    new: Annotated[Path | None, options.option("--to", metavar="DIR", help="The new one.")] = None,
     run: options.Run = None,
     run_from: Annotated[
-        list[str] | None, _many("--run-from", "[IMAGE=]COMMAND", "For the old release.")
+        list[str] | None, options.option("--run-from", metavar="[IMAGE=]COMMAND", help="For the old release.")
     ] = None,
-    run_to: Annotated[list[str] | None, _many("--run-to", "[IMAGE=]COMMAND", "For the new release.")] = None,
+    run_to: Annotated[
+        list[str] | None, options.option("--run-to", metavar="[IMAGE=]COMMAND", help="For the new release.")
+    ] = None,
     add: Annotated[
-        list[str] | None, _many("--add", "PATH", "More manifests, sought in each checkout.")
+        list[str] | None,
+        options.option("--add", metavar="PATH", help="More manifests, sought in each checkout."),
     ] = None,
     given: Annotated[
-        list[Path] | None, _many("--given", "PATH", "Objects to create first, status included.")
+        list[Path] | None,
+        options.option("--given", metavar="PATH", help="Objects to create first, status included."),
     ] = None,
     from_version: Annotated[
-        str | None, _many("--from-version", "X.Y.Z", "Default: its own, or 1.0.0.")
+        str | None, options.option("--from-version", metavar="X.Y.Z", help="Default: its own, or 1.0.0.")
     ] = None,
     to_version: Annotated[
-        str | None, _many("--to-version", "X.Y.Z", "Default: its own, or the next minor.")
+        str | None,
+        options.option("--to-version", metavar="X.Y.Z", help="Default: its own, or the next minor."),
     ] = None,
     cluster: Annotated[str, typer.Option(metavar="WHICH", help="local, kind, or context:NAME.")] = "local",
-    config: Annotated[Path | None, _many("--config", "FILE", "Default: cvo-test.toml, if it exists.")] = None,
-    skip: Annotated[list[str] | None, _many("--skip", "STEP", "Leave out a fault, or fresh-install.")] = None,
+    config: Annotated[
+        Path | None, options.option("--config", metavar="FILE", help="Default: cvo-test.toml, if it exists.")
+    ] = None,
+    skip: Annotated[
+        list[str] | None,
+        options.option("--skip", metavar="STEP", help="Leave out a fault, or fresh-install."),
+    ] = None,
     scale: Annotated[
         float, typer.Option(metavar="N", min=0.01, max=1000, help="Multiplies every threshold.")
     ] = 1,
@@ -53,7 +61,8 @@ def test(
         bool, typer.Option("--single-node", help="Waive short losses of health during the update.")
     ] = False,
     junit: Annotated[
-        Path | None, _many("--junit", "FILE", "Write a case for each operator and rule.")
+        Path | None,
+        options.option("--junit", metavar="FILE", help="Write a case for each operator and rule."),
     ] = None,
     artifacts: Annotated[Path, typer.Option(metavar="DIR", help="Where a failure leaves its files.")] = Path(
         "cvo-artifacts"

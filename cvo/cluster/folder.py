@@ -10,6 +10,7 @@ from typing import IO
 import orjson
 
 from cvo.cluster.launch import Command
+from cvo.cluster.pki import write_private
 from cvo.errors import UsageError
 from cvo.objects import Json
 
@@ -95,9 +96,7 @@ class ClusterFolder:
         return Settings(**stored | {"runs": {image: Command(**run) for image, run in stored["runs"].items()}})
 
     def save(self, settings: Settings) -> None:
-        partial = self.settings_file.with_suffix(".partial")
-        partial.write_bytes(orjson.dumps(asdict(settings)))
-        partial.replace(self.settings_file)
+        write_private(self.settings_file, orjson.dumps(asdict(settings)))
 
     def try_lock(self) -> IO[str] | None:
         """The lock that the supervisor holds for its life, or None while it lives. The file holds its pid."""

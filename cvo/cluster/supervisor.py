@@ -7,7 +7,6 @@ import shutil
 import signal
 import sys
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import orjson
@@ -17,7 +16,6 @@ from cvo.cluster.folder import ClusterFolder, Settings
 from cvo.cluster.operators import Script, SimulatedOperators
 from cvo.kube.client import Client, connect
 from cvo.kube.credentials import Access
-from cvo.kube.errors import KubeError
 from cvo.kube.resources import CONFIG_MAPS, DEPLOYMENTS, SERVICE_ACCOUNTS
 from cvo.kube.retrying import persist
 
@@ -82,10 +80,7 @@ class _StartError(Exception):
 
 
 async def _until_ready(client: Client) -> None:
-    while True:
-        with suppress(KubeError):
-            if await client.transport.is_ready():
-                return
+    while not await client.transport.is_ready():
         await asyncio.sleep(0.05)
 
 

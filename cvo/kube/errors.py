@@ -1,5 +1,6 @@
 """How a request can fail."""
 
+from cvo.errors import CvoError
 from cvo.objects import Json, dig, mappings
 
 
@@ -51,3 +52,10 @@ class ApiError(KubeError):
         if self.code == 404 and dig(self.status, "details", "kind") == "namespaces":
             return str(dig(self.status, "details", "name"))
         return None
+
+
+def first_cause(error: BaseException) -> BaseException:
+    """The error behind any task groups, in the form in which a user should meet it."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return CvoError(f"the cluster refused a request: {error}") if isinstance(error, KubeError) else error

@@ -4,7 +4,7 @@ import asyncio
 import re
 import time
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,7 @@ from yarl import URL
 from cvo import __version__
 from cvo.errors import UsageError
 from cvo.kube.credentials import Access, Credentials, load_credentials
-from cvo.kube.errors import ApiError, UnreachableError
+from cvo.kube.errors import ApiError, KubeError, UnreachableError
 from cvo.objects import Json
 
 JSON = "application/json"
@@ -74,9 +74,10 @@ class Transport:
                 return (await response.read()).decode(errors="replace")
 
     async def is_ready(self) -> bool:
-        with self._reaching():
+        with suppress(KubeError), self._reaching():
             async with await self._open("GET", "/readyz", None, None, {}, _REQUEST_TIMEOUT) as response:
                 return response.ok
+        return False
 
     async def stream(self, path: str, params: Mapping[str, str], silence: float) -> AsyncIterator[Json]:
         """The events of a watch. It counts as broken after `silence` seconds with no byte."""

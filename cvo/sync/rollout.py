@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from cvo import graph
-from cvo.errors import CvoError, UsageError
+from cvo.errors import UsageError
 from cvo.graph import Mode
 from cvo.kube.client import Client, connect
 from cvo.kube.credentials import Access
 from cvo.kube.discovery import Discovery
-from cvo.kube.errors import KubeError
+from cvo.kube.errors import KubeError, first_cause
 from cvo.kube.lease import Lease
 from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS, CRDS, NAMESPACES
 from cvo.kube.retrying import persist
@@ -137,7 +137,7 @@ class _Rollout:
                     task.cancel()
                 return ending
         except BaseExceptionGroup as errors:
-            raise _first_cause(errors) from None
+            raise first_cause(errors) from None
 
     async def _survey(self, earlier: Survey | None) -> Survey:
         found = await survey(
@@ -219,10 +219,3 @@ class _Rollout:
         for body in needed:
             await self._client.apply(NAMESPACES if body["kind"] == "Namespace" else CRDS, body)
             self._emit(events.StoodIn(f"Created a stand-in for {Identity.of(body)}", Identity.of(body)))
-
-
-def _first_cause(errors: BaseExceptionGroup[BaseException]) -> BaseException:
-    first = errors.exceptions[0]
-    if isinstance(first, BaseExceptionGroup):
-        return _first_cause(first)
-    return CvoError(f"the cluster refused a request: {first}") if isinstance(first, KubeError) else first

@@ -62,7 +62,7 @@ async def settle(session: Session) -> None:
 
 def check_pair(old: Release, new: Release) -> None:
     """Finds, with no cluster, what would make the examination fail halfway or mean nothing."""
-    before, after = (operator_plans(offline_payload(release), ()) for release in (old, new))
+    before, after = (operator_plans(offline_payload(release)) for release in (old, new))
     shared = (before.keys() & after.keys()) - {*neighbours(old), *neighbours(new)}
     if shared and all(before[name]["versions"] == after[name]["versions"] for name in shared):
         raise UsageError(

@@ -3,11 +3,10 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager
 
 from cvo.errors import UsageError
 from cvo.kube.discovery import Discovery
-from cvo.kube.errors import KubeError
 from cvo.kube.lease import holder_of
 from cvo.kube.resources import CLUSTER_OPERATORS, LEASES, PODS, Resource
 from cvo.kube.retrying import persist
@@ -220,18 +219,12 @@ async def replace_operand_pod(session: Session, operator: str) -> None:
 
 async def restart_api_server(session: Session) -> None:
     """Returns once it is ready again."""
-
-    async def is_ready() -> bool:
-        with suppress(KubeError):
-            return await session.client.transport.is_ready()
-        return False
-
     with _holding(session, "api-server"):
         await session.observer.catch_up()
         await asyncio.to_thread(session.provider.restart_api_server)
         async with asyncio.timeout(_RESTART_SECONDS):
             for state in (True, False):
-                while await is_ready() == state:
+                while await session.client.transport.is_ready() == state:
                     await asyncio.sleep(0.02)
     # Only now, so that the time in which nothing could be seen does not count as watching.
     await _mark(session, "", "restart-api-server")

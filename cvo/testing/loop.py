@@ -8,7 +8,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any, Generic, TypeVar
 
 from cvo.errors import CvoError
-from cvo.kube.errors import KubeError
+from cvo.kube.errors import KubeError, first_cause
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -35,7 +35,7 @@ class Loop(Generic[S]):
         try:
             return future.result()
         except KubeError as error:
-            raise CvoError(f"the cluster refused a request: {error}") from None
+            raise first_cause(error) from None
         finally:
             future.cancel()
             if self._failure:  # It cancelled the work, and is the cause.
@@ -60,12 +60,6 @@ class Loop(Generic[S]):
             except asyncio.CancelledError:
                 pass
             except Exception as error:
-                self._failure = _cause(error)
+                self._failure = first_cause(error)
                 if not self._opened.done():
                     self._opened.set_exception(self._failure)
-
-
-def _cause(error: BaseException) -> BaseException:
-    if isinstance(error, BaseExceptionGroup):
-        return _cause(error.exceptions[0])
-    return CvoError(f"the cluster refused a request: {error}") if isinstance(error, KubeError) else error

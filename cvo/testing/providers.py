@@ -84,13 +84,9 @@ def check_choice(choice: str) -> None:
         raise UsageError(f'the cluster "{choice}" must be local, kind or {_EXISTING}NAME')
 
 
-def is_existing(choice: str) -> bool:
-    return choice.startswith(_EXISTING)
-
-
-def open_provider(choice: str, scratch: Path, kubeconfig: Path | None = None) -> Provider:
+def open_provider(choice: str, scratch: Path) -> Provider:
     check_choice(choice)
-    if is_existing(choice):
-        return Provider(Access(kubeconfig, choice.removeprefix(_EXISTING)))
+    if choice.startswith(_EXISTING):
+        return Provider(Access(context=choice.removeprefix(_EXISTING)))
     folder = ClusterFolder(scratch / f"test-{uuid.uuid4().hex[:8]}")
     return _Local(folder) if choice == "local" else _Kind(folder)

@@ -75,7 +75,7 @@ class Release:
             version or built.version, (whole,), _previous=built.metadata.previous, _as_built=as_built
         )
         for path in several(extra):
-            added = assembly.read_files("extra", [os.fspath(path)])
+            added = assembly.read_files("extra", [path])
             release = replace(release, _components=(*release._components, added))
         return release
 
@@ -95,7 +95,7 @@ class Release:
     ) -> "Release":
         """Adds a component's `manifests/`, or the checkout that holds it."""
         source = assembly.manifests_in(Path(folder))
-        paths = [os.fspath(path) for path in several(extra)]
+        paths = several(extra)
         component = assembly.read_component(name or assembly.component_name(source), source, paths)
         return replace(self, _components=(*self._components, _only(component, only, source)))
 

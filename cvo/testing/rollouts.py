@@ -3,7 +3,7 @@
 import asyncio
 import re
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from cvo.graph import Mode, build
@@ -29,7 +29,7 @@ def chain_of(task: Task) -> str:
     return f"{task.manifest.file.level or '-'}/{task.manifest.file.component}"
 
 
-def operator_plans(payload: Payload, scripted: Collection[str]) -> dict[str, Json]:
+def operator_plans(payload: Payload) -> dict[str, Json]:
     """What the release asks of each operator, and where it stands in an update."""
     stages = {task: node.stage for node in build(payload.tasks, Mode.UPDATE).nodes for task in node.tasks}
     applied = [task for task in payload.tasks if task.applies]
@@ -49,7 +49,6 @@ def operator_plans(payload: Payload, scripted: Collection[str]) -> dict[str, Jso
             "chain": chain,
             "workloads": [other.manifest.identity.ref for other in own],
             "later": sorted({chain_of(other) for other in applied if stages[other] > stages[task]} - {chain}),
-            "scripted": name in scripted,
         }
     return plans
 

@@ -9,7 +9,9 @@ from cvo.objects import WORKLOADS, Json, dig, mappings
 from cvo.payload.contents import Payload
 from cvo.payload.images import unused
 from cvo.testing.releases import Release, images_matching
-from cvo.testing.rollouts import operator_plans
+
+PodSpecs = Mapping[str, list[Json]]
+"""Those of each operator's own workloads."""
 
 SOLE_IMAGE = ""
 """For a run: the one image that the release's operators use."""
@@ -22,14 +24,16 @@ class Run:
     version: str | None = None
 
 
-def commands_for(runs: Iterable[Run], release: Release, payload: Payload, images: Mapping[str, str]) -> Runs:
+def commands_for(
+    runs: Iterable[Run], release: Release, payload: Payload, specs: PodSpecs, images: Mapping[str, str]
+) -> Runs:
     """`images` gives the final name of each pullspec in the manifests."""
     commands: dict[str, Command] = {}
     applicable = (run for run in runs if run.version in (None, release.version))
     for run in sorted(applicable, key=lambda run: run.version is not None):
         if run.image == SOLE_IMAGE:
-            specs = (spec for own in _pod_specs(payload).values() for spec in own)
-            found = sorted({first["image"] for spec in specs for first in mappings(spec, "containers")[:1]})
+            every = (spec for own in specs.values() for spec in own)
+            found = sorted({first["image"] for spec in every for first in mappings(spec, "containers")[:1]})
             if len(found) != 1:
                 raise UsageError(
                     f"the operators of {release.version} use {len(found)} images: {', '.join(found)}",
@@ -45,19 +49,15 @@ def commands_for(runs: Iterable[Run], release: Release, payload: Payload, images
     return commands
 
 
-def really_running(commands: Runs, payload: Payload) -> set[str]:
-    specs = _pod_specs(payload)
+def really_running(commands: Runs, specs: PodSpecs) -> set[str]:
     return {name for name in specs if any(mapped_containers(commands, spec) for spec in specs[name])}
 
 
-def _pod_specs(payload: Payload) -> dict[str, list[Json]]:
-    """Those of each operator's own workloads."""
+def pod_specs(payload: Payload, plans: Mapping[str, Json]) -> PodSpecs:
     manifests = (task.manifest for task in payload.tasks if task.applies)
     specs = {
         m.identity.ref: dig(m.body(), "spec", "template", "spec")
         for m in manifests
         if m.identity.type in WORKLOADS
     }
-    return {
-        name: [specs[ref] for ref in plan["workloads"]] for name, plan in operator_plans(payload, ()).items()
-    }
+    return {name: [specs[ref] for ref in plan["workloads"]] for name, plan in plans.items()}

@@ -29,7 +29,7 @@ from cvo.testing.observer import Observer
 from cvo.testing.providers import Provider
 from cvo.testing.releases import Release
 from cvo.testing.rollouts import Rollout, Stage, operator_plans
-from cvo.testing.runs import Run, commands_for, really_running
+from cvo.testing.runs import Run, commands_for, pod_specs, really_running
 from cvo.testing.scheduling import Scheduling
 from cvo.testing.surroundings import Surroundings
 from cvo.testing.timeline import Timeline
@@ -121,12 +121,13 @@ class Session:
         pieces = releases.pieces_of(release, images)
         built = assembly.write_folder(pieces, folder)
         payload = choose(built, Selection())
-        self._cast(release, payload, images)
+        plans = operator_plans(payload)
+        self._cast(release, payload, plans, images)
         self.payloads.append(payload)
         self.stage.origins |= {piece.path: piece.origin for piece in pieces}
         self.stage.warnings += releases.warnings_of(release)
 
-        plans = operator_plans(payload, self.scripts)
+        plans = {name: plan | {"scripted": name in self.scripts} for name, plan in plans.items()}
         self.plans |= plans
         self.shipped |= {
             t.manifest.identity.ref for t in payload.tasks if t.manifest.identity.type in (*WORKLOADS, JOB)
@@ -145,9 +146,11 @@ class Session:
         self.rollouts.append(Rollout(self.stage, built, choices, options, plan))
         return self.rollouts[-1]
 
-    def _cast(self, release: Release, payload: Payload, images: dict[str, str]) -> None:
+    def _cast(
+        self, release: Release, payload: Payload, plans: dict[str, Json], images: dict[str, str]
+    ) -> None:
         """Sees to it that exactly one party speaks for each ClusterOperator: a process, or a script."""
-        names = operator_plans(payload, ()).keys()
+        names = plans.keys()
         for name in releases.neighbours(release):
             self.scripts.setdefault(name, Script())
         if unknown := sorted(self.scripts.keys() - names - self.plans.keys()):
@@ -155,11 +158,10 @@ class Session:
             raise UsageError(f'"{unknown[0]}" is scripted, but the operators are: {", ".join(names)}')
         if not self.provider.runs_processes:
             return
-        commands = commands_for(self.runs, release, payload, images)
-        real, choices = (
-            really_running(commands, payload),
-            f"The images of {release.version}: {', '.join(images)}",
-        )
+        specs = pod_specs(payload, plans)
+        commands = commands_for(self.runs, release, payload, specs, images)
+        real = really_running(commands, specs)
+        choices = f"The images of {release.version}: {', '.join(images)}"
         for name in names:
             if name in real and name in self.scripts:
                 raise UsageError(

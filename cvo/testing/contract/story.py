@@ -48,7 +48,6 @@ class Pass:
     span: Span
     """From its start until whatever the test does after its end."""
     expected: dict[str, str]
-    level: str
     reached: Entry | None
     stuck: bool
     """The harness gave up waiting for this operator."""
@@ -192,7 +191,7 @@ class Story:
                 span = Span(start, self.until_next(end, "fault", "pass").end if end else self.last)
                 reached = next(iter(self.within(Span(start, end or self.last), "chain", own["chain"])), None)
                 stuck = end is not None and self.name in end.data["stuck"]
-                found.append(Pass(start, end, span, own["versions"], own["level"], reached, stuck))
+                found.append(Pass(start, end, span, own["versions"], reached, stuck))
         return found
 
     @cached_property
