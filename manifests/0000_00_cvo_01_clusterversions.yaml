@@ -1,0 +1,1 @@
+../cvo/sync/crds/clusterversions.yaml
