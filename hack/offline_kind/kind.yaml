@@ -9,6 +9,9 @@ kubeadmConfigPatches:
   imageRepository: offline.invalid
   etcd: {local: {imageTag: 3.5.16-0}}
   dns: {imageTag: v1.8.4}
+  # One node needs no elections. With them, these two exit when the API server is slow or restarts.
+  controllerManager: {extraArgs: {leader-elect: "false"}}
+  scheduler: {extraArgs: {leader-elect: "false"}}
 - |
   kind: InitConfiguration
   nodeRegistration: {imagePullPolicy: Never}

@@ -74,7 +74,7 @@ def test_with_kind_leaves_nothing_however_it_ends(ending):
     marker = f"marker-{os.getpid()}"
     script = f"""docker run -d "$CVO_EXAMPLE_BASE" python3 -c 'import time; time.sleep(600) # {marker}' >&2
         dirname "$DOCKER_CONFIG"; read; exit 7"""
-    command = [EXAMPLES.parent / "hack" / "with-kind", "bash", "-ec", script]
+    command = [EXAMPLES.parent / "hack" / "with-kind", "--engine-only", "bash", "-ec", script]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         scratch = Path(process.stdout.readline().strip())
 
