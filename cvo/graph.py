@@ -7,7 +7,7 @@ from enum import Enum
 from itertools import groupby
 
 from cvo.objects import JOB
-from cvo.payload.contents import Task
+from cvo.payload.contents import Payload, Task
 
 
 class Mode(Enum):
@@ -42,10 +42,22 @@ class Graph:
     def stages(self) -> list[list[Node]]:
         return [list(nodes) for _, nodes in groupby(self.nodes, lambda node: node.stage)]
 
+    def chains(self) -> dict[Task, list[Task]]:
+        """For each task, all those of its chain, in order."""
+        chains: dict[int, list[Task]] = {}
+        for node in sorted(self.nodes, key=lambda node: node.tasks[0].index):
+            chains.setdefault(node.chain, []).extend(node.tasks)
+        return {task: chain for chain in chains.values() for task in chain}
+
     def waits_for(self, task: Task, other: Task) -> bool:
         """Whether `task` cannot start until `other` has ended."""
         node, other_node = (next(n for n in self.nodes if one in n.tasks) for one in (task, other))
         return other.index < task.index if node is other_node else other_node.stage < node.stage
+
+
+def order(payload: Payload, mode: Mode, *, install_by_levels: bool = False) -> Graph:
+    """A plain folder's levels hold in an install too."""
+    return build(payload.tasks, mode, install_by_levels=install_by_levels or payload.release.plain)
 
 
 def build(tasks: Sequence[Task], mode: Mode, *, install_by_levels: bool = False, attempt: int = 0) -> Graph:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from cvo import __version__
-from cvo.cli import apply, cluster, plan, release, status, test
+from cvo.cli import apply, cluster, plan, release, start, status, test
 from cvo.cli.output import print_error
 from cvo.errors import CvoError
 
@@ -22,6 +22,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app.command()(apply.apply)
+app.command()(start.start)
 app.command()(plan.plan)
 app.command()(status.status)
 app.command()(status.history)

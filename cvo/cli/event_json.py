@@ -36,6 +36,12 @@ def _fields(event: events.Event) -> Json:
     match event:
         case events.Announced():
             return {"context": event.context, "server": event.server, "step": event.step}
+        case events.Milestone():
+            return {"reason": event.reason, "message": event.message, "warning": event.warning}
+        case events.Repaired():
+            return {"outcome": event.outcome, "managers": event.managers}
+        case events.DriftHeld():
+            return _blocker(event.blocker) | {"managers": event.rivals}
         case events.Noted() | events.Warned():
             return {"message": event.message}
         case events.PassStarted(payload=payload):

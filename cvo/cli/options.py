@@ -24,6 +24,11 @@ class Provider(StrEnum):
     KIND = "kind"
 
 
+class InstallOrder(StrEnum):
+    PARALLEL = "parallel"
+    LEVELS = "levels"
+
+
 def option(*names: str, metavar: str, help: str, envvar: str | None = None) -> object:
     return typer.Option(*names, metavar=metavar, help=help, envvar=envvar, show_default=False)
 
@@ -88,6 +93,21 @@ Unmanaged = Annotated[
     option("--unmanaged", metavar="KIND/NS/NAME", help="Leave this object alone. May be repeated."),
 ]
 
+Force = Annotated[bool, typer.Option("--force", help="Go on despite failed preconditions.")]
+StandIns = Annotated[
+    bool, typer.Option("--stand-ins", help="Create the namespaces and CRDs that nothing defines.")
+]
+Workers = Annotated[
+    int | None,
+    typer.Option(min=1, metavar="N", help="Chains at work at once. Default: install 32, update 16, else 2."),
+]
+Order = Annotated[InstallOrder, typer.Option(help="levels orders an install like an update.")]
+NoWaitWorkloads = Annotated[
+    bool, typer.Option("--no-wait-workloads", help="Do not wait for rollouts and Jobs.")
+]
+Stream = Annotated[
+    Format, typer.Option("--output", "-o", help="json streams the events to stdout, one a line.")
+]
 
 ProviderOption = Annotated[Provider, typer.Option(help="local needs no container engine and no root.")]
 Run = Annotated[

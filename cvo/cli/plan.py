@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from cvo.cli import options
-from cvo.cli.apply import InstallOrder
 from cvo.cli.output import print_json, print_warning
 
 
@@ -25,7 +24,7 @@ class PlanFormat(StrEnum):
 def plan(
     payload: options.PayloadPath,
     mode: Annotated[PlanMode, typer.Option(help="The kind of pass to show.")] = PlanMode.UPDATE,
-    install_order: Annotated[InstallOrder, typer.Option(help="As for apply.")] = InstallOrder.PARALLEL,
+    install_order: options.Order = options.InstallOrder.PARALLEL,
     version: options.Version = None,
     release_image: options.ReleaseImage = None,
     namespace: options.Namespace = None,
@@ -60,8 +59,8 @@ def plan(
     contents = choose(chosen.load(), chosen.over(Selection()))
     for warning in contents.warnings:
         print_warning(warning)
-    by_levels = install_order is InstallOrder.LEVELS or contents.release.plain
-    ordered = graph.build(contents.tasks, graph.Mode(mode.value), install_by_levels=by_levels)
+    by_levels = install_order is options.InstallOrder.LEVELS
+    ordered = graph.order(contents, graph.Mode(mode.value), install_by_levels=by_levels)
     if output is PlanFormat.JSON:
         print_json(plan_formats.as_json(ordered))
     elif output is PlanFormat.DOT:

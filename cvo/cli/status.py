@@ -115,10 +115,13 @@ def _print_status(standing: "Standing") -> None:
     if standing.writer:
         rows.append(("Writer:", standing.writer))
     elif holds(live, "Progressing"):
-        rows.append(("Writer:", "none, so this will not go on by itself; run the same `cvo apply` again"))
+        rows.append(
+            ("Writer:", "none, so this will not go on by itself; run `cvo apply` or `cvo start` again")
+        )
     print_table(rows)
     normal = {
         "Failing": "False",
+        "Invalid": "False",
         "ReleaseAccepted": "True",
         "Upgradeable": "True",
         "ImplicitlyEnabledCapabilities": "False",

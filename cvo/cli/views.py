@@ -27,14 +27,12 @@ async def view(*, as_json: bool) -> AsyncIterator[events.Emit]:
 
     try:
         async with AsyncExitStack() as stack:
-            if as_json:
-                consumers.append(lambda event: _write(sys.stdout, [json.dumps(event_json(event))]))
-            elif sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+            if not as_json and sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
                 from cvo.cli.display import live_display
 
                 consumers.append(await stack.enter_async_context(live_display()))
             else:
-                consumers.append(lambda event: _write(sys.stderr, log_lines(event)))
+                consumers.append(lines(as_json=as_json))
             yield emit
     except CvoError as error:
         if as_json:
@@ -43,6 +41,12 @@ async def view(*, as_json: bool) -> AsyncIterator[events.Emit]:
     for event in ended:
         is_result = event.ending is events.Ending.COMPLETED and not as_json
         _write(sys.stdout if is_result else sys.stderr, summary(event))
+
+
+def lines(*, as_json: bool) -> events.Emit:
+    if as_json:
+        return lambda event: _write(sys.stdout, [json.dumps(event_json(event))])
+    return lambda event: _write(sys.stderr, log_lines(event))
 
 
 def _write(stream: TextIO, lines: list[str]) -> None:

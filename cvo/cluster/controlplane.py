@@ -7,7 +7,7 @@ from pathlib import Path
 
 import orjson
 
-from cvo.cluster import pki
+from cvo import pki
 
 ADMIN_KUBECONFIG = "kubeconfig"
 

@@ -10,9 +10,9 @@ from typing import IO
 import orjson
 
 from cvo.cluster.launch import Command
-from cvo.cluster.pki import write_private
 from cvo.errors import UsageError
 from cvo.objects import Json
+from cvo.pki import write_private
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
-from cvo.cluster import controlplane, kind, pki
+from cvo import pki
+from cvo.cluster import controlplane, kind
 from cvo.cluster.folder import ClusterFolder, Settings
 from cvo.errors import CvoError, UsageError
 

@@ -5,7 +5,7 @@ import posixpath
 import re
 from pathlib import Path
 
-from cvo.cluster import pki
+from cvo import pki
 from cvo.cluster.launch import expand
 from cvo.kube.client import Client
 from cvo.kube.resources import CONFIG_MAPS, SECRETS, SERVICE_ACCOUNTS, Resource

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from cvo.cluster import controlplane, launch, pki, processes
+from cvo import pki
+from cvo.cluster import controlplane, launch, processes
 from cvo.cluster.folder import ClusterFolder, Settings
 from cvo.cluster.podinputs import MissingInputError, PodInputs
 from cvo.cluster.podstatus import ContainerState, ended, simulated_states

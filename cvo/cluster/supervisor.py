@@ -11,7 +11,8 @@ from pathlib import Path
 
 import orjson
 
-from cvo.cluster import kind, node, pki, processes
+from cvo import pki
+from cvo.cluster import kind, node, processes
 from cvo.cluster.folder import ClusterFolder, Settings
 from cvo.cluster.operators import Script, SimulatedOperators
 from cvo.kube.client import Client, connect

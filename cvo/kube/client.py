@@ -1,7 +1,7 @@
 """The verbs of the Kubernetes API."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -10,7 +10,7 @@ from cvo.kube.credentials import NO_CLUSTER_ADVICE, Access, load_credentials
 from cvo.kube.errors import ApiError, KubeError
 from cvo.kube.resources import CRDS, Resource
 from cvo.kube.retrying import persist
-from cvo.kube.transport import Reply, Transport
+from cvo.kube.transport import JSON, Permit, Reply, Transport
 from cvo.objects import Json
 
 FIELD_MANAGER = "cvo"
@@ -25,10 +25,9 @@ class Client:
     def __init__(
         self,
         transport: Transport,
-        permit: Callable[[], Awaitable[None]] | None = None,
+        permit: Permit | None = None,
         manager: str = FIELD_MANAGER,
     ) -> None:
-        """`permit` is awaited before every write."""
         self._manager = manager
         self.transport = transport
         self._permit = permit
@@ -43,11 +42,16 @@ class Client:
             raise
 
     async def pages(
-        self, resource: Resource, namespace: str = "", selectors: Mapping[str, str] | None = None
+        self,
+        resource: Resource,
+        namespace: str = "",
+        selectors: Mapping[str, str] | None = None,
+        accept: str = JSON,
     ) -> AsyncIterator[Json]:
         params = {**(selectors or {}), "limit": _CRD_PAGE if resource == CRDS else _PAGE}
+        path, headers = resource.path(namespace), {"Accept": accept}
         while True:
-            page = (await self.transport.request("GET", resource.path(namespace), params)).body
+            page = (await self.transport.request("GET", path, params, None, headers)).body
             yield page
             if not page["metadata"].get("continue"):
                 return
@@ -88,19 +92,17 @@ class Client:
             "propagationPolicy": "Background",
             "preconditions": {"uid": obj["metadata"]["uid"]},
         } | options
-        if self._permit:
-            await self._permit()
         try:
-            await self.transport.request("DELETE", resource.path_of(obj), body=options)
+            await self.transport.request("DELETE", resource.path_of(obj), body=options, permit=self._permit)
         except ApiError as error:
             if error.code != 404:
                 raise
 
     async def _write(self, method: str, path: str, body: Json, content_type: str, **params: str) -> Reply:
-        if self._permit:
-            await self._permit()
         params["fieldManager"] = self._manager
-        return await self.transport.request(method, path, params, body, {"Content-Type": content_type})
+        return await self.transport.request(
+            method, path, params, body, {"Content-Type": content_type}, self._permit
+        )
 
 
 @asynccontextmanager

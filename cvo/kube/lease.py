@@ -1,25 +1,43 @@
 """The Lease that keeps two writers from interleaving."""
 
 import asyncio
+import math
 import socket
 import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple
 
 from cvo.errors import CvoError, RefusedError
 from cvo.kube.client import Client
-from cvo.kube.errors import KubeError
+from cvo.kube.errors import ApiError, KubeError
 from cvo.kube.resources import LEASES
 from cvo.kube.retrying import persist
+from cvo.kube.watching import Watch, named, version_of
 from cvo.objects import Json, dig
 from cvo.times import format_duration, now, parse_timestamp, timestamp
 
-DURATION = 12
-_RENEW_EVERY = 2
-# Writes stop this long after the last renewal, which leaves those in flight time to land.
-_WRITE_FOR = 8
 _POLL = 0.25
+_REQUEST_SECONDS = 8
+_RESIDENT = "cvo/resident"
+"""Names the holder, if that is a resident operator."""
+_KNOCK = "cvo/knock"
+
+
+class Timings(NamedTuple):
+    duration: float
+    write_for: float
+    """Writes stop this long after the last renewal, which leaves those in flight time to land."""
+    renew_every: float
+
+    def scaled_to(self, duration: float) -> "Timings":
+        return Timings(*(seconds * duration / self.duration for seconds in self))
+
+
+ONE_RUN = Timings(12, 8, 2)
+RESIDENT = Timings(137, 107, 26)
+RESIDENT_ON_ONE_NODE = Timings(270, 240, 60)
 
 
 class LeaseLostError(CvoError):
@@ -30,22 +48,32 @@ def holder_of(lease: Json | None) -> str:
     return str(dig(lease, "spec", "holderIdentity") or "")
 
 
+def is_resident(lease: Json) -> bool:
+    """Only a resident operator, ours or OpenShift's, asks for minutes."""
+    return _answers_knocks(lease) or _duration(lease) > 60
+
+
 def seconds_left(lease: Json) -> float:
     """By the holder's clock and ours, which may disagree."""
-    spec = lease["spec"]
-    age = (now() - parse_timestamp(spec["renewTime"])).total_seconds() if spec.get("renewTime") else 0
-    return float(spec.get("leaseDurationSeconds") or 0) - age
+    renewed = dig(lease, "spec", "renewTime")
+    return _duration(lease) - ((now() - parse_timestamp(renewed)).total_seconds() if renewed else 0)
 
 
 class Lease:
-    def __init__(self, client: Client, namespace: str, name: str) -> None:
+    def __init__(self, client: Client, namespace: str, name: str, timings: Timings = ONE_RUN) -> None:
         self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
         self.lost = False
-        self._client = client
+        self._client, self._timings = client, timings
         self._namespace, self._name = namespace, name
         self._held: Json | None = None
-        self._renewed_at = (0.0, 0.0)
+        self._renewed_at = (-math.inf, -math.inf)
         self._renewed = asyncio.Event()
+        self._watch: Watch | None = None
+
+    def watch(self) -> Watch:
+        """A resident runs this, and so sees at once that the Lease is free, taken from it, or knocked on."""
+        self._watch = self._watch or Watch(self._client, LEASES, self._namespace, named(self._name))
+        return self._watch
 
     async def acquire(self, say: Callable[[str], None]) -> None:
         """Waits out a dead holder. Raises RefusedError on seeing a live one."""
@@ -60,11 +88,9 @@ class Lease:
                     first_seen, wait = lease["spec"], _time_to_expiry(lease)
                     expiry = time.monotonic() + wait
                     say(f"{holder} holds the Lease; waiting up to {format_duration(wait)} for it to expire")
+                    await self._knock(lease)
                 if lease["spec"] != first_seen:
-                    raise RefusedError(
-                        f"another writer is live: {holder} renews the Lease {self._namespace}/{self._name}",
-                        "Let it finish, or stop it, and run this again. `cvo status` shows how far it is.",
-                    )
+                    raise self._refusal(lease)
                 if time.monotonic() < expiry:
                     return False
             await self._claim(lease)
@@ -73,32 +99,93 @@ class Lease:
         while not await persist(attempt):
             await asyncio.sleep(_POLL)
 
+    async def stand_by(self, say: Callable[[str], None]) -> None:
+        """Returns with the Lease, however long another holds it."""
+        watch = self.watch()
+        seen: Json | None = None
+        expiry = 0.0
+        while True:
+            await watch.settled()
+            lease = watch.objects.get((self._namespace, self._name))
+            if lease is None or (holder := holder_of(lease)) in ("", self.identity):
+                expiry = 0
+            elif lease["spec"] != dig(seen, "spec"):
+                if holder != holder_of(seen):
+                    say(f"Standing by: {holder} holds the Lease")
+                expiry = time.monotonic() + (_duration(lease) if seen else _time_to_expiry(lease))
+            seen = lease
+            if time.monotonic() >= expiry:
+                try:
+                    return await self._claim(lease)
+                except KubeError as error:  # Most likely, another was quicker.
+                    if isinstance(error, ApiError) and error.code in (401, 403):
+                        raise
+            await watch.next_change(max(expiry - time.monotonic(), _POLL))
+
     async def keep(self) -> None:
         """Renews for ever, through any outage. Raises LeaseLostError if another writer takes over."""
         while True:
-            await asyncio.sleep(_RENEW_EVERY if self._held and self._may_write() else _POLL)
+            await self._until_due()
             with suppress(KubeError, TimeoutError):
-                async with asyncio.timeout(_WRITE_FOR):
+                async with asyncio.timeout(_REQUEST_SECONDS):
                     await self._renew()
 
     async def permit(self) -> None:
         """Returns when it is safe to write."""
-        while not self._may_write():
+        while not self.may_write():
             self._renewed.clear()
             await self._renewed.wait()
 
-    async def release(self) -> None:
-        """Best effort: an unreleased Lease only delays the next writer."""
-        with suppress(KubeError, TimeoutError):
-            async with asyncio.timeout(2):
-                if (lease := await self._read()) and holder_of(lease) == self.identity:
-                    lease["spec"].update(holderIdentity="", leaseDurationSeconds=1)
-                    await self._client.replace(LEASES, lease)
-
-    def _may_write(self) -> bool:
+    def may_write(self) -> bool:
         # The monotonic clock stands still while a laptop sleeps, and the wall clock can be set back.
         steady, wall = self._renewed_at
-        return max(time.monotonic() - steady, time.time() - wall) < _WRITE_FOR
+        return max(time.monotonic() - steady, time.time() - wall) < self._timings.write_for
+
+    async def release(self) -> None:
+        """Best effort: an unreleased Lease only delays the next writer."""
+
+        async def attempt() -> None:
+            if (lease := await self._read()) and holder_of(lease) == self.identity:
+                lease["spec"].update(holderIdentity="", leaseDurationSeconds=1)
+                await self._client.replace(LEASES, lease)
+
+        self._renewed_at = (-math.inf, -math.inf)
+        with suppress(KubeError, TimeoutError):
+            async with asyncio.timeout(2):
+                await persist(attempt, seconds=0.2)
+
+    async def _until_due(self) -> None:
+        if not (self._held and self.may_write()):
+            return await asyncio.sleep(_POLL)
+        if not (watch := self._watch):
+            return await asyncio.sleep(self._timings.renew_every)
+        due, ours = time.monotonic() + self._timings.renew_every, version_of(self._held)
+        while (left := due - time.monotonic()) > 0:
+            lease = watch.objects.get((self._namespace, self._name))
+            if watch.version > ours and (lease is None or version_of(lease) > ours):
+                self._held = None
+                return None
+            await watch.next_change(left)
+        return None
+
+    async def _knock(self, lease: Json) -> None:
+        """A resident renews only every 26 seconds, but at once if its Lease is touched."""
+        if _answers_knocks(lease):
+            with suppress(KubeError):
+                knock = {"metadata": {"annotations": {_KNOCK: self.identity}}}
+                await self._client.patch(LEASES, lease, knock)
+
+    def _refusal(self, lease: Json) -> RefusedError:
+        renews = f"{holder_of(lease)} renews the Lease {self._namespace}/{self._name}"
+        if not is_resident(lease):
+            advice = "Let it finish, or stop it, and run this again. `cvo status` shows how far it is."
+            return RefusedError(f"another writer is live: {renews}", advice)
+        return RefusedError(
+            f"a resident operator keeps this cluster: {renews}",
+            "Give the release to that operator: start it again with the new --payload, or roll its "
+            "Deployment to the new release's image. Or stop it first, with "
+            f"`kubectl -n {self._namespace} scale deployment/cvo --replicas=0`.",
+        )
 
     async def _read(self) -> Json | None:
         return await self._client.get(LEASES, self._name, self._namespace)
@@ -108,7 +195,7 @@ class Lease:
         if lease is None:  # The last renewal failed, or landed with its answer lost.
             lease = await self._read()
             if lease and holder_of(lease) != self.identity:
-                self.lost, self._renewed_at = True, (0.0, 0.0)
+                self.lost, self._renewed_at = True, (-math.inf, -math.inf)
                 raise LeaseLostError(
                     f"the Lease was taken over by {holder_of(lease) or 'a writer that has since left'}",
                     "`cvo status` shows what that writer did.",
@@ -117,20 +204,31 @@ class Lease:
 
     async def _claim(self, lease: Json | None) -> None:
         started, moment = (time.monotonic(), time.time()), timestamp(now(), "microseconds")
-        spec = dict(lease.get("spec") or {}) if lease else {}
+        body = lease or LEASES.new(self._name, self._namespace)
+        spec, notes = dict(body.get("spec") or {}), dict(dig(body, "metadata", "annotations") or {})
         if holder_of(lease) != self.identity:
             spec.update(acquireTime=moment, leaseTransitions=spec.get("leaseTransitions", -1) + 1)
-        spec.update(holderIdentity=self.identity, leaseDurationSeconds=DURATION, renewTime=moment)
+        duration = math.ceil(self._timings.duration)
+        spec.update(holderIdentity=self.identity, leaseDurationSeconds=duration, renewTime=moment)
+        notes = {key: text for key, text in notes.items() if key not in (_RESIDENT, _KNOCK)}
+        notes |= {_RESIDENT: self.identity} if self._watch else {}
+        body = body | {"metadata": body["metadata"] | {"annotations": notes}, "spec": spec}
         if lease:
-            self._held = await self._client.replace(LEASES, lease | {"spec": spec})
+            self._held = await self._client.replace(LEASES, body)
         else:
-            new = LEASES.new(self._name, self._namespace) | {"spec": spec}
-            self._held = (await self._client.create(LEASES, new)).body
+            self._held = (await self._client.create(LEASES, body)).body
         self._renewed_at = started
         self._renewed.set()
 
 
+def _answers_knocks(lease: Json) -> bool:
+    return bool(dig(lease, "metadata", "annotations", _RESIDENT) == holder_of(lease))
+
+
+def _duration(lease: Json) -> float:
+    return float(dig(lease, "spec", "leaseDurationSeconds") or 0)
+
+
 def _time_to_expiry(lease: Json) -> float:
     """Clocks differ, so even a Lease that looks expired is watched for longer than a renewal takes."""
-    duration = float(lease["spec"].get("leaseDurationSeconds") or 0)
-    return min(duration, max(seconds_left(lease), duration / 4))
+    return min(_duration(lease), max(seconds_left(lease), _duration(lease) / 4))

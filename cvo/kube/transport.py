@@ -3,7 +3,7 @@
 import asyncio
 import re
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +20,9 @@ from cvo.kube.errors import ApiError, KubeError, UnreachableError
 from cvo.objects import Json
 
 JSON = "application/json"
+
+Permit = Callable[[], Awaitable[None]]
+"""Awaited before each try of a write."""
 
 # Just above the server's own limit on a request.
 _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=65, sock_connect=10)
@@ -57,11 +60,12 @@ class Transport:
         params: Mapping[str, str] | None = None,
         body: Any = None,
         headers: Mapping[str, str] | None = None,
+        permit: Permit | None = None,
     ) -> Reply:
         data = None if body is None else _encode(body)
         headers = {"Accept": JSON, "Content-Type": JSON, **(headers or {})}
         with self._reaching():
-            response = await self._open(method, path, params, data, headers, _REQUEST_TIMEOUT)
+            response = await self._open(method, path, params, data, headers, _REQUEST_TIMEOUT, permit)
             async with response:
                 content = await response.read()
             found = map(_WARNING.fullmatch, response.headers.getall("Warning", ()))
@@ -79,11 +83,13 @@ class Transport:
                 return response.ok
         return False
 
-    async def stream(self, path: str, params: Mapping[str, str], silence: float) -> AsyncIterator[Json]:
+    async def stream(
+        self, path: str, params: Mapping[str, str], silence: float, accept: str = JSON
+    ) -> AsyncIterator[Json]:
         """The events of a watch. It counts as broken after `silence` seconds with no byte."""
         timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=silence)
         with self._reaching():
-            async with await self._open("GET", path, params, None, {"Accept": JSON}, timeout) as response:
+            async with await self._open("GET", path, params, None, {"Accept": accept}, timeout) as response:
                 pending = bytearray()
                 async for chunk in response.content.iter_any():
                     pending += chunk
@@ -124,11 +130,14 @@ class Transport:
         data: bytes | None,
         headers: Mapping[str, str],
         timeout: aiohttp.ClientTimeout,
+        permit: Permit | None = None,
     ) -> aiohttp.ClientResponse:
         async for attempt in tenacity.AsyncRetrying(retry=_worth_repeating, wait=_server_pace, reraise=True):
             with attempt:
                 if time.time() > self.credentials.expires:
                     await self._reload()
+                if permit:
+                    await permit()
                 credentials = self.credentials
                 response = await self._session.request(
                     method,

@@ -1,8 +1,9 @@
 """Keeps a live copy of a set of objects: list, then watch, and list again after any break."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 
 import tenacity
 
@@ -10,13 +11,18 @@ from cvo.kube.client import Client
 from cvo.kube.errors import ApiError, KubeError
 from cvo.kube.resources import Resource
 from cvo.kube.retrying import BACKOFF
+from cvo.kube.transport import JSON
 from cvo.objects import Json
 
 Key = tuple[str, str]
 """Namespace and name."""
 Listener = Callable[[Json | None], object]
 """Called with the object that changed or went, or with None when the watch breaks or recovers."""
+Keep = Callable[[Json], Json | None]
+"""Cuts an object down to the part that is worth its memory. None leaves it out."""
 
+_METADATA = JSON + ";as=PartialObjectMetadata{};g=meta.k8s.io;v=v1," + JSON
+_LOOK_FOR_KIND_SECONDS = 5
 # The server ends each watch after this long, so a longer silence means a dead connection.
 _WATCH_SECONDS = 45
 _SILENCE_SECONDS = 55
@@ -31,6 +37,11 @@ def version_of(obj: Json) -> int:
     return int(obj["metadata"]["resourceVersion"])
 
 
+def named(name: str) -> dict[str, str]:
+    """Selectors for one object."""
+    return {"fieldSelector": "metadata.name=" + re.sub(r"([\\,=])", r"\\\1", name)}
+
+
 class Watch:
     def __init__(
         self,
@@ -38,13 +49,16 @@ class Watch:
         resource: Resource,
         namespace: str = "",
         selectors: Mapping[str, str] | None = None,
-        keep: Callable[[Json], Json] = lambda obj: obj,
+        keep: Keep = lambda obj: obj,
         *,
         patient: bool = True,
+        optional: bool = False,
+        metadata_only: bool = False,
     ) -> None:
-        """`keep` cuts each object down to the part that is worth its memory.
+        """A watch that is not `patient` never backs off far, and so notices a new kind at once.
 
-        A watch that is not `patient` never backs off far, and so notices a new kind at once.
+        An `optional` kind has no objects while it is not served. Only with `metadata_only` does `keep` get
+        to see managedFields.
         """
         self.resource = resource
         self.objects: dict[Key, Json] = {}
@@ -57,7 +71,7 @@ class Watch:
         self._namespace = namespace
         self._selectors = dict(selectors or {})
         self._keep = keep
-        self._patient = patient
+        self._patient, self._optional, self._metadata_only = patient, optional, metadata_only
         self._listeners: dict[Key | None, list[Listener]] = {}
         self._failures = 0
 
@@ -74,13 +88,16 @@ class Watch:
 
     async def settled(self) -> None:
         """Returns once the copy is live. Raises if the server refuses to give it."""
+        while not self.live:
+            if self.error and not self.error.transient:
+                raise self.error
+            await self.next_change()
+
+    async def next_change(self, at_most: float | None = None, key: Key | None = None) -> None:
         changed = asyncio.Event()
-        with self.listening(lambda _: changed.set()):
-            while not self.live:
-                if self.error and not self.error.transient:
-                    raise self.error
+        with self.listening(lambda _: changed.set(), key), suppress(TimeoutError):
+            async with asyncio.timeout(at_most):
                 await changed.wait()
-                changed.clear()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator["Watch"]:
@@ -101,7 +118,8 @@ class Watch:
         ):
             with attempt:
                 try:
-                    await self._list()
+                    while not await self._list():
+                        await asyncio.sleep(_LOOK_FOR_KIND_SECONDS)
                     while True:
                         await self._follow()
                 except KubeError as error:
@@ -110,16 +128,26 @@ class Watch:
                     self._tell_all()
                     raise
 
-    async def _list(self) -> None:
+    async def _list(self) -> bool:
+        """Whether the kind is served."""
         objects: dict[Key, Json] = {}
-        async for page in self._client.pages(self.resource, self._namespace, self._selectors):
-            objects.update((key_of(item), self._slim(item)) for item in page["items"] or ())
-        before, self.objects, self.version = self.objects, objects, version_of(page)
-        self.live, self.error = True, None
+        served, accept = True, _METADATA.format("List") if self._metadata_only else JSON
+        try:
+            async for page in self._client.pages(self.resource, self._namespace, self._selectors, accept):
+                objects.update((key_of(kept), kept) for kept in map(self._slim, page["items"] or ()) if kept)
+            self.version = version_of(page)
+        except ApiError as error:
+            if not (self._optional and error.code == 404):
+                raise
+            served = False
+        before, self.objects = self.objects, objects
+        was_live, self.live, self.error = self.live, True, None
         for key, obj in (before | objects).items():
             if before.get(key) != objects.get(key):
                 self._tell(obj)
-        self._tell_all()
+        if not was_live:
+            self._tell_all()
+        return served
 
     async def _follow(self) -> None:
         params = self._selectors | {
@@ -129,14 +157,14 @@ class Watch:
             "timeoutSeconds": str(_WATCH_SECONDS),
         }
         path = self.resource.path(self._namespace)
-        async for event in self._client.transport.stream(path, params, _SILENCE_SECONDS):
+        accept = _METADATA.format("") if self._metadata_only else JSON
+        async for event in self._client.transport.stream(path, params, _SILENCE_SECONDS, accept):
             obj = event["object"]
             if event["type"] == "ERROR":
                 raise ApiError(obj.get("code", 500), obj)
             self.version, self._failures = version_of(obj), 0
-            if event["type"] == "BOOKMARK":
+            if event["type"] == "BOOKMARK" or not (obj := self._slim(obj)):
                 continue
-            obj = self._slim(obj)
             if event["type"] == "DELETED":
                 self.objects.pop(key_of(obj), None)
             else:
@@ -145,8 +173,9 @@ class Watch:
         self._failures = 0
         await asyncio.sleep(0.02)  # A server that is shutting down ends each watch at once.
 
-    def _slim(self, obj: Json) -> Json:
-        obj["metadata"].pop("managedFields", None)
+    def _slim(self, obj: Json) -> Json | None:
+        if not self._metadata_only:
+            obj["metadata"].pop("managedFields", None)
         obj.update(apiVersion=self.resource.api_version, kind=self.resource.kind)
         return self._keep(obj)
 
@@ -162,22 +191,33 @@ class Watch:
 class Watches:
     """One cluster-wide watch of each resource, started on first use and run in a task group."""
 
-    def __init__(
-        self, client: Client, group: asyncio.TaskGroup, keep: Mapping[Resource, Callable[[Json], Json]]
-    ) -> None:
+    def __init__(self, client: Client, group: asyncio.TaskGroup, keep: Mapping[Resource, Keep]) -> None:
         self._client = client
         self._group = group
         self._keep = keep
-        self._watches: dict[Resource, Watch] = {}
+        self._watches: dict[tuple[Resource, str], Watch] = {}
         self._tasks: list[asyncio.Task[None]] = []
 
-    def of(self, resource: Resource) -> Watch:
-        if resource not in self._watches:
-            watch = Watch(self._client, resource, keep=self._keep.get(resource, lambda obj: obj))
-            self._watches[resource] = watch
-            self._tasks.append(self._group.create_task(watch.run()))
-        return self._watches[resource]
+    def of(self, resource: Resource, label: str = "") -> Watch:
+        if (resource, label) not in self._watches:
+            selectors = {"labelSelector": label} if label else {}
+            keep = self._keep.get(resource, lambda obj: obj)
+            self._watches[resource, label] = self.start(Watch(self._client, resource, "", selectors, keep))
+        return self._watches[resource, label]
+
+    def start(self, watch: Watch) -> Watch:
+        """Runs a watch that nobody shares."""
+        self._tasks.append(self._group.create_task(watch.run()))
+        return watch
 
     def stop(self) -> None:
         for task in self._tasks:
             task.cancel()
+
+
+@asynccontextmanager
+async def watching(client: Client, keep: Mapping[Resource, Keep]) -> AsyncIterator[Watches]:
+    async with asyncio.TaskGroup() as group:
+        watches = Watches(client, group, keep)
+        yield watches
+        watches.stop()

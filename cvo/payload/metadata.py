@@ -9,6 +9,7 @@ import semver
 from cvo.objects import dig, mappings
 from cvo.payload.documents import Document, decode
 from cvo.payload.faults import LineError
+from cvo.times import parse_timestamp
 
 KIND = "cincinnati-metadata-v0"
 
@@ -91,3 +92,13 @@ def _only_document(text: str) -> Document:
     if len(documents) != 1 or not isinstance(documents[0].value, dict):
         raise LineError(1, "the file must hold exactly one object")
     return documents[0]
+
+
+def read_date(text: str) -> float:
+    """When image-references was made, in seconds since the epoch, or 0."""
+    try:
+        return parse_timestamp(
+            str(dig(_only_document(text).value, "metadata", "creationTimestamp"))
+        ).timestamp()
+    except ValueError:
+        return 0

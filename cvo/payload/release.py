@@ -12,7 +12,7 @@ from cvo.payload.documents import to_text
 from cvo.payload.faults import Fault, LineError, PayloadError
 from cvo.payload.layout import File, Layout, survey
 from cvo.payload.manifests import Manifest, read_manifests
-from cvo.payload.metadata import Metadata, is_version, read_images, read_metadata
+from cvo.payload.metadata import Metadata, is_version, read_date, read_images, read_metadata
 from cvo.payload.sources import Tree, read_tree
 
 DEFAULT_PROFILE = "self-managed-high-availability"
@@ -32,6 +32,7 @@ class Release:
     warnings: tuple[str, ...]
     profile: str
     """The profile that the templates were rendered for."""
+    date: float = 0
 
     @property
     def version(self) -> str:
@@ -64,7 +65,8 @@ def load_release(
         raise _nothing_in(source, layout)
     empty = (f"{file.path} is empty" for file in layout.files if reader.texts[file.path].isspace())
     warnings = (*layout.warnings, *empty, *metadata.warnings)
-    return Release(str(source), metadata, image, layout.plain, tuple(manifests), warnings, profile)
+    date = reader.parse(layout.image_references, read_date) or 0
+    return Release(str(source), metadata, image, layout.plain, tuple(manifests), warnings, profile, date)
 
 
 class _Reader:

@@ -17,6 +17,7 @@ MAX_FILES = 100_000
 METADATA = "release-metadata"
 IMAGE_REFERENCES = "image-references"
 
+_FOLDERS = ("manifests", "release-manifests")
 # Deep enough to notice manifests in a subfolder of release-manifests/.
 _DEPTH = 3
 
@@ -49,13 +50,15 @@ def _walk(folder: Path, prefix: str, depth: int) -> Iterator[str]:
     with os.scandir(folder) as scan:
         entries = list(scan)
     for entry in entries:
+        if not prefix and folder == Path("/") and entry.name not in _FOLDERS:
+            continue  # The rest of a container's filesystem is not the payload's.
         if not entry.is_dir():
             yield prefix + entry.name
         elif depth > 1 and not entry.name.startswith("."):
             try:
                 yield from _walk(folder / entry.name, f"{prefix}{entry.name}/", depth - 1)
             except PermissionError:
-                if not prefix and entry.name in ("manifests", "release-manifests"):
+                if not prefix and entry.name in _FOLDERS:
                     raise
 
 
@@ -111,7 +114,7 @@ def _unwrap(tree: Tree) -> Tree:
     """Drops the folders that enclose everything, as in an archive made by `tar cf x.tar release/`."""
     while len(tops := {path.partition("/")[0] for path in tree}) == 1:
         top = tops.pop()
-        if top in tree or top in ("manifests", "release-manifests"):
+        if top in tree or top in _FOLDERS:
             break
         tree = {path.partition("/")[2]: read for path, read in tree.items()}
     return tree

@@ -110,7 +110,7 @@ async def apply(
     _check_not_leaving(reply.body)
     if outcome is Outcome.CONFIGURED and reply.code == 201:
         outcome = Outcome.CREATED
-    elif live and _content(live) == _content(reply.body):
+    elif live and content(live) == content(reply.body):
         outcome = Outcome.UNCHANGED
     return Applied(
         outcome, reply.body, "" if sending.dropped else digest, tuple(sending.dropped), reply.warnings
@@ -194,7 +194,8 @@ def _check_not_leaving(live: Json) -> None:
         raise BusyError(f"it is being deleted{held}; it will be created again once it is gone")
 
 
-def _content(obj: Json) -> Json:
+def content(obj: Json) -> Json:
+    """The object, less what changes when nobody edits it."""
     metadata = {k: v for k, v in obj["metadata"].items() if k not in ("managedFields", "resourceVersion")}
     return obj | {"metadata": metadata, "status": None}
 

@@ -3,6 +3,8 @@
 import base64
 import binascii
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from cvo.kube.errors import ApiError, KubeError, NotServedError
@@ -89,6 +91,20 @@ def failure(task: Task, error: Exception | str, advice: str = "", text: str = ""
     message = ": ".join(filter(None, (f"Could not update {task}", words.cause, text)))
     subject = task.manifest.identity.ref
     return Blocker(_PREFIX + words.reason, Effect.FAIL, subject, message, words.summary, text, advice)
+
+
+def fight(task: Task, rivals: Sequence[str]) -> Blocker:
+    """It holds back no manifest."""
+    who = (
+        f"the field manager {', '.join(rivals)} keeps changing it"
+        if rivals
+        else "it keeps being changed or deleted"
+    )
+    text = (
+        f"{who}, so its repairs are backed off. Stop that, leave the field out of the manifest, or make the "
+        "object unmanaged in the ClusterVersion's spec.overrides"
+    )
+    return replace(failure(task, ApiError(409, {}), text=text), effect=Effect.REPORT)
 
 
 def invalid_fields(error: ApiError) -> str:

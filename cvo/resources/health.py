@@ -77,7 +77,7 @@ def job_failure(task: Task, live: Json, pods: Sequence[Json] = ()) -> Blocker | 
     namespace, name = live["metadata"]["namespace"], live["metadata"]["name"]
     advice = (
         f"See `kubectl -n {namespace} logs job/{name}`. To run it again, "
-        f"`kubectl -n {namespace} delete job {name}` and repeat this command."
+        f"`kubectl -n {namespace} delete job {name}`, and repeat any `cvo apply`."
     )
     stuck = trouble(pods)
     text = f"the Job failed: {explanation(condition(live, 'Failed'))}" + (f"; {stuck.text}" if stuck else "")

@@ -1,10 +1,12 @@
 """Writes the cluster's proxy and TLS settings into the manifests that ask for them."""
 
+from collections.abc import Mapping
+
 import orjson
 
 from cvo.kube.client import Client
-from cvo.kube.resources import API_SERVERS, PROXIES
-from cvo.objects import CONFIG_MAP, DAEMON_SET, DEPLOYMENT, Identity, Json, dig, mappings
+from cvo.kube.resources import API_SERVERS, PROXIES, Resource
+from cvo.objects import CONFIG_MAP, DAEMON_SET, DEPLOYMENT, Identity, Json, Kind, dig, mappings
 from cvo.payload.documents import Document, decode
 from cvo.resources.errors import ManifestError
 
@@ -58,11 +60,19 @@ _PROFILES = {
 }
 
 
-async def inject(client: Client, body: Json) -> None:
-    kind, annotations = Identity.of(body).type, body["metadata"].get("annotations") or {}
+def source_of(kind: Kind, annotations: Mapping[str, str]) -> Resource | None:
+    """The kind whose object `cluster` has the settings that such a manifest asks for."""
     if kind in (DEPLOYMENT, DAEMON_SET) and annotations.get(_PROXY):
+        return PROXIES
+    return API_SERVERS if kind == CONFIG_MAP and annotations.get(_TLS) == "true" else None
+
+
+async def inject(client: Client, body: Json) -> None:
+    annotations = body["metadata"].get("annotations") or {}
+    source = source_of(Identity.of(body).type, annotations)
+    if source == PROXIES:
         inject_proxy(body, annotations[_PROXY].split(","), await client.get(PROXIES, "cluster"))
-    elif kind == CONFIG_MAP and annotations.get(_TLS) == "true":
+    elif source == API_SERVERS:
         inject_tls(body, await client.get(API_SERVERS, "cluster"))
 
 

@@ -37,7 +37,7 @@ def claim(live: Json, body: Json) -> list[Json] | None:
             ours.setdefault("apiVersion", entry["apiVersion"])
             _merge(ours["fieldsV1"], entry.pop("fieldsV1", {}))
         elif entry is not ours and not entry.get("subresource"):
-            for path in list(_pod_additions(entry.get("fieldsV1") or {}, body)):
+            for path in list(pod_additions(entry.get("fieldsV1") or {}, body)):
                 _move(entry["fieldsV1"], ours["fieldsV1"], path)
     ours.setdefault("apiVersion", body["apiVersion"])
     entries = [entry for entry in entries if entry.get("fieldsV1")]
@@ -53,7 +53,7 @@ def _who(entry: Json) -> tuple[str, str] | None:
     return None if entry.get("subresource") else (entry.get("manager", ""), entry.get("operation", ""))
 
 
-def _pod_additions(fields: Json, body: Json) -> Iterator[tuple[str, ...]]:
+def pod_additions(fields: Json, body: Json) -> Iterator[tuple[str, ...]]:
     """The volumes, containers and environment that another manager has put in the pod template."""
     kind = Identity.of(body).type
     if kind not in POD_SPECS or kind == JOB:

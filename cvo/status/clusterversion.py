@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import NamedTuple
 
-from cvo.objects import Json, dig, mappings
+from cvo.objects import Json, dig, holds, mappings
 from cvo.payload.capabilities import Capabilities
-from cvo.status import history, upgradeable
+from cvo.status import history, spec, upgradeable
 from cvo.status.blockers import Assessment, Held, assess
 from cvo.status.conditions import Conditions
 
@@ -34,6 +35,23 @@ class Target:
     accepted_risks: str = ""
 
 
+class Complaint(NamedTuple):
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Remarks:
+    """What the resident operator knows beyond the pass in hand."""
+
+    generation: int = 0
+    """The last that it has considered."""
+    refusal: Complaint | None = None
+    """Why another release is not the target."""
+    fault: Complaint | None = None
+    """Why it cannot do its work. With no reason, its own loop has failed."""
+
+
 @dataclass(frozen=True, slots=True)
 class Facts:
     target: Target
@@ -45,6 +63,7 @@ class Facts:
     total: int = 0
     held: Sequence[Held] = ()
     sources: upgradeable.Sources = field(default_factory=upgradeable.Sources)
+    remarks: Remarks = field(default_factory=Remarks)
 
 
 def next_status(live: Json, facts: Facts, now: datetime) -> Json:
@@ -54,16 +73,34 @@ def next_status(live: Json, facts: Facts, now: datetime) -> Json:
     for name in _RETIRED_CONDITIONS:
         conditions.remove(name)
     _set_capabilities(conditions, target.capabilities)
-    loaded = f'Payload loaded {_named(target.version, target.image)} architecture="{target.architecture}"'
-    conditions.set("ReleaseAccepted", True, "PayloadLoaded", loaded)
-    if facts.completed:
-        conditions.set("Available", True, message=f"Done applying {target.version}")
-    elif "Available" not in conditions:
-        conditions.set("Available", False)
-    assessment = assess(facts.held, now, reconciling=facts.reconciling)
-    conditions.set("Failing", assessment.failing, assessment.failing_reason, assessment.failing_message)
+    if facts.remarks.refusal:
+        conditions.set("ReleaseAccepted", False, *facts.remarks.refusal)
+    else:
+        conditions.set("ReleaseAccepted", True, "PayloadLoaded", loaded(target))
+    entries = history.record(
+        mappings(status, "history"),
+        target.version,
+        target.image,
+        completed=facts.completed,
+        risks=target.accepted_risks,
+        now=now,
+    )
     progressing = not (facts.reconciling or facts.completed)
-    conditions.set("Progressing", progressing, assessment.reason, _progress(facts, assessment))
+    invalid = _set_invalid(conditions, live)
+    if facts.remarks.fault:
+        _set_fault(conditions, facts.remarks.fault, target.version, progressing)
+    else:
+        done = history.last_completed(entries)
+        conditions.set(
+            "Available", bool(done), message=f"Done applying {done.get('version')}" if done else ""
+        )
+        assessment = assess(facts.held, now, reconciling=facts.reconciling)
+        conditions.set("Failing", assessment.failing, assessment.failing_reason, assessment.failing_message)
+        said = assessment.reason, _progress(facts, assessment)
+        if invalid and assessment.failing != "True":
+            opening = "Reconciling" if progressing else "Stopped at"
+            said = "InvalidClusterVersion", f"{opening} {target.version}: the cluster version is invalid"
+        conditions.set("Progressing", progressing, *said)
     if "RetrievedUpdates" not in conditions:
         conditions.set("RetrievedUpdates", False, "NoChannel", "The update channel has not been configured.")
     objection = upgradeable.objection(
@@ -80,33 +117,65 @@ def next_status(live: Json, facts: Facts, now: datetime) -> Json:
             "conditions": conditions.to_list(),
             "desired": {"version": target.version, "image": target.image}
             | {k: v for k, v in optional.items() if v},
-            "history": history.record(
-                mappings(status, "history"),
-                target.version,
-                target.image,
-                completed=facts.completed,
-                risks=target.accepted_risks,
-                now=now,
-            ),
+            "history": entries,
             "observedGeneration": facts.generation,
             "versionHash": target.version_hash,
         }
     )
 
 
+def idle_status(live: Json, remarks: Remarks, sources: upgradeable.Sources, now: datetime) -> Json:
+    """The status from a resident operator that has no release to apply. History is left alone."""
+    status: Json = {"availableUpdates": None, "desired": {"version": "", "image": ""}, "versionHash": ""}
+    status |= live.get("status") or {}
+    conditions = Conditions(mappings(status, "conditions"), now)
+    version, progressing = dig(status, "desired", "version"), holds(live, "Progressing")
+    if remarks.refusal:
+        conditions.set("ReleaseAccepted", False, *remarks.refusal)
+    if remarks.fault:
+        _set_fault(conditions, remarks.fault, version or "<unknown>", progressing)
+    _set_invalid(conditions, live)
+    _set_upgradeable(
+        conditions, upgradeable.objection(live.get("spec") or {}, version, sources, progressing=progressing)
+    )
+    return status | {"conditions": conditions.to_list(), "observedGeneration": remarks.generation}
+
+
 def refused_status(
-    live: Json, target: Target, findings: str, objection: upgradeable.Objection | None, now: datetime
+    live: Json, refusal: Complaint, objection: upgradeable.Objection | None, now: datetime
 ) -> Json:
     """The status after preconditions refused a target. History and Progressing are left alone."""
     conditions = Conditions(mappings(live, "status", "conditions"), now)
-    message = f"Preconditions failed for payload loaded {_named(target.version, target.image)}: {findings}"
-    conditions.set("ReleaseAccepted", False, "PreconditionChecks", message)
+    conditions.set("ReleaseAccepted", False, *refusal)
     _set_upgradeable(conditions, objection)
     return {**dig(live, "status"), "conditions": conditions.to_list()}
 
 
-def _named(version: str, image: str) -> str:
+def named(version: str, image: str) -> str:
     return f'version="{version}" image="{image}"'
+
+
+def loaded(target: Target) -> str:
+    return f'Payload loaded {named(target.version, target.image)} architecture="{target.architecture}"'
+
+
+def _set_fault(conditions: Conditions, fault: Complaint, version: str, progressing: bool) -> None:
+    conditions.set("Failing", True, *fault)
+    if fault.reason:
+        opening = f"{'Unable to apply' if progressing else 'Error while reconciling'} {version}"
+    else:
+        opening = "Error ensuring the cluster version is up to date"
+    if not fault.reason or "Available" not in conditions:
+        conditions.set("Available", False)
+    conditions.set("Progressing", progressing, fault.reason, f"{opening}: {fault.message}")
+
+
+def _set_invalid(conditions: Conditions, live: Json) -> bool:
+    if found := spec.problems(live):
+        conditions.set("Invalid", True, "InvalidClusterVersion", spec.describe(found))
+    else:
+        conditions.remove("Invalid")
+    return bool(found)
 
 
 def _progress(facts: Facts, assessment: Assessment) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import NoReturn, TypeVar
@@ -26,11 +27,15 @@ SCHEMA_LAG = 2.0
 _QUIET_TRIES = 2
 # Something other than the payload may supply what a task lacks.
 _LOOK_AGAIN = 5.0
+_LONGEST_REST = 60.0
 _STAND_INS = "Add it to the payload, create it in the cluster, or pass --stand-ins."
 
 
 class Attempts:
-    def __init__(self, payload: Payload, graph: Graph, emit: Emit) -> None:
+    def __init__(self, payload: Payload, graph: Graph, emit: Emit, *, tireless: bool = False) -> None:
+        """If `tireless`, a task that has failed tries again, ever more slowly: the cluster may change."""
+        self._tireless = tireless
+        self._failures: Counter[Task] = Counter()
         self._payload, self._graph, self._emit = payload, graph, emit
         self._blockers: dict[Task, Blocker] = {}
         suppliers = (*payload.namespaces.values(), *(task for task, _ in payload.definitions.values()))
@@ -47,8 +52,20 @@ class Attempts:
             self._emit(TaskCleared(task))
 
     def give_up(self, task: Task, blocker: Blocker) -> NoReturn:
-        self._emit(TaskBlocked(task, blocker, final=True))
+        if self._blockers.get(task) != blocker:
+            self._blockers[task] = blocker
+            self._emit(TaskBlocked(task, blocker, final=True))
         raise TaskFailedError
+
+    async def after_failure(
+        self, task: Task, worker: Worker, until: Callable[[], Awaitable[object]] | None = None
+    ) -> None:
+        """Returns when a task that has given up may try again."""
+        if not self._tireless:
+            raise TaskFailedError
+        self._failures[task] += 1
+        rest = asyncio.sleep(min(2.0 ** min(self._failures[task] - 1, 10), _LONGEST_REST))
+        await worker.idle(asyncio.gather(rest, *([until()] if until else [])))
 
     def arrive(self, supplier: Task, *, changed: bool) -> None:
         """A namespace exists, or a CRD is established."""
@@ -69,6 +86,13 @@ class Attempts:
 
     async def persist(self, task: Task, worker: Worker, action: Callable[[], Awaitable[T]]) -> T:
         """Repeats `action` until it succeeds. Raises TaskFailedError once it never can."""
+        while True:
+            try:
+                return await self._persist(task, worker, action)
+            except TaskFailedError:
+                await self.after_failure(task, worker)
+
+    async def _persist(self, task: Task, worker: Worker, action: Callable[[], Awaitable[T]]) -> T:
         awaited: Task | None = None
 
         async def pause(seconds: float) -> None:

@@ -49,6 +49,7 @@ async def ensure_cluster_version(client: Client, spec: Json | None = None) -> Js
     try:
         return (await client.apply(CLUSTER_VERSIONS, body)).body
     except ApiError as error:
-        if error.code == 404:
+        if error.code in (404, 405):  # Its CRD is new, or has been deleted.
+            await ensure_crds(client)
             raise ApiError(503, {"message": "ClusterVersion is not served yet"}) from None
         raise

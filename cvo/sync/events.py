@@ -43,6 +43,14 @@ class StoodIn(Noted):
 
 
 @dataclass(frozen=True, slots=True)
+class Milestone(Noted):
+    """A step in the resident operator's life, which also becomes a Kubernetes Event."""
+
+    reason: str
+    warning: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Warned(Event):
     message: str
 
@@ -73,6 +81,30 @@ class TaskApplied(TaskEvent):
 
     outcome: Outcome
     receipt: Receipt | None
+    live: Json | None = field(default=None, kw_only=True, repr=False)
+    """The server's answer. It is not to be kept."""
+
+
+@dataclass(frozen=True, slots=True)
+class Repaired(TaskApplied):
+    """The object had drifted from its manifest."""
+
+    managers: tuple[str, ...]
+    """Whose change was undone, where the server says."""
+
+
+@dataclass(frozen=True, slots=True)
+class DriftHeld(TaskEvent):
+    """The object cannot be repaired, or others keep changing it back."""
+
+    blocker: Blocker
+    rivals: tuple[str, ...] = ()
+    """In a fight, the other field managers."""
+
+
+@dataclass(frozen=True, slots=True)
+class DriftCleared(TaskEvent):
+    pass
 
 
 @dataclass(frozen=True, slots=True)

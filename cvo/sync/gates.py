@@ -10,7 +10,7 @@ from cvo.kube.errors import ApiError
 from cvo.kube.resources import CRDS, NODES, PODS, Resource
 from cvo.kube.retrying import persist
 from cvo.kube.watching import Key, Watch, Watches, key_of, version_of
-from cvo.objects import Json, holds, mappings
+from cvo.objects import Json, dig, holds, mappings
 from cvo.payload.contents import Task
 from cvo.resources.errors import failure
 from cvo.resources.pods import owned_by, selector_of
@@ -111,6 +111,10 @@ class Gate:
     async def next_change(self) -> None:
         """Returns once the object has changed since `wait` last judged it."""
         await self._changed.wait()
+
+    async def gone(self) -> None:
+        while dig(self._watch.objects.get(self._key), "metadata", "uid") == self._written["metadata"]["uid"]:
+            await self._watch.next_change(key=self._key)
 
     def _notice(self, obj: Json | None) -> None:
         self._last_seen = obj or self._last_seen

@@ -13,10 +13,20 @@ def log_lines(event: events.Event) -> list[str]:
     return [f"{timestamp(event.time, 'milliseconds')} {one_line(text)}"] if text else []
 
 
+def repair_text(event: events.Repaired) -> str:
+    if event.outcome is Outcome.CREATED:
+        return f"Repaired {event.task}: not found, creating"
+    return f"Repaired {event.task}: it was changed" + (
+        f" by {', '.join(event.managers)}" if event.managers else ""
+    )
+
+
 def _text(event: events.Event) -> str | None:
     match event:
         case events.Announced():
             return f'{event.step} on the context "{event.context}" ({event.server})'
+        case events.Milestone(warning=True):
+            return f"warning: {event.message}"
         case events.Noted():
             return event.message
         case events.Warned():
@@ -26,6 +36,12 @@ def _text(event: events.Event) -> str | None:
             return f"apply: {event.payload.release.version} on generation {event.generation} {state}"
         case events.TaskStarted():
             return f"Running sync for {event.task}"
+        case events.Repaired():
+            return repair_text(event)
+        case events.DriftHeld():
+            return f"error running apply for {event.task}: {describe(event.blocker)}"
+        case events.DriftCleared():
+            return f"{event.task} is as its manifest says again"
         case events.TaskApplied() if event.outcome is not Outcome.UNCHANGED:
             return f"{event.outcome.title()} {event.task}"
         case events.TaskBlocked(blocker=blocker):

@@ -18,11 +18,16 @@ class Progress:
         self.outcomes: dict[Task, Outcome] = {}
         self.held: dict[Task, Held] = {}
         self.failed: set[Task] = set()
+        self.drifting: dict[Task, Held] = {}
 
     def __call__(self, event: events.Event) -> None:
         match event:
             case events.PassStarted():
-                self.begun = event
+                vars(self).update(vars(Progress()), begun=event)
+            case events.DriftHeld(task=task):
+                self.drifting[task] = Held(event.blocker, event.time)
+            case events.DriftCleared():
+                self.drifting.pop(event.task, None)
             case events.TaskStarted():
                 self.started[event.task] = event.time
             case events.TaskApplied() if self.outcomes.get(event.task) in (None, Outcome.UNCHANGED):

@@ -16,6 +16,8 @@ from cvo.times import timestamp
 
 MAX_ENTRIES = 6000
 
+_MAX_REPAIRS = 200
+"""So that months of repairs do not push the last update out of the timeline."""
 _INTERVAL = 0.5
 _MAX_TEXT = 500
 
@@ -87,7 +89,9 @@ class Recorder:
 
     def _contents(self, part: str) -> Json:
         if part == TIMELINE:
-            del self._timeline[:-MAX_ENTRIES]
+            repairs = [entry for entry in self._timeline if entry.get("type") == "repair"]
+            surplus = set(map(id, repairs[:-_MAX_REPAIRS]))
+            self._timeline = [entry for entry in self._timeline if id(entry) not in surplus][-MAX_ENTRIES:]
             return {"entries": self._timeline}
         return self._plan if part == PLAN else inventory.to_json(self._inventory)
 
@@ -120,6 +124,10 @@ class Recorder:
         match event:
             case events.TaskApplied():
                 after = inventory.updated(before, event, self._release)
+                if isinstance(event, events.Repaired):
+                    self._add(event.time, "repair", **about, outcome=event.outcome.value, by=event.managers)
+            case events.DriftHeld(blocker=blocker):
+                self._add(event.time, "repair", **about, outcome="held", message=blocker.message[:_MAX_TEXT])
             case events.TaskBlocked(blocker=blocker):
                 said = {"reason": blocker.reason, "message": blocker.message[:_MAX_TEXT]}
                 self._add(event.time, "blocked", **about, **said, detail=blocker.detail[:_MAX_TEXT])

@@ -10,9 +10,10 @@ from cvo.kube.client import Client
 from cvo.kube.errors import ApiError
 from cvo.kube.resources import CLUSTER_VERSIONS
 from cvo.kube.retrying import persist
+from cvo.kube.watching import version_of
 from cvo.objects import Json
 from cvo.status.blockers import Effect, Held
-from cvo.status.clusterversion import Facts, Target, next_status
+from cvo.status.clusterversion import Facts, Remarks, Target, idle_status, next_status
 from cvo.status.upgradeable import Sources
 from cvo.sync import events
 from cvo.sync.bootstrap import ensure_cluster_version
@@ -29,68 +30,86 @@ class Reporter:
         self,
         client: Client,
         live: Json,
-        target: Target,
         read_sources: Callable[[bool], Awaitable[Sources]],
         warn: events.Emit,
     ) -> None:
         """`read_sources` is told whether it must read afresh what no watch keeps."""
+        self.live = live
+        """The ClusterVersion as last seen. One that is deleted, or loses its status, lives on here."""
+        self.target: Target | None = None
         self.completed = False
-        self._client, self._live, self._target = client, live, target
-        self._read_sources, self._warn = read_sources, warn
+        self.remarks = Remarks()
+        self._client, self._read_sources, self._warn = client, read_sources, warn
+        self._stored: Json | None = live.get("status")
         self._progress = Progress()
         self._wake = asyncio.Event()
-        self._gave_up = False
+        self._stale = self._gave_up = False
 
     def __call__(self, event: events.Event) -> None:
         self._progress(event)
-        if isinstance(event, events.Ended):
+        if isinstance(event, events.PassStarted):
+            self.completed = False
+        elif isinstance(event, events.Ended):
             self._gave_up = event.ending is events.Ending.TIMED_OUT
         self._wake.set()
 
+    def wake(self, *, afresh: bool = False) -> None:
+        self._stale |= afresh
+        self._wake.set()
+
+    def see(self, found: Json) -> None:
+        if (
+            version_of(found) >= version_of(self.live)
+            or found["metadata"]["uid"] != self.live["metadata"]["uid"]
+        ):
+            self.live, self._stored = {"status": self.live.get("status")} | found, found.get("status")
+
     async def run(self) -> None:
-        complaint = ""
         while True:
             await asyncio.sleep(_INTERVAL)
             with suppress(TimeoutError):
                 async with asyncio.timeout(_CLOCK_TICK):
                     await self._wake.wait()
-            quiet = not self._wake.is_set()
+            afresh, self._stale = self._stale or not self._wake.is_set(), False
             self._wake.clear()
             try:
-                await self.flush(afresh=quiet)
+                await self.flush(afresh=afresh)
             except ApiError as error:
-                if str(error) != complaint:
-                    complaint = str(error)
-                    self._warn(events.Warned(f"cannot write the ClusterVersion's status: {error}"))
+                self._warn(events.Warned(f"cannot write the ClusterVersion's status: {error}"))
 
     async def flush(self, *, afresh: bool = True) -> None:
         async def write() -> None:
             nonlocal afresh
-            if afresh:
-                found = await ensure_cluster_version(self._client, self._live["spec"])
-                # One that was deleted and made again gets its history back.
-                self._live, written = {"status": self._live.get("status")} | found, found.get("status")
-            else:
-                written = self._live.get("status")
-            status = next_status(self._live, self._facts(await self._read_sources(afresh)), now())
-            afresh = True  # Whatever makes this try fail, the next one reads first.
-            if status != written:
+            reading, afresh = afresh, True  # Whatever makes this try fail, the next one reads first.
+            if reading:
+                found = await ensure_cluster_version(self._client, self.live["spec"])
+                if found["metadata"]["uid"] != self.live["metadata"]["uid"]:
+                    self._warn(events.Warned("the ClusterVersion was deleted; it is back, with its history"))
+                self.see(found)
+            status = self._status(await self._read_sources(reading))
+            if status and status != self._stored:
                 try:
-                    self._live = await self._client.replace(
-                        CLUSTER_VERSIONS, self._live | {"status": status}, "status"
+                    self.see(
+                        await self._client.replace(CLUSTER_VERSIONS, self.live | {"status": status}, "status")
                     )
                 except ApiError as error:
                     raise (ApiError(409, error.status) if error.code == 404 else error) from None
 
         await persist(write)
 
-    def _facts(self, sources: Sources) -> Facts:
+    def _status(self, sources: Sources) -> Json | None:
         progress, begun = self._progress, self._progress.begun
-        assert begun, "the status is written only during a pass"
-        reconciling = begun.mode is Mode.RECONCILE
-        held = list(progress.held.values())
+        if not (self.target and begun):
+            idle = self.remarks.fault
+            return idle_status(self.live, self.remarks, sources, now()) if idle else self.live.get("status")
+        reconciling = begun.mode is Mode.RECONCILE or self.completed
+        held = [*progress.held.values(), *progress.drifting.values()]
         if reconciling and self._gave_up:
             # No later pass will come, so a wait that is tolerated at rest would pass for health.
             held = [Held(replace(h.blocker, effect=Effect.FAIL), h.since) for h in held]
         done, total = len(progress.finished), len(progress.tasks)
-        return Facts(self._target, begun.generation, reconciling, self.completed, done, total, held, sources)
+        generation = self.remarks.generation or begun.generation
+        facts = Facts(
+            self.target, generation, reconciling, self.completed, done, total, held, sources, self.remarks
+        )
+        return next_status(self.live, facts, now())

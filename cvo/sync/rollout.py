@@ -3,48 +3,33 @@
 import asyncio
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 
 from cvo import graph
 from cvo.errors import UsageError
-from cvo.graph import Mode
 from cvo.kube.client import Client, connect
 from cvo.kube.credentials import Access
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import KubeError, first_cause
 from cvo.kube.lease import Lease
-from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS, CRDS, NAMESPACES
+from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS
 from cvo.kube.retrying import persist
-from cvo.kube.watching import Watch, Watches
-from cvo.objects import Identity, Json, dig, mappings, versions_of
+from cvo.kube.watching import Watches
+from cvo.objects import dig
 from cvo.payload.choices import Choices
 from cvo.payload.release import Release
-from cvo.resources import standins
-from cvo.sync import bootstrap, events, gates
-from cvo.sync.acceptance import UpgradeableSources, accept
+from cvo.sync import bootstrap, events, gates, passes
+from cvo.sync.acceptance import accept, judge
 from cvo.sync.events import Ending
 from cvo.sync.mapped_images import check_mapped_images
+from cvo.sync.passes import Options
 from cvo.sync.progress import Progress
 from cvo.sync.recorder import Recorder
 from cvo.sync.reporter import Reporter
-from cvo.sync.runner import Pauses, run_graph
-from cvo.sync.steps import ClusterSteps
+from cvo.sync.stream import Stream
 from cvo.sync.survey import Survey, survey
-
-WORKERS = {Mode.INSTALL: 32, Mode.UPDATE: 16, Mode.RECONCILE: 2}
+from cvo.sync.upgradeable import UpgradeableSources
 
 _CLOSING_SECONDS = 4
-
-
-@dataclass(frozen=True, slots=True)
-class Options:
-    timeout: float | None = 1800
-    force: bool = False
-    stand_ins: bool = False
-    workers: int | None = None
-    install_by_levels: bool = False
-    wait_workloads: bool = True
-    pauses: Pauses | None = None
 
 
 async def apply_release(
@@ -70,19 +55,10 @@ class _Rollout:
         self._client = Client(client.transport, self._lease.permit)
         self._discovery = Discovery(client)
         self._progress = Progress()
-        self._consumers: list[events.Emit] = [self._progress, emit]
+        self._emit = Stream(self._progress, emit)
         self._reporter: Reporter | None = None
         self._recorder: Recorder | None = None
-        self._warned: set[str] = set()
         self._began = time.monotonic()
-
-    def _emit(self, event: events.Event) -> None:
-        if isinstance(event, events.Warned):
-            if event.message in self._warned:
-                return
-            self._warned.add(event.message)
-        for consumer in self._consumers:
-            consumer(event)
 
     async def run(self, stop: asyncio.Event) -> Ending:
         work, stopping = asyncio.create_task(self._work()), asyncio.create_task(stop.wait())
@@ -96,7 +72,7 @@ class _Rollout:
             return ending
         except BaseException:
             if self._progress.begun is None:
-                self._consumers.clear()  # The error is all that there is to say.
+                self._emit.consumers.clear()  # The error is all that there is to say.
             raise
         finally:
             for task in (work, stopping):
@@ -159,63 +135,31 @@ class _Rollout:
         operators = watches.of(CLUSTER_OPERATORS)
         await operators.settled()
         sources = UpgradeableSources(client, self._discovery, watches, found.journal.inventory)
-        target = await accept(client, watches, found, sources, self._emit, force=options.force)
+        target = await accept(client, await judge(watches, found, sources, force=options.force), self._emit)
         if (chosen := self._choices.capabilities) and chosen != dig(live, "spec", "capabilities"):
             changes = {"spec": {"capabilities": chosen}}
             live = await persist(lambda: client.patch(CLUSTER_VERSIONS, live, changes))
 
-        self._reporter = reporter = Reporter(client, live, target, sources.read, self._emit)
+        self._reporter = reporter = Reporter(client, live, sources.read, self._emit)
+        reporter.target = target
         self._recorder = recorder = Recorder(
             client, found.journal, self._emit, waits_for_jobs=options.wait_workloads
         )
-        self._consumers += [sources, reporter, recorder]
-        by_levels = options.install_by_levels or payload.release.plain
-        ordered = graph.build(payload.tasks, mode, install_by_levels=by_levels)
-        self._emit(events.PassStarted(mode, payload, ordered, live["metadata"]["generation"], found.attempt))
-        self._follow_operators(operators)
-        await reporter.flush()  # History must show the attempt before anything changes.
-        background += [group.create_task(recorder.run()), reporting := group.create_task(reporter.run())]
-        if options.stand_ins:
-            await persist(lambda: self._create_stand_ins(found, watches.of(CRDS)))
-
-        steps = ClusterSteps(
-            client,
-            self._discovery,
-            watches,
-            payload,
-            ordered,
-            found.journal.inventory,
-            self._emit,
-            mode=mode,
-            wait_workloads=options.wait_workloads,
-        )
-        if not await run_graph(ordered, steps, options.workers or WORKERS[mode], pauses=options.pauses):
-            return Ending.FAILED
+        self._emit.consumers += [sources, reporter, recorder]
+        ordered = graph.order(payload, mode, install_by_levels=options.install_by_levels)
+        begun = events.PassStarted(mode, payload, ordered, live["metadata"]["generation"], found.attempt)
+        self._emit(begun)
+        with self._emit.following(operators):
+            await reporter.flush()  # History must show the attempt before anything changes.
+            background += [group.create_task(recorder.run()), reporting := group.create_task(reporter.run())]
+            if options.stand_ins:
+                await passes.create_stand_ins(client, self._discovery, watches, payload, self._emit)
+            inventory = found.journal.inventory
+            if not await passes.run_pass(
+                client, self._discovery, watches, begun, inventory, options, self._emit
+            ):
+                return Ending.FAILED
         reporting.cancel()
         reporter.completed = True
         await reporter.flush()
         return Ending.COMPLETED
-
-    def _follow_operators(self, operators: Watch) -> None:
-        def changed(operator: Json | None) -> None:
-            if operator:
-                name = operator["metadata"]["name"]
-                conditions = mappings(operator, "status", "conditions")
-                state = (dict(versions_of(operator)), conditions, ("", name) not in operators.objects)
-                if last.get(name) != state:
-                    last[name] = state
-                    self._emit(events.OperatorChanged(name, *state))
-
-        last: dict[str, object] = {}
-        for operator in operators.objects.values():
-            changed(operator)
-        operators.listen(changed)
-
-    async def _create_stand_ins(self, found: Survey, crds: Watch) -> None:
-        await crds.settled()
-        needed = await standins.needed(
-            self._client, self._discovery, found.payload, list(crds.objects.values())
-        )
-        for body in needed:
-            await self._client.apply(NAMESPACES if body["kind"] == "Namespace" else CRDS, body)
-            self._emit(events.StoodIn(f"Created a stand-in for {Identity.of(body)}", Identity.of(body)))

@@ -2,24 +2,23 @@
 
 import asyncio
 import time
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from cvo.graph import Graph, Mode, Node
+from cvo.graph import Mode, Node
 from cvo.kube.client import Client
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import KubeError
 from cvo.kube.resources import CLUSTER_OPERATORS, CRDS, JOBS, WORKLOAD_RESOURCES, Resource
 from cvo.kube.watching import Watches
 from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, NAMESPACE, WORKLOADS, Identity, Json, holds, versions_of
-from cvo.payload.contents import Payload, Task
+from cvo.payload.contents import Task
 from cvo.resources import health
 from cvo.resources.apply import Applied, Outcome
 from cvo.resources.rollouts import judge_failure, judge_rollout
 from cvo.sync.attempts import SCHEMA_LAG, Attempts
-from cvo.sync.events import Emit, TaskApplied, TaskFinished, TaskSkipped, TaskStarted, Warned
+from cvo.sync.events import Emit, PassStarted, TaskApplied, TaskFinished, TaskSkipped, TaskStarted, Warned
 from cvo.sync.gates import Gate, HopelessError, Rule
 from cvo.sync.inventory import Entry
 from cvo.sync.runner import Remainder, TaskFailedError, Worker
@@ -32,30 +31,25 @@ class ClusterSteps:
         client: Client,
         discovery: Discovery,
         watches: Watches,
-        payload: Payload,
-        graph: Graph,
+        begun: PassStarted,
         inventory: Mapping[Identity, Entry],
         emit: Emit,
         *,
-        mode: Mode,
         wait_workloads: bool,
+        tireless: bool,
     ) -> None:
+        payload, graph, mode = begun.payload, begun.graph, begun.mode
         self._client, self._discovery, self._watches, self._emit = client, discovery, watches, emit
         self._payload, self._inventory, self._mode = payload, inventory, mode
         self._wait_workloads = wait_workloads
         self._at_once = mode is Mode.INSTALL and not graph.by_levels
         self._writer = Writer(client, discovery, watches, payload, graph, inventory, emit)
-        self._attempts = Attempts(payload, graph, emit)
+        self._attempts = Attempts(payload, graph, emit, tireless=tireless)
         self._passed: dict[Identity, tuple[Gate, Rule, Rule]] = {}
         """Each gate that has passed, with its rule between stages and its rule at the end."""
         self._announced: set[Task] = set()
         """ClusterOperators that were created ahead of their turn."""
-        chains: dict[int, list[Task]] = defaultdict(list)
-        for node in graph.nodes:
-            chains[node.chain] += node.tasks
-        self._chain = {
-            task: sorted(tasks, key=lambda t: t.index) for tasks in chains.values() for task in tasks
-        }
+        self._chain = graph.chains()
 
     async def recheck(self, *, final: bool) -> None:
         while closed := [
@@ -147,15 +141,20 @@ class ClusterSteps:
         entry = self._inventory.get(task.manifest.identity)
         if entry and entry.succeeded and entry.release == self._payload.release.image:
             self._emit(TaskApplied(task, Outcome.UNCHANGED, entry.receipt))
-            return
+            return None
         gate = self._gate(JOBS, task, self._apply)
         applied = await self._apply(task, worker)
         if self._is_left_alone(task, applied):
-            return
+            return None
         gate.written(applied.live)
         judge = health.judge_job if self._wait_workloads else health.job_failure
         rule = Rule(lambda live, pods, _: judge(task, live, pods), True, lambda live: holds(live, "Failed"))
-        await worker.idle(self._pass(gate, rule))
+        while True:
+            try:
+                return await worker.idle(self._pass(gate, rule))
+            except TaskFailedError:
+                await self._attempts.after_failure(task, worker, gate.gone)
+                gate.written((await self._apply(task, worker)).live)
 
     async def _workload(self, task: Task, worker: Worker) -> Remainder | None:
         gate = self._gate(WORKLOAD_RESOURCES[task.manifest.identity.type], task, self._apply)
@@ -181,8 +180,10 @@ class ClusterSteps:
         self, task: Task, worker: Worker, rollouts: Sequence[asyncio.Task[None]]
     ) -> Remainder | None:
         expected = versions_of(task.manifest.body())
-        if not expected:
-            self._attempts.give_up(task, health.no_versions(task))
+        while not expected:
+            with suppress(TaskFailedError):
+                self._attempts.give_up(task, health.no_versions(task))
+            await self._attempts.after_failure(task, worker)
         gate = self._gate(CLUSTER_OPERATORS, task, self._announce)
         gate.written((await self._announce(task, worker)).live)
         installing = self._mode is Mode.INSTALL
@@ -235,13 +236,14 @@ class ClusterSteps:
     async def _announce(self, task: Task, worker: Worker) -> Applied:
         action = partial(self._writer.announce_operator, task, self._chain[task])
         applied = await self._attempts.persist(task, worker, action)
-        if task not in self._announced or applied.outcome is Outcome.CREATED:
-            self._emit(TaskApplied(task, applied.outcome, applied.receipt))
+        foretold = task in self._announced and applied.outcome is not Outcome.CREATED
+        outcome = Outcome.UNCHANGED if foretold else applied.outcome
+        self._emit(TaskApplied(task, outcome, applied.receipt, live=applied.live))
         return applied
 
     async def _apply(self, task: Task, worker: Worker, warn: bool = True) -> Applied:
         applied = await self._attempts.persist(task, worker, partial(self._writer.apply, task))
-        self._emit(TaskApplied(task, applied.outcome, applied.receipt))
+        self._emit(TaskApplied(task, applied.outcome, applied.receipt, live=applied.live))
         if warn:
             self._warn_of_dropped(task, applied)
         return applied

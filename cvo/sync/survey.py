@@ -94,11 +94,16 @@ class Survey:
 
 
 async def survey(
-    client: Client, discovery: Discovery, choices: Choices, release: Release, earlier: Payload | None = None
+    client: Client,
+    discovery: Discovery,
+    choices: Choices,
+    release: Release,
+    earlier: Payload | None = None,
+    known: Json | None = None,
 ) -> Survey:
-    """`earlier` is used again if nothing that chose it has changed."""
+    """`earlier` is used again if nothing that chose it has changed. `known` is the ClusterVersion."""
     live, feature_gate, journal = await asyncio.gather(
-        persist(lambda: client.get(CLUSTER_VERSIONS, NAME)),
+        asyncio.sleep(0, known) if known else persist(lambda: client.get(CLUSTER_VERSIONS, NAME)),
         persist(lambda: client.get(FEATURE_GATES, "cluster")),
         read_journal(client),
     )

@@ -163,7 +163,7 @@ class Writer:
         return body
 
     async def _displace_stand_in(self, real: Json) -> None:
-        crds = self._watches.of(CRDS)
+        crds = self._watches.of(CRDS, standins.LABEL)
         await crds.settled()
         if stand_in := standins.in_the_way(real, list(crds.objects.values())):
             await standins.give_way(self._client, stand_in, real, lambda text: self._emit(Warned(text)))

@@ -15,8 +15,9 @@ from cvo.payload.release import Release
 from cvo.resources.apply import Outcome
 from cvo.sync import events
 from cvo.sync.log import log_lines
+from cvo.sync.passes import Options
 from cvo.sync.progress import Progress
-from cvo.sync.rollout import Options, apply_release
+from cvo.sync.rollout import apply_release
 from cvo.sync.summary import account
 from cvo.testing.contract.terms import Thresholds
 from cvo.testing.observer import Observer

@@ -20,7 +20,7 @@ from cvo.payload.choices import Choices
 from cvo.payload.contents import Payload, choose
 from cvo.payload.inclusion import Selection, Unmanaged
 from cvo.sync import bootstrap
-from cvo.sync.rollout import Options
+from cvo.sync.passes import Options
 from cvo.sync.runner import Pauses
 from cvo.testing import releases
 from cvo.testing.contract.terms import Thresholds

@@ -5,7 +5,7 @@ import base64
 import copy
 from collections.abc import Sequence
 
-from cvo.cluster import pki
+from cvo import pki
 from cvo.cluster.controller import Controller
 from cvo.errors import UsageError
 from cvo.kube.client import Client

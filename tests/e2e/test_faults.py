@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from cvo.kube.lease import DURATION
+from cvo.kube.lease import ONE_RUN
 from tests.support.api import LEASE
 from tests.support.clusters import local_cluster
 from tests.support.manifests import (
@@ -95,7 +95,7 @@ def test_a_writer_rides_out_an_outage_longer_than_its_lease(own_cluster):
     try:
         cluster.restart_api_server()
         run.blocked("gate", "connection refused")
-        time.sleep(DURATION)  # The length of the outage is what is under test.
+        time.sleep(ONE_RUN.duration)  # The length of the outage is what is under test.
     finally:
         os.kill(supervisor, signal.SIGCONT)
     eventually(cluster.is_ready)

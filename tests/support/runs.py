@@ -11,7 +11,8 @@ from dataclasses import fields
 from cvo.cli.event_json import event_json
 from cvo.kube.credentials import Access
 from cvo.payload.choices import Choices
-from cvo.sync.rollout import Options, apply_release
+from cvo.sync.passes import Options
+from cvo.sync.rollout import apply_release
 from tests.support.waiting import LIMIT, eventually
 
 CVO = (sys.executable, "-m", "cvo")

@@ -1,4 +1,4 @@
-"""Fresh keys and certificates for one throw-away control plane."""
+"""Fresh keys and certificates that are thrown away with the process or cluster that uses them."""
 
 import ipaddress
 import os

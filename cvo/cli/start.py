@@ -1,0 +1,104 @@
+"""`cvo start`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cvo.cli import options
+from cvo.cli.options import option
+from cvo.errors import CvoError, UsageError
+
+
+def start(
+    payload: options.PayloadPath,
+    release_image: options.ReleaseImage = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    listen: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="For metrics and health. Empty serves nothing.")
+    ] = "127.0.0.1:9099",
+    serving_cert_file: Annotated[
+        Path | None, option("--serving-cert-file", metavar="FILE", help="Serve HTTPS. Read again on change.")
+    ] = None,
+    serving_key_file: Annotated[
+        Path | None, option("--serving-key-file", metavar="FILE", help="That certificate's key.")
+    ] = None,
+    self_signed: Annotated[
+        bool,
+        typer.Option("--self-signed", help="Serve HTTPS with a throw-away certificate, until those exist."),
+    ] = False,
+    lease_duration: Annotated[
+        str | None,
+        option(
+            "--lease-duration",
+            metavar="DURATION",
+            envvar="CVO_LEASE_DURATION",
+            help="How long a dead leader holds up the next. Default: 137s.",
+        ),
+    ] = None,
+    resync: Annotated[
+        str,
+        typer.Option(metavar="DURATION", help="How often every object is read, whatever the watches say."),
+    ] = "10m",
+    force: options.Force = False,
+    stand_ins: options.StandIns = False,
+    workers: options.Workers = None,
+    install_order: options.Order = options.InstallOrder.PARALLEL,
+    no_wait_workloads: options.NoWaitWorkloads = False,
+    version: options.Version = None,
+    namespace: options.Namespace = None,
+    profile: options.Profile = None,
+    exclude: options.Exclude = None,
+    feature_set: options.FeatureSet = None,
+    feature_gates: options.FeatureGates = None,
+    capabilities: options.Capabilities = None,
+    unmanaged: options.Unmanaged = None,
+    output: options.Stream = options.Format.TEXT,
+) -> None:
+    """Run as the cluster's operator: install or update to a release, then keep it in place."""
+    import asyncio
+
+    from cvo.cli.signals import stop_on_signal
+    from cvo.cli.views import lines
+    from cvo.kube.credentials import Access
+    from cvo.operator.listening import Listening
+    from cvo.operator.resident import reside
+    from cvo.operator.settings import Settings
+    from cvo.sync.passes import Options
+
+    by_levels = install_order is options.InstallOrder.LEVELS
+    chosen = options.choices(
+        payload,
+        version,
+        release_image,
+        namespace,
+        profile,
+        exclude,
+        feature_set,
+        feature_gates,
+        capabilities,
+        unmanaged,
+    )
+    settings = Settings(
+        chosen,
+        Options(None, force, stand_ins, workers, by_levels, wait_workloads=not no_wait_workloads),
+        Listening.parse(listen, serving_cert_file, serving_key_file, self_signed),
+        _at_least("--resync", resync, 1),
+        _at_least("--lease-duration", lease_duration, 4) if lease_duration else None,
+    )
+
+    async def run() -> None:
+        emit = lines(as_json=output is options.Format.JSON)
+        await reside(Access(kubeconfig, context), chosen.load(), settings, emit, stop_on_signal())
+
+    try:
+        asyncio.run(run())
+    except KeyboardInterrupt:
+        raise CvoError("interrupted, with the Lease still held") from None
+
+
+def _at_least(flag: str, text: str, least: float) -> float:
+    if (seconds := options.seconds(flag, text)) < least:
+        raise UsageError(f"{flag} must be at least {least}s")
+    return seconds

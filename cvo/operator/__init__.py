@@ -1,0 +1,1 @@
+"""The resident operator: it leads, installs or updates, and then keeps the release in place."""

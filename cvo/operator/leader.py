@@ -1,0 +1,140 @@
+"""The control loop: whenever an input changes, it decides what the cluster should hold."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from cvo.errors import UsageError
+from cvo.kube.client import Client
+from cvo.kube.discovery import Discovery
+from cvo.kube.errors import KubeError
+from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS, FEATURE_GATES
+from cvo.kube.retrying import persist
+from cvo.kube.watching import Watch, Watches, named, watching
+from cvo.objects import Json, dig
+from cvo.operator.decisions import Decider, Decision
+from cvo.operator.metrics import Metrics, read_installer
+from cvo.operator.settings import Settings
+from cvo.operator.tenure import Engine, Tenure
+from cvo.payload.release import Release
+from cvo.status.clusterversion import Complaint, Remarks
+from cvo.sync import bootstrap, events
+from cvo.sync.journal import read_journal
+from cvo.sync.reporter import Reporter
+from cvo.sync.stream import Stream
+from cvo.sync.upgradeable import UpgradeableSources
+
+_AFTER_A_FAULT = 5.0
+_BETWEEN_DECISIONS = 0.1
+
+
+class Leader:
+    def __init__(
+        self, client: Client, release: Release, settings: Settings, stream: Stream, metrics: Metrics
+    ) -> None:
+        self._client, self._release, self._settings = client, release, settings
+        self._stream, self._metrics = stream, metrics
+        self._reporter: Reporter | None = None
+        self._tenure: Tenure | None = None
+        self._changed = asyncio.Event()
+
+    async def run(self) -> None:
+        client, discovery = self._client, Discovery(self._client)
+        await bootstrap.ensure_crds(client)
+        live = await persist(lambda: bootstrap.ensure_cluster_version(client))
+        # The flag is a first setting. A restart must not undo what has been asked for since.
+        if (chosen := self._settings.choices.capabilities) and not dig(live, "spec", "capabilities"):
+            live = await persist(
+                lambda: client.patch(CLUSTER_VERSIONS, live, {"spec": {"capabilities": chosen}})
+            )
+        async with watching(client, {}) as watches, asyncio.TaskGroup() as group:
+            operators = watches.of(CLUSTER_OPERATORS)
+            await operators.settled()
+            sources = UpgradeableSources(client, discovery, watches, (await read_journal(client)).inventory)
+            self._reporter = reporter = Reporter(client, live, sources.read, self._stream)
+            self._stream.consumers += [sources, reporter]
+            self._metrics.lead(lambda: reporter.live, operators, await read_installer(client))
+            group.create_task(reporter.run())
+            group.create_task(sources.follow(self._follow(watches, reporter)))
+            engine = Engine(client, discovery, watches, reporter, self._stream, self._settings)
+            await self._loop(engine, Decider(engine, self._release, sources), group)
+
+    async def flush(self) -> None:
+        """The last writes, once `run` has been cancelled."""
+        await asyncio.gather(*(part.flush() for part in (self._reporter, self._tenure) if part))
+
+    async def _loop(self, engine: Engine, decider: Decider, group: asyncio.TaskGroup) -> None:
+        reporter = engine.reporter
+        while True:
+            self._changed.clear()
+            patience = self._settings.resync
+            try:
+                if self._tenure and (fault := self._tenure.fault):
+                    await self._end_tenure()
+                    raise fault
+                if engine.watches.of(CLUSTER_OPERATORS).error:
+                    await bootstrap.ensure_crds(self._client)
+                await self._act(engine, await decider.decide(self._tenure), group)
+            except (KubeError, UsageError) as error:
+                self._stream(events.Warned(f"Error ensuring the cluster version is up to date: {error}"))
+                reporter.remarks = replace(reporter.remarks, fault=Complaint("", str(error)))
+                patience = _AFTER_A_FAULT
+            reporter.wake()
+            await asyncio.sleep(_BETWEEN_DECISIONS)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(patience):
+                    await self._changed.wait()
+
+    async def _act(self, engine: Engine, decision: Decision, group: asyncio.TaskGroup) -> None:
+        if self._tenure and not self._tenure.serves(decision.survey):
+            # What it has done meanwhile bears on the decision, which is therefore made again.
+            await self._end_tenure()
+            self._changed.set()
+            return
+        self._remark(engine.reporter, decision.remarks)
+        if not (decision.survey and decision.target):
+            engine.reporter.target = None
+        elif not self._tenure:
+            self._tenure = Tenure(engine, decision.survey, decision.target)
+            self._tenure.start(group, self._changed.set)
+
+    async def _end_tenure(self) -> None:
+        if self._tenure:
+            await self._tenure.stop()
+            self._tenure = None
+
+    def _remark(self, reporter: Reporter, remarks: Remarks) -> None:
+        for said, before in (
+            (remarks.refusal, reporter.remarks.refusal),
+            (remarks.fault, reporter.remarks.fault),
+        ):
+            if said and said != before:
+                reason = (
+                    "PreconditionBlock" if said.reason == "PreconditionChecks" else f"{said.reason}Failed"
+                )
+                reason = said.reason if said is remarks.fault else reason
+                self._stream(events.Milestone(said.message, reason, warning=True))
+        reporter.remarks = remarks
+
+    def _follow(self, watches: Watches, reporter: Reporter) -> Callable[[], None]:
+        """Wires every input to the loop and the status. Returns what Upgradeable's sources should call."""
+        versions = watches.start(Watch(self._client, CLUSTER_VERSIONS, "", named(bootstrap.NAME)))
+
+        def version_changed(_: Json | None) -> None:
+            if found := versions.objects.get(("", bootstrap.NAME)):
+                reporter.see(found)
+                if found["metadata"]["generation"] != reporter.remarks.generation:
+                    self._changed.set()
+            reporter.wake(afresh=not found)
+
+        def source_changed(afresh: bool = True) -> None:
+            reporter.wake(afresh=afresh)
+            if reporter.remarks.refusal or watches.of(CLUSTER_OPERATORS).error:
+                self._changed.set()
+
+        versions.listen(version_changed)
+        watches.of(CLUSTER_OPERATORS).listen(lambda _: source_changed(afresh=False))
+        gates = Watch(self._client, FEATURE_GATES, "", named("cluster"), optional=True, metadata_only=True)
+        watches.start(gates).listen(lambda _: self._changed.set())
+        return source_changed
