@@ -1,5 +1,7 @@
 import itertools
 import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -7,7 +9,8 @@ from hypothesis import settings
 
 from cvo.cluster import kind
 from cvo.errors import UsageError
-from tests.support.clusters import local_cluster
+from tests.support.clusters import kind_cluster, local_cluster
+from tests.support.examples import build_images
 from tests.support.manifests import config_map, namespace
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -18,15 +21,18 @@ _numbers = itertools.count()
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One worker takes each file, and one takes all that needs kind, so that clusters are shared."""
+    """One worker takes each file, so that clusters are shared.
+
+    On kind, one takes the tests of the shared cluster, and another those that start their own.
+    """
     # The slowest go first, or one worker would end the run alone.
     items.sort(key=lambda item: item.path.parent.name not in ("e2e", "incidents", "testing"))
     for item in items:
-        group = "kind" if item.get_closest_marker("kind") else f"{item.path.parent.name}-{item.path.stem}"
-        if group == "kind" or not {"cvo_cluster", "own_cluster", "project", "run_pytest"}.intersection(
-            item.fixturenames
-        ):
-            item.add_marker(pytest.mark.xdist_group(group))
+        if item.get_closest_marker("kind"):
+            shares = {"shared_kind", "installed"}.intersection(item.fixturenames)
+            item.add_marker(pytest.mark.xdist_group("kind-shared" if shares else "kind-own"))
+        elif not {"cvo_cluster", "own_cluster", "project", "run_pytest"}.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}-{item.path.stem}"))
 
 
 def pytest_runtest_setup(item):
@@ -57,6 +63,30 @@ def cluster(control_plane):
 def own_cluster(tmp_path):
     """For a test that needs an untouched cluster, or spoils one."""
     with local_cluster(tmp_path) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def image_builds():
+    """Futures of image names. They are built while the shared kind cluster starts."""
+    with ThreadPoolExecutor(1) as pool:
+        yield {"examples": pool.submit(build_images), "cvo": pool.submit(_build_cvo_image)}
+
+
+def _build_cvo_image():
+    image = "cvo.invalid/cvo:test"
+    bases = {"BASE": os.environ.get("CVO_EXAMPLE_BASE"), "BUILDER": os.environ.get("CVO_IMAGE_BUILDER")}
+    flags = [f"--build-arg={name}={base}" for name, base in bases.items() if base]
+    command = [kind.find_engine(), "build", "--file=Containerfile", f"--tag={image}", *flags, "."]
+    result = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return image
+
+
+@pytest.fixture(scope="session")
+def shared_kind(image_builds, tmp_path_factory):
+    """Starting one is slow. A module loads its images, and ends by removing its pods and its release."""
+    with kind_cluster(tmp_path_factory.mktemp("kind"), []) as cluster:
         yield cluster
 
 

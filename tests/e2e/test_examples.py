@@ -2,13 +2,15 @@
 
 import itertools
 import shutil
+from contextlib import contextmanager
 
 import pytest
 
+from cvo.cluster import kind
 from tests.support.api import LEASE
-from tests.support.clusters import kind_cluster, local_cluster
-from tests.support.examples import EXAMPLES, RUNS, build_images
-from tests.support.manifests import deployment, job, manifest, operator
+from tests.support.clusters import local_cluster
+from tests.support.examples import EXAMPLES, RUNS
+from tests.support.manifests import deployment, job, manifest, namespace, operator
 from tests.support.waiting import eventually
 
 COMPONENTS = ("api", "database", "web")
@@ -22,15 +24,28 @@ def provider(request):
 
 
 @pytest.fixture(scope="module")
-def installed(provider, tmp_path_factory):
-    scratch = tmp_path_factory.mktemp(provider)
+def installed(provider, request, tmp_path_factory):
     with (
-        kind_cluster(scratch, build_images())
+        on_shared_kind(request)
         if provider == "kind"
-        else local_cluster(scratch, runs=RUNS) as cluster
+        else local_cluster(tmp_path_factory.mktemp(provider), runs=RUNS) as cluster
     ):
         apply(cluster, EXAMPLES / "release-1.0.0").wait()
         yield cluster
+
+
+@contextmanager
+def on_shared_kind(request):
+    cluster = request.getfixturevalue("shared_kind")
+    kind.load(cluster.folder.context, request.getfixturevalue("image_builds")["examples"].result())
+    try:
+        yield cluster
+    finally:
+        cluster.stop_runs()
+        cluster.delete(namespace("shop"))
+        # An operator that still ran would bring its ClusterOperator back.
+        eventually(lambda: not cluster.pods("shop", fieldSelector="status.phase=Running"))
+        cluster.forget_release()
 
 
 @pytest.fixture
