@@ -1,5 +1,6 @@
 """`cvo start`"""
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -89,8 +90,10 @@ def start(
     )
 
     async def run() -> None:
+        release = chosen.load()
+        gc.freeze()  # What is loaded by now stays for good, and need not be scanned again.
         emit = lines(as_json=output is options.Format.JSON)
-        await reside(Access(kubeconfig, context), chosen.load(), settings, emit, stop_on_signal())
+        await reside(Access(kubeconfig, context), release, settings, emit, stop_on_signal())
 
     try:
         asyncio.run(run())

@@ -101,6 +101,13 @@ def prepare(folder: Path, programs: Path, context: str) -> dict[str, list[str]]:
     }
 
 
+def audit_flags(folder: Path, log: Path) -> list[str]:
+    rule = {"level": "Metadata", "verbs": ["create", "update", "patch", "delete", "deletecollection"]}
+    policy = {"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"]}
+    (folder / "audit.json").write_bytes(orjson.dumps(policy | {"rules": [rule]}))
+    return ["--audit-policy-file=audit.json", f"--audit-log-path={log}"]
+
+
 def kubeconfig(
     name: str, server: str, authority: bytes, user: dict[str, str], namespace: str = "default"
 ) -> bytes:

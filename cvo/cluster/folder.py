@@ -27,6 +27,8 @@ class Settings:
     """The local control plane's programs."""
     kind_name: str | None = None
     runs: dict[str, Command] = field(default_factory=dict)
+    audit: bool = False
+    """The local API server logs every write, to the folder's `audit` log."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -27,6 +27,8 @@ def up_local(folder: ClusterFolder, programs: Path, settings: Settings) -> Path:
 
     def prepare() -> None:
         commands = controlplane.prepare(folder.path, programs, folder.context)
+        if settings.audit:
+            commands["kube-apiserver"] += controlplane.audit_flags(folder.path, folder.log("audit"))
         folder.save(replace(settings, commands=commands))
 
     return _up(folder, settings, prepare)

@@ -1,7 +1,9 @@
 """Keeps a live copy of a set of objects: list, then watch, and list again after any break."""
 
 import asyncio
+import math
 import re
+import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
 
@@ -117,13 +119,16 @@ class Watch:
             retry=tenacity.retry_if_exception_type(KubeError), wait=pause
         ):
             with attempt:
+                listed_at = math.inf
                 try:
                     while not await self._list():
                         await asyncio.sleep(_LOOK_FOR_KIND_SECONDS)
+                    listed_at = time.monotonic()
                     while True:
                         await self._follow()
                 except KubeError as error:
-                    self._failures += 1
+                    held_up = time.monotonic() - listed_at > 1
+                    self._failures = 1 if held_up else self._failures + 1
                     self.live, self.error = False, error if self._failures > 3 else None
                     self._tell_all()
                     raise

@@ -13,6 +13,7 @@ from cvo.kube.resources import INFRASTRUCTURES
 from cvo.kube.retrying import persist
 from cvo.objects import dig
 from cvo.operator.leader import Leader
+from cvo.operator.memory import keep_trim
 from cvo.operator.metrics import Metrics
 from cvo.operator.notices import Notices
 from cvo.operator.server import serving
@@ -84,7 +85,7 @@ async def _lead(
     stream(events.Milestone(f"{lease.identity} became leader", "LeaderElection"))
     try:
         async with asyncio.TaskGroup() as group:
-            for work in (lease.keep(), notices.run(), leader.run()):
+            for work in (lease.keep(), notices.run(), leader.run(), keep_trim()):
                 group.create_task(work)
     finally:
         if lease.may_write():

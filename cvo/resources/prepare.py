@@ -62,6 +62,8 @@ def _without_nulls(value: Any, parent: str = "") -> Any:
         return value
     if parent in _STRING_MAPS:
         return {key: "" if item is None else item for key, item in value.items()}
+    if parent == "metadata":  # An empty map would be a claim on what others put there.
+        value = {key: item for key, item in value.items() if item != {}}
     return {key: _without_nulls(item, key) for key, item in value.items() if item is not None}
 
 

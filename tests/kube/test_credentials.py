@@ -1,16 +1,21 @@
 """Ways of reaching a real API server."""
 
+import asyncio
 import json
 import sys
+from datetime import timedelta
 
 import pytest
 import yaml
 
 from cvo.errors import UsageError
+from cvo.kube import credentials, transport
 from cvo.kube.client import connect
 from cvo.kube.credentials import Access, proxy_for
+from cvo.times import now, timestamp
 from tests.support.manifests import config_map, manifest
 from tests.support.runs import Rollout
+from tests.support.waiting import LIMIT
 
 
 @pytest.fixture
@@ -27,9 +32,7 @@ def as_user(cluster, tmp_path):
 
 @pytest.fixture
 def token(cluster, ns):
-    account = manifest("v1", "ServiceAccount", "robot", ns)
-    cluster.apply(account)
-    return cluster.request("POST", f"{cluster.path(account)}/token", {"spec": {}}).json()["status"]["token"]
+    return cluster.token("robot", ns)
 
 
 def plugin(code):
@@ -39,10 +42,21 @@ def plugin(code):
 
 async def who(kubeconfig):
     async with connect(Access(kubeconfig), patience=0) as client:
-        reply = await client.transport.request(
-            "POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", body={}
-        )
-        return reply.body["status"]["userInfo"]["username"]
+        return await name_of(client)
+
+
+async def name_of(client):
+    reply = await client.transport.request(
+        "POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", body={}
+    )
+    return reply.body["status"]["userInfo"]["username"]
+
+
+async def until_named(client, account):
+    """No request on the way may fail."""
+    async with asyncio.timeout(LIMIT):
+        while not (await name_of(client)).endswith(f":{account}"):
+            await asyncio.sleep(0.1)
 
 
 @pytest.mark.parametrize("way", ["token", "tokenFile", "exec"])
@@ -59,6 +73,67 @@ async def test_a_bearer_token_is_sent(as_user, token, ns, tmp_path, way):
         "exec": plugin(f"print({json.dumps(credential)!r})"),
     }
     assert await who(as_user(users[way])) == f"system:serviceaccount:{ns}:robot"
+
+
+@pytest.mark.parametrize("revoked", [False, True])
+async def test_a_rotated_token_file_is_read_again(
+    cluster, as_user, token, ns, tmp_path, monkeypatch, revoked
+):
+    """Either its time comes, or the server refuses the old token."""
+    monkeypatch.setattr(credentials, "_TOKEN_FILE_LIFE", 10 * LIMIT if revoked else 0.3)
+    (file := tmp_path / "token").write_text(token)
+    async with connect(Access(as_user({"tokenFile": str(file)}))) as client:
+        await until_named(client, "robot")
+        file.write_text(cluster.token("successor", ns))
+        if revoked:
+            cluster.delete(manifest("v1", "ServiceAccount", "robot", ns))
+        await until_named(client, "successor")
+
+
+async def test_an_exec_plugin_runs_again_when_its_token_is_about_to_expire(
+    cluster, as_user, token, ns, tmp_path
+):
+    def offer(token, life):
+        status = {"token": token, "expirationTimestamp": timestamp(now() + timedelta(seconds=life))}
+        answer = {"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": status}
+        (tmp_path / "answer").write_text(json.dumps(answer))
+
+    offer(token, 12)
+    async with connect(
+        Access(as_user(plugin(f"print(open({str(tmp_path / 'answer')!r}).read())")))
+    ) as client:
+        await until_named(client, "robot")
+        offer(cluster.token("successor", ns), 3600)
+        await until_named(client, "successor")
+        (tmp_path / "answer").unlink()  # It would fail if it ran for every request.
+        await until_named(client, "successor")
+
+
+async def test_a_429_is_sent_again_when_the_server_says(cluster, as_user, token, ns, monkeypatch):
+    """The server's own flow control turns this user away, until the test lifts the limit."""
+    version, everything = "flowcontrol.apiserver.k8s.io/v1", ["*"]
+    seats = {"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0, "limitResponse": {"type": "Reject"}}
+    level = manifest(version, "PriorityLevelConfiguration", ns, spec={"type": "Limited", "limited": seats})
+    robot = {"kind": "ServiceAccount", "serviceAccount": {"name": "robot", "namespace": ns}}
+    reviews = {"verbs": everything, "apiGroups": everything, "resources": everything, "clusterScope": True}
+    rules = [{"subjects": [robot], "resourceRules": [reviews]}]
+    spec = {"matchingPrecedence": 2, "priorityLevelConfiguration": {"name": ns}, "rules": rules}
+    schema, pauses, pace = manifest(version, "FlowSchema", ns, spec=spec), [], transport._server_pace
+
+    def noted(state):
+        pauses.append((state.outcome.exception().code, state.outcome.exception().retry_after, pace(state)))
+        cluster.delete(schema)
+        return pauses[-1][-1]
+
+    monkeypatch.setattr(transport, "_server_pace", noted)
+    async with connect(Access(as_user({"token": token}))) as client, asyncio.timeout(LIMIT):
+        cluster.apply(level)
+        cluster.apply(schema)
+        while not pauses:
+            names = await asyncio.gather(*(name_of(client) for _ in range(8)))
+    cluster.delete(level)
+    assert set(names) == {f"system:serviceaccount:{ns}:robot"}
+    assert all(code == 429 and pause == asked >= 1 for code, asked, pause in pauses)
 
 
 async def test_impersonation_is_honoured(cluster, as_user):

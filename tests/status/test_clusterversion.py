@@ -9,7 +9,7 @@ from cvo.objects import condition
 from cvo.payload.capabilities import resolve
 from cvo.resources.errors import failure
 from cvo.status.blockers import Effect, Held, operator_blocker
-from cvo.status.clusterversion import Facts, Target, next_status
+from cvo.status.clusterversion import Complaint, Facts, Remarks, Target, next_status
 from tests.support.tasks import tasks_of
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
@@ -183,3 +183,27 @@ def test_retired_conditions_go_and_foreign_ones_stay():
     listed = [{"type": name, "status": "True"} for name in ("ImplicitlyEnabled", "Theirs")]
     found = conditions({"status": {"conditions": listed}})
     assert ("ImplicitlyEnabled" in found, "Theirs" in found) == (False, True)
+
+
+def test_two_faults_of_the_spec_are_bullets_and_the_install_goes_on():
+    found = conditions({"spec": {"upstream": "::", "clusterID": "x"}})
+    assert found["Invalid"][2].count("\n* spec.") == 2
+    assert found["Progressing"] == (
+        "True",
+        "InvalidClusterVersion",
+        "Reconciling 4.30.5: the cluster version is invalid",
+    )
+
+
+def test_a_failure_of_the_loop_itself_is_shown_and_then_forgotten():
+    done = {"status": next_status({}, Facts(TARGET, 1, completed=True), NOW)}
+    broken = Facts(TARGET, 1, True, remarks=Remarks(fault=Complaint("", "forbidden")))
+    found = conditions(done, reconciling=True, remarks=broken.remarks)
+    assert (found["Available"][0], found["Failing"]) == ("False", ("True", "", "forbidden"))
+    assert found["Progressing"] == (
+        "False",
+        "",
+        "Error ensuring the cluster version is up to date: forbidden",
+    )
+    after = conditions({"status": next_status(done, broken, NOW)}, reconciling=True)
+    assert (after["Available"], after["Failing"][0]) == (("True", "", "Done applying 4.30.5"), "False")

@@ -35,6 +35,7 @@ class Api:
         self._session = requests.Session()
         self._session.trust_env = False
         self._session.verify, self._session.cert = files[0], tuple(files[1:])
+        self.client_certificate = self._session.cert
         self._plurals = {}
 
     def request(self, method, path, body=None, content_type="application/json", check=True, **params):
@@ -100,6 +101,16 @@ class Api:
     def delete(self, obj):
         reply = self.request("DELETE", self.path(obj), {"propagationPolicy": "Background"}, check=False)
         assert reply.ok or reply.status_code == 404, reply.text
+
+    def token(self, name, ns):
+        """Of a new service account, which has no rights."""
+        account = manifest("v1", "ServiceAccount", name, ns)
+        self.apply(account)
+        return self.request("POST", f"{self.path(account)}/token", {"spec": {}}).json()["status"]["token"]
+
+    def events(self, reason):
+        listed = self.request("GET", f"/api/v1/namespaces/{HOME}/events", fieldSelector=f"reason={reason}")
+        return listed.json()["items"]
 
     def status(self):
         return (self.get(CLUSTER_VERSION) or {}).get("status", {})

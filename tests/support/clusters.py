@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import signal
 from contextlib import contextmanager
 
@@ -11,7 +12,7 @@ from cvo.cluster.binaries import find_programs
 from cvo.cluster.folder import ClusterFolder, Settings
 from tests.support.api import Api
 from tests.support.manifests import write_release
-from tests.support.runs import Process, Rollout, cvo
+from tests.support.runs import Process, Resident, Rollout, cvo
 
 
 class Cluster(Api):
@@ -37,8 +38,21 @@ class Cluster(Api):
         """Applies a release that cannot succeed, and returns what stopped it."""
         return self.start(version, files, **settings).wait("failed").ending["blocked"][0]
 
-    def spawn(self, payload, *flags):
-        return self._track(Process(self.kubeconfig, payload, *flags))
+    def reside(self, version, files, previous=(), kubeconfig=None, **settings):
+        release = self.release(version, files, previous=previous)
+        return self._track(Resident(kubeconfig or self.kubeconfig, release, **settings))
+
+    def spawn(self, payload, *flags, **options):
+        return self._track(Process(self.kubeconfig, payload, *flags, **options))
+
+    def writes(self):
+        """The time and path of each of cvo's writes, by the API server's audit log."""
+        entries = map(json.loads, self.folder.log("audit").read_text().split("\n")[:-1])
+        return [
+            (entry["requestReceivedTimestamp"], entry["requestURI"].partition("?")[0])
+            for entry in entries
+            if re.search(r"[?&]fieldManager=cvo(&|$)", entry["requestURI"])
+        ]
 
     def cvo(self, *args, **options):
         return cvo(*args, "--kubeconfig", self.kubeconfig, **options)
@@ -65,7 +79,7 @@ class KindCluster(Cluster):
 
 def local_cluster(scratch, **settings):
     folder = ClusterFolder(scratch / "cluster")
-    lifecycle.up_local(folder, find_programs(), Settings(owner=os.getpid(), **settings))
+    lifecycle.up_local(folder, find_programs(), Settings(owner=os.getpid(), **{"audit": True} | settings))
     return _until_down(Cluster(folder.kubeconfig, scratch, folder))
 
 

@@ -10,6 +10,8 @@ from dataclasses import fields
 
 from cvo.cli.event_json import event_json
 from cvo.kube.credentials import Access
+from cvo.operator.resident import reside
+from cvo.operator.settings import Settings
 from cvo.payload.choices import Choices
 from cvo.sync.passes import Options
 from cvo.sync.rollout import apply_release
@@ -49,6 +51,20 @@ class Events:
     def blocked(self, name, text=""):
         return self.await_event("TaskBlocked", name, text)
 
+    def at_rest(self, times=1):
+        """Returns once a resident has come to keep a release in place, that often."""
+
+        def check():
+            assert not self.is_over(), f"it ended: {vars(self).get('_error') or vars(self).get('stderr')}"
+            return sum(event["reason"] == "Reconciling" for event in self.of("Milestone")) >= times
+
+        eventually(check, lambda: f"last: {self.events[-3:]}")
+        return self
+
+    @property
+    def modes(self):
+        return [event["mode"] for event in self.of("PassStarted")]
+
     def precedes(self, first, second):
         """Whether one task had finished before another started."""
         return self.events.index(self.of("TaskFinished", first)[-1]) < self.events.index(
@@ -81,10 +97,13 @@ class Rollout(Events):
         chosen = {f.name: settings.pop(f.name) for f in fields(Choices) if f.name in settings}
         self.events, self._error = [], None
         self._loop, self._stop = asyncio.new_event_loop(), asyncio.Event()
-        choices, options = Choices(payload, **chosen), Options(**{"timeout": LIMIT} | settings)
-        work = apply_release(Access(kubeconfig), choices, choices.load(), options, self._hear, self._stop)
+        work = self._work(Access(kubeconfig), Choices(payload, **chosen), settings)
         self._thread = threading.Thread(target=self._run, args=[work])
         self._thread.start()
+
+    def _work(self, access, choices, settings):
+        options = Options(**{"timeout": LIMIT} | settings)
+        return apply_release(access, choices, choices.load(), options, self._hear, self._stop)
 
     def _hear(self, event):
         self.events.append(json.loads(json.dumps(event_json(event))))
@@ -113,11 +132,26 @@ class Rollout(Events):
         return self
 
 
-class Process(Events):
-    """`cvo apply -o json`"""
+class Resident(Rollout):
+    """The engine of `cvo start`."""
 
-    def __init__(self, kubeconfig, payload, *flags):
-        args = ["apply", "--kubeconfig", kubeconfig, "--payload", payload, "-o", "json", *flags]
+    def _work(self, access, choices, settings):
+        own = {f.name: settings.pop(f.name) for f in fields(Settings) if f.name in settings}
+        return reside(
+            access, choices.load(), Settings(choices, Options(**settings), **own), self._hear, self._stop
+        )
+
+    def wait(self):
+        self._thread.join()
+        if self._error:
+            raise self._error
+
+
+class Process(Events):
+    """`cvo apply -o json`, or `cvo start`"""
+
+    def __init__(self, kubeconfig, payload, *flags, command="apply"):
+        args = [command, "--kubeconfig", kubeconfig, "--payload", payload, "-o", "json", *flags]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         self.process = subprocess.Popen([*CVO, *map(str, args)], text=True, **pipes)
         self.events, self.stderr = [], ""

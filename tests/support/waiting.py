@@ -1,8 +1,9 @@
 """Waits on a condition. The limit only turns a hang into a failure."""
 
+import os
 import time
 
-LIMIT = 90
+LIMIT = int(os.environ.get("CVO_TEST_PATIENCE", 90))
 
 
 def eventually(check, describe=lambda: "", seconds=LIMIT, pause=0.05):
