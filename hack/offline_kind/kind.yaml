@@ -7,7 +7,7 @@ kubeadmConfigPatches:
 - |
   kind: ClusterConfiguration
   imageRepository: offline.invalid
-  etcd: {local: {imageTag: 3.5.16-0}}
+  etcd: {local: {imageTag: 3.5.16-0, extraArgs: {unsafe-no-fsync: "true"}}}
   dns: {imageTag: v1.8.4}
   # One node needs no elections. With them, these two exit when the API server is slow or restarts.
   controllerManager: {extraArgs: {leader-elect: "false"}}
