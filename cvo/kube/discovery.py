@@ -1,6 +1,7 @@
 """Maps kinds to API resources, asking the server once for all who wait."""
 
 import asyncio
+from contextlib import suppress
 
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError, NotServedError
@@ -39,6 +40,19 @@ class Discovery:
                 return await self.resolve(other, kind)
             except NotServedError:
                 continue
+        return None
+
+    async def by_plural(self, group: str, plural: str) -> Resource | None:
+        """At the version that the server prefers."""
+        listed = (
+            mappings(await self._read(f"/apis/{group}"), "versions") if group else [{"groupVersion": "v1"}]
+        )
+        for api_version in (entry["groupVersion"] for entry in listed):
+            with suppress(NotServedError):
+                await self.resolve(api_version, "")
+            for (version, _), resource in self._known.items():
+                if (version, resource.plural) == (api_version, plural):
+                    return resource
         return None
 
     async def plurals(self, group: str) -> set[str]:

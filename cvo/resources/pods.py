@@ -54,6 +54,16 @@ def revision(pod: Json) -> str | None:
     return labels.get("pod-template-hash") or labels.get("controller-revision-hash")
 
 
+def brief(pod: Json) -> Json:
+    metadata = pod["metadata"]
+    return {
+        "name": f"{metadata['namespace']}/{metadata['name']}",
+        "image": next((container.get("image") for container in mappings(pod, "spec", "containers")), ""),
+        "created": metadata.get("creationTimestamp"),
+        "terminating": is_terminating(pod),
+    }
+
+
 def trouble(pods: Iterable[Json]) -> Trouble | None:
     """Why the newest stuck pod is stuck."""
     newest_first = sorted(pods, key=lambda pod: pod["metadata"].get("creationTimestamp", ""), reverse=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from cvo.objects import Identity, Json
+from cvo.objects import CLUSTER_OPERATOR, Identity, Json, versions_of
 from cvo.payload.manifests import Manifest
 from cvo.sync.events import PassStarted
 
@@ -37,14 +37,17 @@ def to_json(event: PassStarted) -> Json:
         "featureGates": sorted(selection.feature_gates),
         "unmanaged": sorted(map(str, selection.unmanaged)),
         "tasks": [
-            _manifest(task.manifest) | {"index": task.index, "skip": task.skip, "disabled": task.disabled}
+            _manifest(task.manifest)
+            | {"index": task.index, "skip": task.skip, "disabled": task.disabled}
+            | _gate(task.manifest)
             for task in payload.tasks
         ],
         "excluded": [_manifest(manifest) | {"why": why} for manifest, why in payload.excluded],
         "mode": event.mode.value,
         "attempt": event.attempt,
         "nodes": [
-            {"stage": node.stage, "tasks": [t.index for t in node.tasks]} for node in event.graph.nodes
+            {"stage": node.stage, "chain": node.chain, "tasks": [t.index for t in node.tasks]}
+            for node in event.graph.nodes
         ],
     }
 
@@ -80,3 +83,8 @@ def _manifest(manifest: Manifest) -> Json:
         "component": file.component,
         "delete": manifest.deletes,
     }
+
+
+def _gate(manifest: Manifest) -> Json:
+    is_gate = manifest.identity.type == CLUSTER_OPERATOR
+    return {"versions": dict(versions_of(manifest.body()))} if is_gate else {}

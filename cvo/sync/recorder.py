@@ -12,14 +12,15 @@ from cvo.resources.apply import Outcome
 from cvo.sync import events, inventory, plan
 from cvo.sync.journal import INVENTORY, PLAN, TIMELINE, Journal, TooLargeError, name_of, write_part
 from cvo.sync.progress import Progress
-from cvo.times import timestamp
+from cvo.sync.witness import Witness
+from cvo.times import now, timestamp
 
 MAX_ENTRIES = 6000
 
 _MAX_REPAIRS = 200
 """So that months of repairs do not push the last update out of the timeline."""
 _INTERVAL = 0.5
-_MAX_TEXT = 500
+_MAX_TEXT = 800
 
 
 class Recorder:
@@ -27,6 +28,7 @@ class Recorder:
         self._client, self._journal, self._warn = client, journal, warn
         self._waits_for_jobs = waits_for_jobs
         self._progress = Progress()
+        self._witness = Witness(client, lambda name, pods: self._add(now(), "pods", name=name, pods=pods))
         self._plan: Json = {}
         self._release = ""
         self._inventory = dict(journal.inventory)
@@ -40,6 +42,7 @@ class Recorder:
 
     def __call__(self, event: events.Event) -> None:
         self._progress(event)
+        self._witness(event)
         match event:
             case events.PassStarted():
                 self._begin(event)
@@ -59,11 +62,13 @@ class Recorder:
                 self._add(event.time, "end", ending=event.ending.value)
 
     async def run(self) -> None:
-        while True:
-            await self._wake.wait()
-            self._wake.clear()
-            await self.flush()
-            await asyncio.sleep(_INTERVAL)
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._witness.run())
+            while True:
+                await self._wake.wait()
+                self._wake.clear()
+                await self.flush()
+                await asyncio.sleep(_INTERVAL)
 
     async def flush(self) -> None:
         await asyncio.gather(*map(self._write, self._dirty - self._journal.unreadable.keys()))
@@ -129,8 +134,12 @@ class Recorder:
             case events.DriftHeld(blocker=blocker):
                 self._add(event.time, "repair", **about, outcome="held", message=blocker.message[:_MAX_TEXT])
             case events.TaskBlocked(blocker=blocker):
-                said = {"reason": blocker.reason, "message": blocker.message[:_MAX_TEXT]}
-                self._add(event.time, "blocked", **about, **said, detail=blocker.detail[:_MAX_TEXT])
+                said = {
+                    key: getattr(blocker, key)[:_MAX_TEXT]
+                    for key in ("reason", "message", "detail", "advice")
+                }
+                since = timestamp(self._progress.held[task].since, "milliseconds")
+                self._add(event.time, "blocked", **about, **said, since=since)
             case events.TaskCleared():
                 self._add(event.time, "cleared", **about)
             case events.TaskFinished():
