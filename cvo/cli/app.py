@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from cvo import __version__
-from cvo.cli import apply, cluster, plan, release, start, status, test
+from cvo.cli import apply, cluster, diff, explain, lint, plan, release, report, start, status, test
 from cvo.cli.output import print_error
 from cvo.errors import CvoError
 
@@ -24,8 +24,13 @@ app = typer.Typer(
 app.command()(apply.apply)
 app.command()(start.start)
 app.command()(plan.plan)
+app.command()(lint.lint)
+app.command()(diff.diff)
 app.command()(status.status)
 app.command()(status.history)
+app.command()(explain.explain)
+app.command()(report.report)
+app.command()(explain.gather)
 app.command()(test.test)
 app.add_typer(cluster.app, name="cluster")
 app.add_typer(release.app, name="release")

@@ -1,10 +1,13 @@
 """Errors, warnings, JSON and tables, on the terminal."""
 
 import json
+import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
-from cvo.errors import CvoError
+from cvo.errors import CvoError, UsageError
 from cvo.text import indented, one_line
 
 
@@ -27,3 +30,18 @@ def print_table(rows: Sequence[Sequence[object]]) -> None:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         print("   ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def write_file(path: Path, content: bytes) -> None:
+    """A failure leaves any earlier file as it was."""
+    in_place = path.exists() and not path.is_file()  # Such as /dev/stdout.
+    partial = path if in_place else path.parent / f".{path.name}.{os.getpid()}"
+    try:
+        partial.write_bytes(content)
+        if not in_place:
+            partial.replace(path)
+    except OSError as error:
+        if not in_place:
+            with suppress(OSError):
+                partial.unlink()
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None

@@ -1,6 +1,5 @@
 """`cvo start`"""
 
-import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -64,6 +63,7 @@ def start(
     from cvo.cli.views import lines
     from cvo.kube.credentials import Access
     from cvo.operator.listening import Listening
+    from cvo.operator.memory import economise
     from cvo.operator.resident import reside
     from cvo.operator.settings import Settings
     from cvo.sync.passes import Options
@@ -91,7 +91,7 @@ def start(
 
     async def run() -> None:
         release = chosen.load()
-        gc.freeze()  # What is loaded by now stays for good, and need not be scanned again.
+        economise()
         emit = lines(as_json=output is options.Format.JSON)
         await reside(Access(kubeconfig, context), release, settings, emit, stop_on_signal())
 

@@ -1,6 +1,6 @@
 """`cvo status` and `cvo history`"""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -30,11 +30,17 @@ def status(
 
 
 def history(
+    timeline: Annotated[
+        bool, typer.Option("--timeline", help="Show instead what happened when, oldest first.")
+    ] = False,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
     output: options.Output = options.Format.TEXT,
 ) -> None:
     """List the releases that the cluster has had, newest first."""
+    if timeline:
+        _print_timeline(kubeconfig, context, output)
+        return
     standing = _read(kubeconfig, context)
     entries = mappings(standing.cluster_version, "status", "history")
     if output is options.Format.JSON:
@@ -50,6 +56,22 @@ def history(
             print(
                 "\n" + indented(f"{entry.get('version')} was accepted with risks:\n{entry['acceptedRisks']}")
             )
+
+
+def _print_timeline(kubeconfig: options.Kubeconfig, context: options.Context, output: options.Format) -> None:
+    import asyncio
+
+    from cvo.cli.timeline import timeline_lines
+    from cvo.kube.credentials import Access
+    from cvo.sync.standing import read_timeline
+
+    entries = asyncio.run(read_timeline(Access(kubeconfig, context)))
+    if output is options.Format.JSON:
+        print_json({"timeline": entries})
+    else:
+        print(
+            "\n".join(timeline_lines(entries)) or "There is no timeline: cvo has not worked in this cluster."
+        )
 
 
 def _read(kubeconfig: options.Kubeconfig, context: options.Context) -> "Standing":

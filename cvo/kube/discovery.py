@@ -55,6 +55,13 @@ class Discovery:
                     return resource
         return None
 
+    async def everything(self) -> list[Resource]:
+        """Each kind of each group that answers, the core group's first."""
+        groups = mappings(await self._read("/apis"), "groups")
+        versions = ["v1", *(group["preferredVersion"]["groupVersion"] for group in groups)]
+        await asyncio.gather(*map(self._ask, versions), return_exceptions=True)
+        return sorted(self._known.values(), key=lambda resource: resource.api_version.count("/"))
+
     async def plurals(self, group: str) -> set[str]:
         """The resources that a group serves, at any version."""
         listed = (

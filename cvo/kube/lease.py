@@ -12,7 +12,7 @@ from typing import NamedTuple
 from cvo.errors import CvoError, RefusedError
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError, KubeError
-from cvo.kube.resources import LEASES
+from cvo.kube.resources import LEASES, NAMESPACES
 from cvo.kube.retrying import persist
 from cvo.kube.watching import Watch, named, version_of
 from cvo.objects import Json, dig
@@ -118,17 +118,23 @@ class Lease:
                 try:
                     return await self._claim(lease)
                 except KubeError as error:  # Most likely, another was quicker.
-                    if isinstance(error, ApiError) and error.code in (401, 403):
+                    if isinstance(error, ApiError) and error.code == 403 and "terminated" not in str(error):
                         raise
             await watch.next_change(max(expiry - time.monotonic(), _POLL))
 
-    async def keep(self) -> None:
+    async def keep(self, warn: Callable[[str], None] = lambda text: None) -> None:
         """Renews for ever, through any outage. Raises LeaseLostError if another writer takes over."""
+        paused = False
         while True:
             await self._until_due()
-            with suppress(KubeError, TimeoutError):
+            try:
                 async with asyncio.timeout(_REQUEST_SECONDS):
                     await self._renew()
+                paused = False
+            except (KubeError, TimeoutError) as error:
+                if not (paused or self.may_write()):
+                    paused = True
+                    warn(f"writes are paused until the Lease can be renewed: {str(error) or 'no answer'}")
 
     async def permit(self) -> None:
         """Returns when it is safe to write."""
@@ -216,9 +222,17 @@ class Lease:
         if lease:
             self._held = await self._client.replace(LEASES, body)
         else:
-            self._held = (await self._client.create(LEASES, body)).body
+            self._held = await self._create(body)
         self._renewed_at = started
         self._renewed.set()
+
+    async def _create(self, body: Json) -> Json:
+        try:
+            return (await self._client.create(LEASES, body)).body
+        except ApiError as error:
+            if error.missing_namespace:
+                await self._client.apply(NAMESPACES, NAMESPACES.new(self._namespace))
+            raise
 
 
 def _answers_knocks(lease: Json) -> bool:

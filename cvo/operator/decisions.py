@@ -36,7 +36,15 @@ class Decider:
         )
         entries = _history(found)
         objection = why_not_own(entries, own.version, own.image, force=force)
-        if (request := spec.request(live)) and found.history:
+        request = spec.request(live)
+        if (
+            request
+            and found.history
+            and history.is_completed(entries[0])
+            and request.image == entries[0].get("image")
+        ):
+            request = None  # It has been met, and does not hold the cluster there.
+        if request and found.history:
             if request.image != own.image:
                 objection = None if found.is_head else "spec.desiredUpdate asks for another"
                 if not history.describes(entries[0], request.version or entries[0]["version"], request.image):

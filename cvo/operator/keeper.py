@@ -72,6 +72,8 @@ class Keeper:
         latest = {task.manifest.identity: task for task in begun.payload.tasks if not task.skip}
         self._tasks = {key: task for key, task in latest.items() if task.applies and key.type != JOB}
         self._guards: dict[Identity, _Guard] = {}
+        self._outdated: set[Identity] = set()
+        """Those whose injected settings changed, perhaps while they were on their way."""
         self._kinds: dict[Resource, Watch] = {}
         self._pool = asyncio.Semaphore(_WORKERS)
         for source in {_source(task) for task in self._tasks.values()}:
@@ -95,7 +97,8 @@ class Keeper:
             guard = self._guards.setdefault(identity, _Guard(event.task))
             guard.good = drift.sight(event.live, self._tasks[identity].manifest)
             guard.content = drift.content_digest(event.live)
-            self._stir(guard)
+            self._stir(guard, due=identity in self._outdated)
+            self._outdated.discard(identity)
 
     async def sweep(self, workers: int) -> None:
         """Applies every manifest, where no pass has. Nothing waits for anything else."""
@@ -248,9 +251,13 @@ class Keeper:
 
     def _follow_settings(self, source: Resource) -> None:
         def changed(live: Json | None) -> None:
-            for guard in self._guards.values() if live else ():
-                if _source(guard.task) == source:
+            for identity, task in self._tasks.items() if live else ():
+                if _source(task) != source:
+                    continue
+                if guard := self._guards.get(identity):
                     self._stir(guard, due=True)
+                else:
+                    self._outdated.add(identity)
 
         watch = Watch(self._client, source, "", named("cluster"), optional=True, metadata_only=True)
         self._watches.start(watch).listen(changed)

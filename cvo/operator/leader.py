@@ -12,7 +12,7 @@ from cvo.kube.errors import KubeError
 from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS, FEATURE_GATES
 from cvo.kube.retrying import persist
 from cvo.kube.watching import Watch, Watches, named, watching
-from cvo.objects import Json, dig
+from cvo.objects import Json, condition, dig
 from cvo.operator.decisions import Decider, Decision
 from cvo.operator.metrics import Metrics, read_installer
 from cvo.operator.settings import Settings
@@ -26,6 +26,8 @@ from cvo.sync.stream import Stream
 from cvo.sync.upgradeable import UpgradeableSources
 
 _AFTER_A_FAULT = 5.0
+_AFTER_A_REFUSAL = 30.0
+"""For the inputs that nothing watches, such as a CRD's stored versions."""
 _BETWEEN_DECISIONS = 0.1
 
 
@@ -38,6 +40,8 @@ class Leader:
         self._reporter: Reporter | None = None
         self._tenure: Tenure | None = None
         self._changed = asyncio.Event()
+        self._spec_seen = ("", 0)
+        self._objection_seen: object = None
 
     async def run(self) -> None:
         client, discovery = self._client, Discovery(self._client)
@@ -76,6 +80,8 @@ class Leader:
                 if engine.watches.of(CLUSTER_OPERATORS).error:
                     await bootstrap.ensure_crds(self._client)
                 await self._act(engine, await decider.decide(self._tenure), group)
+                if reporter.remarks.refusal:
+                    patience = min(patience, _AFTER_A_REFUSAL)
             except (KubeError, UsageError) as error:
                 self._stream(events.Warned(f"Error ensuring the cluster version is up to date: {error}"))
                 reporter.remarks = replace(reporter.remarks, fault=Complaint("", str(error)))
@@ -124,13 +130,21 @@ class Leader:
         def version_changed(_: Json | None) -> None:
             if found := versions.objects.get(("", bootstrap.NAME)):
                 reporter.see(found)
-                if found["metadata"]["generation"] != reporter.remarks.generation:
+                # The generation starts afresh in one that is made again.
+                inputs = found["metadata"]["uid"], found["metadata"]["generation"]
+                if inputs != self._spec_seen:
+                    self._spec_seen = inputs
                     self._changed.set()
+                # Upgradeable sums up the sources that preconditions read.
+                if (objection := condition(found, "Upgradeable").get("message")) != self._objection_seen:
+                    self._objection_seen = objection
+                    if reporter.remarks.refusal:
+                        self._changed.set()
             reporter.wake(afresh=not found)
 
         def source_changed(afresh: bool = True) -> None:
             reporter.wake(afresh=afresh)
-            if reporter.remarks.refusal or watches.of(CLUSTER_OPERATORS).error:
+            if watches.of(CLUSTER_OPERATORS).error:
                 self._changed.set()
 
         versions.listen(version_changed)

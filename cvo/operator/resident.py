@@ -85,7 +85,12 @@ async def _lead(
     stream(events.Milestone(f"{lease.identity} became leader", "LeaderElection"))
     try:
         async with asyncio.TaskGroup() as group:
-            for work in (lease.keep(), notices.run(), leader.run(), keep_trim()):
+            for work in (
+                lease.keep(lambda text: stream(events.Milestone(text, "LeaderElection", warning=True))),
+                notices.run(),
+                leader.run(),
+                keep_trim(),
+            ):
                 group.create_task(work)
     finally:
         if lease.may_write():

@@ -20,6 +20,7 @@ from cvo.operator.vigil import deployments_of, keeping_vigil
 from cvo.payload.contents import Payload
 from cvo.status.clusterversion import Target, loaded, named
 from cvo.sync import events, gates, passes
+from cvo.sync.acceptance import withdraw_request
 from cvo.sync.progress import Progress
 from cvo.sync.recorder import Recorder
 from cvo.sync.reporter import Reporter
@@ -81,12 +82,17 @@ class Tenure:
         begun = self._beginning()
         inventory, operators = found.journal.inventory, engine.watches.of(CLUSTER_OPERATORS)
         self._announce()
+        if found.cluster_version and found.history and not found.is_head:
+            await withdraw_request(client, found.cluster_version, self._target, emit)
         async with asyncio.TaskGroup() as group:
             watches = Watches(client, group, {})
             writer = Writer(
                 client, engine.discovery, engine.watches, self.payload, begun.graph, inventory, emit
             )
             keeper = Keeper(client, engine.discovery, watches, group, writer, begun, emit)
+            deployments = deployments_of(client, self.payload)
+            if begun.mode is Mode.RECONCILE:  # First, so that no status is written with nothing judged.
+                await watches.start(deployments).settled()
             with ExitStack() as stack:
                 stack.enter_context(emit.feeding(self._progress, self._recorder, keeper))
                 reporter.target = self._target
@@ -95,8 +101,7 @@ class Tenure:
                 group.create_task(self._recorder.run())
                 if begun.mode is not Mode.RECONCILE:
                     await self._roll_out(begun)
-                deployments = watches.start(deployments_of(client, self.payload))
-                await deployments.settled()
+                    await watches.start(deployments).settled()
                 stack.enter_context(keeping_vigil(self.payload, operators, deployments, emit))
                 reporter.completed = True
                 await reporter.flush()

@@ -12,6 +12,8 @@ _OPERATORS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "Doe
 
 
 class Trouble(NamedTuple):
+    kind: str
+    """`scheduling`, `image`, `crash` or `start`."""
     text: str
     advice: str
 
@@ -74,7 +76,7 @@ def _troubles(pod: Json) -> Iterator[Trouble]:
     name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
     describe = f"See `kubectl -n {namespace} describe pod {name}`."
     if (scheduled := condition(pod, "PodScheduled")).get("status") == "False":
-        yield Trouble(f"pod {name}: {explanation(scheduled)}", describe)
+        yield Trouble("scheduling", f"pod {name}: {explanation(scheduled)}", describe)
     for status in (
         *mappings(pod, "status", "initContainerStatuses"),
         *mappings(pod, "status", "containerStatuses"),
@@ -88,17 +90,18 @@ def _troubles(pod: Json) -> Iterator[Trouble]:
                 f"Check that the image {image} exists and that the nodes may pull it. "
                 f"On kind, load a local image with `kind load docker-image {image}{_kind_name_flag(pod)}`."
             )
-            yield Trouble(f"pod {name}: {reason}: {_first_line(waiting.get('message', ''))}", advice)
+            yield Trouble("image", f"pod {name}: {reason}: {_first_line(waiting.get('message', ''))}", advice)
         elif reason == "CrashLoopBackOff" or (ended.get("exitCode") and not status.get("ready")):
             previous = "" if dig(status, "state", "terminated") else " --previous"
             label = "CrashLoopBackOff" if reason == "CrashLoopBackOff" else ended.get("reason", "Error")
             said = f": {_last_line(ended['message'])}" if ended.get("message") else ""
             yield Trouble(
+                "crash",
                 f"pod {name}: {label}: container {container} exited with code {ended.get('exitCode')}{said}",
                 f"See `kubectl -n {namespace} logs {name} -c {container}{previous}`.",
             )
         elif reason and reason not in _STARTING:
-            yield Trouble(f"pod {name}: {_first_line(explanation(waiting))}", describe)
+            yield Trouble("start", f"pod {name}: {_first_line(explanation(waiting))}", describe)
 
 
 def _kind_name_flag(pod: Json) -> str:

@@ -13,7 +13,7 @@ from cvo.kube.watching import Watches
 from cvo.objects import Json, dig, holds, mappings
 from cvo.payload.contents import Payload
 from cvo.resources.standins import is_stand_in
-from cvo.status import preconditions, upgradeable
+from cvo.status import preconditions, spec, upgradeable
 from cvo.status.clusterversion import Complaint, Target, named, refused_status
 from cvo.status.preconditions import Finding
 from cvo.sync import events
@@ -66,6 +66,8 @@ async def accept(client: Client, verdict: Verdict, emit: events.Emit) -> Target:
     if not verdict.refused:
         if target.accepted_risks:
             emit(events.Warned(target.accepted_risks))
+        if live := await persist(lambda: client.get(CLUSTER_VERSIONS, NAME)):
+            await withdraw_request(client, live, target, emit)
         return target
 
     async def record() -> None:
@@ -78,6 +80,13 @@ async def accept(client: Client, verdict: Verdict, emit: events.Emit) -> Target:
         f"{target.version} was refused, and no manifest was applied. {target.accepted_risks}",
         "Resolve that, or pass --force to go on regardless; the history records a forced update.",
     )
+
+
+async def withdraw_request(client: Client, live: Json, target: Target, emit: events.Emit) -> None:
+    """A request for another release, left in the spec, would have a resident operator go back to that."""
+    if (request := spec.request(live)) and request.image != target.image:
+        await persist(lambda: client.patch(CLUSTER_VERSIONS, live, {"spec": {"desiredUpdate": None}}))
+        emit(events.Warned(f"removed spec.desiredUpdate, which asked for {request.version or request.image}"))
 
 
 def _target(payload: Payload) -> Target:

@@ -54,6 +54,9 @@ def to_json(event: PassStarted) -> Json:
 
 def from_json(stored: Json) -> Plan:
     tasks = [(Identity(*(task[key] for key in Identity._fields)), task) for task in stored["tasks"]]
+    numbered = sorted(task["index"] for _, task in tasks)
+    if numbered != sorted(index for node in stored["nodes"] for index in node["tasks"] if node["stage"] >= 0):
+        raise ValueError("the graph is not one of these tasks")
     return Plan(
         stored,
         stored["image"],

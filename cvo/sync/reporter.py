@@ -62,7 +62,10 @@ class Reporter:
             version_of(found) >= version_of(self.live)
             or found["metadata"]["uid"] != self.live["metadata"]["uid"]
         ):
-            self.live, self._stored = {"status": self.live.get("status")} | found, found.get("status")
+            self._adopt(found)
+
+    def _adopt(self, found: Json) -> None:
+        self.live, self._stored = {"status": self.live.get("status")} | found, found.get("status")
 
     async def run(self) -> None:
         while True:
@@ -85,7 +88,7 @@ class Reporter:
                 found = await ensure_cluster_version(self._client, self.live["spec"])
                 if found["metadata"]["uid"] != self.live["metadata"]["uid"]:
                     self._warn(events.Warned("the ClusterVersion was deleted; it is back, with its history"))
-                self.see(found)
+                self._adopt(found)  # Even at a lower version, as after a restore of etcd.
             status = self._status(await self._read_sources(reading))
             if status and status != self._stored:
                 try:

@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass
 
-from cvo.errors import UsageError
+from cvo.errors import CvoError, UsageError
 from cvo.kube.client import Client, connect
 from cvo.kube.credentials import Access
 from cvo.kube.errors import ApiError, KubeError
@@ -12,6 +12,7 @@ from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS, LEASES
 from cvo.objects import Json, condition, holds, mappings
 from cvo.status.history import is_completed
 from cvo.sync.bootstrap import HOME, NAME
+from cvo.sync.journal import TIMELINE, name_of, read_journal
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,13 +47,21 @@ async def read_standing(access: Access) -> Standing:
             if live is None:
                 return Standing(context, None, [], None)
             return Standing(
-                context, live, *await asyncio.gather(client.list(CLUSTER_OPERATORS), _writer(client))
+                context, live, *await asyncio.gather(client.list(CLUSTER_OPERATORS), read_writer(client))
             )
         except KubeError as error:
             raise UsageError(f'cannot read the cluster of the context "{context}": {error}') from None
 
 
-async def _writer(client: Client) -> str | None:
+async def read_timeline(access: Access) -> list[Json]:
+    async with connect(access) as client:
+        journal = await read_journal(client)
+    if why := journal.unreadable.get(TIMELINE):
+        raise CvoError(f"cannot read the journal's {name_of(TIMELINE)}: {why}")
+    return journal.timeline
+
+
+async def read_writer(client: Client) -> str | None:
     try:
         lease = await client.get(LEASES, NAME, HOME)
     except ApiError as error:

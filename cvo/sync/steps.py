@@ -12,7 +12,18 @@ from cvo.kube.discovery import Discovery
 from cvo.kube.errors import KubeError
 from cvo.kube.resources import CLUSTER_OPERATORS, CRDS, JOBS, WORKLOAD_RESOURCES, Resource
 from cvo.kube.watching import Watches
-from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, NAMESPACE, WORKLOADS, Identity, Json, holds, versions_of
+from cvo.objects import (
+    CLUSTER_OPERATOR,
+    CRD,
+    JOB,
+    NAMESPACE,
+    WORKLOADS,
+    Identity,
+    Json,
+    dig,
+    holds,
+    versions_of,
+)
 from cvo.payload.contents import Task
 from cvo.resources import health
 from cvo.resources.apply import Applied, Outcome
@@ -153,7 +164,11 @@ class ClusterSteps:
             try:
                 return await worker.idle(self._pass(gate, rule))
             except TaskFailedError:
-                await self._attempts.after_failure(task, worker, gate.gone)
+                # Deleting it is how a person asks for another run, but a time to live deletes it too.
+                expires = dig(applied.live, "spec", "ttlSecondsAfterFinished") is not None
+                await self._attempts.after_failure(
+                    task, worker, asyncio.Event().wait if expires else gate.gone
+                )
                 gate.written((await self._apply(task, worker)).live)
 
     async def _workload(self, task: Task, worker: Worker) -> Remainder | None:

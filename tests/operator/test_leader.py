@@ -3,7 +3,7 @@
 import pytest
 
 from cvo.kube import watching
-from tests.support.api import CLUSTER_VERSION
+from tests.support.api import CLUSTER_VERSION, HOME, LEASE
 from tests.support.manifests import DELETE, config_map, crd, deployment, job, manifest, namespace, operator
 from tests.support.waiting import eventually
 
@@ -67,6 +67,20 @@ def test_a_request_can_ask_for_the_old_operator_s_own_release(cluster, ns):
         ["1.0.1", "1.0.2", "1.0.1"],
         "1.0.1",
     )
+
+
+@pytest.mark.parametrize("mover", ["apply", "start"])
+def test_a_request_that_was_met_long_ago_neither_blocks_nor_rolls_back(cluster, ns, mover):
+    old = {"image": "app.invalid/release:1.0.1"}
+    cluster.roll("1.0.1", app("1.0.1", ns), **old)
+    cluster.patch(CLUSTER_VERSION, {"spec": {"desiredUpdate": old}})
+    if mover == "apply":
+        cluster.roll("1.0.2", app("1.0.2", ns))
+    else:
+        cluster.reside("1.0.2", app("1.0.2", ns)).at_rest().stop()
+    cluster.reside("1.0.1", app("1.0.1", ns), **old)
+    cluster.await_condition("Failing", "moved on")
+    assert (len(cluster.history()), version_in(cluster, ns)) == (2, "1.0.2")
 
 
 def test_its_own_release_waits_for_the_preconditions(cluster, ns):
@@ -170,7 +184,10 @@ def test_feature_gates_are_followed_from_the_moment_that_their_api_appears(own_c
     assert cluster.get(on)
     assert (cluster.status()["versionHash"] != before, len(cluster.history())) == (True, 1)
 
-    # Its own APIs are no exception to what it puts back.
+    # Its own namespace and APIs are no exception to what it puts back.
+    cluster.delete(namespace(HOME))
+    eventually(lambda: not cluster.get(LEASE))
+    eventually(lambda: cluster.get(LEASE))
     for plural in ("clusteroperators", "clusterversions"):
         ours = manifest(
             "apiextensions.k8s.io/v1", "CustomResourceDefinition", f"{plural}.config.openshift.io"

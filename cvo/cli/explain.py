@@ -1,0 +1,92 @@
+"""`cvo explain` and `cvo gather`"""
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cvo.cli import options
+from cvo.cli.output import print_json, print_warning, write_file
+from cvo.errors import UsageError
+from cvo.text import one_line
+
+if TYPE_CHECKING:
+    from cvo.explain.snapshot import Snapshot
+    from cvo.explain.subjects import Subject
+
+Archive = Annotated[
+    Path | None,
+    options.option("--from", metavar="ARCHIVE", help="Read what `cvo gather` wrote, not a cluster."),
+]
+
+
+def explain(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[KIND/NAME]", help="Say instead what has become of this object.")
+    ] = None,
+    namespace: Annotated[
+        str | None, options.option("--namespace", "-n", metavar="NAME", help="The object's. Default: any.")
+    ] = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    archive: Archive = None,
+    output: options.Output = options.Format.TEXT,
+) -> None:
+    """Say why an update is stuck, and what to try. Exits 1 if anything is found."""
+    from cvo.cli.explanation import as_text
+    from cvo.explain.case import Case
+    from cvo.explain.diagnosis import diagnose
+    from cvo.explain.overview import headline, overview
+    from cvo.explain.subjects import APPLIED, Subject, explain_subject
+
+    subject = Subject.parse(name, namespace) if name is not None else None
+    case = Case(snapshot_of(kubeconfig, context, archive, subject))
+    findings = explain_subject(case, subject) if subject else diagnose(case)
+    if output is options.Format.JSON:
+        state = [headline(case), *(f"{label or 'Also'}: {text}" for label, text in overview(case))]
+        print_json({"findings": list(map(asdict, findings)), "state": state, "gaps": case.snapshot.gaps})
+    else:
+        print(as_text(case, findings, brief=bool(subject), terminal=sys.stdout.isatty()))
+    if any(finding.code != APPLIED for finding in findings):
+        raise typer.Exit(1)
+
+
+def gather(
+    output: Annotated[
+        Path | None, options.option("--output", "-o", metavar="FILE", help="Default: cvo-gather-TIME.tar.gz.")
+    ] = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+) -> None:
+    """Write all that `explain` and `report` read to one archive, with no Secret values."""
+    from cvo.cli.explanation import as_text
+    from cvo.explain.archive import pack
+    from cvo.explain.case import Case
+    from cvo.explain.diagnosis import diagnose
+
+    case = Case(snapshot := snapshot_of(kubeconfig, context, None))
+    path = output or Path(f"cvo-gather-{snapshot.taken:%Y%m%dT%H%M%SZ}.tar.gz")
+    write_file(path, pack(snapshot, as_text(case, diagnose(case)) + "\n"))
+    for gap in snapshot.gaps:
+        print_warning(f"could not read {gap}")
+    print(one_line(f"Wrote {path}: {len(snapshot.objects)} objects and {len(snapshot.logs)} log tails"))
+
+
+def snapshot_of(
+    kubeconfig: Path | None, context: str | None, archive: Path | None, subject: "Subject | None" = None
+) -> "Snapshot":
+    if archive:
+        from cvo.explain.archive import read_archive
+
+        if kubeconfig or context:
+            raise UsageError("--from reads an archive, so it does not go with --kubeconfig or --context")
+        return read_archive(archive)
+
+    import asyncio
+
+    from cvo.explain.collection import take_snapshot
+    from cvo.kube.credentials import Access
+
+    return asyncio.run(take_snapshot(Access(kubeconfig, context), subject))

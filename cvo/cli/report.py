@@ -1,0 +1,5 @@
+"""`cvo report`"""
+
+
+def report() -> None:
+    raise NotImplementedError

@@ -1,0 +1,1 @@
+"""From a snapshot of a cluster to why its update is stuck."""

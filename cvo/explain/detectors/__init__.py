@@ -1,0 +1,1 @@
+"""Pure functions from one obstacle, in its snapshot, to what may be behind it."""

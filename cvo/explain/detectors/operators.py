@@ -1,0 +1,204 @@
+"""Faults of an operator itself: a version that went back, a condition left behind, and silence."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from cvo.explain import evidence
+from cvo.explain.case import Case, Finding, last_status_change
+from cvo.explain.obstacles import Obstacle, expected_versions
+from cvo.explain.snapshot import moment
+from cvo.objects import WORKLOADS, Identity, Json, condition, dig, holds, mappings, versions_of
+from cvo.resources.pods import brief, is_terminating
+from cvo.times import timestamp
+
+_TIME_TO_SPEAK = 3
+"""Seconds that a pod has to report, while a cvo is still waiting for it."""
+
+
+def version_regressed(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+    snapshot, name = case.snapshot, obstacle.identity.name
+    live = snapshot.operator(name)
+    expected, reported = dict(expected_versions(snapshot, obstacle.step, live)), dict(versions_of(live))
+    behind = [key for key, version in expected.items() if reported.get(key) not in (None, version)]
+    if not (live and behind):
+        return
+    key, (reached, left) = behind[0], _there_and_back(case, name, expected)
+    earlier = {entry.get("version") for entry in snapshot.history[1:]}
+    if not reached and case.complete and (obstacle.step or reported[key] in earlier):
+        completed = case.when(moment(snapshot.history[0].get("completionTime")))
+        lines = [f"It had reached it when {snapshot.version} was completed, at {completed}"]
+    elif reached:
+        lines = [f"It reported {expected[key]} at {_exactly(case, reached)}"]
+    else:
+        return
+    if left:
+        lines.append(f"It went back at {_exactly(case, left)}")
+    else:
+        lines.append(f"Its status was last written at {case.when(last_status_change(live))}")
+    then = [entry for time, entry in case.story.about_operator(name, "pods") if left and time >= left]
+    lines += [f"Alive then: {_pod(pod)}" for entry in then[:1] for pod in mappings(entry, "pods")]
+    pods = case.own_pods(obstacle)
+    lines += [f"Alive now: {_pod(brief(pod))}" for pod in pods]
+    yield Finding(
+        "VersionRegressed",
+        f"The {key} version of {name} reached {expected[key]} and went back to {reported[key]}. The likely "
+        "cause is an outgoing pod that overwrote what its successor had reported.",
+        tuple(lines),
+        f"{_restart(pods)} To prevent it, have the operator report only while it holds a Lease.",
+    )
+
+
+def stale_condition(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+    name, live = obstacle.identity.name, case.snapshot.get(obstacle.identity)
+    pods = [pod for pod in case.own_pods(obstacle) if not is_terminating(pod)]
+    bad = evidence.bad_conditions(live)
+    starts = list(filter(None, map(_running_since, pods)))
+    if not (live and bad and pods and len(starts) == len(pods)):
+        return
+    started, pod = min(starts), pods[-1]["metadata"]["name"]
+    if case.snapshot.writer and (case.snapshot.taken - started).total_seconds() < _TIME_TO_SPEAK:
+        return
+    replaced = _replaced_at(case, obstacle)
+    for found in sorted(bad, key=lambda c: c.get("type") in ("Available", "Degraded", "Failing"))[:1]:
+        first_said, changed = _first_said(case, name, found)
+        since = (
+            first_said
+            if changed
+            else min(filter(None, (first_said, moment(found.get("lastTransitionTime")))), default=None)
+        )
+        # A pod's times are cut to the second. The journal's are not.
+        if since and (since < started or (replaced and since < replaced)):
+            yield Finding(
+                "StaleCondition",
+                f"{found['type']}={found['status']} of {name} is older than the running operator, and has "
+                "not changed since. It is likely left from before, with nothing in this version to clear it.",
+                (
+                    *(evidence.quote(case, live, one) for one in bad[:3]),
+                    f"It has read so since {case.when(since)}",
+                    f"The pod {pod} has run since {case.when(started)}",
+                    *([] if first_said else ["No journal shows whether its message has changed meanwhile"]),
+                    *evidence.operator_log(case, obstacle),
+                ),
+                "Check whether what it says is still true. If not, remove it from the status of "
+                f"`clusteroperator/{name}`, and of any object of the operator's that it is copied from. "
+                "An operator should clear the conditions that it no longer sets.",
+            )
+
+
+def silent_operator(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+    name, live = obstacle.identity.name, case.snapshot.get(obstacle.identity)
+    pods, spoke = case.own_pods(obstacle), last_status_change(live) if live else None
+    started = max(filter(None, (*map(_running_since, pods), obstacle.since)), default=None)
+    if case.snapshot.writer and started and (case.snapshot.taken - started).total_seconds() < _TIME_TO_SPEAK:
+        return
+    if not mappings(live, "status", "conditions"):
+        summary = f"The operator {name} has reported nothing."
+    elif (
+        obstacle.reason == "ClusterOperatorUpdating"
+        and not holds(live, "Progressing")
+        and not evidence.bad_conditions(live)
+    ):
+        summary = (
+            f"The operator {name} is not at its new version, and does not say that it is on its way there."
+        )
+    else:
+        return
+    lines = [obstacle.message, *([f"Its status was last written at {case.when(spoke)}"] if spoke else [])]
+    step = obstacle.step
+    later = (
+        [s for s in case.story.chain_of(step) if s.index > step.index and s.identity.type in WORKLOADS]
+        if step
+        else []
+    )
+    if step and later and not case.own_workloads(obstacle):
+        summary += f" It is likely run by {later[0]}, which cannot be applied until it has."
+        advice = f"Move {later[0].file} ahead of {step.file}."
+    elif not pods:
+        lines.append(
+            "No pod of it was found"
+            + (f": {step.where} has no workload" if step and not case.own_workloads(obstacle) else "")
+        )
+        advice = "Start the operator, or add its Deployment to the release, ahead of its ClusterOperator."
+    else:
+        lines += [f"Its pod: {_pod(brief(pod))}" for pod in pods[:2]] + evidence.operator_log(case, obstacle)
+        user = dig(pods[0], "spec", "serviceAccountName") or "default"
+        account = f"system:serviceaccount:{pods[0]['metadata']['namespace']}:{user}"
+        advice = (
+            f"See {evidence.see_logs(case, obstacle)}. Check that it reports its manifest's versions, and "
+            f"`kubectl auth can-i update clusteroperators --subresource status --as {account}`."
+        )
+    yield Finding("SilentOperator", summary, tuple(lines), advice)
+
+
+def unexplained(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+    name, live = obstacle.identity.name, case.snapshot.get(obstacle.identity)
+    lines = evidence.symptoms(case, obstacle)
+    if live and holds(live, "Progressing") and obstacle.reason != "ClusterOperatorUpdating":
+        lines.append(evidence.quote(case, live, condition(live, "Progressing")))
+    yield Finding(
+        "OperatorUnhealthy" if obstacle.reason != "ClusterOperatorUpdating" else "OperatorStalled",
+        f"{obstacle.message.partition(':')[0]}, and nothing around it shows why.",
+        (*lines, *evidence.operator_log(case, obstacle)),
+        obstacle.advice
+        if obstacle.reason == "ClusterOperatorNoVersions"
+        else f"See {evidence.see_logs(case, obstacle)} and `kubectl describe clusteroperator {name}`.",
+    )
+
+
+def _there_and_back(
+    case: Case, name: str, expected: dict[str, str]
+) -> tuple[datetime | None, datetime | None]:
+    """When, in this release's time, it first had its versions, and when it first lost them again."""
+    reached = None
+    for time, entry in case.story.about_operator(name) if case.story.began else ():
+        if case.story.began and time >= case.story.began and isinstance(entry.get("versions"), dict):
+            if expected.items() <= entry["versions"].items():
+                reached = reached or time
+            elif reached:
+                return reached, time
+    return reached, None
+
+
+def _first_said(case: Case, name: str, found: Json) -> tuple[datetime | None, bool]:
+    """Since when the journal has had the condition in these very words, and whether it had others before."""
+
+    def words(one: Json) -> list[str]:
+        return [str(one.get(key) or "")[:200] for key in ("status", "reason", "message")]
+
+    since = None
+    for time, entry in reversed(case.story.about_operator(name)):
+        before = condition({"status": entry}, found["type"])
+        if words(before) != words(found):
+            return since or case.snapshot.taken, before.get("status") == found["status"]
+        since = time
+    return since, False
+
+
+def _replaced_at(case: Case, obstacle: Obstacle) -> datetime | None:
+    steps = filter(None, map(case.story.step_of, case.own_workloads(obstacle)))
+    return min(
+        (step.started for step in steps if step.started and step.outcome == "configured"), default=None
+    )
+
+
+def _running_since(pod: Json) -> datetime | None:
+    times = [
+        moment(dig(s, "state", "running", "startedAt")) for s in mappings(pod, "status", "containerStatuses")
+    ]
+    return min(filter(None, times)) if times and all(times) else None
+
+
+def _exactly(case: Case, time: datetime) -> str:
+    return f"{timestamp(time, 'milliseconds')} ({case.ago(time)})"
+
+
+def _pod(pod: Json) -> str:
+    state = ", terminating" if pod.get("terminating") else ""
+    return f"{pod.get('name')} ({pod.get('image')}, created {pod.get('created')}{state})"
+
+
+def _restart(pods: list[Json]) -> str:
+    for pod in (pod for pod in pods if not is_terminating(pod)):
+        identity = Identity.of(pod)
+        return f"`kubectl -n {identity.namespace} delete pod {identity.name}` makes it report again."
+    return "Restart the operator, so that it reports again."

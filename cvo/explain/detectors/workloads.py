@@ -1,0 +1,141 @@
+"""A workload whose pods cannot be made, placed, started, kept running or removed."""
+
+from collections.abc import Iterator
+
+from cvo.explain import evidence
+from cvo.explain.case import Case, Finding
+from cvo.explain.obstacles import Obstacle
+from cvo.explain.snapshot import NODE, POD, moment
+from cvo.objects import JOB, WORKLOADS, Identity, Json, condition, dig, explanation, holds, mappings
+from cvo.resources.pods import is_finished, is_terminating, trouble
+from cvo.resources.rollouts import judge_rollout
+
+_SLOW_SECONDS = 120
+_CAUSES = {
+    "image": "cannot get its image",
+    "crash": "keeps crashing",
+    "scheduling": "cannot be scheduled",
+    "start": "cannot start its container",
+}
+
+
+def stuck_workload(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+    for workload in case.live_workloads(obstacle):
+        if stuck := why_stuck(case, workload):
+            cause, lines, advice = stuck
+            whose = f", which runs the operator {obstacle.identity.name}," if obstacle.is_operator else ""
+            yield Finding(
+                "StuckWorkload", f"The {Identity.of(workload)}{whose} {cause}.", tuple(lines), advice
+            )
+
+
+def stuck_operand(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+    """A workload that the operator names, or a workload or bare pod in a namespace that it names."""
+    snapshot, own = case.snapshot, case.own_workloads(obstacle)
+    near = [obj for obj in case.related(obstacle) if Identity.of(obj).type in WORKLOADS]
+    for namespace in _private_namespaces(case, obstacle):
+        near += snapshot.of(*sorted(WORKLOADS), namespace=namespace)
+        near += [pod for pod in snapshot.of(POD, namespace=namespace) if _is_static(pod)]
+    for identity, workload in {Identity.of(obj): obj for obj in near}.items():
+        step = case.story.step_of(identity)
+        anothers = step and obstacle.step and step.chain != obstacle.step.chain
+        if identity not in own and not anothers and (stuck := why_stuck(case, workload)):
+            cause, lines, advice = stuck
+            summary = (
+                f"The {identity} {cause}. That is likely what holds up the operator {obstacle.identity.name}."
+            )
+            yield Finding("StuckWorkload", summary, (*evidence.symptoms(case, obstacle), *lines), advice)
+
+
+def why_stuck(case: Case, workload: Json) -> tuple[str, list[str], str] | None:
+    """The cause, its evidence, and what to try."""
+    identity = Identity.of(workload)
+    if identity.type == JOB and holds(workload, "Complete"):
+        return None
+    down = {node["metadata"]["name"] for node in case.snapshot.of(NODE) if not holds(node, "Ready")}
+    pods = [workload] if identity.type == POD else case.snapshot.pods_of([workload])
+    pods = [pod for pod in pods if dig(pod, "spec", "nodeName") not in down]
+    failed = (
+        [evidence.quote(case, workload, condition(workload, "Failed"))] if holds(workload, "Failed") else []
+    )
+    again = (
+        f" To run it again, `kubectl -n {identity.namespace} delete job {identity.name}`." if failed else ""
+    )
+    for pod in pods:
+        if found := trouble([pod]):
+            restarts = sum(s.get("restartCount", 0) for s in mappings(pod, "status", "containerStatuses"))
+            lines = [*failed, found.text + (f" ({restarts} restarts)" if restarts > 1 else "")]
+            lines += [
+                *evidence.warnings(case, pod),
+                *(evidence.log_tail(case, pod) if found.kind == "crash" else ()),
+            ]
+            return "has failed" if failed else _CAUSES[found.kind], lines, found.advice + again
+    describe = f"See `kubectl -n {identity.namespace} describe {identity.kind.lower()} {identity.name}`."
+    if failed:
+        return "has failed", failed, describe + again
+    if refusal := refusal_of_pods(case, workload):
+        if "quota" in refusal:
+            advice = (
+                f"Raise the quota, or ask for less: `kubectl -n {identity.namespace} describe resourcequota`."
+            )
+            return "is refused its pods by a quota", [refusal], advice
+        return "is refused its pods", [refusal], describe
+    return next(filter(None, (_lingering(case, pod) for pod in pods)), None)
+
+
+def refusal_of_pods(case: Case, workload: Json) -> str | None:
+    if holds(workload, "ReplicaFailure"):
+        return evidence.shortened(explanation(condition(workload, "ReplicaFailure")), 800)
+    kind = Identity.of(workload).type
+    lacks_pods = judge_rollout(workload) if kind in WORKLOADS else not dig(workload, "status", "active")
+    pods = case.snapshot.pods_of([workload]) if kind != POD else [workload]
+    newest = max((pod["metadata"].get("creationTimestamp", "") for pod in pods), default="")
+    for event in (
+        case.snapshot.warnings_about(workload)[:1] if lacks_pods and workload["kind"] != "Deployment" else ()
+    ):
+        if event.get("reason") == "FailedCreate" and str(event.get("lastTimestamp")) >= newest:
+            return evidence.shortened(explanation(event), 800)
+    return None
+
+
+def _lingering(case: Case, pod: Json) -> tuple[str, list[str], str] | None:
+    identity, taken = Identity.of(pod), case.snapshot.taken
+    describe = f"See `kubectl -n {identity.namespace} describe pod {identity.name}`."
+    warnings = list(evidence.warnings(case, pod))
+    if is_terminating(pod):
+        due = moment(pod["metadata"]["deletionTimestamp"])
+        if not due or (taken - due).total_seconds() < _SLOW_SECONDS / 4:
+            return None
+        held = (
+            f", and has the finalizers {', '.join(names)}"
+            if (names := pod["metadata"].get("finalizers"))
+            else ""
+        )
+        return (
+            "has a pod that will not go",
+            [f"{identity} should have ended {case.ago(due)}{held}", *warnings],
+            describe,
+        )
+    if is_finished(pod) or holds(pod, "Ready"):
+        return None
+    since = moment(
+        condition(pod, "Ready").get("lastTransitionTime") or pod["metadata"].get("creationTimestamp")
+    )
+    unmounted = any("FailedMount" in line for line in warnings) and dig(pod, "status", "phase") == "Pending"
+    if not since or not (unmounted or (taken - since).total_seconds() >= _SLOW_SECONDS):
+        return None
+    lines = [
+        f"{identity} has not been ready for {case.span(since)}",
+        *warnings,
+        *evidence.log_tail(case, pod),
+    ]
+    return "cannot mount a volume" if unmounted else "has a pod that does not become ready", lines, describe
+
+
+def _private_namespaces(case: Case, obstacle: Obstacle) -> list[str]:
+    """Those that every tenant of a cluster shares say nothing of one operator."""
+    return [name for name in case.namespaces(obstacle) if name not in ("default", "kube-system")]
+
+
+def _is_static(pod: Json) -> bool:
+    return any(owner.get("kind") == "Node" for owner in mappings(pod, "metadata", "ownerReferences"))

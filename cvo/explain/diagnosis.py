@@ -1,0 +1,134 @@
+"""Runs the detectors over each obstacle, and keeps the best explanation of each. Pure."""
+
+from collections.abc import Callable, Iterator
+
+from cvo.explain import evidence
+from cvo.explain.case import Case, Finding
+from cvo.explain.detectors import operators, order, refusals, surroundings, workloads
+from cvo.explain.obstacles import Obstacle
+from cvo.objects import condition, explanation, holds
+
+Detector = Callable[[Case, Obstacle], Iterator[Finding]]
+
+STALLED_SECONDS = 120
+"""A wait that has shown life within this time, with a cvo still waiting, is no finding."""
+
+# In each table, the first detector that finds anything explains the obstacle. Facts come before guesses.
+_FOR_ERRORS: tuple[Detector, ...] = (
+    refusals.missing_namespace,
+    refusals.webhook_without_backend,
+    refusals.missing_api,
+    refusals.refused_manifest,
+)
+_FOR_WORKLOADS: tuple[Detector, ...] = (
+    refusals.webhook_without_backend,
+    order.waits_on_later_level,
+    workloads.stuck_workload,
+)
+_FOR_OPERATORS: tuple[Detector, ...] = (
+    *_FOR_WORKLOADS,
+    operators.version_regressed,
+    surroundings.related_object_unhealthy,
+    surroundings.nodes_named,
+    workloads.stuck_operand,
+    operators.stale_condition,
+    operators.silent_operator,
+)
+_IF_STALLED: tuple[Detector, ...] = (
+    surroundings.related_object_unfinished,
+    order.may_wait_on_later_level,
+    surroundings.nodes_down,
+)
+_ORDINARY_WAITS = (
+    "ClusterOperatorUpdating",
+    "WorkloadRollingOut",
+    "JobRunning",
+    "CustomResourceDefinitionPending",
+)
+
+
+def diagnose(case: Case) -> list[Finding]:
+    """In the order of the release, since what comes first may be why the rest is stuck."""
+    # One that only lacks another manifest's namespace or CRD says nothing new.
+    causes = [obstacle for obstacle in case.obstacles if obstacle.reason != "DependencyPending"]
+    explained = [(obstacle, explain_obstacle(case, obstacle)) for obstacle in causes]
+    findings = [finding for _, found in explained for finding in found]
+    findings.sort(key=lambda finding: finding.code in ("OperatorUnhealthy", "OperatorStalled", "SlowRollout"))
+    # An operator and its Deployment may both be obstacles, for one reason.
+    distinct = {(finding.code, finding.advice): finding for finding in reversed(findings)}
+    findings = [
+        finding
+        for finding in findings
+        if distinct[finding.code, finding.advice] is finding or finding.code != "StuckWorkload"
+    ]
+    return [*findings, *_of_the_cluster(case, stuck=bool(findings))]
+
+
+def explain_obstacle(case: Case, obstacle: Obstacle) -> list[Finding]:
+    if obstacle.reason == "ClusterOperatorNoVersions":
+        return list(operators.unexplained(case, obstacle))
+    detectors = (
+        _FOR_ERRORS if obstacle.is_error else _FOR_OPERATORS if obstacle.is_operator else _FOR_WORKLOADS
+    )
+    if _is_stalled(case, obstacle):
+        detectors += (*_IF_STALLED, operators.unexplained if obstacle.is_operator else _slow)
+    return next(filter(None, (list(detector(case, obstacle))[:3] for detector in detectors)), [])
+
+
+def _is_stalled(case: Case, obstacle: Obstacle) -> bool:
+    live = case.snapshot.get(obstacle.identity)
+    starting = obstacle.is_operator and case.story.mode == "install" and not holds(live, "Degraded")
+    ordinary = obstacle.reason in _ORDINARY_WAITS or (starting and not case.complete)
+    return not (ordinary and case.snapshot.writer and case.quiet_seconds(obstacle) < STALLED_SECONDS)
+
+
+def _slow(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+    pods = case.own_pods(obstacle)[:1]
+    lines = [line for pod in pods for line in (*evidence.warnings(case, pod), *evidence.log_tail(case, pod))]
+    advice = obstacle.advice or "See its events."
+    yield Finding(
+        "SlowRollout",
+        f"The {obstacle} is not done, and nothing shows why.",
+        (obstacle.message, *lines),
+        advice,
+    )
+
+
+def _of_the_cluster(case: Case, *, stuck: bool) -> Iterator[Finding]:
+    snapshot, live = case.snapshot, case.snapshot.cluster_version
+    if (accepted := condition(live, "ReleaseAccepted")).get("status") == "False":
+        advice = "Resolve what it names. A precondition can be overridden with force, which history records."
+        yield Finding(
+            "ReleaseRefused",
+            "The last release that was offered was refused.",
+            (explanation(accepted),),
+            advice,
+        )
+    if holds(live, "Invalid"):
+        said = explanation(condition(live, "Invalid"))
+        yield Finding(
+            "InvalidSpec",
+            "Part of the ClusterVersion's spec is ignored.",
+            (said,),
+            "`kubectl edit clusterversion version`",
+        )
+    if stuck or not snapshot.history:
+        return
+    failing = condition(live, "Failing")
+    if (
+        holds(live, "Failing")
+        and snapshot.writer
+        and not case.obstacles
+        and "luster operator" not in explanation(failing)
+    ):
+        advice = "See the log of the cluster's version operator."
+        yield Finding(
+            "Failing", "The ClusterVersion says that it is failing.", (explanation(failing),), advice
+        )
+    elif not case.complete and not snapshot.writer:
+        yield Finding(
+            "NoWriter",
+            f"Nothing is in the way of {snapshot.version} now, but nothing is applying it.",
+            ("No live process holds the Lease",),
+            "Run the same `cvo apply` again, or start the resident operator.",
+        )

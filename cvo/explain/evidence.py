@@ -1,0 +1,83 @@
+"""Puts conditions, pods, events and logs into lines of evidence. Pure."""
+
+from collections.abc import Iterator, Sequence
+
+from cvo.explain.case import Case
+from cvo.explain.obstacles import Obstacle
+from cvo.explain.snapshot import event_time, moment
+from cvo.explain.story import Step
+from cvo.objects import Identity, Json, explanation, mappings
+
+_LOG_LINES = 5
+_MAX_LINE = 400
+_BAD_IF_TRUE = ("Degraded", "Failing", "Failed", "Failure", "Stalled", "Error", "Pressure", "Unavailable")
+_BAD_IF_FALSE = ("Available", "Ready", "Healthy", "Established", "Synced")
+
+
+def shortened(text: str, limit: int = _MAX_LINE) -> str:
+    """The cause of an error is at its end."""
+    return text if len(text) <= limit else f"{text[: limit // 2]} ... {text[-limit // 2 :]}"
+
+
+def some(names: Sequence[object], limit: int = 6) -> str:
+    texts = list(dict.fromkeys(map(str, names)))
+    return ", ".join(texts[:limit]) + (f" and {len(texts) - limit} more" if len(texts) > limit else "")
+
+
+def levels_of(steps: Sequence[Step]) -> str:
+    levels: dict[str, list[str]] = {}
+    for step in steps:
+        levels.setdefault(step.level or step.file, []).append(step.component)
+    return some([f"{level} ({some(components, 3)})" for level, components in levels.items()], 5)
+
+
+def bad_conditions(obj: Json | None) -> list[Json]:
+    """By the names that Kubernetes's conventions give to conditions."""
+
+    def is_bad(name: str, status: object) -> bool:
+        if name.endswith(_BAD_IF_TRUE):
+            return status == "True"
+        return name.endswith(_BAD_IF_FALSE) and status in ("False", "Unknown")
+
+    return [c for c in mappings(obj, "status", "conditions") if is_bad(str(c.get("type")), c.get("status"))]
+
+
+def quote(case: Case, obj: Json, found: Json) -> str:
+    since = moment(found.get("lastTransitionTime"))
+    state = f"{found.get('type')}={found.get('status')}" + (f" for {case.span(since)}" if since else "")
+    return ": ".join(filter(None, (f"{Identity.of(obj)} is {state}", shortened(explanation(found), 800))))
+
+
+def symptoms(case: Case, obstacle: Obstacle) -> list[str]:
+    """What the obstacle says of itself."""
+    live = case.snapshot.get(obstacle.identity)
+    bad = [c for c in bad_conditions(live) if c.get("type") in ("Available", "Degraded", "Failing")]
+    if obstacle.is_operator and live and bad:
+        return [quote(case, live, found) for found in bad]
+    return [shortened(obstacle.message, 800)]
+
+
+def warnings(case: Case, obj: Json, limit: int = 2) -> Iterator[str]:
+    for event in case.snapshot.warnings_about(obj)[:limit]:
+        time, count = moment(event_time(event)), event.get("count") or 1
+        when = (case.ago(time) if time else "undated") + (f", {count} times" if count != 1 else "")
+        yield f"Warning event ({when}): {shortened(explanation(event))}"
+
+
+def log_tail(case: Case, pod: Json) -> Iterator[str]:
+    prefix = f"{Identity.of(pod).place}/"
+    for name, text in [pair for pair in case.snapshot.logs.items() if pair[0].startswith(prefix)][:2]:
+        if lines := list(dict.fromkeys(line for line in reversed(text.splitlines()) if line.strip()))[
+            :_LOG_LINES
+        ]:
+            yield "\n".join([f"The log of {name} ends:", *map(shortened, reversed(lines))])
+
+
+def operator_log(case: Case, obstacle: Obstacle) -> list[str]:
+    return [line for pod in case.own_pods(obstacle)[:1] for line in log_tail(case, pod)]
+
+
+def see_logs(case: Case, obstacle: Obstacle) -> str:
+    for pod in case.own_pods(obstacle)[:1]:
+        return f"`kubectl -n {pod['metadata']['namespace']} logs {pod['metadata']['name']}`"
+    return "the operator's log"

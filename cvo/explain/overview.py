@@ -1,0 +1,44 @@
+"""Where the rollout stands, in a few lines. Pure."""
+
+from cvo.explain import evidence
+from cvo.explain.case import Case
+from cvo.explain.snapshot import moment
+from cvo.objects import condition
+from cvo.status.history import last_completed
+
+
+def headline(case: Case) -> str:
+    snapshot = case.snapshot
+    if not snapshot.history:
+        return f'No release has been applied to the context "{snapshot.context}".'
+    if case.complete:
+        return f"Cluster version is {snapshot.version}."
+    before, started = last_completed(snapshot.history), moment(snapshot.history[0].get("startedTime"))
+    what = f"Updating {before.get('version')} to" if before else "Installing"
+    return f"{what} {snapshot.version}" + (f", for {case.span(started)} so far." if started else ".")
+
+
+def overview(case: Case) -> list[tuple[str, str]]:
+    """Labels and their texts."""
+    snapshot = case.snapshot
+    rows: list[tuple[str, str]] = []
+    for obstacle in [o for o in case.obstacles if o.reason != "DependencyPending"][:5]:
+        where = f"{obstacle.step.where}: " if obstacle.step else ""
+        since = f", for {case.span(obstacle.since)}" if obstacle.since and not case.complete else ""
+        rows.append(
+            ("" if rows else "Unhealthy" if case.complete else "Blocked at", f"{where}{obstacle}{since}")
+        )
+    if len(case.obstacles) > len(rows):
+        rows.append(("", f"and {len(case.obstacles) - len(rows)} more"))
+    if case.complete or not snapshot.history:
+        return rows
+    if queued := case.queued_behind():
+        count = "1 manifest" if len(queued) == 1 else f"{len(queued)} manifests"
+        rows.append(("Queued", f"{count}, at the run levels {evidence.levels_of(queued)}"))
+    if not case.story.steps:
+        rows.append(("Status", condition(snapshot.cluster_version, "Progressing").get("message", "")))
+        rows.append(("Journal", "none for this release, so its order and its past are not known"))
+    if moved := case.last_movement():
+        rows.append(("Last moved", f"{case.ago(moved[0])}, when {moved[1]}"))
+    rows.append(("Writer", snapshot.writer or "none, so it will not go on by itself"))
+    return rows

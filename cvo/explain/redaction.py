@@ -1,0 +1,70 @@
+"""Every object and log passes here on its way into a snapshot, and loses what is secret or bulky. Pure."""
+
+import base64
+import re
+from contextlib import suppress
+from typing import Any
+
+from cvo.explain.snapshot import NODE
+from cvo.objects import CONFIG_MAP, CRD, SECRET, Identity, Json, dig, mappings
+
+_MASK = "***"
+_SECRET_NAME = re.compile("passw|secret|token|credential|private|_key$|apikey", re.IGNORECASE)
+_TOKEN = re.compile(r"eyJ[-\w]{8,}\.[-\w]{8,}\.[-\w]{8,}|(?<=[Bb]earer )[-\w.~+/=]{16,}|sha256~[-\w]{20,}")
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+# Shorter values, such as `true` or a port, would shred whatever they are masked in.
+_SHORTEST = 6
+_PROSE = ("message", "detail", "note", "value", "args", "command")
+
+
+class Redactor:
+    """It masks the values of the Secrets that it has seen, wherever a program has repeated them."""
+
+    def __init__(self) -> None:
+        self._values: set[str] = set()
+
+    def slim(self, obj: Json) -> Json:
+        kind, metadata = Identity.of(obj).type, obj["metadata"]
+        (metadata.get("annotations") or {}).pop(_LAST_APPLIED, None)
+        for entry in mappings(metadata, "managedFields"):
+            entry.pop("fieldsV1", None)
+        if kind == SECRET:
+            for encoded in (obj.get("data") or {}).values():
+                self._learn(encoded or "")
+            # OpenShift keeps a token in an annotation of a pull secret.
+            metadata["annotations"] = {
+                key: text if "inject" in key else _MASK
+                for key, text in (metadata.get("annotations") or {}).items()
+            }
+        if kind in (SECRET, CONFIG_MAP):
+            values = {**(obj.pop("binaryData", None) or {}), **(obj.get("data") or {})}
+            obj["data"] = {key: len(value or "") for key, value in values.items()}
+        elif kind == CRD:
+            obj["spec"].pop("versions", None)
+        elif kind == NODE:
+            (obj.get("status") or {}).pop("images", None)
+        for hook in mappings(obj, "webhooks"):
+            (dig(hook, "clientConfig") or {}).pop("caBundle", None)
+        return obj
+
+    def text(self, text: str) -> str:
+        for value in sorted(self._values, key=len, reverse=True):
+            text = text.replace(value, _MASK)
+        return _TOKEN.sub(_MASK, text)
+
+    def scrub(self, value: Any, key: str = "") -> Any:
+        """Only free text is masked: a Secret may well hold the name of a namespace."""
+        if isinstance(value, dict):
+            if isinstance(value.get("value"), str) and _SECRET_NAME.search(str(value.get("name"))):
+                value = value | {"value": _MASK}
+            return {name: self.scrub(item, name) for name, item in value.items()}
+        if isinstance(value, list):
+            return [self.scrub(item, key) for item in value]
+        return self.text(value) if isinstance(value, str) and key in _PROSE else value
+
+    def _learn(self, encoded: str) -> None:
+        found = {encoded}
+        with suppress(ValueError):
+            plain = base64.b64decode(encoded).decode()
+            found |= {plain.strip(), *(line.strip() for line in plain.splitlines() if len(line) >= 16)}
+        self._values |= {value for value in found if len(value) >= _SHORTEST}
