@@ -1,0 +1,1 @@
+"""Finds faults in a payload, with no cluster."""

@@ -1,0 +1,131 @@
+"""Rules on what is said twice: objects, a mapping's keys, and a list's entries."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from cvo.lint.fields import FieldPath, containers, entries, spelled
+from cvo.lint.findings import Code, Finding, Severity
+from cvo.lint.subject import Subject
+from cvo.objects import SERVICE, Json
+from cvo.payload.contents import Task
+from cvo.payload.documents import Document, decode
+from cvo.payload.manifests import Manifest
+
+_Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+
+# The lists that server-side apply merges by key, and the fields of that key.
+_Keys = dict[str, tuple[str, ...]]
+_POD_LISTS: _Keys = {
+    **dict.fromkeys(("containers", "initContainers", "volumes", "imagePullSecrets"), ("name",)),
+    "hostAliases": ("ip",),
+    "topologySpreadConstraints": ("topologyKey", "whenUnsatisfiable"),
+}
+_CONTAINER_LISTS: _Keys = {
+    "env": ("name",),
+    "ports": ("containerPort", "protocol"),
+    "volumeMounts": ("mountPath",),
+}
+_SERVICE_LISTS: _Keys = {"ports": ("port", "protocol")}
+_DEFAULTS = {"protocol": "TCP"}
+
+
+def objects(subject: Subject) -> Iterator[Finding]:
+    for task in subject.applied:
+        manifest, first = task.manifest, subject.suppliers[task.manifest.identity]
+        if first is task:
+            continue
+        if manifest.encoded == first.manifest.encoded:
+            effect = "with the same content"
+        else:
+            effect = "with other content, so each overwrites the other on every pass"
+        yield subject.finding(
+            Code.DUPLICATE_OBJECT,
+            manifest,
+            (),
+            f"is also in {first.manifest.source}, {effect}",
+            "Keep one, or annotate them for different profiles or feature sets.",
+            cause=f"{first.manifest.file.path} {manifest.file.path} {effect}",
+        )
+
+
+def list_entries(subject: Subject) -> Iterator[Finding]:
+    for task in subject.applied:
+        if task.manifest.identity.type == SERVICE:
+            yield from _repeats(subject, task, ("spec",), task.manifest.body().get("spec"), _SERVICE_LISTS)
+    for task, pod in subject.pods.items():
+        yield from _repeats(subject, task, *pod, _POD_LISTS)
+        for at, container in containers(*pod):
+            yield from _repeats(subject, task, at, container, _CONTAINER_LISTS)
+
+
+def _repeats(
+    subject: Subject, task: Task, at: FieldPath, holder: Json | None, lists: _Keys
+) -> Iterator[Finding]:
+    for name, keys in lists.items():
+        seen: set[str] = set()
+        for place, entry in entries(at, holder, name):
+            key = "/".join(str(entry.get(part) or _DEFAULTS.get(part, "")) for part in keys)
+            if key in seen and entry.get(keys[0]):
+                # A create-only object is sent by a plain create, which lets a pod repeat these.
+                tolerated = task.manifest.create_only and at != ("spec",) and name in ("env", "ports")
+                yield subject.finding(
+                    Code.DUPLICATE_ENTRY,
+                    task.manifest,
+                    place,
+                    f'repeats "{key}" in {spelled(place[:-1])}, which server-side apply refuses',
+                    "Keep one entry.",
+                    sure=not tolerated,
+                )
+            seen.add(key)
+
+
+def mapping_keys(subject: Subject) -> Iterator[Finding]:
+    by_file: dict[str, list[Manifest]] = {task.manifest.file.path: [] for task in subject.applied}
+    for manifest in subject.payload.release.manifests:
+        by_file.get(manifest.file.path, []).append(manifest)
+    for path, manifests in by_file.items():
+        for key, first, line in _repeated_keys(subject.texts[path]):
+            owner = next((one for one in reversed(manifests) if one.line <= line), manifests[0]).identity
+            message = f'{owner} repeats the key "{key}", so the value on line {first} is lost'
+            advice = "Keep one. If these are two objects or two list items, a `---` or a `-` is missing."
+            yield Finding(Code.DUPLICATE_KEY, Severity.WARNING, path, line, owner.ref, message, advice, path)
+
+
+@dataclass(slots=True)
+class _Mapping:
+    lines: dict[str, int] = field(default_factory=dict)
+    at_key: bool = False
+
+
+def _repeated_keys(text: str) -> Iterator[tuple[str, int, int]]:
+    """Each repeated key, the line that it overrides, and its own."""
+    pieces = [(text, 1)]
+    if text.lstrip().startswith("{"):  # A stream of JSON values is not YAML, but each value is.
+        pieces = [(one.text, one.first_line) for one in decode(text) if isinstance(one, Document)]
+    for piece, first_line in pieces:
+        with suppress(yaml.YAMLError):  # Such as JSON's escapes for an emoji.
+            yield from _scan(yaml.parse(piece, _Loader), first_line)
+
+
+def _scan(events: Iterator[Any], first_line: int) -> Iterator[tuple[str, int, int]]:
+    nest: list[_Mapping | None] = [None]
+    for event in events:
+        kind = type(event)
+        if kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
+            nest.pop()
+            continue
+        if mapping := nest[-1]:
+            mapping.at_key = not mapping.at_key
+            if mapping.at_key and kind is yaml.ScalarEvent and event.value != "<<":
+                line = first_line + event.start_mark.line
+                if event.value in mapping.lines:
+                    yield event.value, mapping.lines[event.value], line
+                mapping.lines[event.value] = line
+        if kind is yaml.MappingStartEvent:
+            nest.append(_Mapping())
+        elif kind is yaml.SequenceStartEvent:
+            nest.append(None)

@@ -1,0 +1,99 @@
+"""Rules on files: names that give the wrong order, and files that give no manifest."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from cvo.lint.findings import Code, Finding, Severity
+from cvo.lint.spelling import meant
+from cvo.lint.subject import Subject
+from cvo.payload.layout import EXTENSIONS
+from cvo.payload.sources import IMAGE_REFERENCES, METADATA, looks_like_payload_file
+
+_NEAR_MISS = re.compile(r"(?:0{3,5}[-_.]|0000)([0-9]+)[-_.]?([a-zA-Z][^_]*)(?:_(.*))?", re.DOTALL)
+# Keeping a file under such a name is a way of switching it off.
+_SET_ASIDE = (".bak", ".orig", ".disabled", ".swp", "~", ".md")
+
+
+def _finding(code: Code, path: str, message: str, advice: str, cause: str = "") -> Finding:
+    return Finding(code, Severity.WARNING, path, 1, None, message, advice, cause)
+
+
+def names(subject: Subject) -> Iterator[Finding]:
+    for file in subject.layout.files:
+        stem, extension = posixpath.splitext(file.name)
+        near = _NEAR_MISS.fullmatch(stem)
+        if file.level is None:
+            effect = "it has no run level, and runs as a step of its own in an update"
+        elif subject.layout.plain and near and not int(file.level):
+            effect = f"its run level is 0, not {near[1]}"
+        else:
+            continue
+        better = f"0000_LEVEL_COMPONENT_{file.name}"
+        if near:
+            component = "-".join(re.findall(r"[a-zA-Z0-9]+", near[2]))
+            better = f"0000_{near[1]}_{component}_{near[3] or '00'}{extension}"
+        message = f"the name is not of the form 0000_LEVEL_COMPONENT_, so {effect}"
+        yield _finding(Code.MISNAMED_FILE, file.path, message, f"Rename it {better}.")
+
+
+def level_widths(subject: Subject) -> Iterator[Finding]:
+    """A plain folder's levels compare as numbers, and a release's as text."""
+    levels = [(file, file.level) for file in subject.layout.files if file.level and not subject.layout.plain]
+    widths = Counter(len(level) for _, level in levels)
+    usual = max(widths, key=lambda width: (widths[width], width == 2), default=0)
+    for file, level in levels:
+        if len(level) != usual:
+            others = sorted({other for _, other in levels if len(other) == usual})
+            swapped = (o for o in others if (f"{level}_" < f"{o}_") != (int(level) < int(o)))
+            effect = ""
+            if other := next(swapped, None):
+                effect = f", so it runs {'before' if f'{level}_' < f'{other}_' else 'after'} level {other}"
+            message = f"the run level {level} is not {usual} digits wide, and levels compare as text{effect}"
+            advice = "Give every level the same number of digits, with leading zeros."
+            yield _finding(Code.LEVEL_WIDTH, file.path, message, advice, level)
+
+
+def unread(subject: Subject) -> Iterator[Finding]:
+    layout = subject.layout
+    read = {*subject.texts, layout.metadata, layout.image_references, f"manifests/{IMAGE_REFERENCES}"}
+    folders = {posixpath.dirname(path) for path in (*subject.texts, layout.image_references)}
+    for path in subject.paths:
+        folder, name = posixpath.split(path)
+        if path in read or name.startswith(".") or name.endswith(_SET_ASIDE):
+            continue
+        if folder not in folders:
+            if looks_like_payload_file(path):
+                advice = f"Move it beside {layout.files[-1].path}."
+                yield _finding(Code.UNREAD_FILE, path, "the file is not read in this folder", advice, folder)
+        elif intended := meant(posixpath.splitext(name)[0], (METADATA, IMAGE_REFERENCES)):
+            advice = f"Rename it {layout.metadata if intended == METADATA else layout.image_references}."
+            yield _finding(Code.UNREAD_FILE, path, "the file is not read under this name", advice)
+        elif _is_meant_as_a_manifest(name):
+            advice = "End its name in .yaml, .yml or .json, in lower case."
+            yield _finding(Code.UNREAD_FILE, path, "the file is not read, because of its extension", advice)
+
+
+def _is_meant_as_a_manifest(name: str) -> bool:
+    suffixes = [f".{part}" for part in name.lower().strip().split(".")[1:]]
+    return (
+        name.startswith("0000_")
+        or any(suffix in EXTENSIONS for suffix in suffixes)
+        or any(suffix in (".yam", ".ymal", ".yalm", ".yamll", ".yaaml", ".jsn") for suffix in suffixes[-1:])
+    )
+
+
+def empty(subject: Subject) -> Iterator[Finding]:
+    for path, text in subject.texts.items():
+        if text.isspace():
+            advice = "Remove it, or check the step that writes it."
+            yield _finding(Code.EMPTY_FILE, path, "the file is empty", advice)
+
+
+def release_metadata(subject: Subject) -> Iterator[Finding]:
+    for warning in subject.payload.release.metadata.warnings:
+        message = warning.removeprefix(f"{METADATA}: ")
+        yield _finding(
+            Code.BAD_METADATA, subject.layout.metadata, message, "Correct the value, or remove it."
+        )

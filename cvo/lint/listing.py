@@ -1,0 +1,35 @@
+"""Findings as text for a terminal, with repeats folded."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from cvo.lint.findings import Finding, Severity
+from cvo.text import one_line
+
+_PLACES_SHOWN = 3
+
+
+def as_text(findings: Sequence[Finding], manifests: int) -> str:
+    """Errors are never folded, and come last, where the eye lands."""
+    groups: dict[object, list[Finding]] = {}
+    for finding in sorted(findings, key=lambda finding: finding.severity is Severity.ERROR):
+        folds = finding.cause and finding.severity is Severity.WARNING
+        groups.setdefault((finding.code, finding.cause) if folds else finding, []).append(finding)
+    counts = Counter(finding.severity for finding in findings)
+    tally = " and ".join(_counted(counts[severity], severity) for severity in Severity)
+    lines = [line for group in groups.values() for line in _lines(group)]
+    return "\n".join(map(one_line, [*lines, f"{tally} in {_counted(manifests, 'manifest')}"]))
+
+
+def _lines(group: list[Finding]) -> Iterator[str]:
+    first, *repeats = group
+    yield f"{first.file}:{first.line}: {first.severity}: {first.message} [{first.code}]"
+    yield f"  {first.advice}"
+    for repeat in repeats[:_PLACES_SHOWN]:
+        yield f"  Likewise {repeat.file}:{repeat.line}"
+    if hidden := len(repeats[_PLACES_SHOWN:]):
+        yield f"  and {hidden} more, which -o json lists"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,36 @@
+"""The table of rules. Each is a pure function from a Subject to findings."""
+
+from collections.abc import Callable, Iterable
+
+from cvo.lint import annotations, dependencies, duplicates, files, operators, placeholders
+from cvo.lint.findings import Finding
+from cvo.lint.subject import Subject
+
+RULES: tuple[Callable[[Subject], Iterable[Finding]], ...] = (
+    operators.gates_ahead,
+    operators.versions,
+    dependencies.late_suppliers,
+    dependencies.late_injectors,
+    dependencies.missing_suppliers,
+    dependencies.unserved_versions,
+    duplicates.objects,
+    duplicates.mapping_keys,
+    duplicates.list_entries,
+    files.names,
+    files.level_widths,
+    files.unread,
+    files.empty,
+    files.release_metadata,
+    annotations.keys,
+    annotations.values,
+    annotations.profiles,
+    placeholders.versions,
+    placeholders.templates,
+    placeholders.images,
+)
+
+
+def check(subject: Subject) -> list[Finding]:
+    """Every finding, by file and line."""
+    found = dict.fromkeys(finding for rule in RULES for finding in rule(subject))
+    return sorted(found, key=lambda finding: (finding.file, finding.line))
