@@ -18,6 +18,10 @@ def apply(
     workers: options.Workers = None,
     install_order: options.Order = options.InstallOrder.PARALLEL,
     no_wait_workloads: options.NoWaitWorkloads = False,
+    prune: Annotated[
+        bool,
+        typer.Option("--prune", help="Afterwards, delete what cvo created and the release no longer has."),
+    ] = False,
     version: options.Version = None,
     release_image: options.ReleaseImage = None,
     namespace: options.Namespace = None,
@@ -51,20 +55,29 @@ def apply(
         from cvo.cli.signals import stop_on_signal
         from cvo.cli.views import view
         from cvo.kube.credentials import Access
-        from cvo.sync.events import Ending
+        from cvo.sync.events import Ending, Event, Fate, Pruned
         from cvo.sync.passes import Options
         from cvo.sync.rollout import apply_release
 
         by_levels = install_order is options.InstallOrder.LEVELS
-        settings = Options(limit, force, stand_ins, workers, by_levels, wait_workloads=not no_wait_workloads)
+        settings = Options(
+            limit, force, stand_ins, workers, by_levels, wait_workloads=not no_wait_workloads, prune=prune
+        )
+        unpruned: list[Pruned] = []
 
         async def run() -> Ending:
             stop = stop_on_signal()
-            async with view(as_json=output is options.Format.JSON) as emit:
+            async with view(as_json=output is options.Format.JSON) as show:
+
+                def emit(event: Event) -> None:
+                    if isinstance(event, Pruned) and event.fate is Fate.FAILED:
+                        unpruned.append(event)
+                    show(event)
+
                 return await apply_release(Access(kubeconfig, context), chosen, release, settings, emit, stop)
 
         ending = asyncio.run(run())
     except KeyboardInterrupt:
         raise CvoError("interrupted", "Run the same command again to go on.") from None
-    if ending is not Ending.COMPLETED:
+    if ending is not Ending.COMPLETED or unpruned:
         raise typer.Exit(1)

@@ -12,6 +12,7 @@ from rich.text import Text
 from cvo.payload.contents import Task
 from cvo.status.blockers import Blocker, Effect, is_operator
 from cvo.sync import events
+from cvo.sync.log import prune_text
 from cvo.sync.progress import Progress
 from cvo.text import indented, one_line
 from cvo.times import format_duration, now
@@ -54,6 +55,9 @@ def _printed(event: events.Event) -> Text | None:
             return Text(one_line(event.message), "dim")
         case events.Warned():
             return Text.assemble(("warning: ", "yellow"), indented(event.message))
+        case events.Pruned():
+            style = {events.Fate.DELETED: "", events.Fate.FAILED: "red"}.get(event.fate, "dim")
+            return Text(one_line(prune_text(event)), style)
     return None
 
 

@@ -1,8 +1,10 @@
 """The JSON form of events. docs/output.md is the contract."""
 
+from collections import Counter
+
 from cvo.cli.plan_formats import task_json
 from cvo.errors import CvoError
-from cvo.objects import Json
+from cvo.objects import Identity, Json
 from cvo.status.blockers import Blocker
 from cvo.sync import events
 from cvo.times import now, timestamp
@@ -20,6 +22,10 @@ def event_json(event: events.Event) -> Json:
 def error_json(error: CvoError) -> Json:
     head = {"time": timestamp(now(), "milliseconds"), "event": "Error"}
     return head | {"message": str(error), "advice": error.advice, "exitCode": error.exit_code}
+
+
+def object_json(identity: Identity) -> Json:
+    return {"kind": identity.kind, "namespace": identity.namespace, "name": identity.name}
 
 
 def _blocker(blocker: Blocker) -> Json:
@@ -55,6 +61,8 @@ def _fields(event: events.Event) -> Json:
             return {"why": event.why}
         case events.OperatorChanged():
             return {key: getattr(event, key) for key in ("name", "versions", "conditions", "deleted")}
+        case events.Pruned():
+            return {"object": object_json(event.identity), "outcome": event.fate, "why": event.why}
         case events.Ended():
             return {
                 "result": event.ending,
@@ -63,5 +71,6 @@ def _fields(event: events.Event) -> Json:
                 "outcomes": event.outcomes,
                 "blocked": [{"task": task_json(task)} | _blocker(held.blocker) for task, held in event.held],
                 "unreached": len(event.unreached),
+                "pruned": dict(Counter(pruned.fate for pruned in event.pruned)),
             }
     return {}

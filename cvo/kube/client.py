@@ -105,6 +105,16 @@ class Client:
         )
 
 
+class DryRunClient(Client):
+    """The server admits, defaults and validates each write, and stores none."""
+
+    async def delete(self, resource: Resource, obj: Json, **options: Any) -> None:
+        await super().delete(resource, obj, **options | {"dryRun": ["All"]})
+
+    async def _write(self, method: str, path: str, body: Json, content_type: str, **params: str) -> Reply:
+        return await super()._write(method, path, body, content_type, **params | {"dryRun": "All"})
+
+
 @asynccontextmanager
 async def connect(access: Access, *, patience: float = 2) -> AsyncIterator[Client]:
     """A client of a cluster that has answered, within `patience` seconds of trying."""

@@ -21,7 +21,7 @@ from cvo.resources.repairs import repaired
 from cvo.resources.unknown_fields import drop_unknown
 
 # Deleting one of these deletes data.
-_NEVER_RECREATED = (CRD, NAMESPACE, Kind("", "PersistentVolume"), Kind("", "PersistentVolumeClaim"))
+HOLDS_DATA = (CRD, NAMESPACE, Kind("", "PersistentVolume"), Kind("", "PersistentVolumeClaim"))
 _FIXED_IN_STATEFUL_SETS = ("podManagementPolicy", "selector", "serviceName", "volumeClaimTemplates")
 _MALFORMED = "failed to create typed patch object"
 _STALE_VERSION = "request to convert CR to an invalid group/version"
@@ -33,6 +33,10 @@ class Outcome(StrEnum):
     RECREATED = "recreated"
     UNCHANGED = "unchanged"
     DELETED = "deleted"
+
+
+class ImmutableError(ManifestError):
+    """The manifest is valid, but the live object cannot be changed to it."""
 
 
 class Receipt(NamedTuple):
@@ -51,6 +55,8 @@ class Applied:
     """Empty where the body must be sent again next time."""
     dropped: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    immutable: str = ""
+    """The change for which the object was recreated."""
 
     @property
     def receipt(self) -> Receipt:
@@ -96,7 +102,7 @@ async def apply(
         return Applied(Outcome.UNCHANGED, live, digest)
 
     sending = _Sending(client, resource, body)
-    outcome = Outcome.CONFIGURED
+    outcome, immutable = Outcome.CONFIGURED, ""
     try:
         reply = await (sending.over(live) if live else sending.send())
     except ApiError as error:
@@ -104,16 +110,22 @@ async def apply(
             raise
         if not live or not await sending.valid_if_new(error):
             raise _manifest_error(error) from None
-        if not recreate or resource.type in _NEVER_RECREATED:
-            raise _immutable_error(error, resource, live, body) from None
-        reply, outcome = await sending.instead_of(live), Outcome.RECREATED
+        refusal = _immutable_error(error, resource, live, body)
+        if not recreate or resource.type in HOLDS_DATA:
+            raise refusal from None
+        reply, outcome, immutable = await sending.instead_of(live), Outcome.RECREATED, str(refusal)
     _check_not_leaving(reply.body)
     if outcome is Outcome.CONFIGURED and reply.code == 201:
         outcome = Outcome.CREATED
     elif live and content(live) == content(reply.body):
         outcome = Outcome.UNCHANGED
     return Applied(
-        outcome, reply.body, "" if sending.dropped else digest, tuple(sending.dropped), reply.warnings
+        outcome,
+        reply.body,
+        "" if sending.dropped else digest,
+        tuple(sending.dropped),
+        reply.warnings,
+        immutable,
     )
 
 
@@ -136,7 +148,7 @@ class _Sending:
         try:
             return await self.send()
         except ApiError as error:
-            if _STALE_VERSION in str(error):
+            if has_stale_owners(error):
                 await self._own(live, ownership.at_version(live, self._body["apiVersion"]))
             elif error.code == 422 and (mended := repaired(live, self._body, error)):
                 try:
@@ -173,6 +185,11 @@ class _Sending:
             return live
         metadata = {"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": entries}
         return await self._client.patch(self._resource, live, {"metadata": metadata})
+
+
+def has_stale_owners(error: ApiError) -> bool:
+    """The object's managedFields name an API version that is no longer served."""
+    return _STALE_VERSION in str(error)
 
 
 def _place(obj: Json) -> tuple[str, str]:
@@ -222,16 +239,18 @@ def _manifest_error(error: ApiError) -> ManifestError:
     return ManifestError(text)
 
 
-def _immutable_error(error: ApiError, resource: Resource, live: Json, body: Json) -> ManifestError:
+def _immutable_error(error: ApiError, resource: Resource, live: Json, body: Json) -> ImmutableError:
     text = invalid_fields(error)
     if resource.type == STATEFUL_SET and text.startswith("spec: Forbidden"):
         changed = [
             k for k in _FIXED_IN_STATEFUL_SETS if not _within(dig(body, "spec", k), live["spec"].get(k))
         ]
         text = "; ".join(f"spec.{key}: field is immutable" for key in changed) or text
-    if resource.type in _NEVER_RECREATED:
-        return ManifestError(text, f"cvo never recreates a {resource.kind}, since its data would go with it.")
-    return ManifestError(
+    if resource.type in HOLDS_DATA:
+        return ImmutableError(
+            text, f"cvo never recreates a {resource.kind}, since its data would go with it."
+        )
+    return ImmutableError(
         text, f'To have it deleted and created again, annotate the manifest {RECREATE}: "true".'
     )
 

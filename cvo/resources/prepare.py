@@ -13,7 +13,7 @@ POD_SPECS: dict[Kind, tuple[str, ...]] = {
     Kind("batch", "CronJob"): ("spec", "jobTemplate", "spec", "template", "spec"),
 }
 
-_SET_BY_SERVER = (
+SET_BY_SERVER = (
     "creationTimestamp",
     "deletionGracePeriodSeconds",
     "deletionTimestamp",
@@ -38,7 +38,7 @@ def prepare(body: Json, resource: Resource, namespace: str) -> Json:
         # Applying a null claims the field, and empties a map that others write to.
         body = _without_nulls(body)
     metadata = body["metadata"] = _without_nulls(body["metadata"])
-    for key in (*_SET_BY_SERVER, "namespace"):
+    for key in (*SET_BY_SERVER, "namespace"):
         metadata.pop(key, None)
     if resource.namespaced:
         metadata["namespace"] = namespace

@@ -16,6 +16,11 @@ def drop_unknown(body: Json, complaint: str) -> list[str]:
     return [path.lstrip(".") for path in _COMPLAINT.findall(complaint) if _drop(body, path)]
 
 
+def drop_field(body: Json, path: str) -> None:
+    """`path` is one that `drop_unknown` has returned."""
+    _drop(body, f".{path}")
+
+
 def _drop(value: Any, path: str) -> bool:
     """`path` is like `.spec.containers[name="a"].x`. Keys may hold dots, so the object guides the way."""
     if isinstance(value, dict):

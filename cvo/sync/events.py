@@ -139,6 +139,22 @@ class OperatorChanged(Event):
     deleted: bool
 
 
+class Fate(StrEnum):
+    DELETED = "deleted"
+    GONE = "gone"
+    KEPT = "kept"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True, slots=True)
+class Pruned(Event):
+    """What `--prune` did about an object that the release no longer has."""
+
+    identity: Identity
+    fate: Fate
+    why: str = ""
+
+
 class Ending(StrEnum):
     COMPLETED = "completed"
     FAILED = "failed"
@@ -156,3 +172,4 @@ class Ended(Event):
     """Started, and waiting for no more than the server's answer."""
     unreached: tuple[Task, ...] = ()
     outcomes: dict[Outcome, int] = field(default_factory=dict)
+    pruned: tuple[Pruned, ...] = ()

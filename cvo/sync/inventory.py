@@ -20,6 +20,15 @@ class Entry:
     deleted: bool = False
     succeeded: bool = False
     """A Job that has run for `release`."""
+    dropped_by: str = ""
+    """The image of the latest release, if it lacks the object and descends from one that had it."""
+    index: int = 0
+    """Once dropped, its place in the last release that had it."""
+    unmanaged: bool = False
+    """Once dropped, whether it was unmanaged in that release."""
+
+    def has_run_for(self, release: str) -> bool:
+        return self.succeeded and self.release == release
 
     @property
     def receipt(self) -> Receipt:
@@ -28,7 +37,8 @@ class Entry:
 
 Inventory = dict[Identity, Entry]
 
-_FIELDS = [field.name for field in fields(Entry)]
+_OPTIONAL = ("dropped_by", "index", "unmanaged")
+_FIELDS = [field.name for field in fields(Entry) if field.name not in _OPTIONAL]
 
 
 def updated(before: Entry | None, event: TaskApplied, release: str) -> Entry:
@@ -47,11 +57,18 @@ def updated(before: Entry | None, event: TaskApplied, release: str) -> Entry:
 
 
 def to_json(inventory: Inventory) -> Json:
-    return {"objects": [identity._asdict() | asdict(entry) for identity, entry in inventory.items()]}
+    return {
+        "objects": [
+            identity._asdict() | {k: v for k, v in asdict(entry).items() if v or k not in _OPTIONAL}
+            for identity, entry in inventory.items()
+        ]
+    }
 
 
 def from_json(stored: Json) -> Inventory:
     return {
-        Identity(*(item[key] for key in Identity._fields)): Entry(*(item[key] for key in _FIELDS))
+        Identity(*(item[key] for key in Identity._fields)): Entry(
+            *(item[key] for key in _FIELDS), **{key: item[key] for key in _OPTIONAL if key in item}
+        )
         for item in stored["objects"]
     }

@@ -21,6 +21,15 @@ def repair_text(event: events.Repaired) -> str:
     )
 
 
+def prune_text(event: events.Pruned) -> str:
+    return {
+        events.Fate.DELETED: f"Pruned {event.identity}",
+        events.Fate.GONE: f"Not pruning {event.identity}: it is already gone",
+        events.Fate.KEPT: f"Not pruning {event.identity}: {event.why}",
+        events.Fate.FAILED: f"error pruning {event.identity}: {event.why}",
+    }[event.fate]
+
+
 def _text(event: events.Event) -> str | None:
     match event:
         case events.Announced():
@@ -52,6 +61,8 @@ def _text(event: events.Event) -> str | None:
             return f"Done syncing for {event.task}"
         case events.TaskSkipped():
             return f"Skipping {event.task}: {event.why}"
+        case events.Pruned():
+            return prune_text(event)
         case events.Ended():
             errors = "; ".join(held.blocker.message for _, held in event.held)
             return f"Result of work: {event.ending}, errs=[{errors}]"

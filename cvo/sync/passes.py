@@ -28,6 +28,7 @@ class Options:
     install_by_levels: bool = False
     wait_workloads: bool = True
     pauses: Pauses | None = None
+    prune: bool = False
 
 
 async def create_stand_ins(

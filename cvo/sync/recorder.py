@@ -11,6 +11,7 @@ from cvo.objects import JOB, Json
 from cvo.resources.apply import Outcome
 from cvo.sync import events, inventory, plan
 from cvo.sync.journal import INVENTORY, PLAN, TIMELINE, Journal, TooLargeError, name_of, write_part
+from cvo.sync.leftovers import handed_over
 from cvo.sync.progress import Progress
 from cvo.sync.witness import Witness
 from cvo.times import now, timestamp
@@ -40,6 +41,11 @@ class Recorder:
         self._wake = asyncio.Event()
         self._complained: set[str] = set()
 
+    @property
+    def journal(self) -> Journal:
+        """As it was read, with the inventory as it is now."""
+        return replace(self._journal, inventory=dict(self._inventory))
+
     def __call__(self, event: events.Event) -> None:
         self._progress(event)
         self._witness(event)
@@ -48,6 +54,12 @@ class Recorder:
                 self._begin(event)
             case events.TaskEvent():
                 self._task(event)
+            case events.Pruned() if event.fate is not events.Fate.KEPT:
+                said = {"message": event.why[:_MAX_TEXT]} if event.why else {}
+                self._add(event.time, "prune", object=event.identity.ref, outcome=event.fate.value, **said)
+                if event.fate is not events.Fate.FAILED:
+                    self._inventory.pop(event.identity, None)
+                    self._touch(INVENTORY)
             case events.OperatorChanged():
                 conditions = [
                     {key: str(text)[:_MAX_TEXT] for key, text in c.items()} for c in event.conditions
@@ -114,6 +126,9 @@ class Recorder:
     def _begin(self, event: events.PassStarted) -> None:
         self._plan, self._release = plan.to_json(event), event.payload.release.image
         earlier = self._journal.plan
+        if (inherited := handed_over(self._inventory, earlier, event.payload)) != self._inventory:
+            self._inventory = inherited
+            self._touch(INVENTORY)
         if not (event.mode is Mode.RECONCILE and earlier and plan.same_contents(self._plan, earlier.stored)):
             self._touch(PLAN)
         entry = {key: self._plan[key] for key in ("version", "image", "mode", "attempt")}

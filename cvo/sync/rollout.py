@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 from cvo import graph
 from cvo.errors import UsageError
@@ -23,6 +24,7 @@ from cvo.sync.events import Ending
 from cvo.sync.mapped_images import check_mapped_images
 from cvo.sync.passes import Options
 from cvo.sync.progress import Progress
+from cvo.sync.prune import prune
 from cvo.sync.recorder import Recorder
 from cvo.sync.reporter import Reporter
 from cvo.sync.stream import Stream
@@ -55,7 +57,8 @@ class _Rollout:
         self._client = Client(client.transport, self._lease.permit)
         self._discovery = Discovery(client)
         self._progress = Progress()
-        self._emit = Stream(self._progress, emit)
+        self._emit = Stream(self._progress, self._note_pruned, emit)
+        self._pruned: list[events.Pruned] = []
         self._reporter: Reporter | None = None
         self._recorder: Recorder | None = None
         self._began = time.monotonic()
@@ -80,8 +83,13 @@ class _Rollout:
             await asyncio.wait((work, stopping))
             await self._close(ending)
 
+    def _note_pruned(self, event: events.Event) -> None:
+        if isinstance(event, events.Pruned):
+            self._pruned.append(event)
+
     async def _close(self, ending: Ending) -> None:
-        self._emit(self._progress.ended(ending, self._release.version, time.monotonic() - self._began))
+        ended = self._progress.ended(ending, self._release.version, time.monotonic() - self._began)
+        self._emit(replace(ended, pruned=tuple(self._pruned)))
         if self._lease.lost:
             return
         last_writes = [self._recorder.flush()] if self._recorder else []
@@ -162,4 +170,6 @@ class _Rollout:
         reporting.cancel()
         reporter.completed = True
         await reporter.flush()
+        if options.prune:
+            await prune(client, self._discovery, payload, recorder.journal, self._emit)
         return Ending.COMPLETED

@@ -2,11 +2,12 @@
 
 from cvo.resources.apply import Outcome
 from cvo.status.blockers import Blocker, Effect
-from cvo.sync.events import Ended, Ending
+from cvo.sync.events import Ended, Ending, Fate
 from cvo.text import indented, one_line
 from cvo.times import format_duration
 
 _SHOWN = 8
+_FATES = {Fate.DELETED: "pruned", Fate.KEPT: "not pruned"}
 
 
 def describe(blocker: Blocker) -> str:
@@ -17,8 +18,13 @@ def describe(blocker: Blocker) -> str:
 def summary(event: Ended) -> list[str]:
     took = format_duration(event.seconds)
     if event.ending is Ending.COMPLETED:
-        counts = ", ".join(f"{event.outcomes[o]} {o}" for o in Outcome if o in event.outcomes)
-        return [f"Cluster version is {event.version} ({counts or 'nothing to apply'}; {took})"]
+        counts = [f"{event.outcomes[o]} {o}" for o in Outcome if o in event.outcomes]
+        fates = [pruned.fate for pruned in event.pruned]
+        counts += [f"{fates.count(fate)} {word}" for fate, word in _FATES.items() if fate in fates]
+        head = f"Cluster version is {event.version} ({', '.join(counts) or 'nothing to apply'}; {took})"
+        if failed := [pruned.identity.ref for pruned in event.pruned if pruned.fate is Fate.FAILED]:
+            return [head, one_line(f"Could not prune {_some(failed)}. Run the same command to try again.")]
+        return [head]
 
     opening = {Ending.FAILED: "failed", Ending.TIMED_OUT: "timed out", Ending.INTERRUPTED: "interrupted"}
     more_time = ", with a longer --timeout if it is only slow" if event.ending is Ending.TIMED_OUT else ""

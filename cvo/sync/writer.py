@@ -51,8 +51,7 @@ class Writer:
     async def apply(self, task: Task) -> Applied:
         manifest, identity = task.manifest, task.manifest.identity
         resource = await self._discovery.resolve(manifest.api_version, identity.kind)
-        body = prepare(self._body(task), resource, identity.namespace or self._payload.selection.namespace)
-        await inject(self._client, body)
+        body = await self.body_for(task, resource)
         if identity.type == CRD:
             await self._displace_stand_in(body)
         try:
@@ -71,6 +70,13 @@ class Writer:
                 self._heard.add(warning)
                 self._emit(Warned(f"{manifest.source}: the server warns of {identity}: {warning}"))
         return applied
+
+    async def body_for(self, task: Task, resource: Resource) -> Json:
+        """What is sent for the task."""
+        namespace = task.manifest.identity.namespace or self._payload.selection.namespace
+        body = prepare(self._body(task), resource, namespace)
+        await inject(self._client, body)
+        return body
 
     async def delete(self, task: Task) -> Applied | None:
         """None where there is nothing to delete."""
@@ -166,4 +172,7 @@ class Writer:
         crds = self._watches.of(CRDS, standins.LABEL)
         await crds.settled()
         if stand_in := standins.in_the_way(real, list(crds.objects.values())):
-            await standins.give_way(self._client, stand_in, real, lambda text: self._emit(Warned(text)))
+            await self.give_way(stand_in, real)
+
+    async def give_way(self, stand_in: Json, real: Json) -> None:
+        await standins.give_way(self._client, stand_in, real, lambda text: self._emit(Warned(text)))

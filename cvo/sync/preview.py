@@ -1,0 +1,119 @@
+"""One run of `cvo diff`: all that applying a release would do. It takes no Lease and writes nothing."""
+
+import asyncio
+from dataclasses import dataclass
+
+from cvo import graph
+from cvo.errors import UsageError
+from cvo.graph import Mode
+from cvo.kube.client import Client, DryRunClient, connect
+from cvo.kube.credentials import Access
+from cvo.kube.discovery import Discovery
+from cvo.kube.errors import KubeError
+from cvo.kube.resources import CLUSTER_OPERATORS, CRDS
+from cvo.kube.watching import Watches, watching
+from cvo.objects import Identity
+from cvo.payload.choices import Choices
+from cvo.payload.release import Release
+from cvo.resources import standins
+from cvo.resources.rehearsal import Rehearsal
+from cvo.sync import events, gates
+from cvo.sync.acceptance import Verdict, judge
+from cvo.sync.events import Fate, Pruned
+from cvo.sync.forecast import Action, Change, Forecaster
+from cvo.sync.leftovers import handed_over, leftovers
+from cvo.sync.mapped_images import check_mapped_images
+from cvo.sync.passes import Options
+from cvo.sync.prune import settle, why_not_at_all
+from cvo.sync.survey import Survey, survey
+from cvo.sync.upgradeable import UpgradeableSources
+
+_WORKERS = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Preview:
+    context: str
+    server: str
+    found: Survey
+    verdict: Verdict
+    stand_ins: list[Identity]
+    changes: list[Change]
+    leftovers: list[Pruned]
+    """What `--prune` would do."""
+    prunes: bool
+    warnings: list[str]
+
+    @property
+    def differs(self) -> bool:
+        """Any mode but the last moves the ClusterVersion, even if no other object."""
+        return (
+            self.found.mode is not Mode.RECONCILE
+            or bool(self.stand_ins)
+            or any(change.action not in (Action.UNCHANGED, Action.SKIP) for change in self.changes)
+            or (self.prunes and any(left.fate is not Fate.KEPT for left in self.leftovers))
+        )
+
+
+async def preview(access: Access, choices: Choices, release: Release, options: Options) -> Preview:
+    async with connect(access) as connected:
+        client = DryRunClient(connected.transport)
+        try:
+            async with watching(client, gates.KEEP) as watches:
+                return await _preview(client, watches, choices, release, options)
+        except BaseExceptionGroup as errors:
+            error: BaseException = errors
+            while isinstance(error, BaseExceptionGroup):
+                error = error.exceptions[0]
+            if isinstance(error, KubeError):
+                advice = "A dry run needs the same rights as `cvo apply`."
+                raise UsageError(f"cannot work in this cluster: {error}", advice) from None
+            raise error from None
+
+
+async def _preview(
+    client: Client, watches: Watches, choices: Choices, release: Release, options: Options
+) -> Preview:
+    discovery = Discovery(client)
+    found = await survey(client, discovery, choices, release)
+    payload, warnings = found.payload, list(found.warnings())
+
+    def hear(event: events.Event) -> None:
+        if isinstance(event, events.Warned):
+            warnings.append(event.message)
+
+    await check_mapped_images(client, release, hear, force=True)
+    if found.cluster_version:
+        await watches.of(CLUSTER_OPERATORS).settled()
+    sources = UpgradeableSources(client, discovery, watches, found.journal.inventory)
+    verdict = await judge(watches, found, sources, force=options.force)
+    stand_ins = []
+    if options.stand_ins:
+        await (crds := watches.of(CRDS)).settled()
+        stand_ins = await standins.needed(client, discovery, payload, list(crds.objects.values()))
+    ordered = graph.order(payload, found.mode, install_by_levels=options.install_by_levels)
+    forecaster = Forecaster(Rehearsal(client.transport), discovery, watches, found, ordered, stand_ins, hear)
+    changes = await forecaster.all(options.workers or _WORKERS)
+    if why := why_not_at_all(found.journal):
+        warnings.append(why)
+    credentials = client.transport.credentials
+    return Preview(
+        credentials.context,
+        credentials.server,
+        found,
+        verdict,
+        list(map(Identity.of, stand_ins)),
+        changes,
+        [] if why else await _leftovers(client, discovery, found),
+        options.prune,
+        list(dict.fromkeys(warnings)),
+    )
+
+
+async def _leftovers(client: Client, discovery: Discovery, found: Survey) -> list[Pruned]:
+    payload = found.payload
+    inventory = handed_over(found.journal.inventory, found.journal.plan, payload)
+    settled = await asyncio.gather(
+        *(settle(client, discovery, payload, leftover) for leftover in leftovers(inventory, payload))
+    )
+    return [each for each in settled if each.fate is not Fate.GONE]
