@@ -18,10 +18,7 @@ def apply(
     workers: options.Workers = None,
     install_order: options.Order = options.InstallOrder.PARALLEL,
     no_wait_workloads: options.NoWaitWorkloads = False,
-    prune: Annotated[
-        bool,
-        typer.Option("--prune", help="Afterwards, delete what cvo created and the release no longer has."),
-    ] = False,
+    prune: options.Prune = False,
     version: options.Version = None,
     release_image: options.ReleaseImage = None,
     namespace: options.Namespace = None,

@@ -105,6 +105,9 @@ Order = Annotated[InstallOrder, typer.Option(help="levels orders an install like
 NoWaitWorkloads = Annotated[
     bool, typer.Option("--no-wait-workloads", help="Do not wait for rollouts and Jobs.")
 ]
+Prune = Annotated[
+    bool, typer.Option("--prune", help="Afterwards, delete what cvo created and the release no longer has.")
+]
 Stream = Annotated[
     Format, typer.Option("--output", "-o", help="json streams the events to stdout, one a line.")
 ]

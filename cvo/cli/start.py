@@ -46,6 +46,7 @@ def start(
     workers: options.Workers = None,
     install_order: options.Order = options.InstallOrder.PARALLEL,
     no_wait_workloads: options.NoWaitWorkloads = False,
+    prune: options.Prune = False,
     version: options.Version = None,
     namespace: options.Namespace = None,
     profile: options.Profile = None,
@@ -83,7 +84,9 @@ def start(
     )
     settings = Settings(
         chosen,
-        Options(None, force, stand_ins, workers, by_levels, wait_workloads=not no_wait_workloads),
+        Options(
+            None, force, stand_ins, workers, by_levels, wait_workloads=not no_wait_workloads, prune=prune
+        ),
         Listening.parse(listen, serving_cert_file, serving_key_file, self_signed),
         _at_least("--resync", resync, 1),
         _at_least("--lease-duration", lease_duration, 4) if lease_duration else None,

@@ -15,7 +15,7 @@ _NOTABLE_SECONDS = 1
 def timeline_lines(entries: list[Json]) -> Iterator[str]:
     """Manifests that were found as they should be, at once, are counted and not listed."""
     quiet, is_open = 0, False
-    for entry in entries:
+    for entry in _without_brief_waits(entries):
         kind = entry.get("type")
         if kind == "task" and entry.get("outcome") == "unchanged" and _took(entry) < _NOTABLE_SECONDS:
             quiet += 1
@@ -31,6 +31,19 @@ def timeline_lines(entries: list[Json]) -> Iterator[str]:
             yield one_line(f"{entry.get('time')!s:24}  {text}")
     if quiet:
         yield f"{'':24}  {quiet} more unchanged so far"
+
+
+def _without_brief_waits(entries: list[Json]) -> list[Json]:
+    kept: list[Json] = []
+    following: dict[str, object] = {}
+    for entry in reversed(entries):
+        about = str(entry.get("object"))
+        lasted = {"started": entry.get("time"), "time": following.get(about)}
+        if entry.get("type") != "blocked" or about not in following or _took(lasted) >= _NOTABLE_SECONDS:
+            kept.append(entry)
+        following = {} if entry.get("type") == "pass" else following
+        following[about] = entry.get("time")
+    return kept[::-1]
 
 
 def _text(entry: Json) -> str | None:

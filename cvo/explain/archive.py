@@ -71,6 +71,7 @@ def _try_out(snapshot: Snapshot) -> None:
     """Its objects have passed no API server on the way back in, so the test of their shape is to use them."""
     case = Case(snapshot)
     snapshot.taken.timestamp()
+    snapshot.operator("")
     "".join([snapshot.context, *snapshot.gaps, *snapshot.logs.values(), headline(case)])
     overview(case)
     diagnose(case)

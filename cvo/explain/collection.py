@@ -30,6 +30,8 @@ _API_SERVICES = Resource("apiregistration.k8s.io/v1", "APIService", "apiservices
 _ENDPOINT_SLICES = Resource("discovery.k8s.io/v1", "EndpointSlice", "endpointslices", True)
 _WEBHOOKS = [Resource(f"{kind.group}/v1", kind.name, f"{kind.name.lower()}s", False) for kind in WEBHOOKS]
 _IN_A_NAMESPACE = (*known.WORKLOAD_RESOURCES.values(), known.PODS, known.SERVICES)
+# The second are the last trace of pods that have gone.
+_EVENTS = ("type=Warning", "reason=SuccessfulDelete")
 _BY_KIND = {r.type: r for r in (*_IN_A_NAMESPACE, known.JOBS, known.CRDS, known.CONFIG_MAPS, known.SECRETS)}
 # These have no conditions, and an operator may list hundreds.
 _NOT_FOLLOWED = (
@@ -66,7 +68,15 @@ class _Collection:
         except KubeError as error:
             raise UsageError(f'cannot read the cluster of the context "{context}": {error}') from None
         journal, writer = await asyncio.gather(self._journal(), read_writer(self._client))
-        await asyncio.gather(reader.all(known.CLUSTER_OPERATORS), reader.all(known.NODES))
+        planned = journal.plan.identities if journal.plan else frozenset()
+        workloads = (
+            r for kind, r in known.WORKLOAD_RESOURCES.items() if any(one.type == kind for one in planned)
+        )
+        await asyncio.gather(
+            reader.all(known.CLUSTER_OPERATORS),
+            reader.all(known.NODES),
+            *(reader.all(resource, only=planned) for resource in workloads),
+        )
         base = Snapshot(
             now(),
             context,
@@ -151,8 +161,8 @@ class _Collection:
             await self._reader.get(resource, identity.name, identity.namespace)
 
     async def _namespace(self, name: str) -> None:
-        warnings = self._reader.all(known.EVENTS, name, {"fieldSelector": "type=Warning"})
-        await asyncio.gather(warnings, *(self._reader.all(resource, name) for resource in _IN_A_NAMESPACE))
+        events = [self._reader.all(known.EVENTS, name, {"fieldSelector": which}) for which in _EVENTS]
+        await asyncio.gather(*events, *(self._reader.all(resource, name) for resource in _IN_A_NAMESPACE))
 
     async def _follow(self, name: str, operator: Json | None) -> None:
         async def follow(group: str, plural: str, namespace: str, name: str) -> list[Json]:

@@ -9,7 +9,6 @@ from cvo.explain.snapshot import NODE, Snapshot, moment
 from cvo.explain.story import Step, Story
 from cvo.objects import (
     CLUSTER_OPERATOR,
-    DEPLOYMENT,
     JOB,
     WORKLOADS,
     Identity,
@@ -20,7 +19,8 @@ from cvo.objects import (
     versions_of,
 )
 from cvo.resources.health import judge_operator
-from cvo.resources.rollouts import judge_failure, judge_rollout
+from cvo.resources.rollouts import judge_rollout
+from cvo.status.blockers import Effect
 from cvo.status.history import is_completed
 from cvo.sync.summary import describe
 
@@ -75,6 +75,7 @@ def find_obstacles(snapshot: Snapshot, story: Story) -> list[Obstacle]:
     found = {obstacle.identity: obstacle for obstacle in reversed(pointed)}
     judged = {key: _judged(snapshot, obstacle) for key, obstacle in reversed(found.items())}
     obstacles = [*filter(None, judged.values()), *_other_operators(snapshot, story, set(judged))]
+    obstacles += _other_workloads(snapshot, story, set(judged))
     return sorted(obstacles, key=lambda o: (o.step is None, o.step.index if o.step else 0))
 
 
@@ -128,6 +129,14 @@ def _other_operators(snapshot: Snapshot, story: Story, pointed: set[Identity]) -
                 yield from filter(None, [_judged(snapshot, Obstacle(identity, "", ""))])
 
 
+def _other_workloads(snapshot: Snapshot, story: Story, pointed: set[Identity]) -> Iterator[Obstacle]:
+    """A pod with no readiness probe passes its gate, and may crash a moment later."""
+    for identity, step in {s.identity: s for s in story.steps if s.identity.type in WORKLOADS}.items():
+        passed = not step.skip and not step.stored.get("delete") and (step.finished or is_complete(snapshot))
+        if passed and identity not in pointed and snapshot.get(identity):
+            yield from filter(None, [_judged(snapshot, Obstacle(identity, "", "", None, step))])
+
+
 def _says_sick(found: Json) -> bool:
     return (found.get("type"), found.get("status")) in (
         ("Available", "False"),
@@ -147,8 +156,9 @@ def _judged(snapshot: Snapshot, obstacle: Obstacle) -> Obstacle | None:
         return None if snapshot.lacks(identity) else obstacle
     elif identity.type in WORKLOADS:
         down = {node["metadata"]["name"] for node in snapshot.of(NODE) if not holds(node, "Ready")}
-        at_rest = is_complete(snapshot) and identity.type == DEPLOYMENT
-        blocker = judge_failure(live) if at_rest else judge_rollout(live, snapshot.pods_of([live]), down)
+        blocker = judge_rollout(live, pods := snapshot.pods_of([live]), down)
+        if blocker and is_complete(snapshot) and pods and blocker.effect is Effect.WAIT and not blocker.stuck:
+            return None  # At rest, pods come and go.
     else:
         return None if holds(live, "Complete") or holds(live, "Established") else obstacle
     if blocker is None:

@@ -34,7 +34,7 @@ def overview(case: Case) -> list[tuple[str, str]]:
         return rows
     if queued := case.queued_behind():
         count = "1 manifest" if len(queued) == 1 else f"{len(queued)} manifests"
-        rows.append(("Queued", f"{count}, at the run levels {evidence.levels_of(queued)}"))
+        rows.append(("Queued", f"{count}, in the levels {evidence.levels_of(queued)}"))
     if not case.story.steps:
         rows.append(("Status", condition(snapshot.cluster_version, "Progressing").get("message", "")))
         rows.append(("Journal", "none for this release, so its order and its past are not known"))

@@ -1,13 +1,14 @@
 """Reads objects into a snapshot. Whatever cannot be read is a gap, not a failure."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Container, Mapping
 from contextlib import asynccontextmanager
 
 from cvo.explain.redaction import Redactor
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError, KubeError
 from cvo.kube.resources import PODS, Resource
+from cvo.kube.watching import key_of
 from cvo.objects import Identity, Json, dig
 
 _SECONDS = 10
@@ -46,10 +47,14 @@ class Reader:
         return self.objects.get(identity)
 
     async def all(
-        self, resource: Resource, namespace: str = "", selectors: Mapping[str, str] | None = None
+        self,
+        resource: Resource,
+        namespace: str = "",
+        selectors: Mapping[str, str] | None = None,
+        only: Container[Identity] | None = None,
     ) -> list[Json]:
-        """The first few hundred, which is all of them in any place that a diagnosis looks."""
-        if (key := (resource, namespace, str(selectors))) not in self._listed:
+        """The first few thousand, which is all of them in any place that a diagnosis looks."""
+        if (key := (resource, namespace, str(selectors), only is None)) not in self._listed:
             self._listed.add(key)
             what = resource.plural + (f" in {namespace}" if namespace else "")
             async with self.trying(what):
@@ -57,7 +62,8 @@ class Reader:
                     count = 0
                     async for page in self.client.pages(resource, namespace, selectors):
                         for item in page["items"] or ():
-                            self._keep(resource, item)
+                            if only is None or Identity(*resource.type, *key_of(item)) in only:
+                                self._keep(resource, item)
                         if (count := count + 1) == 10 and dig(page, "metadata", "continue"):
                             self.gaps.append(f"{what}: there are too many to read them all")
                             break

@@ -82,7 +82,9 @@ class Snapshot:
 
         events = self.of(EVENT, namespace=obj["metadata"].get("namespace", ""))
         return sorted(
-            (e for e in events if concerns(e.get("involvedObject") or {})), key=event_time, reverse=True
+            (e for e in events if e.get("type") == "Warning" and concerns(e.get("involvedObject") or {})),
+            key=event_time,
+            reverse=True,
         )
 
     @property

@@ -135,7 +135,7 @@ def _not_reached(case: Case, step: Step, lines: list[str]) -> Iterator[Finding]:
         "NotReachedYet",
         f"The {step.identity} has not been reached yet{behind}.",
         (*lines, *node_lines(case)),
-        f"Nothing is wrong with it, or with {step.component}. "
+        f"It has not had its turn, so the component {step.component} is not to blame. "
         + ("Look at what it is queued behind." if ahead else "It comes as the rollout goes on."),
     )
     for obstacle in ahead[:3]:

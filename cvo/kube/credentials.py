@@ -1,6 +1,5 @@
 """Finds the cluster and its credentials, through the official client's loaders."""
 
-import ipaddress
 import logging
 import os
 import ssl
@@ -18,6 +17,7 @@ import yaml
 
 from cvo.errors import UsageError
 from cvo.objects import Json, mappings
+from cvo.web import proxy_for
 
 NO_CLUSTER_ADVICE = "Pass --kubeconfig, set KUBECONFIG, or start a throw-away cluster with `cvo cluster up`."
 
@@ -140,22 +140,6 @@ def _impersonation(user: Json) -> list[tuple[str, str]]:
     for key, values in (user.get("as-user-extra") or {}).items():
         headers += [(f"Impersonate-Extra-{urllib.parse.quote(key, safe='')}", value) for value in values]
     return [(name, value) for name, value in headers if value]
-
-
-def proxy_for(server: str, proxies: dict[str, str]) -> str | None:
-    """The proxy that kubectl would use: none for loopback, and NO_PROXY may list address ranges."""
-    url = urlsplit(server)
-    host = url.hostname or ""
-    for entry in ("localhost", "127.0.0.0/8", "::1", *proxies.get("no", "").lower().split(",")):
-        entry = entry.strip().removesuffix(f":{url.port}")
-        try:
-            exempt = ipaddress.ip_address(host) in ipaddress.ip_network(entry, strict=False)
-        except ValueError:
-            exempt = entry == "*" or f".{host}".endswith(f".{entry.lstrip('*.')}")
-        if exempt:
-            return None
-    proxy = proxies.get(url.scheme)
-    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
 
 @contextmanager

@@ -22,6 +22,7 @@ from cvo.status.clusterversion import Target, loaded, named
 from cvo.sync import events, gates, passes
 from cvo.sync.acceptance import withdraw_request
 from cvo.sync.progress import Progress
+from cvo.sync.prune import prune
 from cvo.sync.recorder import Recorder
 from cvo.sync.reporter import Reporter
 from cvo.sync.stream import Stream
@@ -116,6 +117,8 @@ class Tenure:
                     emit(
                         events.Noted(f"Sync succeeded, transitioning from {begun.mode.state} to Reconciling")
                     )
+                if options.prune:
+                    await prune(client, engine.discovery, self.payload, self._recorder.journal, emit)
                 emit(
                     events.Milestone(
                         f"Keeping {keeper.count} objects of {self._target.version} in place", "Reconciling"

@@ -3,11 +3,12 @@
 import asyncio
 from dataclasses import replace
 from datetime import datetime
+from itertools import takewhile
 
 from cvo.graph import Mode
 from cvo.kube.client import Client
 from cvo.kube.errors import KubeError
-from cvo.objects import JOB, Json
+from cvo.objects import JOB, Json, mappings
 from cvo.resources.apply import Outcome
 from cvo.sync import events, inventory, plan
 from cvo.sync.journal import INVENTORY, PLAN, TIMELINE, Journal, TooLargeError, name_of, write_part
@@ -18,9 +19,11 @@ from cvo.times import now, timestamp
 
 MAX_ENTRIES = 6000
 
-_MAX_REPAIRS = 200
-"""So that months of repairs do not push the last update out of the timeline."""
+MAX_AT_REST = 500
+"""So that months of repairs and operators' changes do not push the last update out of the timeline."""
+
 _INTERVAL = 0.5
+_AFTER_A_REFUSAL = 30.0
 _MAX_TEXT = 800
 
 
@@ -34,9 +37,10 @@ class Recorder:
         self._release = ""
         self._inventory = dict(journal.inventory)
         self._timeline = list(journal.timeline)
-        self._operators = {e.get("name"): _state(e) for e in self._timeline if e.get("type") == "operator"}
+        self._operators = {e.get("name"): e for e in self._timeline if e.get("type") == "operator"}
         self._opening: Json | None = None
         """A reconciling pass's first entry, held back until the pass does something."""
+        self._at_rest = self._refused = False
         self._dirty: set[str] = set()
         self._wake = asyncio.Event()
         self._complained: set[str] = set()
@@ -65,13 +69,15 @@ class Recorder:
                     {key: str(text)[:_MAX_TEXT] for key, text in c.items()} for c in event.conditions
                 ]
                 entry = {"versions": event.versions, "conditions": conditions, "deleted": event.deleted}
-                if self._operators.get(event.name) != _state(entry):
-                    self._operators[event.name] = _state(entry)
+                before = self._operators.get(event.name, {})
+                if _state(before, self._at_rest) != _state(entry, self._at_rest):
+                    self._operators[event.name] = entry
                     self._add(event.time, "operator", name=event.name, **entry)
             case events.Ended() if self._plan and not (
                 self._opening and event.ending is events.Ending.COMPLETED
             ):
                 self._add(event.time, "end", ending=event.ending.value)
+                self._at_rest = event.ending is events.Ending.COMPLETED
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
@@ -80,9 +86,10 @@ class Recorder:
                 await self._wake.wait()
                 self._wake.clear()
                 await self.flush()
-                await asyncio.sleep(_INTERVAL)
+                await asyncio.sleep(_AFTER_A_REFUSAL if self._refused else _INTERVAL)
 
     async def flush(self) -> None:
+        self._refused = False
         await asyncio.gather(*map(self._write, self._dirty - self._journal.unreadable.keys()))
 
     async def _write(self, part: str) -> None:
@@ -96,6 +103,7 @@ class Recorder:
                         raise
         except (KubeError, TooLargeError) as error:
             if isinstance(error, KubeError):
+                self._refused |= self._at_rest and not error.transient
                 self._touch(part)
             if part not in self._complained and not (isinstance(error, KubeError) and error.transient):
                 self._complained.add(part)
@@ -106,9 +114,6 @@ class Recorder:
 
     def _contents(self, part: str) -> Json:
         if part == TIMELINE:
-            repairs = [entry for entry in self._timeline if entry.get("type") == "repair"]
-            surplus = set(map(id, repairs[:-_MAX_REPAIRS]))
-            self._timeline = [entry for entry in self._timeline if id(entry) not in surplus][-MAX_ENTRIES:]
             return {"entries": self._timeline}
         return self._plan if part == PLAN else inventory.to_json(self._inventory)
 
@@ -125,7 +130,7 @@ class Recorder:
 
     def _begin(self, event: events.PassStarted) -> None:
         self._plan, self._release = plan.to_json(event), event.payload.release.image
-        earlier = self._journal.plan
+        earlier, self._at_rest = self._journal.plan, event.mode is Mode.RECONCILE
         if (inherited := handed_over(self._inventory, earlier, event.payload)) != self._inventory:
             self._inventory = inherited
             self._touch(INVENTORY)
@@ -173,6 +178,10 @@ class Recorder:
             self._timeline.append(self._opening)
             self._opening = None
         self._timeline.append({"time": timestamp(time, "milliseconds"), "type": kind, **fields})
+        del self._timeline[:-MAX_ENTRIES]
+        since_end = takewhile(lambda entry: entry.get("type") != "end", reversed(self._timeline))
+        if self._at_rest and (count := sum(1 for _ in since_end)) > MAX_AT_REST:
+            del self._timeline[-count:-MAX_AT_REST]
         self._touch(TIMELINE)
 
     def _touch(self, part: str) -> None:
@@ -180,5 +189,7 @@ class Recorder:
         self._wake.set()
 
 
-def _state(entry: Json) -> list[object]:
-    return [entry.get(key) for key in ("versions", "conditions", "deleted")]
+def _state(entry: Json, at_rest: bool) -> list[object]:
+    """At rest, a new message alone is not worth a write: some operators put the time in theirs."""
+    conditions = [c | {"message": ""} if at_rest else c for c in mappings(entry, "conditions")]
+    return [entry.get("versions"), conditions, entry.get("deleted")]

@@ -150,7 +150,7 @@ class ClusterSteps:
 
     async def _job(self, task: Task, worker: Worker) -> None:
         entry = self._inventory.get(task.manifest.identity)
-        if entry and entry.succeeded and entry.release == self._payload.release.image:
+        if entry and entry.has_run_for(self._payload.release.image):
             self._emit(TaskApplied(task, Outcome.UNCHANGED, entry.receipt))
             return None
         gate = self._gate(JOBS, task, self._apply)

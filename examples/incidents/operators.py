@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from kube import Json
-from main import OPERATORS, Condition, Operator, component
+from main import OPERATORS, Condition, Operator, component, condition
 
 NEW = os.environ["RELEASE_VERSION"] != "1.0.0"
 MENDED = bool(os.environ.get("MENDED"))
@@ -48,14 +48,18 @@ class Network(Operator):
 
 
 class Samples(Operator):
-    """It has no operand, and no leader election until it is mended."""
+    """It has no operand, and no leader election until it is mended. The new version reports only once."""
+
+    has_reported = False
 
     def leads(self) -> bool:
         return super().leads() if MENDED else True
 
     def reconcile(self) -> None:
         time.sleep(0.05)
-        self.report({}, "", serving=True, changing=False, whole=True)
+        if MENDED or not (NEW and self.has_reported):
+            self.report({}, "", serving=True, changing=False, whole=True)
+            self.has_reported = True
 
 
 class Authentication(Operator):
@@ -91,7 +95,17 @@ class Pool(Operator):
             count = (
                 f"pool master is not ready. status: (total: {len(nodes)}, updated: {updated}, unavailable: 1)"
             )
+        why = f"Node {nodes[updated]['name']} cannot read format 3." if updated < len(nodes) else ""
+        was = next(iter(pool.get("status", {}).get("conditions", [])), {})
+        state = condition("NodeDegraded", bool(why), "BadConfiguration" if why else "AsExpected", why, was)
+        status = {"machineCount": len(nodes), "updatedMachineCount": updated, "conditions": [state]}
+        if status != pool.get("status"):  # The process plays the pool's controller too.
+            self.kube.send("PUT", f"{self.path}/status", pool | {"status": status})
         super().report(config, count, serving, changing, whole and updated == len(nodes))
+
+    def related_objects(self) -> list[Json]:
+        pools = {"group": "machineconfiguration.openshift.io", "resource": "machineconfigpools", "name": ""}
+        return [*super().related_objects(), pools]
 
 
 class Reboots(Operator):

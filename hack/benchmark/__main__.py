@@ -15,6 +15,7 @@ from cvo.cluster import kind
 from cvo.cluster.binaries import find_programs
 from cvo.errors import UsageError
 from hack.benchmark import synthetic
+from hack.benchmark.explain import explain
 from hack.benchmark.resident import resident
 from hack.benchmark.rig import CVO, Figures, cluster, timed
 
@@ -55,13 +56,14 @@ def harness(scratch: Path) -> Figures:
     yield "test, kind", timed(*pytest, "kind")
 
 
-PARTS = {"engine": engine, "harness": harness, "resident": resident}
+PARTS = {"engine": engine, "harness": harness, "resident": resident, "explain": explain}
 # A figure, what it is divided by, and the most that the result may be.
 TARGETS = [
     ("install", "kubectl", 1.25),
     ("update", "critical path", 1.5),
     ("test, local", "", 10),
     ("test, local", "test, kind", 1 / 3),
+    ("explain", "", 2),
     ("repair, slowest", "", 1),
     ("writes at rest [count]", "", 0),
     ("memory at rest [MiB]", "", 143),

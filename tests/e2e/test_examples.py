@@ -9,6 +9,7 @@ import pytest
 from cvo.cluster import kind
 from tests.support.api import LEASE
 from tests.support.clusters import local_cluster
+from tests.support.diagnoses import await_finding
 from tests.support.examples import EXAMPLES, RUNS
 from tests.support.manifests import deployment, job, manifest, namespace, operator
 from tests.support.waiting import eventually
@@ -137,6 +138,9 @@ def test_a_crash_looping_operator_holds_later_levels_until_a_corrected_release(s
     run.process.terminate()
     run.wait(1)
     assert later_levels(shop) == before
+    text = await_finding(shop, "StuckWorkload", "The log of shop/database-operator-")
+    assert "keeps crashing" in text
+    assert "usage: main.py" in text
 
     version, corrected = next_release()
     apply(shop, corrected).wait()
@@ -156,6 +160,7 @@ def test_a_missing_image_holds_later_levels_until_a_corrected_release(shop, prov
     shop.await_condition("Progressing", "ImagePull")
     run.process.terminate()
     run.wait(1)
+    assert "kind load docker-image" in await_finding(shop, "StuckWorkload", "cannot get its image")
     assert later_levels(shop) == before
 
     version, corrected = next_release()

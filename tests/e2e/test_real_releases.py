@@ -15,6 +15,7 @@ from cvo.status.clusterversion import Facts, Target, next_status
 from cvo.times import now
 from tests.support.api import CLUSTER_VERSION
 from tests.support.clusters import local_cluster
+from tests.support.diagnoses import findings_of
 from tests.support.manifests import config_map, manifest, operator, payload_of
 
 VERSIONS = ["4.20.0", "4.22.0"]
@@ -108,6 +109,8 @@ def test_one_installs_and_updates_to_the_other(reference, tmp_path):
             run = cluster.spawn(archive(reference, version), *flags).wait()
             assert mismatches(cluster, reference, version) == []
         assert cluster.spawn(archive(reference, version), *flags).wait().changes == {}
+
+        assert findings_of(cluster) == []
 
         assert "serviceDiscoveryRole" not in run.warnings
         monitor = manifest(

@@ -11,8 +11,9 @@ import yaml
 from cvo.errors import UsageError
 from cvo.kube import credentials, transport
 from cvo.kube.client import connect
-from cvo.kube.credentials import Access, proxy_for
+from cvo.kube.credentials import Access
 from cvo.times import now, timestamp
+from cvo.web import proxy_for
 from tests.support.manifests import config_map, manifest
 from tests.support.runs import Rollout
 from tests.support.waiting import LIMIT

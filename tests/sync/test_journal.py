@@ -2,11 +2,14 @@ import base64
 import gzip
 import json
 import random
+from pathlib import Path
 
 import pytest
 
+from cvo.sync import recorder
 from cvo.sync.recorder import MAX_ENTRIES
 from tests.support.api import HOME, journal_part
+from tests.support.diagnoses import findings_of
 from tests.support.manifests import config_map, manifest, operator
 from tests.support.waiting import eventually
 
@@ -71,3 +74,49 @@ def test_failing_to_write_it_does_not_block_an_update(cluster, ns):
         eventually(lambda: cluster.try_apply(config_map("probe", HOME)).ok)
     assert "going on without writing the journal's cvo-journal-timeline" in run.warnings
     assert cluster.history() == [("1.0.0", "Completed")]
+
+
+def test_a_journal_of_format_1_is_read_whole(cluster, ns):
+    """The file is what an install, a repair and a stuck update left. It must never be made again."""
+    version, *parts = json.loads((Path(__file__).parents[1] / "stored" / "journal-1.json").read_text())
+    for obj in (version, *parts):
+        cluster.apply(obj)
+    cluster.request(
+        "PUT", f"{cluster.path(version)}/status", cluster.get(version) | {"status": version["status"]}
+    )
+    entries, objects = cluster.journal("timeline")["entries"], cluster.journal("inventory")["objects"]
+
+    assert json.loads(cluster.cvo("history", "--timeline", "-o", "json").stdout) == {"timeline": entries}
+    text = cluster.cvo("history", "--timeline").stdout
+    for words in (
+        "Installing 1.0.0",
+        "repaired    configmap/shop/opening-banner",
+        "Updating to 1.1.0",
+        "CrashLoopBackOff",
+    ):
+        assert words in text
+    assert "its controller has not seen" not in text
+    assert "manifest 13 of 29" in findings_of(cluster, "job/migrate")[0].evidence[0]
+
+    run = cluster.roll("1.1.1", {"10_app": config_map("c", ns)})
+    assert "going on without" not in run.warnings
+    assert cluster.journal("timeline")["entries"][: len(entries)] == entries
+    kept = {(o["kind"], o["name"]): o for o in cluster.journal("inventory")["objects"]}
+    assert all(o.items() <= kept[o["kind"], o["name"]].items() for o in objects)
+    assert cluster.history()[1:] == [("1.1.0", "Partial"), ("1.0.0", "Completed")]
+
+
+def test_life_at_rest_does_not_push_the_update_out(cluster, ns, monkeypatch):
+    monkeypatch.setattr(recorder, "MAX_AT_REST", 3)
+    cluster.report("app", "1.0.0")
+    cluster.roll("1.0.0", {"10_app": [config_map("c", ns), config_map("dropped", ns)]})
+    run = cluster.reside("1.0.1", {"10_app": config_map("c", ns)}, prune=True).at_rest()
+    assert not cluster.get(config_map("dropped", ns))
+    for number in range(6):
+        cluster.report("app", f"2.0.{number}")
+    cluster.report("app", "2.0.5", message="Only the words are new")
+    run.await_event("OperatorChanged", text="Only the words")
+    run.stop()
+    *earlier, ending, _, _, last = cluster.journal("timeline")["entries"]
+    assert (ending["type"], last["versions"]) == ("end", {"operator": "2.0.5"})
+    assert ("Only the words" in str(last), sum(entry["type"] == "pass" for entry in earlier)) == (False, 2)

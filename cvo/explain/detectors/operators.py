@@ -1,12 +1,12 @@
 """Faults of an operator itself: a version that went back, a condition left behind, and silence."""
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from cvo.explain import evidence
 from cvo.explain.case import Case, Finding, last_status_change
 from cvo.explain.obstacles import Obstacle, expected_versions
-from cvo.explain.snapshot import moment
+from cvo.explain.snapshot import EVENT, POD, event_time, moment
 from cvo.objects import WORKLOADS, Identity, Json, condition, dig, holds, mappings, versions_of
 from cvo.resources.pods import brief, is_terminating
 from cvo.times import timestamp
@@ -36,8 +36,11 @@ def version_regressed(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
     else:
         lines.append(f"Its status was last written at {case.when(last_status_change(live))}")
     then = [entry for time, entry in case.story.about_operator(name, "pods") if left and time >= left]
-    lines += [f"Alive then: {_pod(pod)}" for entry in then[:1] for pod in mappings(entry, "pods")]
     pods = case.own_pods(obstacle)
+    alive = [_pod(pod) for entry in then[:1] for pod in mappings(entry, "pods")]
+    lines += [
+        f"Alive then: {pod}" for pod in alive or _alive_at(case, obstacle, left or last_status_change(live))
+    ]
     lines += [f"Alive now: {_pod(brief(pod))}" for pod in pods]
     yield Finding(
         "VersionRegressed",
@@ -159,8 +162,26 @@ def _there_and_back(
     return reached, None
 
 
+def _alive_at(case: Case, obstacle: Obstacle, time: datetime | None) -> Iterator[str]:
+    """Where the journal does not say: pods that are old enough, and those deleted at about that time."""
+    for workload in case.live_workloads(obstacle) if time else ():
+        namespace, prefix = workload["metadata"]["namespace"], f"{workload['metadata']['name']}-"
+        for pod in case.snapshot.of(POD, namespace=namespace):
+            created = moment(pod["metadata"].get("creationTimestamp"))
+            if time and created and created <= time and pod["metadata"]["name"].startswith(prefix):
+                yield _pod(brief(pod))
+        grace = timedelta(
+            seconds=dig(workload, "spec", "template", "spec", "terminationGracePeriodSeconds") or 0
+        )
+        for event in case.snapshot.of(EVENT, namespace=namespace):
+            name, deleted = str(event.get("message")).removeprefix("Deleted pod: "), moment(event_time(event))
+            gone = name.startswith(prefix) and not case.snapshot.get(Identity(*POD, namespace, name))
+            if gone and time and deleted and deleted + grace >= time:
+                yield f"{namespace}/{name}, perhaps: it was told to stop at {timestamp(deleted)}"
+
+
 def _first_said(case: Case, name: str, found: Json) -> tuple[datetime | None, bool]:
-    """Since when the journal has had the condition in these very words, and whether it had others before."""
+    """Since when the journal has had the condition in these words, and whether that beats its own time."""
 
     def words(one: Json) -> list[str]:
         return [str(one.get(key) or "")[:200] for key in ("status", "reason", "message")]
@@ -169,7 +190,9 @@ def _first_said(case: Case, name: str, found: Json) -> tuple[datetime | None, bo
     for time, entry in reversed(case.story.about_operator(name)):
         before = condition({"status": entry}, found["type"])
         if words(before) != words(found):
-            return since or case.snapshot.taken, before.get("status") == found["status"]
+            seen_changing = bool(since and case.story.began and time >= case.story.began)
+            reworded = before.get("status") == found["status"]
+            return since or (case.snapshot.taken if reworded else None), reworded or seen_changing
         since = time
     return since, False
 

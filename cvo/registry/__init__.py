@@ -1,0 +1,1 @@
+"""Release images in an OCI registry."""

@@ -1,0 +1,1 @@
+"""Signatures of release images: making them, finding them and checking them."""

@@ -1,0 +1,1 @@
+"""The update graph, and the risks of its conditional updates."""
