@@ -1,0 +1,79 @@
+"""Reads whom a release trusts to sign its successors, and where their signatures are kept."""
+
+import base64
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from cvo.errors import UsageError
+from cvo.objects import CONFIG_MAP, Json
+from cvo.payload.contents import Payload
+from cvo.signatures.errors import SignatureError
+from cvo.signatures.packets import public_keyring
+from cvo.signatures.stores import is_store_url
+
+ANNOTATION = "release.openshift.io/verification-config-map"
+
+_KEYRING, _STORE = "verifier-public-key-", "store-"
+
+
+@dataclass(frozen=True, slots=True)
+class Trust:
+    keyrings: Mapping[str, bytes]
+    stores: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
+
+
+def read_trust(payload: Payload) -> Trust | None:
+    """From the first keyring ConfigMap, even an unmanaged one: an override does not change the trust."""
+    for manifest in (task.manifest for task in payload.tasks if not task.disabled):
+        if (
+            manifest.identity.type == CONFIG_MAP
+            and ANNOTATION in manifest.annotations
+            and not manifest.deletes
+        ):
+            where = f"{manifest.source}: {manifest.identity}"
+            try:
+                return _trust(manifest.body(), where)
+            except SignatureError as error:
+                raise UsageError(
+                    f"{where} cannot verify updates: {error}",
+                    f"It needs {_KEYRING}NAME, from `gpg --export --armor`, and {_STORE}NAME, a URL.",
+                ) from None
+    return None
+
+
+def _trust(config_map: Json, where: str) -> Trust:
+    keyrings, stores, warnings = {}, [], []
+    for key, value in sorted(_entries(config_map).items()):
+        if key.startswith(_KEYRING):
+            try:
+                keyrings[key] = public_keyring(value)
+            except SignatureError as error:
+                raise SignatureError(f"{key}: {error}") from None
+        elif key.startswith(_STORE):
+            stores.append(value.decode(errors="replace").strip())
+            if not is_store_url(stores[-1], files=True):
+                raise SignatureError(f"{key} is not an http://, https:// or file:/// URL")
+        else:
+            warnings.append(f'{where}: ignoring "{key}", which starts with neither {_KEYRING} nor {_STORE}')
+    if not keyrings or not stores:
+        raise SignatureError(f"it has no {'store' if keyrings else 'keyring'}")
+    return Trust(keyrings, tuple(dict.fromkeys(stores)), tuple(warnings))
+
+
+def _entries(config_map: Json) -> dict[str, bytes]:
+    entries = {}
+    for section in ("data", "binaryData"):
+        values = config_map.get(section) or {}
+        if not isinstance(values, dict):
+            raise SignatureError(f"{section} is not a mapping")
+        for key, text in values.items():
+            if not isinstance(text, str):
+                raise SignatureError(f"{key} is not a string")
+            if key in entries:
+                raise SignatureError(f"{key} is in both data and binaryData")
+            try:
+                entries[key] = text.encode() if section == "data" else base64.b64decode(text)
+            except ValueError:
+                raise SignatureError(f"{key} is not base64") from None
+    return entries

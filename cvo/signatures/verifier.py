@@ -1,0 +1,126 @@
+"""Searches the stores, in order, until every keyring has a valid signature of a digest."""
+
+import asyncio
+from collections.abc import AsyncIterable, Iterable, Mapping, Sequence
+
+from cvo.objects import Json, dig
+from cvo.signatures import configmaps
+from cvo.signatures.claims import check_claim
+from cvo.signatures.errors import SignatureError, VerificationError
+from cvo.signatures.stores import DIGEST, Found, is_store_url, read_store
+from cvo.signatures.trust import ANNOTATION, Trust
+from cvo.web import Route
+
+SECONDS = 120.0
+
+
+class SearchError(Exception):
+    """Ends the search: the stores that come later are not tried."""
+
+
+class Verifier:
+    def __init__(self, trust: Trust | None) -> None:
+        self._trust = trust
+        self._accepted: dict[str, list[bytes]] = {}
+
+    async def verify(
+        self,
+        digest: str | None,
+        config_maps: AsyncIterable[Json],
+        cluster_version: Json,
+        route: Route,
+        seconds: float = SECONDS,
+    ) -> list[bytes]:
+        """The signatures that satisfy the keyrings. `config_maps` may raise SearchError."""
+        if not self._trust:
+            cause = f"the operator's own release has no ConfigMap annotated {ANNOTATION}"
+            raise VerificationError("verification is not possible", [cause])
+        if not digest or not DIGEST.fullmatch(digest):
+            raise VerificationError("release images that are not accessed via digest cannot be verified")
+        search = _Search(digest, self._trust.keyrings)
+        try:
+            async with asyncio.timeout(seconds):
+                # What is cached is the signatures, not the verdict, since they and their keys can expire.
+                cached = (Found("the cached signature", data) for data in self._accepted.get(digest, ()))
+                if not await search.among(cached) and not await search.in_config_maps(config_maps):
+                    await search.in_stores(_own_stores(cluster_version) or self._trust.stores, route)
+        except SearchError as error:
+            search.troubles.insert(0, str(error))
+        except TimeoutError:
+            search.troubles.insert(0, f"the search for signatures did not end within {seconds:g} s")
+        self._accepted.pop(digest, None)
+        if search.wanting:
+            message = f"unable to verify {digest} against keyrings: {', '.join(search.wanting)}"
+            raise VerificationError(message, search.causes())
+        self._accepted[digest] = search.accepted
+        if len(self._accepted) > configmaps.MAX_DIGESTS:
+            del self._accepted[next(iter(self._accepted))]
+        return search.accepted
+
+
+def _own_stores(cluster_version: Json) -> list[str]:
+    """Never files: whoever may edit the ClusterVersion does not get to read the operator's disk."""
+    stores = dig(cluster_version, "spec", "signatureStores")
+    if stores is None:
+        return []
+    if not stores or not isinstance(stores, list):
+        raise SearchError("spec.signatureStores is an empty list; unset it to use the release's stores")
+    urls = [dig(store, "url") for store in stores]
+    for index, url in enumerate(urls):
+        if not is_store_url(url, files=False):
+            raise SearchError(f"spec.signatureStores[{index}].url is not an http:// or https:// URL")
+    return list(dict.fromkeys(urls))
+
+
+class _Search:
+    def __init__(self, digest: str, keyrings: Mapping[str, bytes]) -> None:
+        self._digest = digest
+        self.wanting = dict(keyrings)
+        self.accepted: list[bytes] = []
+        self.troubles: list[str] = []
+        self._rejections: dict[str, list[str]] = {name: [] for name in keyrings}
+
+    def causes(self) -> list[str]:
+        rejections = [why for name in self.wanting for why in self._rejections[name]]
+        return [*self.troubles[:4], *rejections, *self.troubles[4:]]
+
+    async def among(self, signatures: Iterable[Found]) -> bool:
+        """Whether the search is over."""
+        for place, signature in signatures:
+            for name, keyring in list(self.wanting.items()):
+                try:
+                    await asyncio.to_thread(_check, signature, keyring, self._digest)
+                except SignatureError as error:
+                    self._rejections[name].append(f"{place}, for {name}: {error}")
+                else:
+                    if self.wanting.pop(name, None) and signature not in self.accepted:
+                        self.accepted.append(signature)
+            if not self.wanting:
+                break
+        return not self.wanting
+
+    async def in_config_maps(self, config_maps: AsyncIterable[Json]) -> bool:
+        async for config_map in config_maps:
+            if await self.among(configmaps.signatures_in(config_map, self._digest)):
+                return True
+        return False
+
+    async def in_stores(self, urls: Sequence[str], route: Route) -> None:
+        async def read(url: str) -> None:
+            async for found in read_store(url, self._digest, route):
+                if isinstance(found, str):
+                    if found not in self.troubles:
+                        self.troubles.append(found)
+                elif await self.among([found]):
+                    for reader in readers:
+                        reader.cancel()
+                    return
+
+        async with asyncio.TaskGroup() as group:
+            readers = [group.create_task(read(url)) for url in urls]
+
+
+def _check(signature: bytes, keyring: bytes, digest: str) -> None:
+    from cvo.signatures.openpgp import signed_content
+
+    check_claim(signed_content(signature, keyring), digest)
