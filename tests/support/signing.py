@@ -1,6 +1,11 @@
-"""A signing key, made in-process."""
+"""A signing key, made in-process, and a store for its signatures."""
 
+import threading
+from contextlib import contextmanager, suppress
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import pysequoia
 
@@ -39,3 +44,34 @@ class Signer:
     def sign(self, pullspec, store_folder):
         """Returns the signature's file."""
         return add_to_store(Path(store_folder), pullspec.rpartition("@")[2], self.signature(pullspec))
+
+
+@contextmanager
+def web_store(folder: Path, answers=None):
+    """Serves a folder on loopback. `answers` gives, by file name, a status, a body, or None to hang."""
+    asked, over = [], threading.Event()
+
+    class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            answer = (answers or {}).get(self.path.rpartition("/")[2], "file")
+            with suppress(OSError):
+                if answer is None:
+                    over.wait()
+                elif isinstance(answer, int):
+                    self.send_error(answer)
+                elif isinstance(answer, bytes):
+                    self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + answer)
+                else:
+                    super().do_GET()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield SimpleNamespace(url=f"http://127.0.0.1:{server.server_port}", asked=asked)
+        finally:
+            over.set()
+            server.shutdown()
