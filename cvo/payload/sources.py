@@ -16,8 +16,8 @@ MAX_ARCHIVE_SIZE = 512 * 2**20
 MAX_FILES = 100_000
 METADATA = "release-metadata"
 IMAGE_REFERENCES = "image-references"
+FOLDERS = ("manifests", "release-manifests")
 
-_FOLDERS = ("manifests", "release-manifests")
 # Deep enough to notice manifests in a subfolder of release-manifests/.
 _DEPTH = 3
 
@@ -50,7 +50,7 @@ def _walk(folder: Path, prefix: str, depth: int) -> Iterator[str]:
     with os.scandir(folder) as scan:
         entries = list(scan)
     for entry in entries:
-        if not prefix and folder == Path("/") and entry.name not in _FOLDERS:
+        if not prefix and folder == Path("/") and entry.name not in FOLDERS:
             continue  # The rest of a container's filesystem is not the payload's.
         if not entry.is_dir():
             yield prefix + entry.name
@@ -58,7 +58,7 @@ def _walk(folder: Path, prefix: str, depth: int) -> Iterator[str]:
             try:
                 yield from _walk(folder / entry.name, f"{prefix}{entry.name}/", depth - 1)
             except PermissionError:
-                if not prefix and entry.name in _FOLDERS:
+                if not prefix and entry.name in FOLDERS:
                     raise
 
 
@@ -114,7 +114,7 @@ def _unwrap(tree: Tree) -> Tree:
     """Drops the folders that enclose everything, as in an archive made by `tar cf x.tar release/`."""
     while len(tops := {path.partition("/")[0] for path in tree}) == 1:
         top = tops.pop()
-        if top in tree or top in _FOLDERS:
+        if top in tree or top in FOLDERS:
             break
         tree = {path.partition("/")[2]: read for path, read in tree.items()}
     return tree

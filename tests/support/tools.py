@@ -1,7 +1,10 @@
 """Other projects' programs, by which tests judge cvo. Run as a module, it fetches them all."""
 
+import fcntl
 import os
 import platform
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -21,47 +24,78 @@ _CONDA = {
     ),
 }
 # conda-forge's build of Prometheus has no promtool.
-_DEBIAN = ("promtool", "prometheus")
+_PROMETHEUS = ("promtool", "prometheus")
+# Each program's Debian packages. Those of gpg bring the agent that it needs for secret keys.
+_DEBIAN = {"docker-registry": ("docker-registry",), "skopeo": ("skopeo",), "gpg": ("gpg", "gpg-agent")}
 
 
 def tool(name: str) -> Path:
-    """`oc`, `promtool` or `prometheus`: from the cache, or from PATH where it cannot be fetched."""
+    """From the cache or from PATH, else fetched. Nothing is installed, since that would start servers."""
     if name in _CONDA and (sys.platform, platform.machine()) == ("linux", "x86_64"):
         folder = _FOLDER / _CONDA[name].file.removesuffix(".conda")
         fetch([_CONDA[name]], folder)
         return folder / name
     if (_FOLDER / name).exists():
         return _FOLDER / name
-    if installed := shutil.which(name):
+    if (installed := shutil.which(name)) and (name != "gpg" or shutil.which("gpg-agent")):
         return Path(installed)
-    if name in _DEBIAN and shutil.which("apt-get"):
-        _unpack_prometheus()
+    if name in (*_PROMETHEUS, *_DEBIAN) and shutil.which("apt-get"):
+        _FOLDER.mkdir(parents=True, exist_ok=True)
+        with (_FOLDER / ".lock").open("w") as lock, tempfile.TemporaryDirectory(dir=_FOLDER) as scratch:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (_FOLDER / name).exists():
+                _unpack_prometheus(scratch) if name in _PROMETHEUS else _unpack(name, scratch)
     if not (_FOLDER / name).exists():
         raise CvoError(f"the tests need {name}, and cannot fetch it here. Put it on PATH.")
     return _FOLDER / name
 
 
-def _unpack_prometheus():
-    """Not installed, since that would start a server."""
-    _FOLDER.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=_FOLDER) as scratch:
+def _apt(scratch, *args):
+    """Its output, or None when it fails even with fresh lists."""
+    for command in (args, ("update",), args):
+        result = subprocess.run(["apt-get", "-qq", *command], cwd=scratch, capture_output=True, text=True)
+        if result.returncode == 0 and command is args:
+            return result.stdout
+    return None
 
-        def apt(*args):
-            return subprocess.run(["apt-get", "-qq", *args], cwd=scratch, capture_output=True).returncode == 0
 
-        if not apt("download", "prometheus"):
-            apt("update")
-            apt("download", "prometheus")
-        apt("download", "promtool")  # A package of its own from Debian 13 on.
-        for package in Path(scratch).glob("*.deb"):
-            subprocess.run(["dpkg-deb", "--extract", package, scratch], check=True)
-        for name in _DEBIAN:
-            if (program := Path(scratch, "usr/bin", name)).exists():
-                program.replace(_FOLDER / name)
+def _extract(scratch, folder):
+    for package in Path(scratch).glob("*.deb"):
+        subprocess.run(["dpkg-deb", "--extract", package, folder], check=True)
+
+
+def _unpack_prometheus(scratch):
+    _apt(scratch, "download", "prometheus")
+    _extract(scratch, scratch)
+    if not Path(scratch, "usr/bin/promtool").exists():  # A package of its own from Debian 13 on.
+        _apt(scratch, "download", "promtool")
+        _extract(scratch, scratch)
+    for name in _PROMETHEUS:
+        if (program := Path(scratch, "usr/bin", name)).exists():
+            program.replace(_FOLDER / name)
+
+
+def _unpack(name, scratch):
+    """With the libraries that this machine lacks, behind a script that finds them."""
+    plan = _apt(scratch, "install", "--simulate", "--no-install-recommends", *_DEBIAN[name]) or ""
+    libraries = re.findall(r"^Inst (lib\S+|gpgconf) ", plan, re.MULTILINE)
+    if _apt(scratch, "download", *_DEBIAN[name], *libraries) is None:
+        return
+    root = _FOLDER / f"{name}.d"
+    _extract(scratch, root)
+    folders = ":".join(sorted({str(library.parent) for library in root.rglob("lib*.so*")}))
+    command = [root / "usr/bin" / name]
+    if name == "gpg":
+        command += ["--agent-program", root / "usr/bin/gpg-agent"]
+    script = Path(scratch, "script")
+    setting = f"export LD_LIBRARY_PATH={shlex.quote(folders)}\n" if folders else ""
+    script.write_text(f'#!/bin/sh\n{setting}exec {shlex.join(map(str, command))} "$@"\n')
+    script.chmod(0o755)
+    script.replace(_FOLDER / name)
 
 
 if __name__ == "__main__":
-    for wanted in ("oc", "promtool"):
+    for wanted in ("oc", "promtool", *_DEBIAN):
         try:
             tool(wanted)
         except CvoError as error:

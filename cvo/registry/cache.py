@@ -1,0 +1,92 @@
+"""Unpacked payloads by digest. An entry comes and goes by one rename, so processes need no lock."""
+
+import os
+import re
+import shutil
+import stat
+import tempfile
+import time
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from cvo.registry.errors import RegistryError
+from cvo.registry.manifests import own_architecture
+
+MAX_ENTRIES = 8
+MAX_SIZE = 2**30
+IN_USE_SECONDS = 60
+"""For so long after a pull, its caller may still be reading the entry."""
+_ABANDONED_SECONDS = 6 * 3600
+_SCRATCH = ".partial-"
+_ENTRY = re.compile(r"sha(256|512)-[0-9a-f]{64,128}-\w*")
+
+
+@dataclass(frozen=True, slots=True)
+class Cache:
+    root: Path
+
+    @classmethod
+    def open(cls, root: Path | None) -> "Cache":
+        if root:
+            root.mkdir(parents=True, exist_ok=True)
+            return cls(root)
+        with suppress(OSError, RuntimeError):  # The user may have no home, or a read-only one.
+            root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "cvo", "images")
+            root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if os.access(root, os.W_OK):
+                return cls(root)
+        return cls(_private_folder())
+
+    def find(self, digest: str) -> Path | None:
+        """Marks it as used."""
+        entry = self._entry(digest)
+        with suppress(OSError):
+            os.utime(entry)
+        return entry if entry.is_dir() else None
+
+    def scratch(self) -> Path:
+        return Path(tempfile.mkdtemp(prefix=_SCRATCH, dir=self.root))
+
+    def keep(self, digest: str, folder: Path) -> Path:
+        entry = self._entry(digest)
+        os.utime(folder)
+        try:
+            folder.rename(entry)
+        except OSError:
+            if not self.find(digest):  # Otherwise another process was first, with the same content.
+                raise
+        self.trim(time.time())
+        return entry
+
+    def trim(self, now: float) -> None:
+        """Drops the least recently used, and what killed processes left."""
+        entries: list[tuple[float, Path, int]] = []
+        for path in self.root.iterdir():
+            with suppress(OSError):
+                age = now - path.stat().st_mtime
+                if _ENTRY.fullmatch(path.name):
+                    entries.append((age, path, sum(file.stat().st_size for file in path.rglob("*"))))
+                elif path.name.startswith(_SCRATCH) and age > _ABANDONED_SECONDS:
+                    shutil.rmtree(path)
+        total = 0
+        for count, (_, path, size) in enumerate(sorted(entries), 1):
+            total += size
+            with suppress(OSError):
+                if (count > MAX_ENTRIES or total > MAX_SIZE) and now - path.stat().st_mtime > IN_USE_SECONDS:
+                    shutil.rmtree(path.rename(self.root / f"{_SCRATCH}{uuid.uuid4().hex}"))
+
+    def _entry(self, digest: str) -> Path:
+        # An index unpacks differently on machines that may share a home.
+        return self.root / f"{digest.replace(':', '-')}-{own_architecture()}"
+
+
+def _private_folder() -> Path:
+    """What is in the cache is believed, so another user must not have been able to put it there."""
+    folder = Path(tempfile.gettempdir(), f"cvo-images-{os.getuid()}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    found = folder.lstat()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o002:
+        raise RegistryError(f"the cache {folder} is open to other users", "Remove it, or set XDG_CACHE_HOME.")
+    return folder

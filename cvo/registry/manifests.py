@@ -1,0 +1,124 @@
+"""Image manifests and indexes, in OCI's format and in Docker's schema 2."""
+
+import json
+import platform
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from cvo.objects import Json, dig
+from cvo.registry.errors import RegistryError
+from cvo.registry.references import is_digest
+
+MAX_DOCUMENT_SIZE = 4 * 2**20
+MAX_LAYERS = 256
+
+
+class Format(NamedTuple):
+    """Media types. Registries refuse an image that mixes two formats."""
+
+    index: str
+    manifest: str
+    config: str
+    layer: str
+
+
+OCI = Format(
+    "application/vnd.oci.image.index.v1+json",
+    "application/vnd.oci.image.manifest.v1+json",
+    "application/vnd.oci.image.config.v1+json",
+    "application/vnd.oci.image.layer.v1.tar+gzip",
+)
+DOCKER = Format(
+    "application/vnd.docker.distribution.manifest.list.v2+json",
+    "application/vnd.docker.distribution.manifest.v2+json",
+    "application/vnd.docker.container.image.v1+json",
+    "application/vnd.docker.image.rootfs.diff.tar.gzip",
+)
+ACCEPTED = (OCI.manifest, OCI.index, DOCKER.manifest, DOCKER.index)
+_GO_NAMES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm", "i686": "386"}
+
+
+@dataclass(frozen=True, slots=True)
+class Descriptor:
+    digest: str
+    size: int
+    fields: Json = field(compare=False)
+    """All of it, as written."""
+
+    @classmethod
+    def read(cls, value: object) -> "Descriptor":
+        digest, size = dig(value, "digest"), dig(value, "size")
+        if not isinstance(value, dict) or not is_digest(digest) or type(size) is not int or size < 0:
+            raise RegistryError("the manifest has an entry with no valid digest or size")
+        return cls(digest, size, value)
+
+    @property
+    def platform(self) -> str:
+        """Empty for an index's entry that is not an image, such as an attestation."""
+        system, architecture = (dig(self.fields, "platform", key) for key in ("os", "architecture"))
+        if system == "unknown" or self.fields.get("artifactType"):
+            return ""
+        return f"{system}/{architecture}" if system and architecture else "any"
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    digest: str
+    format: Format
+    config: Descriptor
+    layers: tuple[Descriptor, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Index:
+    digest: str
+    format: Format
+    images: tuple[Descriptor, ...]
+
+    def choose(self, architecture: str) -> Descriptor:
+        for wanted in (f"linux/{architecture}", "any"):
+            if found := next((image for image in self.images if image.platform == wanted), None):
+                return found
+        if len(self.images) == 1:
+            return self.images[0]
+        offered = ", ".join(sorted({image.platform for image in self.images}))
+        raise RegistryError(f"it has no image for linux/{architecture}, only for {offered}")
+
+
+def own_architecture() -> str:
+    machine = platform.machine().lower()
+    return _GO_NAMES.get(machine, machine)
+
+
+def read_object(content: bytes, what: str) -> Json:
+    try:
+        value = json.loads(content)
+    except (ValueError, RecursionError):
+        value = None
+    if not isinstance(value, dict):
+        raise RegistryError(f"{what} is not a JSON object")
+    return value
+
+
+def read_manifest(content: bytes, digest: str) -> Image | Index:
+    """Goes by the content alone: the digest does not cover the Content-Type."""
+    document = read_object(content, "the manifest")
+    if document.get("schemaVersion") != 2:
+        raise RegistryError("the manifest is neither OCI's nor Docker's schema 2")
+    key, other = ("manifests", "layers") if "manifests" in document else ("layers", "manifests")
+    types = {kind.index if key == "manifests" else kind.manifest: kind for kind in (OCI, DOCKER)}
+    declared, entries = document.get("mediaType"), document.get(key)
+    kind = types.get(str(declared)) if declared else OCI
+    if not kind or other in document or not isinstance(entries, list):
+        raise RegistryError("the manifest describes neither an image nor an index of images")
+    if len(entries) > MAX_LAYERS:
+        raise RegistryError(f"the manifest lists more than {MAX_LAYERS} {key}")
+    descriptors = tuple(map(Descriptor.read, entries))
+    if key == "manifests":
+        if not (images := tuple(image for image in descriptors if image.platform)):
+            raise RegistryError("the index lists no image")
+        return Index(digest, kind, images)
+    config = Descriptor.read(document.get("config"))
+    if (held := config.fields.get("mediaType")) not in (OCI.config, DOCKER.config):
+        raise RegistryError(f"it is not a container image: its config is of type {held}")
+    return Image(digest, kind, config, descriptors)

@@ -1,0 +1,88 @@
+"""Turns a payload into image layers. Equal input gives equal bytes."""
+
+import gzip
+import io
+import json
+import posixpath
+import tarfile
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from cvo.errors import UsageError
+from cvo.payload.assembly import FOLDER, assemble
+from cvo.payload.documents import Document, decode, to_text
+from cvo.payload.faults import LineError
+from cvo.payload.layout import survey
+from cvo.payload.metadata import read_images
+from cvo.payload.release import Release, load_release
+from cvo.payload.sources import FOLDERS, IMAGE_REFERENCES, MAX_ARCHIVE_SIZE, METADATA, read_tree
+from cvo.registry.layers import WHITEOUT
+from cvo.registry.references import digest_of
+
+
+@dataclass(frozen=True, slots=True)
+class Layer:
+    content: bytes
+    diff_id: str
+    """The digest of the tar archive, before compression."""
+    comment: str
+
+
+def pack(payload: Path, version: str | None) -> tuple[Release, Layer]:
+    """Only files that a load reads are packed. Raises UsageError for a payload that would not load."""
+    release = load_release(payload, version=version)
+    tree = read_tree(payload)
+    layout = survey(tree)
+    if layout.metadata not in tree and version is None:
+        raise UsageError(f"the payload {payload} has no {METADATA}", "Give its version with --version X.Y.Z.")
+    files = {piece.path: piece.text.encode() for piece in assemble(release.version, [], {}, {})}
+    for path in filter(tree.__contains__, (layout.metadata, layout.image_references)):
+        files[f"{FOLDER}/{posixpath.basename(path)}"] = _as_json(tree[path]())
+    try:
+        read_images(files[f"{FOLDER}/{IMAGE_REFERENCES}"].decode(), release.version)
+    except LineError as error:
+        raise UsageError(f"{layout.image_references}: {error}") from None
+    for file in layout.files:
+        if file.name.startswith(WHITEOUT) or "\\" in file.name:
+            raise UsageError(f"{file.path} cannot be in an image under that name", "Rename it.")
+        files[file.path if "/" in file.path else f"{FOLDER}/{file.path}"] = tree[file.path]()
+    if sum(map(len, files.values())) > MAX_ARCHIVE_SIZE:
+        raise UsageError(f"the payload {payload} holds more than {MAX_ARCHIVE_SIZE // 2**20} MiB")
+    return release, _layer(FOLDERS, files, f"Release {release.version}")
+
+
+def clearing_layer() -> Layer:
+    """Hides what a base has in the payload's folders, so that a pull need not read the base.
+
+    Opaque markers in the payload's own layer would do the same, but `oc` takes them for files of the release.
+    """
+    return _layer((), {f"{WHITEOUT}{folder}": b"" for folder in FOLDERS}, "Remove the base's payload")
+
+
+def _as_json(content: bytes) -> bytes:
+    """cvo reads YAML here too, but `oc` does not."""
+    try:
+        json.loads(content.decode())
+    except ValueError:
+        document = next(found for found in decode(to_text(content)) if isinstance(found, Document))
+        return json.dumps(document.value, indent=2).encode() + b"\n"
+    return content
+
+
+def _layer(folders: Iterable[str], files: Mapping[str, bytes], comment: str) -> Layer:
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w", format=tarfile.PAX_FORMAT, encoding="utf-8") as archive:
+        for folder in folders:
+            entry = tarfile.TarInfo(folder)
+            entry.type, entry.mode = tarfile.DIRTYPE, 0o755
+            archive.addfile(entry)
+        for path, content in sorted(files.items()):
+            entry = tarfile.TarInfo(path)
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
+    compressed = io.BytesIO()
+    # gzip.compress writes a header that differs between versions of Python.
+    with gzip.GzipFile(fileobj=compressed, mode="wb", compresslevel=6, mtime=0) as file:
+        file.write(buffer.getvalue())
+    return Layer(compressed.getvalue(), digest_of(buffer.getvalue()), comment)

@@ -1,0 +1,199 @@
+"""One repository's manifests and blobs, by the OCI distribution protocol. All that is read is verified."""
+
+import asyncio
+import hashlib
+import io
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from typing import IO
+from urllib.parse import urlencode
+
+import aiohttp
+import tenacity
+from yarl import URL
+
+from cvo import web
+from cvo.objects import mappings
+from cvo.registry.access import RegistryAccess
+from cvo.registry.credentials import HUB, HUB_API, canonical
+from cvo.registry.errors import RegistryError
+from cvo.registry.login import Login
+from cvo.registry.manifests import (
+    ACCEPTED,
+    MAX_DOCUMENT_SIZE,
+    Descriptor,
+    Image,
+    Index,
+    read_manifest,
+    read_object,
+)
+from cvo.registry.references import Reference, algorithm_of, digest_of, is_digest
+from cvo.registry.transport import Reply, TransientError, Transport, same_origin
+
+MAX_BLOB_SIZE = 2 * 2**30
+FIRST_PAUSE: float = 0.25
+_MAX_PAUSE = 10
+
+
+def _pause(state: tenacity.RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    asked = error.pause if isinstance(error, TransientError) else 0
+    return min(max(asked, FIRST_PAUSE * state.attempt_number**2), _MAX_PAUSE)
+
+
+_persistent = tenacity.retry(
+    retry=tenacity.retry_if_exception_type(TransientError),
+    stop=tenacity.stop_after_attempt(3),
+    wait=_pause,
+    reraise=True,
+)
+
+
+@asynccontextmanager
+async def connect(
+    reference: Reference, access: RegistryAccess, actions: str = "pull"
+) -> AsyncIterator["Repository"]:
+    if not reference.registry:
+        raise RegistryError("it names no registry", "Write it as HOST/REPOSITORY:TAG.")
+    host, path = reference.registry, reference.repository
+    if canonical(host) == HUB:
+        host, path = HUB_API, path if "/" in path else f"library/{path}"
+    async with web.session() as http:
+        transport = Transport(http, access, host)
+        await transport.settle_scheme()
+        login = Login(transport, access, reference)
+        try:
+            yield Repository(transport, login, path, actions)
+        except RegistryError as error:
+            raise RegistryError(login.masked(str(error)), error.advice) from None
+
+
+class Repository:
+    def __init__(self, transport: Transport, login: Login, path: str, actions: str) -> None:
+        self._transport = transport
+        self._login = login
+        self._path = path
+        self._scopes = [f"repository:{path}:{actions}"]
+
+    @_persistent
+    async def manifest(self, locator: str, size: int | None = None) -> Image | Index:
+        """`locator` is a tag or a digest."""
+        url = self._url(f"manifests/{locator}")
+        async with self._request("GET", url, (200,), {"Accept": ", ".join(ACCEPTED)}) as reply:
+            content = await web.read_at_most(reply.response, MAX_DOCUMENT_SIZE)
+            claimed = reply.response.headers.get("Docker-Content-Digest", "")
+        expected = next(filter(is_digest, (locator, claimed)), "")
+        digest = digest_of(content, algorithm_of(expected or "sha256"))
+        if expected not in ("", digest) and (expected == locator or b'"signatures"' not in content):
+            raise RegistryError(f"the manifest does not match its digest {expected}")
+        if size not in (None, len(content)):
+            raise RegistryError(f"the manifest {digest} is not of the size that its index states")
+        return read_manifest(content, digest)
+
+    @_persistent
+    async def download(self, blob: Descriptor, file: IO[bytes], limit: int = MAX_BLOB_SIZE) -> None:
+        """Nothing in `file` may be believed unless this returns."""
+        if blob.size > limit:
+            raise RegistryError(f"the blob {blob.digest} is larger than {limit // 2**20} MiB")
+        file.seek(0)
+        file.truncate()
+        hashed, size = hashlib.new(algorithm_of(blob.digest)), 0
+        async with self._request("GET", self._url(f"blobs/{blob.digest}"), (200,)) as reply:
+            async for chunk in reply.chunks():
+                if (size := size + len(chunk)) > blob.size:
+                    break
+                hashed.update(chunk)
+                try:
+                    file.write(chunk)
+                except OSError as error:
+                    raise RegistryError(f"cannot store a blob: {error.strerror}") from None
+                await asyncio.sleep(0)
+        if size != blob.size or f"{hashed.name}:{hashed.hexdigest()}" != blob.digest:
+            raise RegistryError(f"the blob {blob.digest} does not match its digest and size")
+        file.seek(0)
+
+    @_persistent
+    async def has(self, blob: Descriptor) -> bool:
+        async with self._request("HEAD", self._url(f"blobs/{blob.digest}"), (200, 404)) as reply:
+            return reply.response.status == 200
+
+    async def mount(self, blob: Descriptor, source: "Repository") -> bool:
+        """Has the registry link a blob of another of its repositories, if it will."""
+        if not same_origin(self._transport.root, source._transport.root):
+            return False
+        scopes = self._scopes
+        self._scopes = [*scopes, f"repository:{source._path}:pull"]
+        url = self._url("blobs/uploads/").with_query({"mount": blob.digest, "from": source._path})
+        try:
+            async with self._request("POST", url, (201, 202)) as reply:
+                if reply.response.status == 201:
+                    return True
+                begun = self._location(reply)
+            async with self._request("DELETE", begun, (204,)):
+                return False
+        except RegistryError:
+            return False  # Any lasting trouble shows again in the upload.
+        finally:
+            self._scopes = scopes
+
+    @_persistent
+    async def upload(self, blob: Descriptor, file: IO[bytes]) -> None:
+        async with self._request("POST", self._url("blobs/uploads/"), (202,)) as reply:
+            begun = self._location(reply)
+        joint = "&" if begun.raw_query_string else "?"
+        url = URL(f"{begun}{joint}{urlencode({'digest': blob.digest})}", encoded=True)
+        async with self._request("PUT", url, (201,), {"Content-Type": "application/octet-stream"}, file):
+            pass
+
+    @_persistent
+    async def put_manifest(self, locator: str, media_type: str, content: bytes) -> None:
+        url, headers = self._url(f"manifests/{locator}"), {"Content-Type": media_type}
+        async with self._request("PUT", url, (200, 201), headers, io.BytesIO(content)) as reply:
+            stored = reply.response.headers.get("Docker-Content-Digest", "")
+        if is_digest(stored) and stored != digest_of(content, algorithm_of(stored)):
+            raise RegistryError(f"the registry altered the manifest, and stored it as {stored}")
+
+    def _url(self, path: str) -> URL:
+        return self._transport.root.with_path(f"/v2/{self._path}/{path}")
+
+    def _location(self, reply: Reply) -> URL:
+        if not (location := reply.response.headers.get("Location")):
+            raise RegistryError("the registry did not say where to upload")
+        return self._transport.locate(location, reply.response.url)
+
+    @asynccontextmanager
+    async def _request(
+        self,
+        method: str,
+        url: URL,
+        expected: tuple[int, ...],
+        headers: Mapping[str, str] | None = None,
+        body: IO[bytes] | None = None,
+    ) -> AsyncIterator[Reply]:
+        """Logs in when challenged, so also when a token has expired. No other host may challenge."""
+        root = self._transport.root
+        for may_log_in in (True, False):
+            authorization = self._login.authorization if same_origin(url, root) else ""
+            async with self._transport.request(method, url, authorization, headers, body) as reply:
+                response = reply.response
+                if response.status in expected:
+                    yield reply
+                    return
+                if not (may_log_in and response.status == 401 and same_origin(response.url, root)):
+                    raise await self._failure(response)
+            await self._login.answer(response.headers.getall("WWW-Authenticate", ()), self._scopes)
+
+    async def _failure(self, response: aiohttp.ClientResponse) -> RegistryError:
+        detail = ""
+        with suppress(web.WebError, RegistryError):
+            errors = mappings(read_object(await web.read_at_most(response, 2**16), ""), "errors")
+            detail = "; ".join(str(error.get("message") or error.get("code")) for error in errors)
+        detail, status = self._login.masked(detail)[:300], response.status
+        if status in (401, 403) and same_origin(response.url, self._transport.root):
+            return self._login.refusal(detail)
+        message = f"{response.url.origin()} answered {status}: {detail or response.reason}"
+        if status not in (408, 429, 500, 502, 503, 504):
+            return RegistryError(message)
+        error, asked = TransientError(message), response.headers.get("Retry-After", "")
+        error.pause = float(asked) if asked.isdecimal() else 0
+        return error

@@ -1,0 +1,169 @@
+"""Requests to one registry: the scheme, redirects, and the pace that an answer must keep."""
+
+import asyncio
+import ipaddress
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import IO
+
+import aiohttp
+from yarl import URL
+
+from cvo import web
+from cvo.registry.access import RegistryAccess
+from cvo.registry.errors import RegistryError
+
+STALL_SECONDS: float = 30
+"""The time for an answer to begin, and for each further STRIDE of a transfer."""
+STRIDE = 64 * 2**10
+_MAX_REDIRECTS = 10
+
+
+class TransientError(RegistryError):
+    """Another try may succeed."""
+
+    pause: float = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    response: aiohttp.ClientResponse
+    deadline: asyncio.Timeout
+
+    async def chunks(self) -> AsyncIterator[bytes]:
+        """A trickle counts as a stall."""
+        progress = 0
+        async for chunk in self.response.content.iter_chunked(2**18):
+            if (progress := progress + len(chunk)) >= STRIDE:
+                progress = 0
+                _extend(self.deadline, STALL_SECONDS)
+            yield chunk
+
+
+class Transport:
+    def __init__(self, http: aiohttp.ClientSession, access: RegistryAccess, host: str) -> None:
+        self._http = http
+        self._access = access
+        self.root = _url(f"https://{host}/")
+        if access.is_insecure(self.root.host or "", self.root.explicit_port):
+            self.root = _url(f"http://{host}/")
+
+    async def settle_scheme(self) -> None:
+        """Falls back to HTTP for a loopback server that speaks no TLS, but never for a bad certificate."""
+        if self.root.scheme == "http" or not _is_loopback(self.root.host or ""):
+            return
+        async with _reaching(self.root):
+            try:
+                options = self._access.route.options(str(self.root))
+                async with self._http.get(self.root / "v2/", allow_redirects=False, **options):
+                    pass
+            except aiohttp.ClientConnectorCertificateError:
+                raise
+            except (aiohttp.ClientConnectorError, aiohttp.ServerDisconnectedError):
+                self.root = self.root.with_scheme("http")
+
+    def locate(self, location: str, beside: URL) -> URL:
+        """Where a header points. Its escapes are kept, since a signature may cover them."""
+        url = _url(location, beside)
+        secure = "https" in (self.root.scheme, beside.scheme)
+        if secure and url.scheme == "http" and not self._access.is_insecure(url.host or "", url.port):
+            raise RegistryError(f"the registry points from HTTPS to plain {url.origin()}")
+        return url
+
+    @asynccontextmanager
+    async def request(
+        self,
+        method: str,
+        url: URL,
+        authorization: str = "",
+        headers: Mapping[str, str] | None = None,
+        body: IO[bytes] | None = None,
+    ) -> AsyncIterator[Reply]:
+        """Only the origin of `url` gets `authorization` or a POST's body."""
+        first = url
+        for _ in range(_MAX_REDIRECTS + 1):
+            sent = {"Accept-Encoding": "identity", **(headers or {})}
+            if authorization and same_origin(url, first):
+                sent["Authorization"] = authorization
+            if body:
+                sent["Content-Length"] = str(body.seek(0, 2))
+            async with (
+                _reaching(url) as deadline,
+                self._http.request(
+                    method,
+                    url,
+                    headers=sent,
+                    data=_upload(body, deadline) if body else None,
+                    allow_redirects=False,
+                    auto_decompress=False,
+                    **self._access.route.options(str(url)),
+                ) as response,
+            ):
+                moves = (301, 302, 303, 307, 308) if method in ("GET", "HEAD") else (307, 308)
+                if response.status not in moves or "Location" not in response.headers:
+                    yield Reply(response, deadline)
+                    return
+                url = self.locate(response.headers["Location"], url)
+            if method == "POST" and body and not same_origin(url, first):
+                raise RegistryError(f"{first.origin()} redirects a login to another host")
+        raise RegistryError(f"{first.origin()} redirects more than {_MAX_REDIRECTS} times")
+
+
+def same_origin(one: URL, other: URL) -> bool:
+    return (one.scheme, (one.host or "").lower(), one.port) == (
+        other.scheme,
+        (other.host or "").lower(),
+        other.port,
+    )
+
+
+def _url(text: str, beside: URL | None = None) -> URL:
+    try:
+        url = beside.join(URL(text, encoded=True)) if beside else URL(text)
+        plain = text.isascii() and text.isprintable() and " " not in text and "@" not in url.raw_authority
+        if plain and url.scheme in ("http", "https") and url.host and url.port:
+            return url
+    except ValueError:
+        pass
+    raise RegistryError("the registry is at, or points to, something that is not an HTTP URL")
+
+
+@asynccontextmanager
+async def _reaching(url: URL) -> AsyncIterator[asyncio.Timeout]:
+    try:
+        async with web.reaching(str(url), None), asyncio.timeout(STALL_SECONDS) as deadline:
+            try:
+                yield deadline
+            except (aiohttp.ClientPayloadError, aiohttp.ServerDisconnectedError, aiohttp.ClientOSError) as e:
+                if isinstance(e, aiohttp.ClientConnectorError):
+                    raise
+                raise TransientError(f"the answer of {url.origin()} broke off") from None
+    except web.WebError as error:
+        advice = ""
+        if "is not trusted" in str(error):
+            advice = "Name its authority's PEM file in CVO_REGISTRY_CA."
+        elif "SSL" in str(error):
+            advice = "If it serves plain HTTP, list it in CVO_INSECURE_REGISTRIES."
+        raise RegistryError(str(error), advice) from None
+
+
+async def _upload(body: IO[bytes], deadline: asyncio.Timeout) -> AsyncIterator[bytes]:
+    body.seek(0)
+    while chunk := body.read(STRIDE):
+        _extend(deadline, STALL_SECONDS)
+        yield chunk
+        await asyncio.sleep(0)
+    _extend(deadline, 4 * STALL_SECONDS)  # The registry now checks and stores all of it.
+
+
+def _extend(deadline: asyncio.Timeout, seconds: float) -> None:
+    if not deadline.expired():
+        deadline.reschedule(asyncio.get_running_loop().time() + seconds)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,0 +1,87 @@
+"""A real registry, Debian's docker-registry, for one test or many."""
+
+import asyncio
+import json
+import os
+import re
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from cvo import pki
+from cvo.registry.access import RegistryAccess
+from cvo.registry.pushing import push
+from cvo.web import Route
+from tests.support.tools import tool
+from tests.support.waiting import eventually
+
+USER, PASSWORD = "alice", "open-sesame"
+_HTPASSWD = "alice:$2b$04$mdjByougs87hvH0ihbCbduHvqmRjxBpOdAGvIh7BbHs.j.2unjnwK\n"
+
+
+@dataclass(frozen=True)
+class Registry:
+    address: str
+    storage: Path
+    access: RegistryAccess
+    """With the credentials and the authority that it takes."""
+    log: Path
+
+    def push(self, payload, name, base=None, version=None):
+        """`name` is REPOSITORY:TAG. Works inside a running event loop too."""
+        work = push(Path(payload), f"{self.address}/{name}", self.access, base, version=version)
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(asyncio.run, work).result()
+
+    def blob(self, digest):
+        """The file that holds a layer or a manifest. `digest` may be a whole pullspec."""
+        code = digest.rpartition(":")[2]
+        return self.storage / "docker/registry/v2/blobs/sha256" / code[:2] / code / "data"
+
+    def manifest(self, digest):
+        return json.loads(self.blob(digest).read_bytes())
+
+
+@contextmanager
+def running_registry(folder, host="127.0.0.1", port=0, *, tls=False, password=False, auth=None):
+    """`tls` writes its authority to folder/ca.crt. `password` demands USER and PASSWORD.
+
+    `auth` is that section of the registry's configuration, for tokens.
+    """
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    http, authorities = {"addr": f"{host}:{port}", "secret": "test"}, ""
+    if tls:
+        authority = pki.issue("registry-ca")
+        authority.save(folder, "ca")
+        pki.issue("registry", authority).save(folder, "tls")
+        http["tls"] = {"certificate": str(folder / "tls.crt"), "key": str(folder / "tls.key")}
+        authorities = authority.certificate_pem.decode()
+    if password:
+        (folder / "htpasswd").write_text(_HTPASSWD)
+        auth = {"htpasswd": {"realm": "test", "path": str(folder / "htpasswd")}}
+    storage = {"filesystem": {"rootdirectory": str(folder / "storage")}, "delete": {"enabled": True}}
+    config = {"version": "0.1", "http": http, "storage": storage} | ({"auth": auth} if auth else {})
+    (folder / "config.json").write_text(json.dumps(config))
+    log = folder / "registry.log"
+    # It takes any variable named REGISTRY_* for a setting.
+    env = {name: value for name, value in os.environ.items() if not name.startswith("REGISTRY_")}
+    command = [tool("docker-registry"), "serve", folder / "config.json"]
+    with (
+        log.open("w") as output,
+        subprocess.Popen(
+            command, stdout=output, stderr=output, env=env | {"OTEL_TRACES_EXPORTER": "none"}
+        ) as process,
+    ):
+        try:
+            listening = re.compile(r"listening on \S+:(\d+)[,\"]")
+            eventually(lambda: listening.search(log.read_text()), log.read_text, pause=0.01)
+            address = f"{host}:{listening.search(log.read_text())[1]}"
+            auths = {address: {"username": USER, "password": PASSWORD}} if auth else {}
+            insecure = frozenset(() if tls else (address,))
+            access = RegistryAccess(Route({}, more_authorities=authorities), auths, insecure)
+            yield Registry(address, folder / "storage", access, log)
+        finally:
+            process.kill()
