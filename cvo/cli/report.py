@@ -1,5 +1,36 @@
 """`cvo report`"""
 
+from pathlib import Path
+from typing import Annotated
 
-def report() -> None:
-    raise NotImplementedError
+from cvo.cli import options
+from cvo.cli.explain import Archive, snapshot_of
+from cvo.cli.output import print_warning, write_file
+from cvo.errors import UsageError
+from cvo.text import one_line
+
+
+def report(
+    output: Annotated[
+        Path, options.option("--output", "-o", metavar="FILE", help="Where to write the page.")
+    ] = Path("cvo-report.html"),
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    archive: Archive = None,
+) -> None:
+    """Write one HTML page with the findings, the rollout as a chart, and each operator's past."""
+    from cvo.explain.report.page import render
+
+    snapshot = snapshot_of(kubeconfig, context, archive)
+    try:
+        page = render(snapshot)
+    except (TypeError, AttributeError):
+        if not archive:
+            raise
+        # The chart reads more of the plan than reading an archive tries out.
+        raise UsageError(f"{archive}: its snapshot is damaged") from None
+    write_file(output, page.encode())
+    for gap in snapshot.gaps:
+        print_warning(f"could not read {gap}")
+    if output.is_file():  # Otherwise the page may have gone to stdout.
+        print(one_line(f"Wrote {output}"))

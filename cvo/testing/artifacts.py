@@ -1,5 +1,6 @@
-"""What a failure leaves behind: operators' logs, the timeline and the verdicts."""
+"""What a failure leaves behind: operators' logs, the timeline, the verdicts and the report."""
 
+import asyncio
 import itertools
 import json
 from collections.abc import Collection
@@ -7,6 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from cvo.errors import CvoError
+from cvo.explain.collection import collect
+from cvo.explain.report.page import render
 from cvo.kube.errors import KubeError
 from cvo.kube.resources import CLUSTER_VERSIONS, PODS
 from cvo.objects import mappings
@@ -16,6 +19,8 @@ from cvo.testing.session import Session
 from cvo.text import one_line
 
 _FILES = ("timeline.json", "timeline.txt", "verdicts.txt", "apply.log", "clusterversion.json")
+_REPORT, _NO_REPORT = "report.html", "report-error.txt"
+_REPORT_SECONDS = 15
 _TAIL = 8
 _HALF_WIDTH = 130
 
@@ -75,9 +80,17 @@ def _folded(lines: list[str]) -> list[str]:
 def clear(folder: Path) -> None:
     """Removes an earlier failure's files, and no others, so that they cannot pass for this run's."""
     if (folder / "timeline.json").exists():
-        for pattern in (*_FILES, "logs/*_*_*.*.log"):
+        for pattern in (*_FILES, _REPORT, _NO_REPORT, "logs/*_*_*.*.log"):
             for file in folder.glob(pattern):
                 file.unlink()
+
+
+async def _page(session: Session) -> dict[str, str]:
+    try:
+        async with asyncio.timeout(_REPORT_SECONDS):
+            return {_REPORT: render(await collect(session.client))}
+    except Exception as error:  # Whatever it is, the test's own failure matters more.
+        return {_NO_REPORT: f"{_REPORT} could not be made: {error!r}"}
 
 
 async def save(session: Session, folder: Path, report: Report) -> None:
@@ -92,10 +105,11 @@ async def save(session: Session, folder: Path, report: Report) -> None:
         files["clusterversion.json"] = json.dumps(await session.client.get(CLUSTER_VERSIONS, NAME), indent=2)
     for operator in session.plans:
         files |= {f"logs/{name}.log": text for name, text in (await logs(session, operator)).items()}
+    files |= await _page(session)
     try:
         clear(folder)
         for name, text in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_text(text.removesuffix("\n") + "\n", errors="backslashreplace")
+            (folder / name).write_text(text.removesuffix("\n") + "\n", "utf-8", "backslashreplace")
     except OSError as error:
         raise CvoError(f"cannot write artifacts to {folder}: {error.strerror}") from None

@@ -46,6 +46,7 @@ def test_mine(cvo_cluster):
         "operator web at 1.0.0"
         in (run_pytest.project / "cvo-artifacts/test_mine.py-test_mine/timeline.txt").read_text()
     )
+    assert "is 1.0.0" in (run_pytest.project / "cvo-artifacts/test_mine.py-test_mine/report.html").read_text()
 
 
 def test_a_run_that_uses_no_cluster_does_not_load_the_harness(run_pytest):

@@ -1,0 +1,1 @@
+"""From a snapshot of a cluster to one page of HTML."""

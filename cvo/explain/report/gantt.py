@@ -1,0 +1,172 @@
+"""The rollout as a chart by run level, and its critical path as a table."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from itertools import groupby
+
+from cvo.explain.case import Case
+from cvo.explain.evidence import shortened
+from cvo.explain.report import drawing
+from cvo.explain.report.axis import Axis
+from cvo.explain.report.critical import Link, critical_path
+from cvo.explain.report.markup import Content, Markup, tag
+from cvo.explain.report.outages import outages, restarts
+from cvo.explain.report.schedule import Schedule, State
+from cvo.explain.report.words import between, clock, counted, date, duration, note, table
+from cvo.explain.story import Step
+
+_BARS = (State.APPLYING, State.WAITING, State.BLOCKED)
+_MAX_WAITS, _MAX_OUTAGES, _MAX_LINKS = 4, 6, 10
+_SEAMLESS = 0.3
+"""Bars that are nearer than this share of the axis, in percent, are drawn as one."""
+
+
+class Gantt:
+    def __init__(self, case: Case, schedule: Schedule) -> None:
+        self._case, self._schedule = case, schedule
+        self._axis = Axis(schedule.start, schedule.end, schedule.moments)
+        self._path = critical_path(schedule.all_turns)
+        self._links: dict[Step, list[Link]] = {}
+        for link in self._path:
+            self._links.setdefault(link.turn.step, []).append(link)
+        self._outages = outages(schedule, abandoned=not (case.complete or case.snapshot.writer))
+
+    def rollout(self) -> Iterator[Content]:
+        schedule, axis, steps = self._schedule, self._axis, self._case.story.steps
+        counts = Counter(schedule.states.values())
+        tally = ", ".join(f"{counts[state]} {state}" for state in reversed(State) if counts[state])
+        stuck = [step for step in steps if schedule.states[step] is State.BLOCKED]
+        took = between(schedule.start, schedule.end)
+        yield note(
+            f"{counted(len(steps), 'manifest')}: {tally}. Began {date(schedule.start)}, ",
+            f"and took {took}." if self._case.complete else f"{took} before this report.",
+            " All run levels went at once." if _at_once(steps) else "",
+            "" if self._case.story.began else " The journal no longer has its beginning.",
+            (" ", tag("a", "Go to the first that is blocked.", href=f"#manifest-{stuck[0].index}"))
+            if stuck
+            else None,
+        )
+        again = restarts(schedule)
+        kinds = [(kind, kind) for kind in (*_BARS, State.QUEUED, State.SKIPPED)]
+        keys = [*kinds, ("critical", "critical path"), *drawing.fold_legend(axis)]
+        keys += [("outage", "outage")] * bool(self._outages) + [("restart", "restart")] * bool(again)
+        only = tag("label", tag("input", type="checkbox", id="only-critical"), "Critical path only")
+        yield tag("div.keys", drawing.legend(keys), only)
+        marks = [drawing.bar(axis, "outage", outage.start, outage.end) for outage in self._outages]
+        marks += [drawing.rule("restart", axis.place(time)) for time in again]
+        levels = (self._level(name, list(own)) for name, own in groupby(steps, lambda step: step.level))
+        yield drawing.chart(axis, "Run level, component and its manifests", levels, marks)
+        if self._outages:
+            yield self._outage_list(again)
+
+    def critical(self) -> Iterator[Content]:
+        schedule = self._schedule
+        whole = max((schedule.end - schedule.start).total_seconds(), 0.001)
+        longest = sorted(self._path, key=lambda link: link.seconds, reverse=True)[:_MAX_LINKS]
+        rest = whole - sum(link.seconds for link in self._path)
+        yield note(
+            f"{counted(len(self._links), 'manifest')}, each waiting for the one before, decided ",
+            "when the rollout ended." if self._case.complete else "how far the rollout has come.",
+            " These held it longest." if len(longest) < len(self._path) else "",
+            f" Another {duration(rest)} passed before, between or after them." if rest > whole / 20 else "",
+        )
+        rows = (self._link_row(link, link.seconds / whole) for link in longest)
+        yield table("waits", ("Time", "Share", "Manifest", "Longest wait"), rows)
+
+    def _link_row(self, link: Link, share: float) -> Sequence[Content]:
+        step, wait = link.turn.step, link.longest_wait
+        name = tag("a", str(step.identity), href=f"#manifest-{step.index}")
+        return (
+            duration(link.seconds) + " so far" * (link.turn.is_open and not self._case.complete),
+            f"{share:.0%}" if share >= 0.01 else "<1%",
+            (name, tag("small", step.where)),
+            shortened(wait.message) if wait else "None recorded",
+        )
+
+    def _outage_list(self, again: list[datetime]) -> Markup:
+        items = [
+            tag(
+                "li",
+                tag("time", clock(outage.start, self._schedule.start)),
+                f" {outage.why}. ",
+                f"It was restarted {between(outage.start, outage.end)} later."
+                if outage.end in again
+                else f"That is {between(outage.start, outage.end)} with no progress.",
+            )
+            for outage in self._outages[-_MAX_OUTAGES:]
+        ]
+        hidden = len(self._outages) - len(items)
+        return tag("ul.outages", tag("li", counted(hidden, "earlier outage")) if hidden else None, items)
+
+    def _level(self, name: str, steps: list[Step]) -> Markup:
+        chains = (self._chain(list(own)) for _, own in groupby(steps, lambda step: step.chain))
+        heading = tag("h3", name or "-", aria_label=f"Run level {name}" if name else "No run level")
+        return tag("div.level", heading, tag("div", chains))
+
+    def _chain(self, steps: list[Step]) -> Markup:
+        states = [self._schedule.states[step] for step in steps]
+        state = max(states, key=list(State).index)
+        size = tag("small.size", str(len(steps)), tag("span.unseen", " manifests"))
+        name = (tag("span", steps[0].component or steps[0].file), size)
+        summary = tag("summary.row", self._cells(name, steps, state, ""))
+        critical = "on-path" if any(step in self._links for step in steps) else ""
+        manifests = tag("ol.manifests", map(self._manifest, steps))
+        return tag(f"details.chain.{critical}.has-{state}", summary, manifests)
+
+    def _manifest(self, step: Step) -> Markup:
+        state = self._schedule.states[step]
+        name = (tag("small", f"{step.index} {step.identity.kind} "), step.identity.place)
+        row = tag("div.row", self._cells(name, [step], state, step.outcome), title=step.file)
+        remarks = (tag("p.remark", text) for text in self._remarks(step, state))
+        return tag(f"li.{'on-path' * (step in self._links)}", row, remarks, id=f"manifest-{step.index}")
+
+    def _remarks(self, step: Step, state: State) -> Iterator[str]:
+        if state is State.SKIPPED:
+            yield f"Skipped: {step.skip or 'only an update deletes'}"
+        waits = [spell for turn in self._schedule.turns[step] for spell in turn.spells if spell.reason]
+        if len(waits) > _MAX_WAITS:
+            yield counted(len(waits) - _MAX_WAITS, "earlier wait")
+        for wait in waits[-_MAX_WAITS:]:
+            began = clock(wait.start, self._schedule.start)
+            yield f"{began}, {wait.state} for {duration(wait.seconds)}: {wait.message}"
+
+    def _cells(self, name: Content, steps: list[Step], state: State, outcome: str) -> Iterator[Markup]:
+        turns = [turn for step in steps for turn in self._schedule.turns[step]]
+        links = [link for step in steps for link in self._links.get(step, ())]
+        yield tag("span.name", name, tag("span.unseen", ", on the critical path") if links else None)
+        spells = [spell for turn in turns for spell in turn.spells]
+        bars = [
+            self._bars(kind, ((spell.start, spell.end) for spell in spells if spell.state is kind))
+            for kind in _BARS
+        ]
+        if state is State.QUEUED or (state is State.SKIPPED and not turns):
+            bars.append([tag(f"rect.{state}", x="97%", width="3%", y=5, height=11)])
+        yield drawing.track(bars, self._bars("critical", ((link.start, link.turn.end) for link in links)))
+        yield drawing.status(state, outcome if state is State.DONE else "")
+        busy = _merged(((turn.start, turn.end) for turn in turns), self._axis, 0)
+        yield tag("span.took", duration(sum((b - a).total_seconds() for a, b in busy)) if busy else "")
+
+    def _bars(self, kind: str, spans: Iterable[tuple[datetime, datetime]]) -> list[Markup]:
+        return [
+            drawing.bar(
+                self._axis, kind, a, b, f"{kind} from {clock(a, self._schedule.start)}, for {between(a, b)}"
+            )
+            for a, b in _merged(spans, self._axis, _SEAMLESS)
+        ]
+
+
+def _at_once(steps: list[Step]) -> bool:
+    return len({(step.stage, step.level) for step in steps}) > len({step.stage for step in steps})
+
+
+def _merged(
+    spans: Iterable[tuple[datetime, datetime]], axis: Axis, slack: float
+) -> list[tuple[datetime, datetime]]:
+    merged: list[tuple[datetime, datetime]] = []
+    for start, end in sorted(spans):
+        if merged and axis.place(start) <= axis.place(merged[-1][1]) + slack:
+            merged[-1] = merged[-1][0], max(merged[-1][1], end)
+        else:
+            merged.append((start, end))
+    return merged

@@ -1,0 +1,150 @@
+"""The whole page: what is wrong first, then the rollout, the operators and the past."""
+
+import base64
+import hashlib
+from collections.abc import Iterator
+from importlib.resources import files
+
+from cvo import __version__
+from cvo.explain.case import Case, Finding
+from cvo.explain.diagnosis import diagnose
+from cvo.explain.overview import headline, overview
+from cvo.explain.report import drawing
+from cvo.explain.report.gantt import Gantt
+from cvo.explain.report.markup import Content, Markup, tag
+from cvo.explain.report.operators import operators
+from cvo.explain.report.schedule import read_schedule
+from cvo.explain.report.words import between, counted, date, note, table
+from cvo.explain.snapshot import Snapshot, moment
+from cvo.objects import explanation, mappings
+
+
+def render(snapshot: Snapshot) -> str:
+    case = Case(snapshot)
+    findings = diagnose(case)
+    sections = dict(_sections(case, findings))
+    body = (
+        tag("section", tag("h2", title), content, id=_anchor(title)) for title, content in sections.items()
+    )
+    links = tag("nav", (tag("a", title, href=f"#{_anchor(title)}") for title in sections))
+    page = tag(
+        "html",
+        _head(f"{headline(case).removesuffix('.')} · cvo report"),
+        tag(
+            "body",
+            drawing.patterns(),
+            tag("header", _summary(case, findings), links),
+            tag("main", body),
+            tag("footer", f"Written by cvo {__version__}. All times are UTC."),
+        ),
+        lang="en",
+    )
+    return f"<!doctype html>\n{page.source}\n"
+
+
+def _head(title: str) -> Markup:
+    style = files(__package__).joinpath("style.css").read_text(encoding="utf-8")
+    digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
+    policy = f"default-src 'none'; style-src 'sha256-{digest}'; base-uri 'none'; form-action 'none'"
+    return tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", http_equiv="Content-Security-Policy", content=policy),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("title", title),
+        tag("style", Markup(style)),
+    )
+
+
+def _anchor(title: str) -> str:
+    return title.lower().replace(" ", "-")
+
+
+def _sections(case: Case, findings: list[Finding]) -> Iterator[tuple[str, Content]]:
+    snapshot, schedule = case.snapshot, read_schedule(case)
+    if findings:
+        yield "Findings", map(_finding, findings)
+    if snapshot.gaps:
+        warning = note("The findings may be incomplete without these.")
+        yield "Could not read", (warning, tag("ul.gaps", (tag("li", gap) for gap in snapshot.gaps)))
+    if schedule:
+        gantt = Gantt(case, schedule)
+        yield "Rollout", gantt.rollout()
+        if schedule.all_turns:
+            yield "Critical path", gantt.critical()
+    else:
+        yield "Rollout", _without_chart(case)
+    yield "Operators", operators(case, schedule)
+    if snapshot.history:
+        yield "History", _history(snapshot)
+
+
+def _summary(case: Case, findings: list[Finding]) -> Iterator[Content]:
+    snapshot = case.snapshot
+    yield tag("p.source", tag("b", "cvo report"), f" · {snapshot.context} · {date(snapshot.taken)} UTC")
+    if findings:
+        verdict = drawing.status("blocked", counted(len(findings), "finding"))
+    elif case.complete:
+        verdict = drawing.status("done", "Nothing is wrong")
+    else:
+        verdict = drawing.status("waiting", "Nothing looks stuck")
+    yield tag("div.headline", tag("h1", headline(case)), verdict if findings or snapshot.history else None)
+    if rows := [(label, str(text)) for label, text in overview(case) if text]:
+        yield tag("dl", ((tag("dt", label) if label else None, tag("dd", text)) for label, text in rows))
+
+
+def _finding(finding: Finding) -> Markup:
+    parts = (text.partition("\n") for text in finding.evidence)
+    evidence = (tag("li", first, tag("pre", rest) if rest else None) for first, _, rest in parts)
+    pieces = finding.advice.split("`")
+    if len(pieces) % 2 == 0:  # A stray one came from the cluster, so none can be trusted to mark a command.
+        pieces = [finding.advice]
+    advice = (tag("code", piece) if number % 2 else piece for number, piece in enumerate(pieces))
+    return tag(
+        "article.finding",
+        tag("h3", tag("span.code", finding.code), " ", finding.summary),
+        tag("ul", evidence),
+        tag("p.advice", tag("b", "Try: "), advice) if finding.advice else None,
+    )
+
+
+def _without_chart(case: Case) -> Iterator[Content]:
+    if not case.snapshot.history:
+        yield note("There is no rollout to draw. ", tag("code", "cvo apply --payload PATH"), " starts one.")
+    elif case.story.steps:
+        yield note(
+            f"The journal lists {counted(len(case.story.steps), 'manifest')}, but has no times for them."
+        )
+    else:
+        yield note(
+            "The cluster has no journal of this release, so the ClusterVersion says all that is known."
+        )
+    rows = [
+        (f"{c.get('type')}={c.get('status')}", _date(c.get("lastTransitionTime")), explanation(c))
+        for c in mappings(case.snapshot.cluster_version, "status", "conditions")
+    ]
+    if rows:
+        yield table("conditions", ("Condition", "Since", "Reason and message"), rows)
+
+
+def _history(snapshot: Snapshot) -> Markup:
+    rows = []
+    for entry in snapshot.history:
+        began, ended = moment(entry.get("startedTime")), moment(entry.get("completionTime"))
+        risks = (
+            tag("small", f"Accepted risks: {entry['acceptedRisks']}") if entry.get("acceptedRisks") else None
+        )
+        rows.append(
+            (
+                str(entry.get("version") or ""),
+                str(entry.get("state") or ""),
+                _date(began),
+                between(began, ended or snapshot.taken) + " so far" * (not ended) if began else "",
+                (str(entry.get("image") or ""), " (verified)" if entry.get("verified") else "", risks),
+            )
+        )
+    return table("history", ("Version", "State", "Began", "Took", "Image"), rows)
+
+
+def _date(text: object) -> str:
+    return date(time) if (time := moment(text)) else ""
