@@ -49,6 +49,8 @@ spec:
         - --serving-cert-file=/etc/cvo/tls/tls.crt
         - --serving-key-file=/etc/cvo/tls/tls.key
         - --self-signed
+        env:
+        - {name: XDG_CACHE_HOME, value: /var/cache}
         ports:
         - {name: metrics, containerPort: 9099}
         startupProbe:
@@ -74,8 +76,11 @@ spec:
         volumeMounts:
         - {name: serving-cert, mountPath: /etc/cvo/tls, readOnly: true}
         - {name: tmp, mountPath: /tmp}
+        - {name: releases, mountPath: /var/cache/cvo}
       volumes:
       - name: serving-cert
         secret: {secretName: cvo-serving-cert, optional: true}
       - name: tmp
         emptyDir: {medium: Memory, sizeLimit: 16Mi}
+      - name: releases
+        emptyDir: {}

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from cvo import __version__
-from cvo.cli import apply, cluster, diff, explain, lint, plan, release, report, start, status, test
+from cvo.cli import apply, cluster, diff, explain, lint, plan, release, report, start, status, test, upgrade
 from cvo.cli.output import print_error
 from cvo.errors import CvoError
 
@@ -23,6 +23,7 @@ app = typer.Typer(
 )
 app.command()(apply.apply)
 app.command()(start.start)
+app.command()(upgrade.upgrade)
 app.command()(plan.plan)
 app.command()(lint.lint)
 app.command()(diff.diff)

@@ -28,6 +28,27 @@ def start(
         bool,
         typer.Option("--self-signed", help="Serve HTTPS with a throw-away certificate, until those exist."),
     ] = False,
+    update_service: Annotated[
+        str | None,
+        option("--update-service", metavar="URL", help="Default: the ClusterVersion's spec.upstream."),
+    ] = None,
+    enable_auto_update: Annotated[
+        bool, typer.Option("--enable-auto-update", help="Take the highest recommended update unasked.")
+    ] = False,
+    allow_unsigned: Annotated[
+        bool, typer.Option("--allow-unsigned", help="Accept release images that cannot be verified.")
+    ] = False,
+    metrics_url: Annotated[
+        str | None,
+        option("--metrics-url", metavar="URL", help="The Prometheus that evaluates updates' risks."),
+    ] = None,
+    metrics_ca_bundle_file: Annotated[
+        Path | None,
+        option("--metrics-ca-bundle-file", metavar="FILE", help="Its authority. Default: the system's."),
+    ] = None,
+    metrics_token_file: Annotated[
+        Path | None, option("--metrics-token-file", metavar="FILE", help="A bearer token for it.")
+    ] = None,
     lease_duration: Annotated[
         str | None,
         option(
@@ -66,9 +87,15 @@ def start(
     from cvo.operator.listening import Listening
     from cvo.operator.memory import economise
     from cvo.operator.resident import reside
-    from cvo.operator.settings import Settings
+    from cvo.operator.settings import Settings, Updates
+    from cvo.status.spec import is_url
     from cvo.sync.passes import Options
+    from cvo.updates.promql import Prometheus
 
+    for flag, url in (("--update-service", update_service), ("--metrics-url", metrics_url)):
+        if url and not is_url(url):
+            raise UsageError(f"{flag} must be an http or https URL")
+    prometheus = Prometheus(metrics_url or "", metrics_ca_bundle_file, metrics_token_file)
     by_levels = install_order is options.InstallOrder.LEVELS
     chosen = options.choices(
         payload,
@@ -90,6 +117,7 @@ def start(
         Listening.parse(listen, serving_cert_file, serving_key_file, self_signed),
         _at_least("--resync", resync, 1),
         _at_least("--lease-duration", lease_duration, 4) if lease_duration else None,
+        Updates(update_service or "", enable_auto_update, allow_unsigned, prometheus),
     )
 
     async def run() -> None:

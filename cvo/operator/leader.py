@@ -13,11 +13,15 @@ from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS, FEATURE_GATE
 from cvo.kube.retrying import persist
 from cvo.kube.watching import Watch, Watches, named, watching
 from cvo.objects import Json, condition, dig
+from cvo.operator.advisor import Advisor
 from cvo.operator.decisions import Decider, Decision
-from cvo.operator.metrics import Metrics, read_installer
+from cvo.operator.metrics import Leading, Metrics, read_installer
+from cvo.operator.retrieval import Retriever
 from cvo.operator.settings import Settings
+from cvo.operator.shelf import Shelf
 from cvo.operator.tenure import Engine, Tenure
-from cvo.payload.release import Release
+from cvo.payload.contents import Payload
+from cvo.status import spec
 from cvo.status.clusterversion import Complaint, Remarks
 from cvo.sync import bootstrap, events
 from cvo.sync.journal import read_journal
@@ -33,14 +37,14 @@ _BETWEEN_DECISIONS = 0.1
 
 class Leader:
     def __init__(
-        self, client: Client, release: Release, settings: Settings, stream: Stream, metrics: Metrics
+        self, client: Client, own: Payload, settings: Settings, stream: Stream, metrics: Metrics
     ) -> None:
-        self._client, self._release, self._settings = client, release, settings
+        self._client, self._own, self._settings = client, own, settings
         self._stream, self._metrics = stream, metrics
         self._reporter: Reporter | None = None
         self._tenure: Tenure | None = None
         self._changed = asyncio.Event()
-        self._spec_seen = ("", 0)
+        self._spec_seen: object = None
         self._objection_seen: object = None
 
     async def run(self) -> None:
@@ -58,11 +62,22 @@ class Leader:
             sources = UpgradeableSources(client, discovery, watches, (await read_journal(client)).inventory)
             self._reporter = reporter = Reporter(client, live, sources.read, self._stream)
             self._stream.consumers += [sources, reporter]
-            self._metrics.lead(lambda: reporter.live, operators, await read_installer(client))
-            group.create_task(reporter.run())
-            group.create_task(sources.follow(self._follow(watches, reporter)))
             engine = Engine(client, discovery, watches, reporter, self._stream, self._settings)
-            await self._loop(engine, Decider(engine, self._release, sources), group)
+            advisor = Advisor(engine)
+            self._metrics.lead(
+                Leading(
+                    lambda: reporter.live,
+                    operators,
+                    await read_installer(client),
+                    lambda: advisor.retrieved_at,
+                )
+            )
+            group.create_task(reporter.run())
+            group.create_task(advisor.run())
+            group.create_task(sources.follow(self._follow(watches, reporter, advisor)))
+            retriever = Retriever(client, self._own, allow_unsigned=self._settings.updates.allow_unsigned)
+            shelf = Shelf(engine, retriever, group, self._changed.set)
+            await self._loop(engine, Decider(engine, self._own.release, sources, shelf), group)
 
     async def flush(self) -> None:
         """The last writes, once `run` has been cancelled."""
@@ -109,13 +124,15 @@ class Leader:
         if self._tenure:
             await self._tenure.stop()
             self._tenure = None
+            if self._reporter:  # So that the head of history is settled before it is read.
+                await self._reporter.flush()
 
     def _remark(self, reporter: Reporter, remarks: Remarks) -> None:
         for said, before in (
             (remarks.refusal, reporter.remarks.refusal),
             (remarks.fault, reporter.remarks.fault),
         ):
-            if said and said != before:
+            if said and said != before and said.status == "False":
                 reason = (
                     "PreconditionBlock" if said.reason == "PreconditionChecks" else f"{said.reason}Failed"
                 )
@@ -123,15 +140,16 @@ class Leader:
                 self._stream(events.Milestone(said.message, reason, warning=True))
         reporter.remarks = remarks
 
-    def _follow(self, watches: Watches, reporter: Reporter) -> Callable[[], None]:
+    def _follow(self, watches: Watches, reporter: Reporter, advisor: Advisor) -> Callable[[], None]:
         """Wires every input to the loop and the status. Returns what Upgradeable's sources should call."""
         versions = watches.start(Watch(self._client, CLUSTER_VERSIONS, "", named(bootstrap.NAME)))
 
         def version_changed(_: Json | None) -> None:
             if found := versions.objects.get(("", bootstrap.NAME)):
                 reporter.see(found)
+                advisor.wake()
                 # The generation starts afresh in one that is made again.
-                inputs = found["metadata"]["uid"], found["metadata"]["generation"]
+                inputs = found["metadata"]["uid"], found["metadata"]["generation"], spec.request(found)
                 if inputs != self._spec_seen:
                     self._spec_seen = inputs
                     self._changed.set()

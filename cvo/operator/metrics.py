@@ -3,6 +3,7 @@
 from collections import Counter as Tally
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 from prometheus_client import (
     CollectorRegistry,
@@ -40,11 +41,23 @@ _HELP = {
     "cluster_version": "The releases of note, each with its moment in seconds since the epoch.",
     "cluster_version_available_updates": "How many updates are recommended.",
     "cluster_version_capability": "1 for a capability that is enabled, 0 for one that is not.",
+    "cluster_version_conditional_update_condition_seconds": "When an update's condition last changed.",
+    "cluster_version_operator_update_retrieval_timestamp_seconds": "When updates were last retrieved.",
+    "cluster_version_risk_conditions": "1 for a risk that applies, 0 for one that does not, else -1.",
     "cluster_version_payload": "How many manifests are applied, and how many pending.",
     "cvo_drift_fight": "1 while another field manager keeps undoing the repairs of an object.",
     "cvo_gate_waiting_seconds": "How long each wait that is going on has lasted.",
     "cvo_leader": "1 in the replica that holds the Lease.",
 }
+
+
+class Leading(NamedTuple):
+    """What only the leader knows."""
+
+    cluster_version: Callable[[], Json]
+    operators: Watch
+    installer: dict[str, str]
+    retrieved_at: Callable[[], float]
 
 
 async def read_installer(client: Client) -> dict[str, str]:
@@ -61,7 +74,7 @@ class Metrics(Collector):
     def __init__(self, own: Release) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._own, self._progress = own, Progress()
-        self._cluster: tuple[Callable[[], Json], Watch, dict[str, str]] | None = None
+        self._cluster: Leading | None = None
         self._at_rest = False
         self._errors: Tally[str] = Tally()
         self._transitions: Tally[tuple[str, str]] = Tally()
@@ -81,8 +94,8 @@ class Metrics(Collector):
         ProcessCollector(registry=registry)
         registry.register(self)
 
-    def lead(self, cluster_version: Callable[[], Json], operators: Watch, installer: dict[str, str]) -> None:
-        self._cluster = cluster_version, operators, installer
+    def lead(self, leading: Leading) -> None:
+        self._cluster = leading
 
     def render(self) -> bytes:
         return generate_latest(self._registry)
@@ -120,9 +133,13 @@ class Metrics(Collector):
         yield Sample("cvo_leader", {}, bool(self._cluster))
         if not self._cluster:
             return
-        cluster_version, operators, installer = self._cluster
+        cluster_version, operators, installer, retrieved_at = self._cluster
         yield from samples(cluster_version(), list(operators.objects.values()), self._own)
         yield Sample("cluster_installer", installer, 1)
+        if retrieved_at():
+            yield Sample(
+                "cluster_version_operator_update_retrieval_timestamp_seconds", {"name": ""}, retrieved_at()
+            )
         for (name, kind), count in self._transitions.items():
             yield Sample("cluster_operator_condition_transitions", {"name": name, "condition": kind}, count)
         progress = self._progress

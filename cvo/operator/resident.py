@@ -16,8 +16,10 @@ from cvo.operator.leader import Leader
 from cvo.operator.memory import keep_trim
 from cvo.operator.metrics import Metrics
 from cvo.operator.notices import Notices
+from cvo.operator.retrieval import Retriever
 from cvo.operator.server import serving
 from cvo.operator.settings import Settings
+from cvo.payload.contents import Payload
 from cvo.payload.release import Release
 from cvo.sync import bootstrap, events
 from cvo.sync.stream import Stream
@@ -53,7 +55,8 @@ async def _reside(access: Access, release: Release, settings: Settings, emit: ev
         stream(events.Announced(credentials.context, credentials.server, f"Starting with {release.version}"))
         try:
             # What is wrong with the flags must be said now, not on some later day when this one leads.
-            await survey(client, Discovery(client), settings.choices, release)
+            own = (await survey(client, Discovery(client), settings.choices, release)).payload
+            Retriever(client, own, allow_unsigned=settings.updates.allow_unsigned)
             lease = leases.Lease(client, bootstrap.HOME, bootstrap.NAME, await _timings(client, settings))
             if settings.listening:
                 server = serving(
@@ -68,19 +71,19 @@ async def _reside(access: Access, release: Release, settings: Settings, emit: ev
             raise UsageError(
                 f"cannot work in this cluster: {error}", "cvo needs cluster-admin rights."
             ) from None
-        await _lead(Client(client.transport, lease.permit), lease, release, settings, stream, metrics)
+        await _lead(Client(client.transport, lease.permit), lease, own, settings, stream, metrics)
 
 
 async def _lead(
     client: Client,
     lease: leases.Lease,
-    release: Release,
+    own: Payload,
     settings: Settings,
     stream: Stream,
     metrics: Metrics,
 ) -> None:
     notices = Notices(client, lease.identity)
-    leader = Leader(client, release, settings, stream, metrics)
+    leader = Leader(client, own, settings, stream, metrics)
     stream.consumers.append(notices)
     stream(events.Milestone(f"{lease.identity} became leader", "LeaderElection"))
     try:

@@ -25,6 +25,18 @@ def samples(live: Json, operators: Sequence[Json], own: Release) -> Iterator[Sam
             "channel": str(dig(live, "spec", "channel") or ""),
         }
         yield Sample("cluster_version_available_updates", labels, len(updates))
+    for entry in mappings(live, "status", "conditionalUpdates"):
+        for found in mappings(entry, "conditions"):
+            labels = {"version": dig(entry, "release", "version"), "condition": found["type"]}
+            labels |= {key: found.get(key, "") for key in ("status", "reason")}
+            since = seconds(found.get("lastTransitionTime"))
+            yield Sample("cluster_version_conditional_update_condition_seconds", labels, since)
+    for risk in mappings(live, "status", "conditionalUpdateRisks"):
+        for found in mappings(risk, "conditions"):
+            labels = {"condition": found["type"], "risk": risk["name"], "reason": found.get("reason", "")}
+            yield Sample(
+                "cluster_version_risk_conditions", labels, {"True": 1, "False": 0}.get(found["status"], -1)
+            )
     enabled = dig(live, "status", "capabilities", "enabledCapabilities") or ()
     for name in dig(live, "status", "capabilities", "knownCapabilities") or ():
         yield Sample("cluster_version_capability", {"name": name}, name in enabled)

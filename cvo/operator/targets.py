@@ -1,12 +1,12 @@
-"""Decides whether the operator's own release should become the cluster's. Pure."""
+"""Decides whether a request, or the operator's own release, should move the cluster. Pure."""
 
 from collections.abc import Sequence
 
 from semver import Version
 
-from cvo.objects import Json
+from cvo.objects import Json, mappings
 from cvo.payload.metadata import is_version
-from cvo.status import history
+from cvo.status import history, spec
 
 
 def why_not_own(entries: Sequence[Json], version: str, image: str, *, force: bool) -> str | None:
@@ -19,3 +19,16 @@ def why_not_own(entries: Sequence[Json], version: str, image: str, *, force: boo
     if is_version(head) and Version.parse(version) < Version.parse(str(head)) and not force:
         return "it is older"
     return None
+
+
+def pending_request(live: Json) -> spec.Request | None:
+    """A request waits until there is a history. One that has been met does not hold the cluster there."""
+    request, entries = spec.request(live), mappings(live, "status", "history")
+    if not (request and entries):
+        return None
+    met = history.is_completed(entries[0]) and names(entries[0], request)
+    return None if met else request
+
+
+def names(entry: Json, request: spec.Request) -> bool:
+    return history.describes(entry, request.version or entry.get("version", ""), request.image)

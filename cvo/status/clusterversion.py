@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from cvo.objects import Json, dig, holds, mappings
+from cvo.objects import Json, condition, dig, holds, mappings
 from cvo.payload.capabilities import Capabilities
 from cvo.status import history, spec, upgradeable
 from cvo.status.blockers import Assessment, Held, assess
 from cvo.status.conditions import Conditions
 
+_LISTS = ("availableUpdates", "conditionalUpdates", "conditionalUpdateRisks")
 _RETIRED_CONDITIONS = (
     "ImplicitlyEnabled",
     "UpgradeableAdminAckRequired",
@@ -33,11 +34,26 @@ class Target:
     url: str = ""
     channels: tuple[str, ...] = ()
     accepted_risks: str = ""
+    verified: bool = False
 
 
 class Complaint(NamedTuple):
     reason: str
     message: str
+    status: str = "False"
+    """That of ReleaseAccepted. It is Unknown while a release is on its way."""
+
+
+@dataclass(frozen=True, slots=True)
+class Advice:
+    """What the update service says of one version."""
+
+    version: str
+    fields: Json
+    """The status's lists of updates and risks."""
+    problem: Complaint | None
+    node: Json
+    """That version's own, in the graph."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +80,7 @@ class Facts:
     held: Sequence[Held] = ()
     sources: upgradeable.Sources = field(default_factory=upgradeable.Sources)
     remarks: Remarks = field(default_factory=Remarks)
+    advice: Advice | None = None
 
 
 def next_status(live: Json, facts: Facts, now: datetime) -> Json:
@@ -73,16 +90,14 @@ def next_status(live: Json, facts: Facts, now: datetime) -> Json:
     for name in _RETIRED_CONDITIONS:
         conditions.remove(name)
     _set_capabilities(conditions, target.capabilities)
-    if facts.remarks.refusal:
-        conditions.set("ReleaseAccepted", False, *facts.remarks.refusal)
-    else:
-        conditions.set("ReleaseAccepted", True, "PayloadLoaded", loaded(target))
+    _set_accepted(conditions, live, target, facts.remarks.refusal)
     entries = history.record(
         mappings(status, "history"),
         target.version,
         target.image,
         completed=facts.completed,
         risks=target.accepted_risks,
+        verified=target.verified,
         now=now,
     )
     progressing = not (facts.reconciling or facts.completed)
@@ -101,6 +116,9 @@ def next_status(live: Json, facts: Facts, now: datetime) -> Json:
             opening = "Reconciling" if progressing else "Stopped at"
             said = "InvalidClusterVersion", f"{opening} {target.version}: the cluster version is invalid"
         conditions.set("Progressing", progressing, *said)
+    if dig(status, "desired", "version") != target.version:  # They led away from another version.
+        status = {key: value for key, value in status.items() if key not in _LISTS}
+    status = _advised(status, conditions, facts.advice, target.version)
     if "RetrievedUpdates" not in conditions:
         conditions.set("RetrievedUpdates", False, "NoChannel", "The update channel has not been configured.")
     objection = upgradeable.objection(
@@ -108,7 +126,13 @@ def next_status(live: Json, facts: Facts, now: datetime) -> Json:
     )
     _set_upgradeable(conditions, objection)
 
-    optional = {"url": target.url, "channels": list(target.channels)}
+    node = facts.advice.node if facts.advice else status.get("desired") or {}
+    node = node if _same_image(node.get("image", ""), target.image) else {}
+    optional = {
+        "url": target.url or node.get("url"),
+        "channels": list(target.channels) or node.get("channels"),
+        "architecture": "Multi" if target.architecture == "Multi" else node.get("architecture"),
+    }
     return (
         {"availableUpdates": None}
         | status
@@ -124,14 +148,17 @@ def next_status(live: Json, facts: Facts, now: datetime) -> Json:
     )
 
 
-def idle_status(live: Json, remarks: Remarks, sources: upgradeable.Sources, now: datetime) -> Json:
+def idle_status(
+    live: Json, remarks: Remarks, sources: upgradeable.Sources, advice: Advice | None, now: datetime
+) -> Json:
     """The status from a resident operator that has no release to apply. History is left alone."""
     status: Json = {"availableUpdates": None, "desired": {"version": "", "image": ""}, "versionHash": ""}
     status |= live.get("status") or {}
     conditions = Conditions(mappings(status, "conditions"), now)
     version, progressing = dig(status, "desired", "version"), holds(live, "Progressing")
     if remarks.refusal:
-        conditions.set("ReleaseAccepted", False, *remarks.refusal)
+        conditions.set("ReleaseAccepted", remarks.refusal.status, *remarks.refusal[:2])
+    status = {"availableUpdates": None} | _advised(status, conditions, advice, version)
     if remarks.fault:
         _set_fault(conditions, remarks.fault, version or "<unknown>", progressing)
     _set_invalid(conditions, live)
@@ -146,7 +173,7 @@ def refused_status(
 ) -> Json:
     """The status after preconditions refused a target. History and Progressing are left alone."""
     conditions = Conditions(mappings(live, "status", "conditions"), now)
-    conditions.set("ReleaseAccepted", False, *refusal)
+    conditions.set("ReleaseAccepted", False, *refusal[:2])
     _set_upgradeable(conditions, objection)
     return {**dig(live, "status"), "conditions": conditions.to_list()}
 
@@ -159,8 +186,35 @@ def loaded(target: Target) -> str:
     return f'Payload loaded {named(target.version, target.image)} architecture="{target.architecture}"'
 
 
+def _set_accepted(conditions: Conditions, live: Json, target: Target, refusal: Complaint | None) -> None:
+    if refusal:
+        conditions.set("ReleaseAccepted", refusal.status, *refusal[:2])
+        return
+    # When a refused request is withdrawn nothing is loaded, and upstream's message has no architecture.
+    before, brief = (
+        condition(live, "ReleaseAccepted"),
+        f"Payload loaded {named(target.version, target.image)}",
+    )
+    withdrawn = before.get("status") == "False" and dig(live, "status", "desired", "image") == target.image
+    stays_brief = withdrawn or before.get("message") == brief
+    conditions.set("ReleaseAccepted", True, "PayloadLoaded", brief if stays_brief else loaded(target))
+
+
+def _advised(status: Json, conditions: Conditions, advice: Advice | None, version: str) -> Json:
+    if advice is None or advice.version != version:
+        return status
+    conditions.set("RetrievedUpdates", not advice.problem, *(advice.problem or ("", ""))[:2])
+    kept = {key: value for key, value in status.items() if key not in _LISTS}
+    return kept | {key: listed for key, listed in advice.fields.items() if listed}
+
+
+def _same_image(one: str, other: str) -> bool:
+    """A mirror has the same digest under another name."""
+    return one.rpartition("@")[2] == other.rpartition("@")[2]
+
+
 def _set_fault(conditions: Conditions, fault: Complaint, version: str, progressing: bool) -> None:
-    conditions.set("Failing", True, *fault)
+    conditions.set("Failing", True, *fault[:2])
     if fault.reason:
         opening = f"{'Unable to apply' if progressing else 'Error while reconciling'} {version}"
     else:

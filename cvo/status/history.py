@@ -25,7 +25,14 @@ def describes(entry: Json, version: str, image: str) -> bool:
 
 
 def record(
-    history: Sequence[Json], version: str, image: str, *, completed: bool, risks: str, now: datetime
+    history: Sequence[Json],
+    version: str,
+    image: str,
+    *,
+    completed: bool,
+    risks: str,
+    now: datetime,
+    verified: bool = False,
 ) -> list[Json]:
     entries = [dict(entry) for entry in history]
     if not entries or not describes(entries[0], version, image):
@@ -36,6 +43,8 @@ def record(
         )
     head = entries[0]
     head.update(version=version, image=image)
+    if verified:
+        head["verified"] = True
     if risks:
         head["acceptedRisks"] = risks
     if completed:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from semver import Version
 
-from cvo.objects import Json, dig, holds, mappings
+from cvo.objects import Json, condition, dig, holds, mappings
 from cvo.status.history import last_completed
 from cvo.status.upgradeable import Objection, has_overrides
 
@@ -36,6 +36,70 @@ def check(
         *(() if desired["version"] in previous else _giant_hop(current, wanted)),
         *(_upgradeable(current, wanted, cluster_version, objection) if objection else ()),
     ]
+
+
+def recommended(cluster_version: Json, target: str) -> list[Finding]:
+    """What the update service makes of a request. It never blocks."""
+
+    def warning(reason: str, message: str) -> list[Finding]:
+        return [Finding("ClusterVersionRecommendedUpdate", reason, message, blocks=False)]
+
+    if any(
+        offer.get("version") == target for offer in mappings(cluster_version, "status", "availableUpdates")
+    ):
+        return []
+    step = f"from {dig(cluster_version, 'status', 'desired', 'version')} to {target}"
+    if entry := _conditional(cluster_version, target):
+        verdict = condition({"status": entry}, "Recommended")
+        status, reason, message = (str(verdict.get(key, "")) for key in ("status", "reason", "message"))
+        if not verdict:
+            return warning(
+                "UnknownConditionType",
+                f"Update {step} has a conditional entry, but no Recommended condition.",
+            )
+        if status == "False":
+            return warning(reason, f"Update {step} is not recommended:\n\n{message}")
+        return (
+            []
+            if status == "True"
+            else warning(reason, f"Update {step} is Recommended={status}: {reason}: {message}")
+        )
+    unknown, retrieved = (
+        f"the recommended status of updating {step} is unknown.",
+        condition(cluster_version, "RetrievedUpdates"),
+    )
+    if not dig(cluster_version, "spec", "channel"):
+        return warning("NoChannel", f"Configured channel is unset, so {unknown}")
+    if not retrieved:
+        return warning("UnknownUpdate", f"No RetrievedUpdates, so {unknown}")
+    if retrieved.get("status") == "True":
+        unknown = f"the update {step} is probably neither recommended nor supported."
+    return warning(
+        "UnknownUpdate",
+        f"RetrievedUpdates={retrieved.get('status')} ({retrieved.get('reason', '')}), so {unknown}",
+    )
+
+
+def with_accepted_risks(text: str, cluster_version: Json, target: str) -> str:
+    """Adds the risks that apply and that spec.desiredUpdate.acceptRisks names."""
+    entry = _conditional(cluster_version, target)
+    if condition({"status": entry}, "Recommended").get("reason") != "AllExposedRisksAccepted":
+        return text
+    exposed = (
+        risk
+        for risk in mappings(entry, "risks")
+        if condition({"status": risk}, "Applies").get("status") != "False"
+    )
+    opening = f"{text}; It" if text else f"The target release {dig(entry, 'release', 'image')}"
+    return (
+        f"{opening} is exposed to the risks [{','.join(risk['name'] for risk in exposed)}] which were all "
+        "explicitly accepted by the cluster administrator."
+    )
+
+
+def _conditional(cluster_version: Json, target: str) -> Json | None:
+    entries = mappings(cluster_version, "status", "conditionalUpdates")
+    return next((entry for entry in entries if dig(entry, "release", "version") == target), None)
 
 
 def describe(findings: Sequence[Finding], *, forced: bool = False) -> str:

@@ -48,13 +48,17 @@ def _invalid(field: str, value: object, why: str) -> str:
     return f'{field}: Invalid value: "{value}": {why}'
 
 
-def _upstream(url: object) -> Iterator[str]:
+def is_url(url: object) -> bool:
+    if not isinstance(url, str) or not re.fullmatch(r"https?://[^\x00-\x20]+", url):
+        return False
     try:
-        valid = isinstance(url, str) and not re.search(r"[\x00-\x20]", url) and urlsplit(url).port != 0
-        valid = valid and bool(re.match(r"https?://[^/?#:]", str(url)))
+        return bool(urlsplit(url).hostname) and urlsplit(url).port != 0
     except ValueError:
-        valid = False
-    if url and not valid:
+        return False
+
+
+def _upstream(url: object) -> Iterator[str]:
+    if url and not is_url(url):
         yield _invalid("spec.upstream", url, "must be a valid URL or empty")
 
 

@@ -22,7 +22,8 @@ from cvo.sync.survey import Survey
 from cvo.sync.upgradeable import UpgradeableSources
 from cvo.times import now
 
-_GO_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+MACHINE = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
+"""This machine's architecture, as Go spells it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +40,10 @@ class Verdict:
         return Complaint("PreconditionChecks", f"{opening}: {target.accepted_risks}")
 
 
-async def judge(watches: Watches, survey: Survey, sources: UpgradeableSources, *, force: bool) -> Verdict:
+async def judge(
+    watches: Watches, survey: Survey, sources: UpgradeableSources, *, force: bool, requested: bool = False
+) -> Verdict:
+    """A release that is `requested` in the spec is also held against the update service's advice."""
     payload, release, live = survey.payload, survey.payload.release, survey.cluster_version
     findings: list[Finding] = []
     objection = None
@@ -51,12 +55,15 @@ async def judge(watches: Watches, survey: Survey, sources: UpgradeableSources, *
             progressing=holds(live, "Progressing"),
         )
         findings += preconditions.check(live, release.version, release.metadata.previous, objection)
+        findings += preconditions.recommended(live, release.version) if requested else []
     if payload.definitions and not survey.is_head and survey.mode is not Mode.RECONCILE:
         crds = watches.of(CRDS)
         await crds.settled()
         findings += _dropped_versions(payload, {name: crd for (_, name), crd in crds.objects.items()})
     text = preconditions.describe(findings, forced=force) if findings else ""
     refused = preconditions.blocks(findings) and not force
+    if live and requested and not refused:
+        text = preconditions.with_accepted_risks(text, live, release.version)
     return Verdict(replace(_target(payload), accepted_risks=text), refused, objection)
 
 
@@ -90,8 +97,8 @@ async def withdraw_request(client: Client, live: Json, target: Target, emit: eve
 
 
 def _target(payload: Payload) -> Target:
-    release, machine = payload.release, platform.machine()
-    architecture = "Multi" if release.metadata.multi_architecture else _GO_ARCHITECTURES.get(machine, machine)
+    release = payload.release
+    architecture = "Multi" if release.metadata.multi_architecture else MACHINE
     return Target(
         release.version,
         release.image,

@@ -13,7 +13,7 @@ from cvo.kube.retrying import persist
 from cvo.kube.watching import version_of
 from cvo.objects import Json
 from cvo.status.blockers import Effect, Held
-from cvo.status.clusterversion import Facts, Remarks, Target, idle_status, next_status
+from cvo.status.clusterversion import Advice, Facts, Remarks, Target, idle_status, next_status
 from cvo.status.upgradeable import Sources
 from cvo.sync import events
 from cvo.sync.bootstrap import ensure_cluster_version
@@ -39,8 +39,11 @@ class Reporter:
         self.target: Target | None = None
         self.completed = False
         self.remarks = Remarks()
+        self.advice: Advice | None = None
         self._client, self._read_sources, self._warn = client, read_sources, warn
         self._stored: Json | None = live.get("status")
+        self._sent: tuple[Json, Json | None] | None = None
+        """The last status written, and what the server kept of it: its CRD may lack some fields."""
         self._progress = Progress()
         self._wake = asyncio.Event()
         self._stale = self._gave_up = False
@@ -90,11 +93,13 @@ class Reporter:
                     self._warn(events.Warned("the ClusterVersion was deleted; it is back, with its history"))
                 self._adopt(found)  # Even at a lower version, as after a restore of etcd.
             status = self._status(await self._read_sources(reading))
-            if status and status != self._stored:
+            if status and status != self._stored and (status, self._stored) != self._sent:
                 try:
-                    self.see(
-                        await self._client.replace(CLUSTER_VERSIONS, self.live | {"status": status}, "status")
+                    reply = await self._client.replace(
+                        CLUSTER_VERSIONS, self.live | {"status": status}, "status"
                     )
+                    self._sent = status, reply.get("status")
+                    self.see(reply)
                 except ApiError as error:
                     raise (ApiError(409, error.status) if error.code == 404 else error) from None
 
@@ -103,8 +108,12 @@ class Reporter:
     def _status(self, sources: Sources) -> Json | None:
         progress, begun = self._progress, self._progress.begun
         if not (self.target and begun):
-            idle = self.remarks.fault
-            return idle_status(self.live, self.remarks, sources, now()) if idle else self.live.get("status")
+            idle = self.remarks.fault or (self.remarks.refusal and self._stored)
+            return (
+                idle_status(self.live, self.remarks, sources, self.advice, now())
+                if idle
+                else self.live.get("status")
+            )
         reconciling = begun.mode is Mode.RECONCILE or self.completed
         held = [*progress.held.values(), *progress.drifting.values()]
         if reconciling and self._gave_up:
@@ -113,6 +122,15 @@ class Reporter:
         done, total = len(progress.finished), len(progress.tasks)
         generation = self.remarks.generation or begun.generation
         facts = Facts(
-            self.target, generation, reconciling, self.completed, done, total, held, sources, self.remarks
+            self.target,
+            generation,
+            reconciling,
+            self.completed,
+            done,
+            total,
+            held,
+            sources,
+            self.remarks,
+            self.advice,
         )
         return next_status(self.live, facts, now())

@@ -1,7 +1,9 @@
 """The image and manifests/, on kind, used as docs/deploying.md says."""
 
 import base64
+import os
 import re
+import shutil
 import socket
 import ssl
 import subprocess
@@ -14,16 +16,19 @@ import yaml
 
 from cvo import pki
 from cvo.cluster import kind
+from cvo.signatures import configmaps
 from tests.support.api import HOME, LEASE
 from tests.support.manifests import (
     config_map,
     deployment,
-    manifest,
     namespace,
     operator,
     secret,
     write_release,
 )
+from tests.support.registry import running_registry
+from tests.support.signing import Signer
+from tests.support.tools import tool
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.kind
@@ -33,10 +38,10 @@ IMAGES = {"1.0.0": "cvo.invalid/release:latest", "1.0.1": "cvo.invalid/release:1
 EARLY, LATE = config_map("early", "held"), config_map("late", "held")
 
 
-def files_of(version):
+def files_of(version, signer):
     data = {"data": {"version": version}}
     return {
-        "10_early": [namespace("held"), EARLY | data],
+        "10_early": [namespace("held"), EARLY | data, signer.config_map("file:///nowhere")],
         "20_gate": operator("gate", version),
         "30_late": LATE | data,
     }
@@ -54,6 +59,22 @@ def roll_out(cluster):
     kubectl(cluster, "rollout", "status", "deployment/cvo", "--timeout=2m")
     eventually(lambda: not any(pod["metadata"].get("deletionTimestamp") for pod in cluster.pods(HOME)))
     return {pod["metadata"]["name"]: pod for pod in cluster.pods(HOME)}
+
+
+def on_node(cluster, *command):
+    node = f"{cluster.folder.context}-control-plane"
+    return subprocess.run(
+        [kind.find_engine(), "exec", node, *command], stdout=subprocess.PIPE, text=True, check=True
+    ).stdout
+
+
+def registry_address(cluster):
+    """The node's gateway, which under hack/with-kind is in a network namespace of the test's own."""
+    return on_node(cluster, "ip", "-4", "route", "show", "default").split()[2], 5000
+
+
+def insecure_registry(cluster):
+    return [f"CVO_INSECURE_REGISTRIES={':'.join(map(str, registry_address(cluster)))}"]
 
 
 def holder(cluster):
@@ -93,11 +114,16 @@ def scrape(cluster, target, token=None, authority=None):
 
 
 @pytest.fixture(scope="module")
-def deployed(shared_kind, image_builds, tmp_path_factory):
+def signer(tmp_path_factory):
+    return Signer(tmp_path_factory.mktemp("key"))
+
+
+@pytest.fixture(scope="module")
+def deployed(shared_kind, image_builds, signer, tmp_path_factory):
     cluster = shared_kind
     for version, image in IMAGES.items():
         context = tmp_path_factory.mktemp("image")
-        write_release(context / "release", version, files_of(version))
+        write_release(context / "release", version, files_of(version, signer))
         recipe = context / "Containerfile"
         recipe.write_text(f"FROM {image_builds['cvo'].result()}\nCOPY release/ /release-manifests/\n")
         subprocess.run([kind.find_engine(), "build", "-q", "-f", recipe, "-t", image, context], check=True)
@@ -163,7 +189,7 @@ def test_an_update_by_image_outlives_its_leader_and_stays_in_order(resident, tok
     late = resident.get(LATE)
 
     kubectl(resident, "rollout", "pause", "deployment/cvo")
-    kubectl(resident, "set", "env", "deployment/cvo", "CVO_LEASE_DURATION=8s")
+    kubectl(resident, "set", "env", "deployment/cvo", "CVO_LEASE_DURATION=8s", *insecure_registry(resident))
     kubectl(resident, "set", "image", "deployment/cvo", f"cvo={IMAGES['1.0.1']}")
     kubectl(resident, "rollout", "resume", "deployment/cvo")
     kubectl(resident, "scale", "deployment/cvo", "--replicas=2")
@@ -180,9 +206,7 @@ def test_an_update_by_image_outlives_its_leader_and_stays_in_order(resident, tok
     assert (leads[leader], sorted(leads.values())) == (True, [False, True])
 
     container = pods[leader]["status"]["containerStatuses"][0]["containerID"].partition("://")[2]
-    (node,) = resident.list(manifest("v1", "Node", "any"))
-    kill = ["ctr", "--namespace=k8s.io", "tasks", "kill", "--signal=SIGKILL", container]
-    subprocess.run([kind.find_engine(), "exec", node["metadata"]["name"], *kill], check=True)
+    on_node(resident, "ctr", "--namespace=k8s.io", "tasks", "kill", "--signal=SIGKILL", container)
 
     # The successor has come as far as the gate, and no further.
     eventually(lambda: holder(resident) not in ("", first))
@@ -196,3 +220,50 @@ def test_an_update_by_image_outlives_its_leader_and_stays_in_order(resident, tok
     eventually(lambda: resident.history()[0] == ("1.0.1", "Completed"), resident.status)
     assert version_in(resident, LATE) == "1.0.1"
     assert resident.history() == [("1.0.1", "Completed"), ("1.0.0", "Completed")]
+
+
+@pytest.mark.skipif(
+    "offline" not in os.environ.get("CVO_EXAMPLE_BASE", ""), reason="not under hack/with-kind"
+)
+def test_a_signed_release_replaces_the_operator_and_its_successor_finishes(
+    resident, signer, image_builds, tmp_path
+):
+    if not kubectl(resident, "set", "env", "deployment/cvo", "--list").count("CVO_INSECURE_REGISTRIES"):
+        kubectl(resident, "set", "env", "deployment/cvo", *insecure_registry(resident))
+    before, old_pods, late = resident.history(), roll_out(resident), resident.get(LATE)
+    root = tmp_path / "release"
+    write_release(root / "release-manifests", "1.0.2", files_of("1.0.2", signer))
+    shutil.copytree(MANIFESTS, root / "manifests", ignore=shutil.ignore_patterns("monitoring"))
+    own = next(root.glob("manifests/*_deployment.yaml"))
+    own.write_text(own.read_text().replace(IMAGES["1.0.0"], "{{.ReleaseImage}}"))
+
+    with running_registry(tmp_path / "registry", *registry_address(resident)) as registry:
+        hosts = f"/etc/containerd/certs.d/{registry.address}"
+        plain = f'[host."http://{registry.address}"]'
+        on_node(resident, "sh", "-c", 'mkdir -p "$0" && echo "$1" > "$0/hosts.toml"', hosts, plain)
+        base = f"{registry.address}/release:base"
+        subprocess.run(
+            [kind.find_engine(), "save", "-o", tmp_path / "base.tar", image_builds["cvo"].result()],
+            check=True,
+        )
+        copy = ["--insecure-policy", "copy", "-q", "--dest-tls-verify=false", "--dest-compress-level=1"]
+        subprocess.run(
+            [tool("skopeo"), *copy, f"docker-archive:{tmp_path}/base.tar", f"docker://{base}"], check=True
+        )
+        image = registry.push(root, "release:1.0.2", base)
+        resident.apply(namespace("openshift-config-managed"))
+        resident.apply(configmaps.holding("signature", image.rpartition("@")[2], [signer.signature(image)]))
+
+        assert resident.cvo("upgrade", "--to-image", image).returncode == 0
+        resident.await_condition("Progressing", "Working towards 1.0.2")
+        eventually(lambda: holder(resident).partition("_")[0] not in ("", *old_pods), resident.status)
+        resident.await_condition("Progressing", "waiting on gate")
+    assert {pod["spec"]["containers"][0]["image"] for pod in resident.pods(HOME)} == {image}
+    assert resident.get(LATE) == late
+    resident.report("gate", "1.0.2")
+    assert resident.cvo("upgrade", "--wait", "--timeout", "90s").returncode == 0
+    assert (resident.history(), version_in(resident, LATE)) == ([("1.0.2", "Completed"), *before], "1.0.2")
+    assert (resident.status()["history"][0]["verified"], resident.status()["desired"]["image"]) == (
+        True,
+        image,
+    )

@@ -16,7 +16,12 @@ from cvo.times import now
 from tests.support.api import CLUSTER_VERSION
 from tests.support.clusters import local_cluster
 from tests.support.diagnoses import findings_of
+from tests.support.graphs import graph as update_graph
+from tests.support.graphs import promql, risk
 from tests.support.manifests import config_map, manifest, operator, payload_of
+from tests.support.runs import Resident
+from tests.support.signing import web_store
+from tests.support.waiting import eventually
 
 VERSIONS = ["4.20.0", "4.22.0"]
 
@@ -166,4 +171,23 @@ def test_openshift_s_crds_are_left_alone_and_accept_our_status_whole(reference, 
     )
     cluster.spawn(release).wait()
     assert cluster.get(CLUSTER_VERSION) == before
+
+    # This CRD drops the fields for accepted risks, and the operator must not keep sending them.
+    images = {"3.0.0": status["desired"]["image"], "3.0.1": "b", "3.0.2": "c"}
+    offers = update_graph(
+        images, [("3.0.0", "3.0.1")], [("3.0.0", "3.0.2", risk("disk stall"), risk("B", promql("up")))]
+    )
+    with web_store(release, {"graph": offers}) as service:
+        cluster.patch(CLUSTER_VERSION, {"spec": {"channel": "a", "upstream": f"{service.url}/graph"}})
+        run = Resident(cluster.kubeconfig, release, resync=0.2)
+        try:
+            eventually(
+                lambda: "no Prometheus" in str(cluster.status().get("conditionalUpdates")),
+                lambda: run.warnings,
+            )
+            writes, asked = len(cluster.writes()), len(service.asked)
+            eventually(lambda: len(service.asked) > asked + 4)
+            assert [path for _, path in cluster.writes()[writes:] if "clusterversions" in path] == []
+        finally:
+            run.stop()
     assert [cluster.get(crd)["spec"] for crd in definitions] == [crd["spec"] for crd in definitions]

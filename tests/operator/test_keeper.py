@@ -10,7 +10,6 @@ from tests.support.manifests import (
     crd,
     deployment,
     job,
-    manifest,
     namespace,
     operator,
     secret,
@@ -168,20 +167,10 @@ def test_a_fight_is_backed_off_reported_and_forgotten(cluster, ns, monkeypatch):
 
 
 def test_a_change_of_the_proxy_reaches_the_workloads_that_ask_for_it(own_cluster):
-    definition = crd("config.openshift.io", kind="Proxy", scope="Cluster")
-    definition["metadata"]["name"], definition["spec"]["names"]["plural"] = (
-        "proxies.config.openshift.io",
-        "proxies",
-    )
-    definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["x-kubernetes-preserve-unknown-fields"] = (
-        True
-    )
-    own_cluster.apply(definition)
+    own_cluster.serve_config("Proxy", "proxies")
     web = deployment("web", annotations={"config.openshift.io/inject-proxy": "main"})
     run = own_cluster.reside("1.0.0", {"10_app": web}).at_rest()
-    own_cluster.apply(
-        manifest("config.openshift.io/v1", "Proxy", "cluster", status={"httpProxy": "http://p.invalid"})
-    )
+    own_cluster.configure("Proxy", status={"httpProxy": "http://p.invalid"})
     repaired(run, "web")
     env = own_cluster.get(web)["spec"]["template"]["spec"]["containers"][0]["env"]
     assert {"name": "HTTP_PROXY", "value": "http://p.invalid"} in env

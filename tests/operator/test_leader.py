@@ -4,7 +4,7 @@ import pytest
 
 from cvo.kube import watching
 from tests.support.api import CLUSTER_VERSION, HOME, LEASE
-from tests.support.manifests import DELETE, config_map, crd, deployment, job, manifest, namespace, operator
+from tests.support.manifests import DELETE, config_map, deployment, job, manifest, namespace, operator
 from tests.support.waiting import eventually
 
 
@@ -157,7 +157,7 @@ def test_a_capability_is_followed_even_beside_a_request_that_is_refused(cluster,
     run.at_rest(2)
     assert cluster.get(optional)
     assert cluster.status()["capabilities"]["enabledCapabilities"] == ["Console"]
-    assert cluster.condition("ReleaseAccepted")["reason"] == "RetrievePayload"
+    assert cluster.await_condition("ReleaseAccepted", "failed")["reason"] == "RetrievePayload"
     cluster.patch(CLUSTER_VERSION, {"spec": {"capabilities": {"additionalEnabledCapabilities": None}}})
     cluster.await_condition("ImplicitlyEnabledCapabilities", "could not be disabled: Console")
     assert cluster.history() == [("1.0.0", "Completed")]
@@ -173,13 +173,9 @@ def test_feature_gates_are_followed_from_the_moment_that_their_api_appears(own_c
     run = cluster.reside("1.0.0", {"10_app": [on, off, config_map("always")]}).at_rest()
     before = cluster.status()["versionHash"]
     assert (bool(cluster.get(on)), bool(cluster.get(off))) == (False, True)
-    definition = crd("config.openshift.io", kind="FeatureGate", scope="Cluster")
-    definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["x-kubernetes-preserve-unknown-fields"] = (
-        True
-    )
-    cluster.apply(definition)
+    cluster.serve_config("FeatureGate", "featuregates")
     status = {"featureGates": [{"version": "1.0.0", "enabled": [{"name": "Quartz"}]}]}
-    cluster.apply(manifest("config.openshift.io/v1", "FeatureGate", "cluster", spec={}, status=status))
+    cluster.configure("FeatureGate", spec={}, status=status)
     run.at_rest(2)
     assert cluster.get(on)
     assert (cluster.status()["versionHash"] != before, len(cluster.history())) == (True, 1)

@@ -8,7 +8,7 @@ from pathlib import Path
 import requests
 import yaml
 
-from tests.support.manifests import config_map, manifest, operator
+from tests.support.manifests import config_map, crd, manifest, operator
 from tests.support.waiting import eventually
 
 HOME = "openshift-cluster-version"
@@ -107,6 +107,18 @@ class Api:
         account = manifest("v1", "ServiceAccount", name, ns)
         self.apply(account)
         return self.request("POST", f"{self.path(account)}/token", {"spec": {}}).json()["status"]["token"]
+
+    def serve_config(self, kind, plural):
+        """Defines one of OpenShift's kinds of configuration, with no schema."""
+        definition = crd("config.openshift.io", kind=kind, scope="Cluster")
+        definition["metadata"]["name"] = f"{plural}.config.openshift.io"
+        definition["spec"]["names"]["plural"] = plural
+        schema = definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+        schema["x-kubernetes-preserve-unknown-fields"] = True
+        self.apply(definition)
+
+    def configure(self, kind, **fields):
+        self.apply(manifest("config.openshift.io/v1", kind, "cluster", **fields))
 
     def events(self, reason):
         listed = self.request("GET", f"/api/v1/namespaces/{HOME}/events", fieldSelector=f"reason={reason}")

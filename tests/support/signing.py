@@ -54,7 +54,7 @@ def web_store(folder: Path, answers=None):
     class Handler(SimpleHTTPRequestHandler):
         def do_GET(self):
             asked.append(self.path)
-            answer = (answers or {}).get(self.path.rpartition("/")[2], "file")
+            answer = (answers or {}).get(self.path.partition("?")[0].rpartition("/")[2], "file")
             with suppress(OSError):
                 if answer is None:
                     over.wait()

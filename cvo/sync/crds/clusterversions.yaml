@@ -42,6 +42,26 @@ spec:
                 clusterID:
                   description: A random UUID, made when the object is created.
                   type: string
+                upstream:
+                  description: The URL of the update service.
+                  type: string
+                channel:
+                  description: The channel whose updates are listed. With none, the service is not asked.
+                  type: string
+                desiredUpdate:
+                  description: The release to update to, by image or by the version of an available update.
+                  type: object
+                  properties:
+                    version: {type: string}
+                    image: {type: string}
+                    architecture: {type: string, enum: [Multi, ""]}
+                    force:
+                      description: Go on with no signature, and despite preconditions.
+                      type: boolean
+                    acceptRisks:
+                      description: Risks that are not to keep an update from being recommended.
+                      type: array
+                      items: {type: object, required: [name], properties: {name: {type: string}}}
                 capabilities:
                   description: The optional parts of a release to apply. One that is enabled stays enabled.
                   type: object
