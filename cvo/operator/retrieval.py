@@ -5,9 +5,8 @@ import base64
 import logging
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError, KubeError
@@ -15,16 +14,16 @@ from cvo.kube.resources import CONFIG_MAPS, SECRETS
 from cvo.objects import Json, dig
 from cvo.operator.route import read_route
 from cvo.payload.contents import Payload
+from cvo.registry.access import RegistryAccess
+from cvo.registry.errors import RegistryError
+from cvo.registry.pulling import pull
+from cvo.registry.references import Reference
 from cvo.signatures import configmaps
 from cvo.signatures.errors import VerificationError
 from cvo.signatures.trust import read_trust
 from cvo.signatures.verifier import SearchError, Verifier
 from cvo.status.clusterversion import named
 from cvo.status.spec import Request
-from cvo.web import Route
-
-if TYPE_CHECKING:
-    from cvo.registry.access import RegistryAccess
 
 # Of two entries for one registry, the later holds.
 _PULL_SECRETS = (("openshift-config", "pull-secret"), ("openshift-cluster-version", "cvo-pull-secret"))
@@ -54,8 +53,6 @@ class Retriever:
 
     async def retrieve(self, request: Request, cluster_version: Json) -> Retrieved:
         """The registry hears nothing of a release that is refused."""
-        from cvo.registry.references import Reference
-
         with _downloading():
             digest = Reference.parse(request.image).digest
             route = await read_route(self._client)
@@ -64,13 +61,11 @@ class Retriever:
         except VerificationError as error:
             risk = self._excuse(request, error)
             return Retrieved(await self.fetch(request.image), False, risk)
-        await self._keep(str(digest), signatures)
+        await self._keep(digest, signatures)
         return Retrieved(await self.fetch(request.image), True, "")
 
     async def fetch(self, image: str) -> Path:
         """Pulls without verifying, for a release that the history already has."""
-        from cvo.registry.pulling import pull
-
         with _downloading():
             return (await pull(image, await self._access())).folder
 
@@ -81,20 +76,17 @@ class Retriever:
         target = named(request.version, request.image)
         return f"Target release {target} cannot be verified, but continuing anyway because {why}: {error}"
 
-    async def _access(self) -> "RegistryAccess":
-        from cvo.registry.access import RegistryAccess
-        from cvo.registry.errors import RegistryError
-
-        route: Route = await read_route(self._client)
+    async def _access(self) -> RegistryAccess:
+        route = await read_route(self._client)
         access = await asyncio.to_thread(RegistryAccess.from_environment)
-        access = RegistryAccess(route, access.auths, access.insecure)
+        access = replace(access, route=replace(route, more_authorities=access.route.more_authorities))
         for namespace, name in _PULL_SECRETS:
             if secret := await self._client.get(SECRETS, name, namespace):
-                encoded = dig(secret, "data", ".dockerconfigjson")
+                encoded = dig(secret, "data", ".dockerconfigjson") or dig(secret, "data", ".dockercfg")
                 if not encoded:
                     raise RegistryError(f"the Secret {namespace}/{name} has no .dockerconfigjson")
                 try:
-                    access = access.with_docker_config(base64.b64decode(encoded).decode(errors="replace"))
+                    access = access.with_docker_config(base64.b64decode(encoded))
                 except RegistryError as error:
                     raise RegistryError(f"the Secret {namespace}/{name} is unusable: {error}") from None
         return access
@@ -127,8 +119,6 @@ class Retriever:
 
 @contextmanager
 def _downloading() -> Iterator[None]:
-    from cvo.registry.errors import RegistryError
-
     try:
         yield
     except (RegistryError, KubeError) as error:

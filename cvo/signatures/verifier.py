@@ -25,7 +25,7 @@ class Verifier:
 
     async def verify(
         self,
-        digest: str | None,
+        digest: str,
         config_maps: AsyncIterable[Json],
         cluster_version: Json,
         route: Route,
@@ -35,7 +35,7 @@ class Verifier:
         if not self._trust:
             cause = f"the operator's own release has no ConfigMap annotated {ANNOTATION}"
             raise VerificationError("verification is not possible", [cause])
-        if not digest or not DIGEST.fullmatch(digest):
+        if not DIGEST.fullmatch(digest):
             raise VerificationError("release images that are not accessed via digest cannot be verified")
         search = _Search(digest, self._trust.keyrings)
         try:

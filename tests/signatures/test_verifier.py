@@ -77,7 +77,7 @@ async def test_the_reference_is_not_compared_and_the_optional_part_is_optional(s
 
 async def test_nothing_verifies_without_a_keyring_or_a_digest(signer):
     assert (await refusal(Verifier(None))).startswith("verification is not possible\n")
-    for digest in (None, "sha256:../../x"):
+    for digest in ("", "sha256:../../x"):
         assert "not accessed via digest" in await refusal(verifier(a=signer), digest=digest)
 
 
