@@ -13,6 +13,8 @@ from cvo.times import parse_duration
 if TYPE_CHECKING:
     from cvo.payload.choices import Choices
 
+OCI = "oci://"
+
 
 class Format(StrEnum):
     TEXT = "text"
@@ -41,7 +43,11 @@ Kubeconfig = Annotated[
 Context = Annotated[str | None, option("--context", metavar="NAME", help="Default: the current context.")]
 PayloadPath = Annotated[
     str,
-    option("--payload", metavar="PATH", help="A release, a folder of manifests, or a tar archive of either."),
+    option(
+        "--payload",
+        metavar="PATH",
+        help="A release or a folder of manifests, a tar archive of either, or oci://IMAGE.",
+    ),
 ]
 Version = Annotated[
     str | None,
@@ -150,6 +156,31 @@ def seconds(flag: str, text: str) -> float:
         raise UsageError(f"{flag}: {error}") from None
 
 
+def locate(payload: str) -> tuple[Path, str | None]:
+    """Where the payload is on disk, once pulled if it is an image, and then that image's name by digest."""
+    if not payload.startswith(OCI):
+        if not payload or "://" in payload:
+            raise UsageError(
+                f'--payload "{payload}" is not a folder or a tar archive',
+                f"For a release image, write {OCI}HOST/REPOSITORY:TAG.",
+            )
+        return Path(payload), None
+
+    import asyncio
+
+    from cvo.registry.access import RegistryAccess
+    from cvo.registry.errors import RegistryError
+    from cvo.registry.pulling import pull
+    from cvo.registry.references import Reference
+
+    image = payload.removeprefix(OCI)
+    try:
+        pulled = asyncio.run(pull(image, RegistryAccess.from_environment()))
+    except RegistryError as error:
+        raise UsageError(str(error), error.advice) from None
+    return pulled.folder, str(Reference.parse(image).at(pulled.digest))
+
+
 def choices(
     payload: str,
     version: str | None,
@@ -166,21 +197,17 @@ def choices(
     from cvo.payload.capabilities import parse_flag
     from cvo.payload.choices import Choices
 
-    if not payload or "://" in payload:
-        raise UsageError(
-            f'--payload "{payload}" is not a folder or a tar archive',
-            "For a release image, `oc adm release extract --to DIR IMAGE` writes a folder that works.",
-        )
     if feature_set not in (None, *inclusion.FEATURE_SETS):
         raise UsageError(f'--feature-set "{feature_set}" is not one of {", ".join(inclusion.FEATURE_SETS)}')
     if namespace is not None and not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):
         raise UsageError(f'--namespace "{namespace}" is not a valid name for a namespace')
     if release_image is not None and not re.fullmatch(r"[-\w.:/@+\[\]]+", release_image, re.ASCII):
         raise UsageError(f'--release-image "{release_image}" is not an image reference')
+    source, pulled = locate(payload)
     return Choices(
-        Path(payload),
+        source,
         version,
-        release_image,
+        release_image or pulled,
         profile or None,
         exclude,
         feature_set,

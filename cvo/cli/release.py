@@ -1,4 +1,4 @@
-"""`cvo release new`"""
+"""`cvo release`, and its command `new`"""
 
 from contextlib import suppress
 from pathlib import Path
@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from cvo.cli import options
+from cvo.cli import images, options, sign
 from cvo.cli.output import print_warning
 from cvo.errors import UsageError
 from cvo.text import one_line
 
-app = typer.Typer(help="Build a release.", no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(help="Build, push and sign a release.", no_args_is_help=True, rich_markup_mode=None)
 
 
 @app.command()
@@ -60,11 +60,11 @@ def new(
         assembly.read_component(name, assembly.manifests_in(folders[name]), extra[name])
         for name in sorted(folders)
     ]
-    images, versions = (
+    pullspecs, versions = (
         options.pairs("--image", image),
         options.pairs("--component-version", component_version),
     )
-    release = assembly.publish(assembly.assemble(version, parts, images, versions, previous or ()), to)
+    release = assembly.publish(assembly.assemble(version, parts, pullspecs, versions, previous or ()), to)
     warnings = release.warnings
     with suppress(UsageError):  # The release may be wholly for another profile.
         warnings = choose(release, Selection()).warnings
@@ -75,3 +75,7 @@ def new(
             f"Wrote release {version} to {to}: {len(release.manifests)} manifests from {', '.join(folders)}"
         )
     )
+
+
+app.command()(images.push)
+app.command()(sign.sign)

@@ -16,7 +16,7 @@ MAX_LAYERS = 256
 class Format(NamedTuple):
     """Media types. Registries refuse an image that mixes two formats."""
 
-    index: str
+    listing: str
     manifest: str
     config: str
     layer: str
@@ -34,7 +34,7 @@ DOCKER = Format(
     "application/vnd.docker.container.image.v1+json",
     "application/vnd.docker.image.rootfs.diff.tar.gzip",
 )
-ACCEPTED = (OCI.manifest, OCI.index, DOCKER.manifest, DOCKER.index)
+ACCEPTED = (OCI.manifest, OCI.listing, DOCKER.manifest, DOCKER.listing)
 _GO_NAMES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm", "i686": "386"}
 
 
@@ -106,7 +106,7 @@ def read_manifest(content: bytes, digest: str) -> Image | Index:
     if document.get("schemaVersion") != 2:
         raise RegistryError("the manifest is neither OCI's nor Docker's schema 2")
     key, other = ("manifests", "layers") if "manifests" in document else ("layers", "manifests")
-    types = {kind.index if key == "manifests" else kind.manifest: kind for kind in (OCI, DOCKER)}
+    types = {kind.listing if key == "manifests" else kind.manifest: kind for kind in (OCI, DOCKER)}
     declared, entries = document.get("mediaType"), document.get(key)
     kind = types.get(str(declared)) if declared else OCI
     if not kind or other in document or not isinstance(entries, list):

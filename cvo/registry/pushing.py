@@ -72,7 +72,7 @@ class _Builder:
             await self.target.put_manifest(digest_of(content), image.format.manifest, content)
             platform = {"platform": entry.fields["platform"]} if "platform" in entry.fields else {}
             entries.append(_described(image.format.manifest, content) | platform)
-        return {"schemaVersion": 2, "mediaType": named.format.index, "manifests": entries}
+        return {"schemaVersion": 2, "mediaType": named.format.listing, "manifests": entries}
 
     async def image(
         self, kind: Format, config: Json, below: Sequence[Descriptor], added: Sequence[Layer], labels: Json

@@ -82,9 +82,10 @@ class Repository:
         async with self._request("GET", url, (200,), {"Accept": ", ".join(ACCEPTED)}) as reply:
             content = await web.read_at_most(reply.response, MAX_DOCUMENT_SIZE)
             claimed = reply.response.headers.get("Docker-Content-Digest", "")
-        expected = next(filter(is_digest, (locator, claimed)), "")
+        # The digest of a signed schema 1 manifest is not that of its bytes. It is refused by name below.
+        expected = next(filter(is_digest, (locator, "" if b'"fsLayers"' in content else claimed)), "")
         digest = digest_of(content, algorithm_of(expected or "sha256"))
-        if expected not in ("", digest) and (expected == locator or b'"signatures"' not in content):
+        if expected not in ("", digest):
             raise RegistryError(f"the manifest does not match its digest {expected}")
         if size not in (None, len(content)):
             raise RegistryError(f"the manifest {digest} is not of the size that its index states")

@@ -1,0 +1,81 @@
+import json
+import os
+import tempfile
+
+import pytest
+
+from cvo.registry import credentials
+from cvo.registry.access import RegistryAccess
+from cvo.registry.cache import Cache
+from cvo.registry.errors import RegistryError
+from cvo.registry.references import Reference
+from tests.support.manifests import write_files
+
+DIGEST = "sha256:" + "a" * 64
+
+
+@pytest.mark.parametrize(
+    ("text", "parts"),
+    [
+        ("a/b:1", ("", "a/b", "1", "")),
+        ("localhost/a", ("localhost", "a", "", "")),
+        (f"[::1]:5000/a/b:v1@{DIGEST}", ("[::1]:5000", "a/b", "v1", DIGEST)),
+    ],
+)
+def test_a_reference_is_split_and_written_back(text, parts):
+    assert Reference.parse(text) == Reference(*parts)
+    assert str(Reference(*parts)) == text
+
+
+@pytest.mark.parametrize(
+    "text", ["", "r.invalid/A", "r.invalid/../a", "r.invalid/a:", "a@sha256:ab", "u:hunter2@r.invalid/a"]
+)
+def test_a_bad_reference_is_refused(text):
+    with pytest.raises(RegistryError, match="not an image reference") as caught:
+        Reference.parse(text)
+    assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("image", "key"),
+    [
+        ("r.invalid/team/a", "r.invalid/team"),
+        ("r.invalid/teams/a", "https://r.invalid/v1/"),
+        ("other.invalid/a", "*.invalid"),
+        ("r.invalid:5000/a", None),
+        ("deep.r.invalid/a", None),
+    ],
+)
+def test_the_most_specific_credentials_win(image, key):
+    keys = ("r.invalid/team", "https://r.invalid/v1/", "*.invalid")
+    found = credentials.configured(
+        {k: {"username": k, "password": "p"} for k in keys}, Reference.parse(image)
+    )
+    assert (found and found.user) == key
+
+
+async def test_credentials_come_from_the_files_in_order_and_then_from_a_helper(tmp_path, monkeypatch):
+    docker = {"auths": {"a.invalid": {"auth": "b2xkOnA="}, "b.invalid": {}}, "credsStore": "test"}
+    files = {
+        "config.json": json.dumps(docker),
+        "first.json": json.dumps({"auths": {"a.invalid": {"auth": "bmV3OnA6cQ"}}}),
+        "docker-credential-test": """#!/bin/sh\necho '{"Username": "helped", "Secret": "s"}'\n""",
+    }
+    (write_files(tmp_path, files) / "docker-credential-test").chmod(0o755)
+    for name in ("DOCKER_CONFIG", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR"):
+        monkeypatch.setenv(name, str(tmp_path))
+    monkeypatch.setenv("REGISTRY_AUTH_FILE", str(tmp_path / "first.json"))
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    access = RegistryAccess.from_environment()
+    found = [await credentials.find(access, Reference(f"{host}.invalid", "x")) for host in "ab"]
+    assert [(each.user, each.password) for each in found] == [("new", "p:q"), ("helped", "s")]
+
+
+def test_with_no_usable_home_the_cache_is_a_private_temporary_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(write_files(tmp_path, {"file": ""}) / "file"))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    root = Cache.open(None).root
+    assert root.parent == tmp_path
+    root.chmod(0o777)
+    with pytest.raises(RegistryError, match="open to other users"):
+        Cache.open(None)
