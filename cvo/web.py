@@ -81,7 +81,7 @@ async def reaching(url: str, seconds: float | None) -> AsyncIterator[None]:
         ) from None
     except aiohttp.InvalidURL:
         raise WebError(f"{where} is, or redirects to, something that is not an HTTP URL") from None
-    except (aiohttp.ClientError, OSError, UnicodeError) as error:
+    except (aiohttp.ClientError, OSError, ValueError) as error:
         raise WebError(f"the request to {where} failed: {error}") from None
 
 

@@ -34,7 +34,7 @@ def print_table(rows: Sequence[Sequence[object]]) -> None:
 
 def write_file(path: Path, content: bytes) -> None:
     """A failure leaves any earlier file as it was."""
-    in_place = path.exists() and not path.is_file()  # Such as /dev/stdout.
+    in_place = path.is_symlink() or (path.exists() and not path.is_file())  # Such as /dev/stdout.
     partial = path if in_place else path.parent / f".{path.name}.{os.getpid()}"
     try:
         partial.write_bytes(content)

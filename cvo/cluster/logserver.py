@@ -9,6 +9,7 @@ from aiohttp import web
 from cvo.cluster.folder import ClusterFolder
 from cvo.kube.watching import Key
 from cvo.objects import Json, mappings
+from cvo.sync.mapped_images import NO_LOG
 
 _FOLLOW_PAUSE = 0.1
 
@@ -29,7 +30,7 @@ async def serve_logs(folder: ClusterFolder, find_pod: Callable[[Key], Json | Non
             raise web.HTTPNotFound(text=f"there is no container {name} in the pod {key[1]}")
         files = folder.container_logs(pod, name)
         if not files:
-            return web.Response(text="cvo: nothing has run in this container. See `cvo cluster up --run`.\n")
+            return web.Response(text=f"{NO_LOG}\n")
         pid_file = folder.pod(pod) / f"{name}.pid"
         # While a container waits to restart, its last run is both its current and its previous one.
         previous = request.query.get("previous") == "true"

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 
-from cvo.explain import evidence
 from cvo.explain.case import Case, Finding
 from cvo.explain.detectors import operators, order, refusals, surroundings, workloads
 from cvo.explain.obstacles import Obstacle
@@ -20,24 +19,34 @@ _FOR_ERRORS: tuple[Detector, ...] = (
     refusals.missing_api,
     refusals.refused_manifest,
 )
-_FOR_WORKLOADS: tuple[Detector, ...] = (
+_OF_PODS: tuple[Detector, ...] = (
     refusals.webhook_without_backend,
     order.waits_on_later_level,
     workloads.stuck_workload,
 )
+_FOR_WORKLOADS = (*_OF_PODS, order.may_wait_on_later_level, surroundings.nodes_down, workloads.slow_rollout)
 _FOR_OPERATORS: tuple[Detector, ...] = (
-    *_FOR_WORKLOADS,
+    *_OF_PODS,
     operators.version_regressed,
     surroundings.related_object_unhealthy,
     surroundings.nodes_named,
     workloads.stuck_operand,
-    operators.stale_condition,
-    operators.silent_operator,
-)
-_IF_STALLED: tuple[Detector, ...] = (
+    surroundings.related_workload_unhealthy,
     surroundings.related_object_unfinished,
-    order.may_wait_on_later_level,
+    operators.stale_condition,
+    operators.mute_operator,
     surroundings.nodes_down,
+    operators.silent_operator,
+    order.may_wait_on_later_level,
+    operators.unexplained,
+)
+_ONLY_IF_STALLED = (
+    surroundings.related_workload_unhealthy,
+    surroundings.related_object_unfinished,
+    surroundings.nodes_down,
+    order.may_wait_on_later_level,
+    operators.unexplained,
+    workloads.slow_rollout,
 )
 _ORDINARY_WAITS = (
     "ClusterOperatorUpdating",
@@ -70,8 +79,8 @@ def explain_obstacle(case: Case, obstacle: Obstacle) -> list[Finding]:
     detectors = (
         _FOR_ERRORS if obstacle.is_error else _FOR_OPERATORS if obstacle.is_operator else _FOR_WORKLOADS
     )
-    if _is_stalled(case, obstacle):
-        detectors += (*_IF_STALLED, operators.unexplained if obstacle.is_operator else _slow)
+    if not _is_stalled(case, obstacle):
+        detectors = tuple(detector for detector in detectors if detector not in _ONLY_IF_STALLED)
     return next(filter(None, (list(detector(case, obstacle))[:3] for detector in detectors)), [])
 
 
@@ -80,18 +89,6 @@ def _is_stalled(case: Case, obstacle: Obstacle) -> bool:
     starting = obstacle.is_operator and case.story.mode == "install" and not holds(live, "Degraded")
     ordinary = obstacle.reason in _ORDINARY_WAITS or (starting and not case.complete)
     return not (ordinary and case.snapshot.writer and case.quiet_seconds(obstacle) < STALLED_SECONDS)
-
-
-def _slow(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
-    pods = case.own_pods(obstacle)[:1]
-    lines = [line for pod in pods for line in (*evidence.warnings(case, pod), *evidence.log_tail(case, pod))]
-    advice = obstacle.advice or "See its events."
-    yield Finding(
-        "SlowRollout",
-        f"The {obstacle} is not done, and nothing shows why.",
-        (obstacle.message, *lines),
-        advice,
-    )
 
 
 def _of_the_cluster(case: Case, *, stuck: bool) -> Iterator[Finding]:

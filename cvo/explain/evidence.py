@@ -7,6 +7,7 @@ from cvo.explain.obstacles import Obstacle
 from cvo.explain.snapshot import event_time, moment
 from cvo.explain.story import Step
 from cvo.objects import Identity, Json, explanation, mappings
+from cvo.sync.mapped_images import NO_LOG
 
 _LOG_LINES = 5
 _MAX_LINE = 400
@@ -27,7 +28,7 @@ def some(names: Sequence[object], limit: int = 6) -> str:
 def levels_of(steps: Sequence[Step]) -> str:
     levels: dict[str, list[str]] = {}
     for step in steps:
-        levels.setdefault(step.level or step.file, []).append(step.component)
+        levels.setdefault(step.level or "none", []).append(step.component if step.level else step.file)
     return some([f"{level} ({some(components, 3)})" for level, components in levels.items()], 5)
 
 
@@ -67,9 +68,9 @@ def warnings(case: Case, obj: Json, limit: int = 2) -> Iterator[str]:
 def log_tail(case: Case, pod: Json) -> Iterator[str]:
     prefix = f"{Identity.of(pod).place}/"
     for name, text in [pair for pair in case.snapshot.logs.items() if pair[0].startswith(prefix)][:2]:
-        if lines := list(dict.fromkeys(line for line in reversed(text.splitlines()) if line.strip()))[
-            :_LOG_LINES
-        ]:
+        if lines := list(
+            dict.fromkeys(line for line in reversed(text.splitlines()) if line.strip() and line != NO_LOG)
+        )[:_LOG_LINES]:
             yield "\n".join([f"The log of {name} ends:", *map(shortened, reversed(lines))])
 
 

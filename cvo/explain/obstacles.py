@@ -85,7 +85,10 @@ def _from_journal(snapshot: Snapshot, story: Story) -> Iterator[Obstacle]:
             entry = step.waits[-1]
             message, detail = str(entry.get("message")), str(entry.get("detail") or "")
             message += "" if detail in message else f": {detail}"
-            since, advice = moment(entry.get("since")) or step.started, str(entry.get("advice") or "")
+            since, advice = (
+                moment(entry.get("since")) if step.finished else step.started,
+                str(entry.get("advice") or ""),
+            )
             obstacle = Obstacle(step.identity, str(entry.get("reason")), message, since, step, advice)
             is_past = is_complete(snapshot) and not holds(snapshot.cluster_version, "Failing")
             if not (is_past and obstacle.is_error):

@@ -36,7 +36,8 @@ def overview(case: Case) -> list[tuple[str, str]]:
         count = "1 manifest" if len(queued) == 1 else f"{len(queued)} manifests"
         rows.append(("Queued", f"{count}, in the levels {evidence.levels_of(queued)}"))
     if not case.story.steps:
-        rows.append(("Status", condition(snapshot.cluster_version, "Progressing").get("message", "")))
+        if said := condition(snapshot.cluster_version, "Progressing").get("message"):
+            rows.append(("Status", said))
         rows.append(("Journal", "none for this release, so its order and its past are not known"))
     if moved := case.last_movement():
         rows.append(("Last moved", f"{case.ago(moved[0])}, when {moved[1]}"))

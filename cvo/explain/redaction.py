@@ -5,9 +5,26 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from cvo.explain.snapshot import NODE
-from cvo.objects import CONFIG_MAP, CRD, SECRET, Identity, Json, dig, mappings
+from cvo.explain.snapshot import API_SERVICE, ENDPOINT_SLICE, EVENT, NODE, POD, WEBHOOKS
+from cvo.objects import (
+    CLUSTER_OPERATOR,
+    CONFIG_MAP,
+    CRD,
+    JOB,
+    SECRET,
+    SERVICE,
+    WORKLOADS,
+    Identity,
+    Json,
+    Kind,
+    dig,
+    mappings,
+)
 
+_READ_IN_DEPTH = {
+    *(API_SERVICE, CLUSTER_OPERATOR, ENDPOINT_SLICE, EVENT, JOB, POD, SERVICE, *WEBHOOKS, *WORKLOADS),
+    Kind("config.openshift.io", "ClusterVersion"),
+}
 _MASK = "***"
 _SECRET_NAME = re.compile("passw|secret|token|credential|private|_key$|apikey", re.IGNORECASE)
 _TOKEN = re.compile(r"eyJ[-\w]{8,}\.[-\w]{8,}\.[-\w]{8,}|(?<=[Bb]earer )[-\w.~+/=]{16,}|sha256~[-\w]{20,}")
@@ -36,6 +53,8 @@ class Redactor:
                 key: text if "inject" in key else _MASK
                 for key, text in (metadata.get("annotations") or {}).items()
             }
+        if isinstance(upstream := dig(obj, "spec", "upstream"), str):  # Its URL may hold a password.
+            obj["spec"]["upstream"] = re.sub(r"(?<=//)[^/]*@|\?.*", "", upstream)
         if kind in (SECRET, CONFIG_MAP):
             values = {**(obj.pop("binaryData", None) or {}), **(obj.get("data") or {})}
             obj["data"] = {key: len(value or "") for key, value in values.items()}
@@ -43,6 +62,9 @@ class Redactor:
             obj["spec"].pop("versions", None)
         elif kind == NODE:
             (obj.get("status") or {}).pop("images", None)
+        elif kind not in _READ_IN_DEPTH:  # A Route has a key in its spec, and a MachineConfig a pull secret.
+            metadata.pop("annotations", None)
+            obj = {key: obj[key] for key in ("apiVersion", "kind", "metadata", "status") if key in obj}
         for hook in mappings(obj, "webhooks"):
             (dig(hook, "clientConfig") or {}).pop("caBundle", None)
         return obj

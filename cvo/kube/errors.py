@@ -45,7 +45,8 @@ class ApiError(KubeError):
 
     @property
     def transient(self) -> bool:
-        return self.code >= 500 or self.code == 429
+        # 410: a list or watch has outlived the server's memory, and must begin again.
+        return self.code >= 500 or self.code in (410, 429)
 
     @property
     def missing_namespace(self) -> str | None:

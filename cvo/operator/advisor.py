@@ -108,11 +108,16 @@ class Advisor:
             fields = risks.status_fields(offers, self._answers, self._accepted(), before, now())
             reporter.advice = Advice(question.version, fields, problem, offers.current)
             reporter.wake()
+            self.wake()
 
     async def _take_newest(self) -> None:
         """Not in the midst of an update, or it would skip a step that the graph asks for."""
         live = self._engine.reporter.live
-        history, offered = (mappings(live, "status", key) for key in ("history", "availableUpdates"))
+        advice = self._engine.reporter.advice  # The status may still have an earlier process's list.
+        history, offered = (
+            mappings(live, "status", "history"),
+            advice.fields["availableUpdates"] if advice else None,
+        )
         if not (offered and history and is_completed(history[0])) or holds(live, "Progressing"):
             return
         newest = offered[0]

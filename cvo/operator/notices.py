@@ -70,7 +70,7 @@ class Notices:
             "source": {"component": HOME},
             "type": "Warning" if notice.warning else "Normal",
             "reason": notice.reason,
-            "message": notice.message[:_MAX_MESSAGE],
+            "message": notice.message[:_MAX_MESSAGE].encode(errors="replace").decode(),
             "count": self._counts[notice],
             "firstTimestamp": self._first[notice],
             "lastTimestamp": self._pending[notice],

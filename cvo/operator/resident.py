@@ -56,7 +56,8 @@ async def _reside(access: Access, release: Release, settings: Settings, emit: ev
         try:
             # What is wrong with the flags must be said now, not on some later day when this one leads.
             own = (await survey(client, Discovery(client), settings.choices, release)).payload
-            Retriever(client, own, allow_unsigned=settings.updates.allow_unsigned)
+            for warning in Retriever(client, own, allow_unsigned=settings.updates.allow_unsigned).warnings:
+                stream(events.Warned(warning))
             lease = leases.Lease(client, bootstrap.HOME, bootstrap.NAME, await _timings(client, settings))
             if settings.listening:
                 server = serving(

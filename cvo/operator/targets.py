@@ -6,6 +6,7 @@ from semver import Version
 
 from cvo.objects import Json, mappings
 from cvo.payload.metadata import is_version
+from cvo.payload.release import CONTENT_IMAGE
 from cvo.status import history, spec
 
 
@@ -16,6 +17,13 @@ def why_not_own(entries: Sequence[Json], version: str, image: str, *, force: boo
     if any(history.describes(entry, version, image) for entry in entries):
         return "the cluster has moved on from it"
     head = entries[0].get("version")
+    # With no --release-image, history may know it by a name that it does not know itself.
+    if (
+        image.startswith(CONTENT_IMAGE)
+        and head != version
+        and any(e.get("version") == version for e in entries)
+    ):
+        return "the cluster has moved on from its version"
     if is_version(head) and Version.parse(version) < Version.parse(str(head)) and not force:
         return "it is older"
     return None

@@ -20,6 +20,7 @@ class Conditions:
     def set(self, name: str, status: bool | str, reason: str = "", message: str = "") -> None:
         before = self._by_type.get(name, {})
         since = before.get("lastTransitionTime") if before.get("status") == str(status) else None
+        message = message.encode(errors="replace").decode()  # Another server's words may be no Unicode.
         if len(message) > _MAX_MESSAGE:
             message = message[:_MAX_MESSAGE] + "..."
         words = {key: text for key, text in (("reason", reason), ("message", message)) if text}

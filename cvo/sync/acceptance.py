@@ -91,9 +91,12 @@ async def accept(client: Client, verdict: Verdict, emit: events.Emit) -> Target:
 
 async def withdraw_request(client: Client, live: Json, target: Target, emit: events.Emit) -> None:
     """A request for another release, left in the spec, would have a resident operator go back to that."""
-    if (request := spec.request(live)) and request.image != target.image:
+    version, image = (dig(live, "spec", "desiredUpdate", key) for key in ("version", "image"))
+    request = spec.request(live)
+    image = request.image if request else image
+    if image != target.image if image else version and version != target.version:
         await persist(lambda: client.patch(CLUSTER_VERSIONS, live, {"spec": {"desiredUpdate": None}}))
-        emit(events.Warned(f"removed spec.desiredUpdate, which asked for {request.version or request.image}"))
+        emit(events.Warned(f"removed spec.desiredUpdate, which asked for {version or image}"))
 
 
 def _target(payload: Payload) -> Target:

@@ -13,6 +13,7 @@ NODE = "cvo-node"
 """The simulated node."""
 RUN_IMAGES = "cvo/run-images"
 """On that node: the image patterns that it runs."""
+NO_LOG = "cvo: nothing has run in this container. See `cvo cluster up --run`."
 
 
 async def check_mapped_images(client: Client, release: Release, emit: Emit, *, force: bool) -> None:

@@ -88,7 +88,7 @@ def clear(folder: Path) -> None:
 async def _page(session: Session) -> dict[str, str]:
     try:
         async with asyncio.timeout(_REPORT_SECONDS):
-            return {_REPORT: render(await collect(session.client))}
+            return {_REPORT: render(session.stuck_at or await collect(session.client))}
     except Exception as error:  # Whatever it is, the test's own failure matters more.
         return {_NO_REPORT: f"{_REPORT} could not be made: {error!r}"}
 

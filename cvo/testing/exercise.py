@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 
 from cvo.errors import UsageError
+from cvo.explain.collection import collect
 from cvo.graph import Node
 from cvo.objects import CRD, NAMESPACE, WORKLOADS, Json, dig
 from cvo.sync.runner import Pauses
@@ -157,6 +158,7 @@ class _Exercise:
 
     async def _force_past(self, release: Release, stuck: list[str]) -> None:
         session = self._session
+        session.stuck_at = await collect(session.client)
         await (await session.start(release, force=True, past=stuck)).task
         states = session.observer.latest
         await until(

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from cvo.cluster.operators import Script, SimulatedOperators
 from cvo.errors import UsageError
+from cvo.explain.snapshot import Snapshot
 from cvo.graph import Node
 from cvo.kube.client import Client, connect
 from cvo.kube.discovery import Discovery
@@ -86,6 +87,8 @@ class Session:
         """Whether an operator that nothing runs is scripted, or an error."""
         self.rollouts: list[Rollout] = []
         self.plans: dict[str, Json] = {}
+        self.stuck_at: Snapshot | None = None
+        """The cluster as it was before the harness forced an update onwards."""
         self.shipped: set[str] = set()
         """The workloads of every release so far."""
         self.payloads: list[Payload] = []

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime
+from itertools import accumulate
 
 import orjson
 
@@ -86,7 +87,9 @@ def status_fields(
     """`before` has the same fields as they were, for the times of their conditions."""
     earlier = {dig(entry, "release", "image"): entry for entry in mappings(before, "conditionalUpdates")}
     earlier_risks = {risk.get("name"): risk for risk in mappings(before, "conditionalUpdateRisks")}
-    available, conditional, size = list(offers.plain), [], len(orjson.dumps(offers.plain))
+    sizes = accumulate(len(orjson.dumps(release)) for release in offers.plain)
+    available = [release for release, size in zip(offers.plain, sizes, strict=True) if size <= MAX_STATUS / 2]
+    conditional, size = [], len(orjson.dumps(available))
     every_risk: dict[str, Json] = {}
     for release, risks in offers.conditional:
         verdict = recommendation(risks, answers, accepted)
@@ -97,14 +100,14 @@ def status_fields(
             "conditions": _set(earlier.get(release["image"]), "Recommended", *verdict, now),
         }
         new_risks = {risk["name"]: risk for risk in entry["risks"] if risk["name"] not in every_risk}
-        size += len(orjson.dumps([entry, new_risks]))
+        size += len(orjson.dumps([entry, new_risks, release]))
         if size > MAX_STATUS or len(every_risk) + len(new_risks) > MAX_OFFERS:
             break
         every_risk |= new_risks
         conditional.append(entry)
         available += [release] * (verdict[0] == "True")
     return {
-        "availableUpdates": sorted(available, key=precedence, reverse=True) or None,
+        "availableUpdates": sorted(available, key=precedence, reverse=True)[:MAX_OFFERS] or None,
         "conditionalUpdates": conditional,
         "conditionalUpdateRisks": [risk for _, risk in sorted(every_risk.items())],
     }

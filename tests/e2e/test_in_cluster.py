@@ -137,8 +137,9 @@ def deployed(shared_kind, image_builds, signer, tmp_path_factory):
         eventually(lambda: cluster.history() == [("1.0.0", "Completed")], cluster.status)
         yield cluster
     finally:
-        cluster.delete(deployment("cvo", HOME))
+        kubectl(cluster, "scale", "deployment/cvo", "--replicas=0")  # It would undo its own deletion.
         eventually(lambda: not cluster.pods(HOME))
+        cluster.delete(deployment("cvo", HOME))
         cluster.delete(namespace("held"))
         cluster.forget_release()
 
@@ -258,7 +259,8 @@ def test_a_signed_release_replaces_the_operator_and_its_successor_finishes(
         resident.await_condition("Progressing", "Working towards 1.0.2")
         eventually(lambda: holder(resident).partition("_")[0] not in ("", *old_pods), resident.status)
         resident.await_condition("Progressing", "waiting on gate")
-    assert {pod["spec"]["containers"][0]["image"] for pod in resident.pods(HOME)} == {image}
+    running = resident.pods(HOME, fieldSelector="status.phase=Running")
+    assert {pod["spec"]["containers"][0]["image"] for pod in running} == {image}
     assert resident.get(LATE) == late
     resident.report("gate", "1.0.2")
     assert resident.cvo("upgrade", "--wait", "--timeout", "90s").returncode == 0

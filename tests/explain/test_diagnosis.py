@@ -1,11 +1,25 @@
 """Each cause, brought about in a real cluster, is the only finding."""
 
+import asyncio
+
 import pytest
 
+from cvo.explain.collection import take_snapshot
+from cvo.kube.credentials import Access
 from cvo.times import now, timestamp
 from tests.support.api import CLUSTER_VERSION, HOME, journal_part
 from tests.support.diagnoses import await_finding, findings_of, text_of
-from tests.support.manifests import config_map, deployment, job, manifest, namespace, operator, secret, widget
+from tests.support.manifests import (
+    config_map,
+    crd,
+    deployment,
+    job,
+    manifest,
+    namespace,
+    operator,
+    secret,
+    widget,
+)
 from tests.support.waiting import eventually
 
 ONLY_IN_ORDER = {"install_by_levels": True}
@@ -103,6 +117,23 @@ def test_an_operand_is_only_a_likely_cause(cluster, ns):
     await_finding(cluster, "OperatorUnhealthy", "Degraded=True")
     cluster.patch(operator("app", ""), {"status": {"relatedObjects": related}}, "status")
     await_finding(cluster, "StuckWorkload", "keeps crashing. That is likely what holds up the operator app")
+
+
+def test_of_a_related_object_only_the_status_is_kept(cluster, ns, group):
+    definition = crd(group)
+    definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["x-kubernetes-preserve-unknown-fields"] = (
+        True
+    )
+    cluster.apply(definition)
+    updating = {"conditions": [{"type": "Updating", "status": "True", "message": "1 of 3"}]}
+    cluster.apply(widget(group, ns, {"key": "private"}, annotations={"a": "private"}, status=updating))
+    cluster.report("app", "1.0.0", Degraded=True)
+    stall(cluster, {"10_app": [deployment("web", ns), operator("app", "1.0.0")]}, "app")
+    await_finding(cluster, "StaleCondition")
+    related = [{"group": group, "resource": "widgets", "namespace": ns, "name": "one"}]
+    cluster.patch(operator("app", ""), {"status": {"relatedObjects": related}}, "status")
+    await_finding(cluster, "RelatedObjectUnhealthy", "1 of 3")
+    assert "private" not in str(asyncio.run(take_snapshot(Access(cluster.kubeconfig))))
 
 
 def test_a_silent_operator(cluster, ns):

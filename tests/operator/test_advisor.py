@@ -73,6 +73,8 @@ def test_each_way_in_which_the_service_fails_has_its_reason_and_stalls_nothing(
         ):
             ask(upstream=f"{store.url}/{name}")
             await_reason(cluster, reason)
+        ask(upstream=store.url.replace("//", "//a%3Ab:c@"))
+        cluster.await_condition("RetrievedUpdates", "is not allowed in login")
         cluster.delete(config_map("c", ns))
         run.await_event("Repaired", "c")
 

@@ -208,8 +208,11 @@ def test_auto_update_walks_the_graph_and_unsigned_releases_need_the_flag(cluster
     for version in ("1.0.1", "1.0.2", "1.0.3"):
         shop.publish(version, signed_by=None)
     shop.offer([("1.0.0", "1.0.1"), ("1.0.1", "1.0.2")], [("1.0.2", "1.0.3", risk("DiskStall"))])
-    shop.reside(automatic=True, allow_unsigned=True).at_rest()
+    first = shop.reside().at_rest()
     cluster.patch(CLUSTER_VERSION, {"spec": {"channel": "stable"}})
+    await_offer(cluster, "1.0.1")
+    first.stop()
+    shop.reside(automatic=True, allow_unsigned=True)
     assert not await_head(cluster, "1.0.2")["verified"]
     await_offer(cluster, "1.0.3")
     assert cluster.history() == [(version, "Completed") for version in ("1.0.2", "1.0.1", "1.0.0")]

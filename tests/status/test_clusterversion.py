@@ -207,3 +207,8 @@ def test_a_failure_of_the_loop_itself_is_shown_and_then_forgotten():
     )
     after = conditions({"status": next_status(done, broken, NOW)}, reconciling=True)
     assert (after["Available"], after["Failing"][0]) == (("True", "", "Done applying 4.30.5"), "False")
+
+
+def test_words_that_are_no_unicode_can_still_be_sent():
+    found = conditions(remarks=Remarks(refusal=Complaint("RetrievePayload", "503 indisponible \udce9")))
+    assert found["ReleaseAccepted"][2] == "503 indisponible ?"

@@ -45,12 +45,16 @@ class Cluster(Api):
     def spawn(self, payload, *flags, **options):
         return self._track(Process(self.kubeconfig, payload, *flags, **options))
 
+    def audit(self, offset=0):
+        with self.folder.log("audit").open("rb") as log:
+            log.seek(offset)
+            return [json.loads(line) for line in log if line.endswith(b"\n")]
+
     def writes(self):
         """The time and path of each of cvo's writes, by the API server's audit log."""
-        entries = map(json.loads, self.folder.log("audit").read_text().split("\n")[:-1])
         return [
             (entry["requestReceivedTimestamp"], entry["requestURI"].partition("?")[0])
-            for entry in entries
+            for entry in self.audit()
             if re.search(r"[?&]fieldManager=cvo(&|$)", entry["requestURI"])
         ]
 

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from cvo.explain import evidence
 from cvo.explain.case import Case, Finding, last_status_change
+from cvo.explain.detectors.surroundings import node_lines
 from cvo.explain.obstacles import Obstacle, expected_versions
 from cvo.explain.snapshot import EVENT, POD, event_time, moment
 from cvo.objects import WORKLOADS, Identity, Json, condition, dig, holds, mappings, versions_of
@@ -13,6 +14,8 @@ from cvo.times import timestamp
 
 _TIME_TO_SPEAK = 3
 """Seconds that a pod has to report, while a cvo is still waiting for it."""
+_TIME_TO_LEAD = 30
+"""The same, for one that may be waiting for its predecessor's Lease."""
 
 
 def version_regressed(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
@@ -80,6 +83,7 @@ def stale_condition(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
                     f"It has read so since {case.when(since)}",
                     f"The pod {pod} has run since {case.when(started)}",
                     *([] if first_said else ["No journal shows whether its message has changed meanwhile"]),
+                    *node_lines(case),
                     *evidence.operator_log(case, obstacle),
                 ),
                 "Check whether what it says is still true. If not, remove it from the status of "
@@ -88,24 +92,28 @@ def stale_condition(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
             )
 
 
+def mute_operator(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+    if not mappings(case.snapshot.get(obstacle.identity), "status", "conditions"):
+        yield from _silence(case, obstacle, "has reported nothing", _TIME_TO_SPEAK)
+
+
 def silent_operator(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
-    name, live = obstacle.identity.name, case.snapshot.get(obstacle.identity)
+    live = case.snapshot.get(obstacle.identity)
+    if obstacle.reason == "ClusterOperatorUpdating" and not (
+        holds(live, "Progressing") or evidence.bad_conditions(live)
+    ):
+        yield from _silence(
+            case, obstacle, "is not at its new version, and does not say that it is on its way", _TIME_TO_LEAD
+        )
+
+
+def _silence(case: Case, obstacle: Obstacle, state: str, grace: float) -> Iterator[Finding]:
+    live = case.snapshot.get(obstacle.identity)
     pods, spoke = case.own_pods(obstacle), last_status_change(live) if live else None
     started = max(filter(None, (*map(_running_since, pods), obstacle.since)), default=None)
-    if case.snapshot.writer and started and (case.snapshot.taken - started).total_seconds() < _TIME_TO_SPEAK:
+    if case.snapshot.writer and started and (case.snapshot.taken - started).total_seconds() < grace:
         return
-    if not mappings(live, "status", "conditions"):
-        summary = f"The operator {name} has reported nothing."
-    elif (
-        obstacle.reason == "ClusterOperatorUpdating"
-        and not holds(live, "Progressing")
-        and not evidence.bad_conditions(live)
-    ):
-        summary = (
-            f"The operator {name} is not at its new version, and does not say that it is on its way there."
-        )
-    else:
-        return
+    summary = f"The operator {obstacle.identity.name} {state}."
     lines = [obstacle.message, *([f"Its status was last written at {case.when(spoke)}"] if spoke else [])]
     step = obstacle.step
     later = (

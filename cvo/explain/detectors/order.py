@@ -59,9 +59,7 @@ def _findings(case: Case, obstacle: Obstacle, *, guess: bool) -> Iterator[Findin
 
 def _source(case: Case, needed: Identity, live: Json | None, later: list[Step], *, guess: bool) -> str | None:
     """Where its content is to come from, if that is still to come."""
-    if not live and (
-        step := next((s for s in later if s.identity == needed and not s.stored.get("delete")), None)
-    ):
+    if step := next((s for s in later if s.identity == needed and not s.stored.get("delete")), None):
         return f"{step.file} defines it, at {step.where}"
     mark, injector = _mark(case, needed, live)
     if not mark:
@@ -76,7 +74,7 @@ def _source(case: Case, needed: Identity, live: Json | None, later: list[Step], 
         )
     if guess and (suppliers := [s for s in later if s.identity.type in (*WORKLOADS, CLUSTER_OPERATOR)]):
         return f"It is marked {mark}, and these levels are still to run: {evidence.levels_of(suppliers)}"
-    return None
+    return f"It is marked {mark}, and nothing has filled it" if guess and not case.story.steps else None
 
 
 def _mark(case: Case, needed: Identity, live: Json | None) -> tuple[str, str]:

@@ -18,13 +18,21 @@ def related_object_unhealthy(case: Case, obstacle: Obstacle) -> Iterator[Finding
     said = " ".join(str(c.get("message")) for c in evidence.bad_conditions(live))
     for obj in case.related(obstacle):
         identity = Identity.of(obj)
-        if identity == obstacle.identity or identity.type in (*WORKLOADS, POD, NODE):
+        if identity == obstacle.identity or identity.type in (*WORKLOADS, POD):
             continue
         bad = evidence.bad_conditions(obj)
         # An operator copies the conditions of its own configuration. They are the symptom again, not a cause.
         if _is_own_configuration(identity) and all(str(c.get("message")) in said for c in bad):
             continue
         if bad:
+            yield _finding(case, obstacle, obj, bad, "is unhealthy")
+
+
+def related_workload_unhealthy(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+    own = case.own_workloads(obstacle)
+    for obj in case.related(obstacle):
+        identity = Identity.of(obj)
+        if identity.type in WORKLOADS and identity not in own and (bad := evidence.bad_conditions(obj)):
             yield _finding(case, obstacle, obj, bad, "is unhealthy")
 
 
@@ -111,4 +119,4 @@ def _nodes(case: Case, obstacle: Obstacle, link: str) -> Finding:
 
 
 def _is_own_configuration(identity: Identity) -> bool:
-    return identity.name == "cluster" and identity.group.endswith("operator.openshift.io")
+    return identity.name == "cluster" and not identity.namespace

@@ -139,3 +139,15 @@ def _private_namespaces(case: Case, obstacle: Obstacle) -> list[str]:
 
 def _is_static(pod: Json) -> bool:
     return any(owner.get("kind") == "Node" for owner in mappings(pod, "metadata", "ownerReferences"))
+
+
+def slow_rollout(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+    pods = case.own_pods(obstacle)[:1]
+    lines = [line for pod in pods for line in (*evidence.warnings(case, pod), *evidence.log_tail(case, pod))]
+    advice = obstacle.advice or "See its events."
+    yield Finding(
+        "SlowRollout",
+        f"The {obstacle} is not done, and nothing shows why.",
+        (obstacle.message, *lines),
+        advice,
+    )

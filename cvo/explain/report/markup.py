@@ -10,7 +10,7 @@ from cvo.text import one_line
 
 _VOID = frozenset({"input", "link", "meta"})
 # A terminal ignores these, but a browser reorders text by them or hides them.
-_INVISIBLE = re.compile("[\u061c\u200b\u200e\u200f\ufeff]")
+_INVISIBLE = re.compile("[\u200b\ufeff]")
 
 
 @dataclass(frozen=True, slots=True)
