@@ -13,6 +13,7 @@ from cvo.explain.case import Case
 from cvo.explain.diagnosis import diagnose
 from cvo.explain.overview import headline, overview
 from cvo.explain.snapshot import Snapshot, moment
+from cvo.sync.journal import INVENTORY, PLAN, TIMELINE, parse
 
 FORMAT = 1
 MAX_SIZE = 256 * 2**20
@@ -69,6 +70,9 @@ def read_archive(path: Path) -> Snapshot:
 
 def _try_out(snapshot: Snapshot) -> None:
     """Its objects have passed no API server on the way back in, so the test of their shape is to use them."""
+    parts = {INVENTORY: {"objects": snapshot.inventory}, TIMELINE: {"entries": snapshot.timeline}}
+    for part, stored in (parts | ({} if snapshot.plan is None else {PLAN: snapshot.plan})).items():
+        parse(part, stored)
     case = Case(snapshot)
     snapshot.taken.timestamp()
     snapshot.operator("")

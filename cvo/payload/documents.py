@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import orjson
@@ -14,11 +15,15 @@ from cvo.payload import scalars
 from cvo.payload.faults import LineError
 
 MAX_DEPTH = 200
+MAX_DOCUMENTS = 50_000
+MAX_VALUES = 1_000_000
+"""In one YAML document. The API server takes 3 MiB, which holds fewer."""
 MAX_ALIASED_SIZE = 8 * 2**20
 
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _SEPARATOR = re.compile(r"^---(.*)\n", re.MULTILINE)
 _BLANKS = re.compile(r"\s*")
+_TOO_MANY = f"there are more than {MAX_DOCUMENTS:,} documents"
 _MERGE = object()
 
 
@@ -66,10 +71,14 @@ def to_text(data: bytes) -> str:
 
 def decode(text: str) -> Iterator[Document | LineError]:
     """Each document of `text`, or the reason that it cannot be read. Empty ones are left out."""
+    if text.count("\n---") > MAX_DOCUMENTS:
+        yield LineError(1, _TOO_MANY)
+        return
     json_error = None
     if text.lstrip().startswith("{"):
         try:
-            yield from list(_json_documents(text))
+            documents = list(islice(_json_documents(text), MAX_DOCUMENTS + 1))
+            yield from [LineError(1, _TOO_MANY)] if len(documents) > MAX_DOCUMENTS else documents
             return
         except LineError as error:
             json_error = error  # A flow mapping starts the same way, and is YAML.
@@ -153,6 +162,7 @@ class _Builder:
     anchors: dict[str, tuple[Any, int]] = field(default_factory=dict)
     aliased: int = 0
     """How many characters the aliases so far stand for."""
+    values: int = 0
 
     def document(self) -> Any:
         self._next()
@@ -172,6 +182,9 @@ class _Builder:
     def _value(self, depth: int, is_key: bool = False) -> Any:
         event, aliased_before = self.event, self.aliased
         kind = type(event)
+        self.values += 1
+        if self.values > MAX_VALUES:
+            raise ValueError(f"the document has more than {MAX_VALUES:,} values")
         value: Any
         if kind is yaml.ScalarEvent:
             if event.tag is not None:

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from cvo.errors import UsageError
 from cvo.payload import templates
-from cvo.payload.documents import to_text
+from cvo.payload.documents import MAX_DOCUMENTS, to_text
 from cvo.payload.faults import Fault, LineError, PayloadError
 from cvo.payload.layout import File, Layout, survey
 from cvo.payload.manifests import Manifest, read_manifests
@@ -18,6 +18,8 @@ from cvo.payload.sources import Tree, read_tree
 DEFAULT_PROFILE = "self-managed-high-availability"
 DEFAULT_VERSION = "0.0.0"
 CONTENT_IMAGE = "payload.invalid/release"
+
+MAX_TEXT = MAX_DECODED = 256 * 2**20
 
 T = TypeVar("T")
 
@@ -76,6 +78,7 @@ class _Reader:
         self.tree = tree
         self.texts: dict[str, str] = {}
         self.faults: list[Fault] = []
+        self._text = self._decoded = self._documents = 0
 
     def parse(self, path: str, parser: Callable[[str], T]) -> T | None:
         if path not in self.tree:
@@ -83,6 +86,8 @@ class _Reader:
         try:
             path.encode()
             self.texts[path] = to_text(self.tree[path]())
+            self._text += len(self.texts[path])
+            _within(self._text, MAX_TEXT, path, f"its files hold more than {MAX_TEXT // 2**20} MiB")
             return parser(self.texts[path])
         except UnicodeEncodeError:
             self.faults.append(Fault(ascii(path), 0, "the file's name is not UTF-8"))
@@ -98,9 +103,24 @@ class _Reader:
             rendered = templates.render(text, values)
             self.faults += [Fault(file.path, error.line, str(error)) for error in rendered.errors]
             text = "" if rendered.errors else rendered.text
-        results = list(read_manifests(file, text))
+        results = []
+        for result in read_manifests(file, text):
+            results.append(result)
+            self._documents += 1
+            self._decoded += len(result.encoded) if isinstance(result, Manifest) else 0
+            _within(
+                self._documents, MAX_DOCUMENTS, file.path, f"it has more than {MAX_DOCUMENTS:,} documents"
+            )
+            _within(
+                self._decoded, MAX_DECODED, file.path, f"it decodes to more than {MAX_DECODED // 2**20} MiB"
+            )
         self.faults += [result for result in results if isinstance(result, Fault)]
         return [result for result in results if isinstance(result, Manifest)]
+
+
+def _within(amount: int, limit: int, path: str, problem: str) -> None:
+    if amount > limit:
+        raise UsageError(f"the payload is too large: by {path}, {problem}")
 
 
 def _content_image(version: str, texts: dict[str, str]) -> str:

@@ -113,7 +113,8 @@ def invalid_fields(error: ApiError) -> str:
     return "; ".join(f"{field}: {text}" if field else text for field, text in causes) or str(error)
 
 
-def mask(text: str, secret: Json) -> str:
+def secret_values(secret: Json) -> set[str]:
+    """Each both plain and in base64."""
     values = {value for value in (dig(secret, "stringData") or {}).values() if value}
     values |= {base64.b64encode(value.encode()).decode() for value in values}
     for value in filter(None, (dig(secret, "data") or {}).values()):
@@ -122,7 +123,11 @@ def mask(text: str, secret: Json) -> str:
             values.add(base64.b64decode(value).decode())
         except (binascii.Error, ValueError):
             continue
-    for value in sorted(filter(None, values), key=len, reverse=True):
+    return values
+
+
+def mask(text: str, secret: Json) -> str:
+    for value in sorted(filter(None, secret_values(secret)), key=len, reverse=True):
         # A value of a few characters is masked only as a word, or it would shred the message.
         pattern = re.escape(value) if len(value) > 5 else rf"(?<!\w){re.escape(value)}(?!\w)"
         text = re.sub(pattern, "***", text)

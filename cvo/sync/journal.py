@@ -6,7 +6,7 @@ import gzip
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any
 
 import orjson
 
@@ -15,10 +15,8 @@ from cvo.kube.errors import ApiError
 from cvo.kube.resources import CONFIG_MAPS
 from cvo.kube.retrying import persist
 from cvo.objects import Json, dig
-from cvo.sync import inventory, plan
+from cvo.sync import inventory, plan, shapes
 from cvo.sync.bootstrap import HOME
-
-T = TypeVar("T")
 
 FORMAT = 1
 PLAN, INVENTORY, TIMELINE = "plan", "inventory", "timeline"
@@ -27,6 +25,17 @@ MAX_STORED = 1_000_000
 
 _KEY = "json.gz"
 _MAX_UNPACKED = 64 * 2**20
+
+
+PARSERS: dict[str, tuple[Any, Callable[[Json], Any]]] = {
+    PLAN: (shapes.PLAN, plan.from_json),
+    INVENTORY: (shapes.INVENTORY, inventory.from_json),
+    TIMELINE: (shapes.TIMELINE, lambda stored: stored["entries"]),
+}
+
+
+class DamagedError(ValueError):
+    pass
 
 
 class TooLargeError(Exception):
@@ -49,22 +58,25 @@ def name_of(part: str) -> str:
 async def read_journal(client: Client) -> Journal:
     unreadable: dict[str, str] = {}
 
-    async def read(part: str, parse: Callable[[Json], T]) -> T | None:
+    async def read(part: str) -> Any:
         try:
             stored = await persist(lambda: client.get(CONFIG_MAPS, name_of(part), HOME))
-            return parse(_unpack(stored)) if stored else None
+            return parse(part, _unpack(stored)) if stored else None
         except (ApiError, _FormatError) as error:
             unreadable[part] = str(error)
         except (ValueError, KeyError, TypeError, zlib.error):
             unreadable[part] = "it is damaged; delete it to start a new one"
         return None
 
-    stored_plan, objects, entries = await asyncio.gather(
-        read(PLAN, plan.from_json),
-        read(INVENTORY, inventory.from_json),
-        read(TIMELINE, lambda stored: [dict(entry) for entry in stored["entries"]]),
-    )
+    stored_plan, objects, entries = await asyncio.gather(*map(read, PARSERS))
     return Journal(stored_plan, objects or {}, entries or [], unreadable)
+
+
+def parse(part: str, stored: Json) -> Any:
+    shape, parser = PARSERS[part]
+    if not shapes.fits(stored, shape) or (part == PLAN and not plan.is_whole(stored)):
+        raise DamagedError
+    return parser(stored)
 
 
 async def write_part(client: Client, part: str, value: Json) -> None:

@@ -54,9 +54,6 @@ def to_json(event: PassStarted) -> Json:
 
 def from_json(stored: Json) -> Plan:
     tasks = [(Identity(*(task[key] for key in Identity._fields)), task) for task in stored["tasks"]]
-    numbered = sorted(task["index"] for _, task in tasks)
-    if numbered != sorted(index for node in stored["nodes"] for index in node["tasks"] if node["stage"] >= 0):
-        raise ValueError("the graph is not one of these tasks")
     return Plan(
         stored,
         stored["image"],
@@ -71,6 +68,12 @@ def from_json(stored: Json) -> Plan:
             identity for identity, task in tasks if not task["disabled"] and not task["delete"]
         ),
     )
+
+
+def is_whole(stored: Json) -> bool:
+    """Whether the graph has each task once."""
+    placed = sorted(index for node in stored["nodes"] for index in node["tasks"])
+    return placed == [task["index"] for task in stored["tasks"]] == list(range(1, len(placed) + 1))
 
 
 def same_contents(one: Json, other: Json) -> bool:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from cvo.kube.watching import Watch, key_of
 from cvo.objects import Json, mappings, versions_of
 from cvo.sync import events
+from cvo.sync.masking import Mask
 
 _REMEMBERED = 2000
 
@@ -13,10 +14,12 @@ _REMEMBERED = 2000
 class Stream:
     def __init__(self, *consumers: events.Emit) -> None:
         self.consumers = list(consumers)
+        self._mask = Mask()
         self._warned: set[str] = set()
 
     def __call__(self, event: events.Event) -> None:
         """A warning is given once."""
+        event = self._mask(event)
         if isinstance(event, events.Warned):
             if event.message in self._warned:
                 return

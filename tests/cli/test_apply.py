@@ -49,7 +49,7 @@ def test_a_timeout_says_what_was_awaited_and_what_to_try(cluster, gated):
 
     status = cluster.cvo("status")
     assert status.returncode == 1
-    assert "run the same `cvo apply` again" in status.stdout
+    assert "run `cvo apply` or `cvo start` again" in status.stdout
     for text in (result.stderr, status.stdout):
         assert "[bold]x\\x1b[2J" in text
         assert "\nerror: forged" not in text

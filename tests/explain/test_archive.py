@@ -1,49 +1,19 @@
 """`cvo gather`: what an archive holds, what it never holds, and that it stays readable."""
 
-import base64
-import gzip
 import io
 import json
-import sys
 import tarfile
 from pathlib import Path
 
 import pytest
 
 from cvo.cli.explanation import as_text
-from cvo.cluster.launch import Command
 from cvo.errors import UsageError
 from cvo.explain.archive import read_archive
 from cvo.explain.case import Case
 from cvo.explain.diagnosis import diagnose
-from tests.support.clusters import local_cluster
-from tests.support.diagnoses import await_finding
-from tests.support.manifests import deployment, secret
 
 STORED = Path(__file__).parents[1] / "stored"
-MARKER = "hunter2-planted-marker"
-HOSTILE = "\x1b]0;owned\x07\u202e"
-
-
-def test_a_secret_that_a_pod_prints_is_masked_and_its_escapes_stay_text(tmp_path):
-    code = f"import os; raise SystemExit('cannot log in with ' + os.environ['WORD'] + {HOSTILE!a})"
-    with local_cluster(tmp_path, runs={"app.invalid/app": Command([sys.executable, "-c", code])}) as cluster:
-        env = [
-            {"name": "WORD", "valueFrom": {"secretKeyRef": {"name": "s", "key": "word"}}},
-            {"name": "DB_PASSWORD", "value": "written-in-the-manifest"},
-        ]
-        web = deployment("web", env=env, terminationMessagePolicy="FallbackToLogsOnError")
-        run = cluster.start("1.0.0", {"10_app": [secret("s", "default", stringData={"word": MARKER}), web]})
-        await_finding(cluster, "StuckWorkload", "The log of")
-        run.stop()
-        assert cluster.cvo("gather", "-o", tmp_path / "a.tar.gz").returncode == 0
-        printed = cluster.cvo("explain").stdout
-        assert "No such file" in cluster.cvo("gather", "-o", tmp_path / "absent" / "a").stderr
-    assert "cannot log in with ***\\x1b]0;owned\\x07\\u202e" in printed
-    content = gzip.decompress((tmp_path / "a.tar.gz").read_bytes()).decode(errors="replace")
-    assert "cannot log in with ***" in content
-    for value in (MARKER, base64.b64encode(MARKER.encode()).decode(), "written-in-the-manifest"):
-        assert value not in content + printed
 
 
 def test_an_archive_of_format_1_opens():

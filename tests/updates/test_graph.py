@@ -12,6 +12,7 @@ from cvo.updates import risks
 from cvo.updates.graph import UpdatesError, read_offers
 from cvo.updates.service import Question, url_of
 from tests.support.graphs import ALWAYS, graph, promql, risk
+from tests.support.mutations import JUNK, mutated, paths
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 HERE, NEXT = "4.30.2", "4.30.3"
@@ -131,25 +132,12 @@ def test_a_bad_graph_has_its_reason(content, reason, words):
     assert caught.value.reason == reason
 
 
-def paths(value, path=()):
-    yield path
-    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
-        yield from paths(value[key], (*path, key))
-
-
 SOUND = graph(IMAGES, [(HERE, NEXT), (HERE, "4.30.10")], [(HERE, NEXT, risk("A", promql("yes"), ALWAYS))])
-JUNK = st.recursive(
-    st.none() | st.booleans() | st.integers(-3, 9) | st.text(max_size=5),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=2),
-)
 
 
-@given(st.sampled_from(list(paths(json.loads(SOUND)))[1:]), JUNK)
+@given(st.sampled_from(list(paths(json.loads(SOUND)))), JUNK)
 def test_any_one_wrong_value_gives_an_error_or_sound_lists(path, junk):
-    holder = content = json.loads(SOUND)
-    for key in path[:-1]:
-        holder = holder[key]
-    holder[path[-1]] = junk
+    content = mutated(json.loads(SOUND), path, junk)
     with suppress(UpdatesError):
         found = fields(json.dumps(content).encode())
         assert all(isinstance(release["image"], str) for release in found["availableUpdates"] or ())
