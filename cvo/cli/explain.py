@@ -60,7 +60,7 @@ def gather(
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
 ) -> None:
-    """Write all that `explain` and `report` read to one archive, with no Secret values."""
+    """Archive what `explain` and `report` read. It holds no Secret values."""
     from cvo.cli.explanation import as_text
     from cvo.explain.archive import pack
     from cvo.explain.case import Case

@@ -18,7 +18,7 @@ def report(
     context: options.Context = None,
     archive: Archive = None,
 ) -> None:
-    """Write one HTML page with the findings, the rollout as a chart, and each operator's past."""
+    """Draw the rollout and the findings as one HTML page."""
     from cvo.explain.report.page import render
 
     snapshot = snapshot_of(kubeconfig, context, archive)

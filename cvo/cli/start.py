@@ -78,7 +78,7 @@ def start(
     unmanaged: options.Unmanaged = None,
     output: options.Stream = options.Format.TEXT,
 ) -> None:
-    """Run as the cluster's operator: install or update to a release, then keep it in place."""
+    """Run as the operator: apply a release, and keep it in place."""
     import asyncio
 
     from cvo.cli.signals import stop_on_signal

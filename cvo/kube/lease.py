@@ -188,8 +188,8 @@ class Lease:
             return RefusedError(f"another writer is live: {renews}", advice)
         return RefusedError(
             f"a resident operator keeps this cluster: {renews}",
-            "Give the release to that operator: start it again with the new --payload, or roll its "
-            "Deployment to the new release's image. Or stop it first, with "
+            "Ask it for the release with `cvo upgrade --to-image`, or start it again with the new payload. "
+            "Or stop it first, with "
             f"`kubectl -n {self._namespace} scale deployment/cvo --replicas=0`.",
         )
 

@@ -167,8 +167,8 @@ class _Sending:
         try:
             await self._client.create(self._resource, self._body, dry_run=True)
         except ApiError as refusal:
-            if refusal.transient:
-                raise
+            if refusal.transient or refusal.code == 401 or refusal.reason == "Conflict":
+                raise  # That says nothing of the manifest.
             return refusal.reason == "AlreadyExists"  # The name is checked after all else has passed.
         return True
 

@@ -91,6 +91,15 @@ def test_each_way_in_which_the_service_fails_has_its_reason_and_stalls_nothing(
         eventually(lambda: "arch=multi" in store.asked[-1])
 
 
+def test_a_release_that_is_multi_already_follows_edges_as_any_does(cluster, ns, tmp_path):
+    multi = {"release.openshift.io/architecture": "multi"}
+    with web_store(tmp_path, {"graph": SOUND}) as store:
+        updates = Updates(f"{store.url}/graph")
+        cluster.reside("1.0.0", {"10_app": config_map("c", ns)}, metadata=multi, updates=updates).at_rest()
+        cluster.patch(CLUSTER_VERSION, {"spec": {"channel": "stable"}})
+        assert (eventually(lambda: offered(cluster)), "arch=multi" in store.asked[0]) == (["1.0.1"], True)
+
+
 def test_the_cluster_s_proxy_and_authority_are_used(own_cluster, tmp_path):
     """The proxy is asked for a host that does not exist, and the API server plays a service with TLS."""
     cluster = own_cluster

@@ -6,7 +6,11 @@ from types import SimpleNamespace
 import pytest
 
 from cvo.operator.settings import Updates
+from cvo.signatures.claims import claim
+from cvo.signatures.stores import add_to_store
+from cvo.times import now
 from tests.support.api import CLUSTER_VERSION
+from tests.support.gpg import running_gpg
 from tests.support.graphs import graph, risk
 from tests.support.manifests import config_map, operator
 from tests.support.registry import running_registry
@@ -153,16 +157,19 @@ def test_a_refused_release_changes_nothing_and_the_current_one_is_still_kept(
     shop.publish("1.0.1", signed_by=Signer(tmp_path / "stranger"))
     shop.publish("1.0.2")
     stolen = shop.publish("1.0.3", signed_by=None)
-    store = tmp_path / stolen.rpartition("@")[2].replace(":", "=")
-    store.mkdir()
-    (store / "signature-1").write_bytes(shop.signer.signature(shop.images["1.0.2"]))
+    add_to_store(tmp_path, stolen.rpartition("@")[2], shop.signer.signature(shop.images["1.0.2"]))
+    with running_gpg() as gpg:
+        key, (_, _, digest) = gpg.key("old"), shop.publish("1.0.5", signed_by=None).rpartition("@")
+        shop.signer.public_key += gpg("--armor", "--export", key).decode()
+        add_to_store(tmp_path, digest, gpg.sign(key, claim("any", digest, now()), "--default-sig-expire=1d"))
     layer = registry.blob(registry.manifest(shop.publish("1.0.4"))["layers"][-1]["digest"])
     layer.write_bytes(layer.read_bytes()[:9] + b"!" + layer.read_bytes()[10:])  # It still unpacks.
     run = shop.reside().at_rest()
     for count, (version, request, reason, words) in enumerate(
         [
-            ("1.0.1", {}, "RetrievePayload", "cannot be verified"),
-            ("1.0.3", {}, "RetrievePayload", "cannot be verified"),
+            ("1.0.1", {}, "RetrievePayload", "which is not in the keyring"),
+            ("1.0.3", {}, "RetrievePayload", shop.images["1.0.2"].rpartition("@")[2]),
+            ("1.0.5", {}, "RetrievePayload", "the signature expired"),
             ("1.0.4", {}, "RetrievePayload", "Unable to download"),
             ("1.0.2", {"version": "1.0.9", "force": True}, "VerifyPayloadVersion", "1.0.2 does not match"),
         ]

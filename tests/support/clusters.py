@@ -38,8 +38,10 @@ class Cluster(Api):
         """Applies a release that cannot succeed, and returns what stopped it."""
         return self.start(version, files, **settings).wait("failed").ending["blocked"][0]
 
-    def reside(self, version, files, previous=(), kubeconfig=None, **settings):
-        release = self.release(version, files, previous=previous)
+    def reside(self, version, files, previous=(), kubeconfig=None, metadata=None, **settings):
+        release = self.release(
+            version, files, previous=previous, **({"metadata": metadata} if metadata else {})
+        )
         return self._track(Resident(kubeconfig or self.kubeconfig, release, **settings))
 
     def spawn(self, payload, *flags, **options):
