@@ -79,7 +79,7 @@ class Tenure:
 
     async def _run(self) -> None:
         engine, found, emit = self._engine, self._found, self._engine.emit
-        client, options, reporter = engine.client, engine.settings.engine, engine.reporter
+        client, reporter = engine.client, engine.reporter
         begun = self._beginning()
         inventory, operators = found.journal.inventory, engine.watches.of(CLUSTER_OPERATORS)
         self._announce()
@@ -106,27 +106,26 @@ class Tenure:
                 stack.enter_context(keeping_vigil(self.payload, operators, deployments, emit))
                 reporter.completed = True
                 await reporter.flush()
-                if begun.mode is Mode.RECONCILE:
-                    if options.stand_ins:
-                        async with watching(client, gates.KEEP) as briefly:
-                            await passes.create_stand_ins(
-                                client, engine.discovery, briefly, self.payload, emit
-                            )
-                    await keeper.sweep(options.workers or passes.WORKERS[Mode.RECONCILE])
-                else:
-                    emit(
-                        events.Noted(f"Sync succeeded, transitioning from {begun.mode.state} to Reconciling")
+                await self._keep(begun.mode, keeper)
+
+    async def _keep(self, mode: Mode, keeper: Keeper) -> None:
+        engine, emit, options = self._engine, self._engine.emit, self._engine.settings.engine
+        if mode is not Mode.RECONCILE:
+            emit(events.Noted(f"Sync succeeded, transitioning from {mode.state} to Reconciling"))
+        else:
+            if options.stand_ins:
+                async with watching(engine.client, gates.KEEP) as watches:
+                    await passes.create_stand_ins(
+                        engine.client, engine.discovery, watches, self.payload, emit
                     )
-                if options.prune:
-                    await prune(client, engine.discovery, self.payload, self._recorder.journal, emit)
-                emit(
-                    events.Milestone(
-                        f"Keeping {keeper.count} objects of {self._target.version} in place", "Reconciling"
-                    )
-                )
-                while True:
-                    await asyncio.sleep(engine.settings.resync)
-                    await keeper.resync()
+            await keeper.sweep(options.workers or passes.WORKERS[mode])
+        if options.prune:
+            await prune(engine.client, engine.discovery, self.payload, self._recorder.journal, emit)
+        kept = f"Keeping {keeper.count} objects of {self._target.version} in place"
+        emit(events.Milestone(kept, "Reconciling"))
+        while True:
+            await asyncio.sleep(engine.settings.resync)
+            await keeper.resync()
 
     async def _roll_out(self, begun: events.PassStarted) -> None:
         engine, emit, options = self._engine, self._engine.emit, self._engine.settings.engine

@@ -1,12 +1,33 @@
 """`cvo explain` on an update from OpenShift 4.20.0 to 4.22.0 that has stalled on a Degraded operator."""
 
+import asyncio
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
+from cvo.graph import Node
+from cvo.sync.runner import Pauses
 from hack.benchmark.rig import CVO, RELEASES, Figures, cluster, has_real_releases, timed
+from tests.support.clusters import Cluster
 from tests.support.manifests import operator
+from tests.support.runs import Rollout
 
 _CULPRIT = "ingress"
+
+
+class _Degrading(Pauses):
+    """The operator turns Degraded once its own run level is through."""
+
+    def __init__(self, fresh: Cluster) -> None:
+        self._cluster = fresh
+
+    async def before_stage(self, stage: Sequence[Node]) -> None:
+        if stage[0].tasks[0].manifest.file.level == "70":
+            gate = operator(_CULPRIT, "")
+            conditions = self._cluster.get(gate)["status"]["conditions"]
+            conditions = [c | {"status": "True"} if c["type"] == "Degraded" else c for c in conditions]
+            self._cluster.patch(gate, {"status": {"conditions": conditions}}, "status")
+            await asyncio.sleep(1)
 
 
 def explain(scratch: Path) -> Figures:
@@ -15,16 +36,13 @@ def explain(scratch: Path) -> Figures:
     with cluster(scratch) as fresh:
         live = ("--kubeconfig", fresh.kubeconfig)
         timed(*CVO, "apply", *live, "--payload", RELEASES / "4.20.0.tar.xz", "--stand-ins")
-        run = fresh.spawn(RELEASES / "4.22.0.tar.xz", "--stand-ins")
-        run.await_event("TaskFinished", _CULPRIT + "-operator")
-        degraded = {"type": "Degraded", "status": "True", "lastTransitionTime": "2030-01-01T00:00:00Z"}
-        while not [event for event in run.of("TaskBlocked", _CULPRIT) if "Degraded" in event["reason"]]:
-            conditions = fresh.get(operator(_CULPRIT, ""))["status"]["conditions"]
-            conditions = [degraded if found["type"] == "Degraded" else found for found in conditions]
-            fresh.patch(operator(_CULPRIT, ""), {"status": {"conditions": conditions}}, "status")
-        fresh.await_condition("Progressing", f"40 minutes on {_CULPRIT}")
-        timed("sleep", "5")  # The other chains of its level run on.
-        yield "explain", timed(*CVO, "explain", *live, code=1)
-        if _CULPRIT not in (said := fresh.cvo("explain").stdout).partition("\n1. ")[2]:
+        run = Rollout(fresh.kubeconfig, RELEASES / "4.22.0.tar.xz", stand_ins=True, pauses=_Degrading(fresh))
+        try:
+            fresh.await_condition("Progressing", f"40 minutes on {_CULPRIT}")
+            took = timed(*CVO, "explain", *live, code=1)
+            said = fresh.cvo("explain").stdout
+        finally:
+            run.stop()
+        if _CULPRIT not in said.partition("\n1. ")[2]:
             sys.exit(f"explain missed {_CULPRIT}:\n{said}")
-        print(said, file=sys.stderr)
+        yield "explain", took
