@@ -64,11 +64,15 @@ class Journal:
             {"stage": level if self.mode == "update" else 0, "tasks": tasks}
             for (level, _), tasks in self.chains.items()
         ]
+        chosen = {"profile": "", "exclude": "", "featureSet": "Default", "attempt": 0}
+        chosen |= {"featureGates": [], "unmanaged": [], "excluded": []}
+        usual = {"apiVersion": "v1", "delete": False, "disabled": False, "skip": None}
+        tasks = [usual | task for task in self.tasks]
         made = {
             "context": "test",
             "cluster_version": {"status": {"desired": release, "history": [head]}},
             "writer": "someone",
-            "plan": release | {"mode": self.mode, "tasks": self.tasks, "nodes": nodes},
+            "plan": release | chosen | {"mode": self.mode, "tasks": tasks, "nodes": nodes},
             "timeline": sorted(self.entries, key=lambda entry: entry["time"]),
             "objects": self.objects,
         }
