@@ -27,7 +27,7 @@ def report(
     except (TypeError, AttributeError):
         if not archive:
             raise
-        # The chart reads more of the plan than reading an archive tries out.
+        # The page reads more of the objects than reading an archive tries out.
         raise UsageError(f"{archive}: its snapshot is damaged") from None
     write_file(output, page.encode())
     for gap in snapshot.gaps:

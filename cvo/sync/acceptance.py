@@ -94,7 +94,8 @@ async def withdraw_request(client: Client, live: Json, target: Target, emit: eve
     version, image = (dig(live, "spec", "desiredUpdate", key) for key in ("version", "image"))
     request = spec.request(live)
     image = request.image if request else image
-    if image != target.image if image else version and version != target.version:
+    asked, actual = (image, target.image) if image else (version, target.version)
+    if asked and asked != actual:
         await persist(lambda: client.patch(CLUSTER_VERSIONS, live, {"spec": {"desiredUpdate": None}}))
         emit(events.Warned(f"removed spec.desiredUpdate, which asked for {version or image}"))
 
