@@ -3,24 +3,26 @@
 import gc
 import os
 import sys
-from typing import Annotated
 
-import typer
+import click
 
 from cvo import __version__
 from cvo.cli import apply, cluster, diff, explain, lint, plan, release, report, start, status, test, upgrade
 from cvo.cli.output import print_error
+from cvo.cli.parsing import Commands
 from cvo.errors import CvoError
 
-app = typer.Typer(
-    help="Install and update a release on a Kubernetes cluster, in order, waiting on each part's health.",
+
+@click.group(
+    cls=Commands,
     epilog="Exit codes: 0 done or healthy; 1 not completed; 2 bad input or no cluster; 3 refused.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110, "show_default": True},
 )
+@click.version_option(__version__, message="cvo %(version)s", help="Show cvo's version.")
+def app() -> None:
+    """Install and update a release on a Kubernetes cluster, in order, waiting on each part's health."""
+
+
 app.command()(apply.apply)
 app.command()(start.start)
 app.command()(upgrade.upgrade)
@@ -33,23 +35,8 @@ app.command()(explain.explain)
 app.command()(report.report)
 app.command()(explain.gather)
 app.command()(test.test)
-app.add_typer(cluster.app, name="cluster")
-app.add_typer(release.app, name="release")
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"cvo {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", help="Show cvo's version.", callback=_print_version, is_eager=True)
-    ] = False,
-) -> None:
-    pass
+app.add_command(cluster.app)
+app.add_command(release.app)
 
 
 def main() -> None:

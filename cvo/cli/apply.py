@@ -1,50 +1,35 @@
 """`cvo apply`"""
 
-from typing import Annotated
+import sys
+from pathlib import Path
 
-import typer
+import click
 
-from cvo.cli import options
+from cvo.cli import options, values
+from cvo.cli.content_options import ContentFlags, content_options
+from cvo.cli.engine_options import EngineFlags, engine_options
 from cvo.errors import CvoError
 
 
+@options.payload
+@options.kubeconfig
+@options.context
+@click.option("--timeout", default="30m", metavar="DURATION", help="When to give up; 0 for never.")
+@engine_options()
+@content_options()
+@options.stream
 def apply(
-    payload: options.PayloadPath,
-    kubeconfig: options.Kubeconfig = None,
-    context: options.Context = None,
-    timeout: Annotated[str, typer.Option(metavar="DURATION", help="When to give up; 0 for never.")] = "30m",
-    force: options.Force = False,
-    stand_ins: options.StandIns = False,
-    workers: options.Workers = None,
-    install_order: options.Order = options.InstallOrder.PARALLEL,
-    no_wait_workloads: options.NoWaitWorkloads = False,
-    prune: options.Prune = False,
-    version: options.Version = None,
-    release_image: options.ReleaseImage = None,
-    namespace: options.Namespace = None,
-    profile: options.Profile = None,
-    exclude: options.Exclude = None,
-    feature_set: options.FeatureSet = None,
-    feature_gates: options.FeatureGates = None,
-    capabilities: options.Capabilities = None,
-    unmanaged: options.Unmanaged = None,
-    output: options.Stream = options.Format.TEXT,
+    kubeconfig: Path | None,
+    context: str | None,
+    timeout: str,
+    engine: EngineFlags,
+    content: ContentFlags,
+    output: options.Format,
 ) -> None:
     """Install or update a release, and wait until it is healthy."""
     try:
-        limit = options.seconds("--timeout", timeout) or None
-        chosen = options.choices(
-            payload,
-            version,
-            release_image,
-            namespace,
-            profile,
-            exclude,
-            feature_set,
-            feature_gates,
-            capabilities,
-            unmanaged,
-        )
+        limit = values.seconds("--timeout", timeout) or None
+        chosen = content.choices()
         release = chosen.load()
 
         import asyncio
@@ -53,13 +38,9 @@ def apply(
         from cvo.cli.views import view
         from cvo.kube.credentials import Access
         from cvo.sync.events import Ending, Event, Fate, Pruned
-        from cvo.sync.passes import Options
         from cvo.sync.rollout import apply_release
 
-        by_levels = install_order is options.InstallOrder.LEVELS
-        settings = Options(
-            limit, force, stand_ins, workers, by_levels, wait_workloads=not no_wait_workloads, prune=prune
-        )
+        settings = engine.options(limit)
         unpruned: list[Pruned] = []
 
         async def run() -> Ending:
@@ -77,4 +58,4 @@ def apply(
     except KeyboardInterrupt:
         raise CvoError("interrupted", "Run the same command again to go on.") from None
     if ending is not Ending.COMPLETED or unpruned:
-        raise typer.Exit(1)
+        sys.exit(1)

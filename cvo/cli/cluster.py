@@ -6,45 +6,66 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
-from cvo.cli import options
+from cvo.cli import options, values
 from cvo.cli.output import print_json, print_warning
+from cvo.cli.parsing import PATH, Commands, OneOf
 from cvo.errors import CvoError, UsageError
 
 if TYPE_CHECKING:
     from cvo.cluster.binaries import OnProgress
 
-app = typer.Typer(help="Start and stop a throw-away cluster.", no_args_is_help=True, rich_markup_mode=None)
+
+class Provider(StrEnum):
+    LOCAL = "local"
+    KIND = "kind"
 
 
-Name = Annotated[str, typer.Option(help="To have several at once.")]
+app = Commands("cluster", help="Start and stop a throw-away cluster.")
+
+_name = click.option("--name", default="default", metavar="NAME", help="To have several at once.")
 
 
 @app.command()
+@_name
+@click.option(
+    "--provider", type=OneOf(Provider), default="local", help="local needs no container engine and no root."
+)
+@click.option(
+    "--kubeconfig", type=PATH, metavar="FILE", help="A new file to write the kubeconfig to, as well."
+)
+@click.option(
+    "--simulate-operators", is_flag=True, help="ClusterOperators report once their workloads have rolled out."
+)
+@click.option(
+    "--operator-delay",
+    default="0",
+    metavar="DURATION",
+    help="The least time that each simulated operator takes.",
+)
+@options.run
+@click.option("--node-image", metavar="IMAGE", help="kind: default CVO_KIND_NODE_IMAGE, else kind's own.")
+@click.option(
+    "--kind-config", type=PATH, metavar="FILE", help="kind: its configuration. Default: CVO_KIND_CONFIG."
+)
+@click.option("--load", multiple=True, metavar="IMAGE", help="kind: copy a local image in. May be repeated.")
+@options.output
 def up(
-    name: Name = "default",
-    provider: options.ProviderOption = options.Provider.LOCAL,
-    kubeconfig: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A new file to write the kubeconfig to, as well.")
-    ] = None,
-    simulate_operators: Annotated[
-        bool,
-        typer.Option(
-            "--simulate-operators", help="ClusterOperators report once their workloads have rolled out."
-        ),
-    ] = False,
-    operator_delay: Annotated[
-        str, typer.Option(metavar="DURATION", help="The least time that each simulated operator takes.")
-    ] = "0",
-    run: options.Run = None,
-    node_image: options.NodeImage = None,
-    kind_config: options.KindConfig = None,
-    load: options.Load = None,
-    output: options.Output = options.Format.TEXT,
+    name: str,
+    provider: Provider,
+    kubeconfig: Path | None,
+    simulate_operators: bool,
+    operator_delay: str,
+    run: tuple[str, ...],
+    node_image: str | None,
+    kind_config: Path | None,
+    load: tuple[str, ...],
+    output: options.Format,
 ) -> None:
     """Start a real control plane on loopback with a simulated node, or a kind cluster.
 
@@ -55,21 +76,21 @@ def up(
     from cvo.cluster.folder import ClusterFolder, Settings
     from cvo.cluster.launch import parse_runs
 
-    on_kind = provider is options.Provider.KIND
+    on_kind = provider is Provider.KIND
     if on_kind and run:
         raise UsageError("--run is for the local provider", "kind runs the images themselves: use --load.")
     for flag, given in (("--node-image", node_image), ("--kind-config", kind_config), ("--load", load)):
         if given and not on_kind:
             raise UsageError(f"{flag} is for kind", "Add --provider kind.")
-    folder, delay = ClusterFolder.named(name), options.seconds("--operator-delay", operator_delay)
+    folder, delay = ClusterFolder.named(name), values.seconds("--operator-delay", operator_delay)
     exported = str(kubeconfig.absolute()) if kubeconfig else None
-    settings = Settings(simulate_operators or delay > 0, delay, exported=exported, runs=parse_runs(run or ()))
+    settings = Settings(simulate_operators or delay > 0, delay, exported=exported, runs=parse_runs(run))
     programs = None
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         if on_kind:
             _say(f'Starting the cluster "{name}" with kind. The first time, it may pull its node image.')
-            path = lifecycle.up_kind(folder, settings, node_image, kind_config, load or ())
+            path = lifecycle.up_kind(folder, settings, node_image, kind_config, load)
         else:
             with _download_progress() as on_progress:
                 programs = find_programs(on_progress)
@@ -90,7 +111,9 @@ def up(
 
 
 @app.command()
-def load(images: Annotated[list[str], typer.Argument(metavar="IMAGE...")], name: Name = "default") -> None:
+@click.argument("images", nargs=-1, required=True, metavar="IMAGE...")
+@_name
+def load(images: tuple[str, ...], name: str) -> None:
     """Copy images from the container engine to a kind cluster's nodes."""
     from cvo.cluster import kind
     from cvo.cluster.folder import ClusterFolder
@@ -106,12 +129,14 @@ def load(images: Annotated[list[str], typer.Argument(metavar="IMAGE...")], name:
 
 
 @app.command()
-def down(
-    name: Name = "default",
-    provider: Annotated[
-        options.Provider | None, typer.Option(help="Not needed: a cluster remembers its provider.")
-    ] = None,
-) -> None:
+@_name
+@click.option(
+    "--provider",
+    type=OneOf(Provider),
+    expose_value=False,
+    help="Not needed: a cluster remembers its provider.",
+)
+def down(name: str) -> None:
     """Stop a cluster and delete all its data."""
     from cvo.cluster import lifecycle
     from cvo.cluster.folder import ClusterFolder

@@ -3,12 +3,13 @@
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from cvo.cli import options
 from cvo.cli.output import print_json, print_warning, write_file
+from cvo.cli.parsing import PATH
 from cvo.errors import UsageError
 from cvo.text import one_line
 
@@ -16,25 +17,25 @@ if TYPE_CHECKING:
     from cvo.explain.snapshot import Snapshot
     from cvo.explain.subjects import Subject
 
-Archive = Annotated[
-    Path | None,
-    options.option("--from", metavar="ARCHIVE", help="Read what `cvo gather` wrote, not a cluster."),
-]
 
-
+@click.argument("name", required=False, metavar="[KIND/NAME]")
+@click.option("--namespace", "-n", metavar="NAME", help="The object's. Default: any.")
+@options.kubeconfig
+@options.context
+@options.archive
+@options.output
 def explain(
-    name: Annotated[
-        str | None, typer.Argument(metavar="[KIND/NAME]", help="Say instead what has become of this object.")
-    ] = None,
-    namespace: Annotated[
-        str | None, options.option("--namespace", "-n", metavar="NAME", help="The object's. Default: any.")
-    ] = None,
-    kubeconfig: options.Kubeconfig = None,
-    context: options.Context = None,
-    archive: Archive = None,
-    output: options.Output = options.Format.TEXT,
+    name: str | None,
+    namespace: str | None,
+    kubeconfig: Path | None,
+    context: str | None,
+    archive: Path | None,
+    output: options.Format,
 ) -> None:
-    """Say why an update is stuck, and what to try. Exits 1 if anything is found."""
+    """Say why an update is stuck, and what to try. Exits 1 if anything is found.
+
+    With KIND/NAME, say instead what has become of that object.
+    """
     from cvo.cli.explanation import as_text
     from cvo.explain.case import Case
     from cvo.explain.diagnosis import diagnose
@@ -50,16 +51,13 @@ def explain(
     else:
         print(as_text(case, findings, brief=bool(subject), terminal=sys.stdout.isatty()))
     if any(finding.code != APPLIED for finding in findings):
-        raise typer.Exit(1)
+        sys.exit(1)
 
 
-def gather(
-    output: Annotated[
-        Path | None, options.option("--output", "-o", metavar="FILE", help="Default: cvo-gather-TIME.tar.gz.")
-    ] = None,
-    kubeconfig: options.Kubeconfig = None,
-    context: options.Context = None,
-) -> None:
+@click.option("--output", "-o", type=PATH, metavar="FILE", help="Default: cvo-gather-TIME.tar.gz.")
+@options.kubeconfig
+@options.context
+def gather(output: Path | None, kubeconfig: Path | None, context: str | None) -> None:
     """Archive what `explain` and `report` read. It holds no Secret values."""
     from cvo.cli.explanation import as_text
     from cvo.explain.archive import pack

@@ -1,25 +1,17 @@
-"""`cvo release push`, and `--payload oci://...`"""
+"""`cvo release push`"""
 
-from typing import Annotated
-
-import typer
+import click
 
 from cvo.cli import options
+from cvo.cli.location import OCI, locate
 from cvo.errors import UsageError
 
 
-def push(
-    payload: options.PayloadPath,
-    to: Annotated[str, typer.Option(metavar="IMAGE", help="HOST/REPOSITORY:TAG")],
-    base: Annotated[
-        str | None,
-        options.option("--base", metavar="IMAGE", help="The image to build on, such as the operator's."),
-    ] = None,
-    version: Annotated[
-        str | None,
-        options.option("--version", metavar="X.Y.Z", help="For a payload with no release-metadata."),
-    ] = None,
-) -> None:
+@options.payload
+@click.option("--to", required=True, metavar="IMAGE", help="HOST/REPOSITORY:TAG")
+@click.option("--base", metavar="IMAGE", help="The image to build on, such as the operator's.")
+@click.option("--version", metavar="X.Y.Z", help="For a payload with no release-metadata.")
+def push(payload: str, to: str, base: str | None, version: str | None) -> None:
     """Push a payload as a release image, and print its name by digest."""
     import asyncio
 
@@ -28,7 +20,7 @@ def push(
     from cvo.registry.errors import RegistryError
     from cvo.registry.references import Reference
 
-    to, base = to.removeprefix(options.OCI), base and base.removeprefix(options.OCI)
+    to, base = to.removeprefix(OCI), base and base.removeprefix(OCI)
     try:
         pushing.destination(to)
         if base is not None and not Reference.parse(base).registry:
@@ -36,5 +28,5 @@ def push(
         access = RegistryAccess.from_environment()
     except RegistryError as error:
         raise UsageError(str(error), error.advice) from None
-    folder, _ = options.locate(payload)
+    folder, _ = locate(payload)
     print(asyncio.run(pushing.push(folder, to, access, base, version=version)))

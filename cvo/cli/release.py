@@ -2,43 +2,45 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from cvo.cli import images, options, sign
+from cvo.cli import images, sign, values
 from cvo.cli.output import print_warning
+from cvo.cli.parsing import PATH, Commands
 from cvo.errors import UsageError
 from cvo.text import one_line
 
-app = typer.Typer(help="Build, push and sign a release.", no_args_is_help=True, rich_markup_mode=None)
+app = Commands("release", help="Build, push and sign a release.")
 
 
 @app.command()
+@click.argument("components", nargs=-1, required=True, metavar="[NAME=]FOLDER...")
+@click.option("--version", required=True, metavar="X.Y.Z", help="Replaces 0.0.1-snapshot.")
+@click.option("--to", type=PATH, required=True, metavar="PATH", help="A new folder, .tar or .tar.gz.")
+@click.option(
+    "--add", multiple=True, metavar="[NAME=]PATH", help="A further file, folder or glob for that component."
+)
+@click.option(
+    "--image", multiple=True, metavar="NAME=PULLSPEC", help="Replaces an image of image-references."
+)
+@click.option(
+    "--component-version", multiple=True, metavar="NAME=X.Y.Z", help="Replaces 0.0.1-snapshot-NAME."
+)
+@click.option("--previous", multiple=True, metavar="X.Y.Z", help="A version that may update to this one.")
 def new(
-    components: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="[NAME=]FOLDER...", help="Components' manifests. NAME defaults to the repository's."
-        ),
-    ],
-    version: Annotated[str, typer.Option(metavar="X.Y.Z", help="Replaces 0.0.1-snapshot.")],
-    to: Annotated[Path, typer.Option(metavar="PATH", help="A new folder, .tar or .tar.gz.")],
-    add: Annotated[
-        list[str] | None,
-        typer.Option(metavar="[NAME=]PATH", help="A further file, folder or glob for that component."),
-    ] = None,
-    image: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=PULLSPEC", help="Replaces an image of image-references.")
-    ] = None,
-    component_version: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=X.Y.Z", help="Replaces 0.0.1-snapshot-NAME.")
-    ] = None,
-    previous: Annotated[
-        list[str] | None, typer.Option(metavar="X.Y.Z", help="A version that may update to this one.")
-    ] = None,
+    components: tuple[str, ...],
+    version: str,
+    to: Path,
+    add: tuple[str, ...],
+    image: tuple[str, ...],
+    component_version: tuple[str, ...],
+    previous: tuple[str, ...],
 ) -> None:
-    """Make a release from components' manifests/ folders. Equal input gives equal bytes."""
+    """Make a release from components' manifests/ folders. Equal input gives equal bytes.
+
+    Each FOLDER holds a component's manifests. NAME defaults to the repository's.
+    """
     from cvo.payload import assembly
     from cvo.payload.contents import choose
     from cvo.payload.inclusion import Selection
@@ -51,7 +53,7 @@ def new(
         if folders.setdefault(name, Path(folder)) != Path(folder):
             raise UsageError(f'two components are named "{name}"', "Name them with NAME=FOLDER.")
     extra: dict[str, list[str]] = {name: [] for name in folders}
-    for text in add or ():
+    for text in add:
         name, _, path = text.partition("=") if "=" in text or len(folders) > 1 else (*folders, "", text)
         if name not in extra or not path:
             raise UsageError(f'--add "{text}" must read NAME=PATH, where NAME is one of {", ".join(folders)}')
@@ -61,10 +63,10 @@ def new(
         for name in sorted(folders)
     ]
     pullspecs, versions = (
-        options.pairs("--image", image),
-        options.pairs("--component-version", component_version),
+        values.pairs("--image", image),
+        values.pairs("--component-version", component_version),
     )
-    release = assembly.publish(assembly.assemble(version, parts, pullspecs, versions, previous or ()), to)
+    release = assembly.publish(assembly.assemble(version, parts, pullspecs, versions, previous), to)
     warnings = release.warnings
     with suppress(UsageError):  # The release may be wholly for another profile.
         warnings = choose(release, Selection()).warnings

@@ -1,23 +1,24 @@
 """`cvo report`"""
 
 from pathlib import Path
-from typing import Annotated
+
+import click
 
 from cvo.cli import options
-from cvo.cli.explain import Archive, snapshot_of
+from cvo.cli.explain import snapshot_of
 from cvo.cli.output import print_warning, write_file
+from cvo.cli.parsing import PATH
 from cvo.errors import UsageError
 from cvo.text import one_line
 
 
-def report(
-    output: Annotated[
-        Path, options.option("--output", "-o", metavar="FILE", help="Where to write the page.")
-    ] = Path("cvo-report.html"),
-    kubeconfig: options.Kubeconfig = None,
-    context: options.Context = None,
-    archive: Archive = None,
-) -> None:
+@click.option(
+    "--output", "-o", type=PATH, default="cvo-report.html", metavar="FILE", help="Where to write the page."
+)
+@options.kubeconfig
+@options.context
+@options.archive
+def report(output: Path, kubeconfig: Path | None, context: str | None, archive: Path | None) -> None:
     """Draw the rollout and the findings as one HTML page."""
     from cvo.explain.report.page import render
 

@@ -3,29 +3,37 @@
 import getpass
 import sys
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
+from cvo.cli.parsing import PATH
 from cvo.errors import UsageError
 from cvo.text import one_line
 
 _MAX_FILE_BYTES = 2**20
 
 
+@click.argument("image")
+@click.option(
+    "--key", type=PATH, required=True, metavar="FILE", help="One key, from `gpg --export-secret-keys`."
+)
+@click.option(
+    "--store", type=PATH, required=True, metavar="DIR", help="The folder that the store's URL serves."
+)
+@click.option(
+    "--passphrase-file",
+    type=PATH,
+    metavar="FILE",
+    help="Its first line unlocks the key. Default: ask on the terminal.",
+)
+@click.option("--configmap", is_flag=True, help="Print the signature as a ConfigMap, for kubectl apply.")
 def sign(
-    image: Annotated[str, typer.Argument(metavar="IMAGE", help="A release image, by digest or by tag.")],
-    key: Annotated[Path, typer.Option(metavar="FILE", help="One key, from `gpg --export-secret-keys`.")],
-    store: Annotated[Path, typer.Option(metavar="DIR", help="The folder that the store's URL serves.")],
-    passphrase_file: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Its first line unlocks the key. Default: ask on the terminal."),
-    ] = None,
-    configmap: Annotated[
-        bool, typer.Option("--configmap", help="Print the signature as a ConfigMap, for kubectl apply.")
-    ] = False,
+    image: str, key: Path, store: Path, passphrase_file: Path | None = None, configmap: bool = False
 ) -> None:
-    """Sign a release image, so that a resident operator that trusts the key accepts it."""
+    """Sign a release image, so that a resident operator that trusts the key accepts it.
+
+    IMAGE is a release image, by digest or by tag.
+    """
     import yaml
 
     from cvo.signatures import configmaps

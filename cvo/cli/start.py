@@ -1,82 +1,73 @@
 """`cvo start`"""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from cvo.cli import options
-from cvo.cli.options import option
+from cvo.cli import options, values
+from cvo.cli.content_options import ContentFlags, content_options, release_image
+from cvo.cli.engine_options import EngineFlags, engine_options
+from cvo.cli.parsing import PATH
 from cvo.errors import CvoError, UsageError
 
 
+@options.payload
+@release_image
+@options.kubeconfig
+@options.context
+@click.option(
+    "--listen",
+    default="127.0.0.1:9099",
+    metavar="HOST:PORT",
+    help="For metrics and health. Empty serves nothing.",
+)
+@click.option("--serving-cert-file", type=PATH, metavar="FILE", help="Serve HTTPS. Read again on change.")
+@click.option("--serving-key-file", type=PATH, metavar="FILE", help="That certificate's key.")
+@click.option(
+    "--self-signed", is_flag=True, help="Serve HTTPS with a throw-away certificate, until those exist."
+)
+@click.option("--update-service", metavar="URL", help="Default: the ClusterVersion's spec.upstream.")
+@click.option("--enable-auto-update", is_flag=True, help="Take the highest recommended update unasked.")
+@click.option("--allow-unsigned", is_flag=True, help="Accept release images that cannot be verified.")
+@click.option("--metrics-url", metavar="URL", help="The Prometheus that evaluates updates' risks.")
+@click.option(
+    "--metrics-ca-bundle-file", type=PATH, metavar="FILE", help="Its authority. Default: the system's."
+)
+@click.option("--metrics-token-file", type=PATH, metavar="FILE", help="A bearer token for it.")
+@click.option(
+    "--lease-duration",
+    envvar="CVO_LEASE_DURATION",
+    show_envvar=True,
+    metavar="DURATION",
+    help="How long a dead leader holds up the next. Default: 137s.",
+)
+@click.option(
+    "--resync",
+    default="10m",
+    metavar="DURATION",
+    help="How often every object is read, whatever the watches say.",
+)
+@engine_options()
+@content_options(with_release_image=False)
+@options.stream
 def start(
-    payload: options.PayloadPath,
-    release_image: options.ReleaseImage = None,
-    kubeconfig: options.Kubeconfig = None,
-    context: options.Context = None,
-    listen: Annotated[
-        str, typer.Option(metavar="HOST:PORT", help="For metrics and health. Empty serves nothing.")
-    ] = "127.0.0.1:9099",
-    serving_cert_file: Annotated[
-        Path | None, option("--serving-cert-file", metavar="FILE", help="Serve HTTPS. Read again on change.")
-    ] = None,
-    serving_key_file: Annotated[
-        Path | None, option("--serving-key-file", metavar="FILE", help="That certificate's key.")
-    ] = None,
-    self_signed: Annotated[
-        bool,
-        typer.Option("--self-signed", help="Serve HTTPS with a throw-away certificate, until those exist."),
-    ] = False,
-    update_service: Annotated[
-        str | None,
-        option("--update-service", metavar="URL", help="Default: the ClusterVersion's spec.upstream."),
-    ] = None,
-    enable_auto_update: Annotated[
-        bool, typer.Option("--enable-auto-update", help="Take the highest recommended update unasked.")
-    ] = False,
-    allow_unsigned: Annotated[
-        bool, typer.Option("--allow-unsigned", help="Accept release images that cannot be verified.")
-    ] = False,
-    metrics_url: Annotated[
-        str | None,
-        option("--metrics-url", metavar="URL", help="The Prometheus that evaluates updates' risks."),
-    ] = None,
-    metrics_ca_bundle_file: Annotated[
-        Path | None,
-        option("--metrics-ca-bundle-file", metavar="FILE", help="Its authority. Default: the system's."),
-    ] = None,
-    metrics_token_file: Annotated[
-        Path | None, option("--metrics-token-file", metavar="FILE", help="A bearer token for it.")
-    ] = None,
-    lease_duration: Annotated[
-        str | None,
-        option(
-            "--lease-duration",
-            metavar="DURATION",
-            envvar="CVO_LEASE_DURATION",
-            help="How long a dead leader holds up the next. Default: 137s.",
-        ),
-    ] = None,
-    resync: Annotated[
-        str,
-        typer.Option(metavar="DURATION", help="How often every object is read, whatever the watches say."),
-    ] = "10m",
-    force: options.Force = False,
-    stand_ins: options.StandIns = False,
-    workers: options.Workers = None,
-    install_order: options.Order = options.InstallOrder.PARALLEL,
-    no_wait_workloads: options.NoWaitWorkloads = False,
-    prune: options.Prune = False,
-    version: options.Version = None,
-    namespace: options.Namespace = None,
-    profile: options.Profile = None,
-    exclude: options.Exclude = None,
-    feature_set: options.FeatureSet = None,
-    feature_gates: options.FeatureGates = None,
-    capabilities: options.Capabilities = None,
-    unmanaged: options.Unmanaged = None,
-    output: options.Stream = options.Format.TEXT,
+    kubeconfig: Path | None,
+    context: str | None,
+    listen: str,
+    serving_cert_file: Path | None,
+    serving_key_file: Path | None,
+    self_signed: bool,
+    update_service: str | None,
+    enable_auto_update: bool,
+    allow_unsigned: bool,
+    metrics_url: str | None,
+    metrics_ca_bundle_file: Path | None,
+    metrics_token_file: Path | None,
+    lease_duration: str | None,
+    resync: str,
+    engine: EngineFlags,
+    content: ContentFlags,
+    output: options.Format,
 ) -> None:
     """Run as the operator: apply a release, and keep it in place."""
     import asyncio
@@ -89,31 +80,16 @@ def start(
     from cvo.operator.resident import reside
     from cvo.operator.settings import Settings, Updates
     from cvo.status.spec import is_url
-    from cvo.sync.passes import Options
     from cvo.updates.promql import Prometheus
 
     for flag, url in (("--update-service", update_service), ("--metrics-url", metrics_url)):
         if url and not is_url(url):
             raise UsageError(f"{flag} must be an http or https URL")
     prometheus = Prometheus(metrics_url or "", metrics_ca_bundle_file, metrics_token_file)
-    by_levels = install_order is options.InstallOrder.LEVELS
-    chosen = options.choices(
-        payload,
-        version,
-        release_image,
-        namespace,
-        profile,
-        exclude,
-        feature_set,
-        feature_gates,
-        capabilities,
-        unmanaged,
-    )
+    chosen = content.choices()
     settings = Settings(
         chosen,
-        Options(
-            None, force, stand_ins, workers, by_levels, wait_workloads=not no_wait_workloads, prune=prune
-        ),
+        engine.options(timeout=None),
         Listening.parse(listen, serving_cert_file, serving_key_file, self_signed),
         _at_least("--resync", resync, 1),
         _at_least("--lease-duration", lease_duration, 4) if lease_duration else None,
@@ -133,6 +109,6 @@ def start(
 
 
 def _at_least(flag: str, text: str, least: float) -> float:
-    if (seconds := options.seconds(flag, text)) < least:
+    if (seconds := values.seconds(flag, text)) < least:
         raise UsageError(f"{flag} must be at least {least}s")
     return seconds

@@ -1,8 +1,10 @@
 """`cvo status` and `cvo history`"""
 
-from typing import TYPE_CHECKING, Annotated
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from cvo.cli import options
 from cvo.cli.output import print_json, print_table
@@ -14,11 +16,10 @@ if TYPE_CHECKING:
     from cvo.sync.standing import Standing
 
 
-def status(
-    kubeconfig: options.Kubeconfig = None,
-    context: options.Context = None,
-    output: options.Output = options.Format.TEXT,
-) -> None:
+@options.kubeconfig
+@options.context
+@options.output
+def status(kubeconfig: Path | None, context: str | None, output: options.Format) -> None:
     """Show the cluster's release and its operators. Exits 1 unless all is complete and healthy."""
     standing = _read(kubeconfig, context)
     if output is options.Format.JSON:
@@ -26,17 +27,14 @@ def status(
     else:
         _print_status(standing)
     if not standing.healthy:
-        raise typer.Exit(1)
+        sys.exit(1)
 
 
-def history(
-    timeline: Annotated[
-        bool, typer.Option("--timeline", help="Show instead what happened when, oldest first.")
-    ] = False,
-    kubeconfig: options.Kubeconfig = None,
-    context: options.Context = None,
-    output: options.Output = options.Format.TEXT,
-) -> None:
+@click.option("--timeline", is_flag=True, help="Show instead what happened when, oldest first.")
+@options.kubeconfig
+@options.context
+@options.output
+def history(timeline: bool, kubeconfig: Path | None, context: str | None, output: options.Format) -> None:
     """List the releases that the cluster has had, newest first."""
     if timeline:
         _print_timeline(kubeconfig, context, output)
@@ -58,7 +56,7 @@ def history(
             )
 
 
-def _print_timeline(kubeconfig: options.Kubeconfig, context: options.Context, output: options.Format) -> None:
+def _print_timeline(kubeconfig: Path | None, context: str | None, output: options.Format) -> None:
     import asyncio
 
     from cvo.cli.timeline import timeline_lines
@@ -74,7 +72,7 @@ def _print_timeline(kubeconfig: options.Kubeconfig, context: options.Context, ou
         )
 
 
-def _read(kubeconfig: options.Kubeconfig, context: options.Context) -> "Standing":
+def _read(kubeconfig: Path | None, context: str | None) -> "Standing":
     import asyncio
 
     from cvo.kube.credentials import Access

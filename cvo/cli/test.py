@@ -6,12 +6,13 @@ import sys
 import time
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from cvo.cli import options
 from cvo.cli.output import print_json
+from cvo.cli.parsing import PATH, Number
 from cvo.errors import CvoError, UsageError
 from cvo.text import one_line
 
@@ -19,55 +20,45 @@ if TYPE_CHECKING:
     from cvo.testing.config import Mapped, Side
 
 
+@click.option("--from", "old", type=PATH, metavar="DIR", help="The old manifests/, checkout or release.")
+@click.option("--to", "new", type=PATH, metavar="DIR", help="The new one.")
+@options.run
+@click.option("--run-from", multiple=True, metavar="[IMAGE=]COMMAND", help="For the old release.")
+@click.option("--run-to", multiple=True, metavar="[IMAGE=]COMMAND", help="For the new release.")
+@click.option("--add", multiple=True, metavar="PATH", help="More manifests, sought in each checkout.")
+@click.option(
+    "--given", type=PATH, multiple=True, metavar="PATH", help="Objects to create first, status included."
+)
+@click.option("--from-version", metavar="X.Y.Z", help="Default: its own, or 1.0.0.")
+@click.option("--to-version", metavar="X.Y.Z", help="Default: its own, or the next minor.")
+@click.option("--cluster", default="local", metavar="WHICH", help="local, kind, or context:NAME.")
+@click.option("--config", type=PATH, metavar="FILE", help="Default: cvo-test.toml, if it exists.")
+@click.option("--skip", multiple=True, metavar="STEP", help="Leave out a fault, or fresh-install.")
+@click.option("--scale", type=Number(0.01, 1000), default=1, metavar="N", help="Multiplies every threshold.")
+@click.option("--single-node", is_flag=True, help="Waive short losses of health during the update.")
+@click.option("--junit", type=PATH, metavar="FILE", help="Write a case for each operator and rule.")
+@click.option(
+    "--artifacts", type=PATH, default="cvo-artifacts", metavar="DIR", help="Where a failure leaves its files."
+)
+@options.output
 def test(
-    old: Annotated[
-        Path | None, options.option("--from", metavar="DIR", help="The old manifests/, checkout or release.")
-    ] = None,
-    new: Annotated[Path | None, options.option("--to", metavar="DIR", help="The new one.")] = None,
-    run: options.Run = None,
-    run_from: Annotated[
-        list[str] | None, options.option("--run-from", metavar="[IMAGE=]COMMAND", help="For the old release.")
-    ] = None,
-    run_to: Annotated[
-        list[str] | None, options.option("--run-to", metavar="[IMAGE=]COMMAND", help="For the new release.")
-    ] = None,
-    add: Annotated[
-        list[str] | None,
-        options.option("--add", metavar="PATH", help="More manifests, sought in each checkout."),
-    ] = None,
-    given: Annotated[
-        list[Path] | None,
-        options.option("--given", metavar="PATH", help="Objects to create first, status included."),
-    ] = None,
-    from_version: Annotated[
-        str | None, options.option("--from-version", metavar="X.Y.Z", help="Default: its own, or 1.0.0.")
-    ] = None,
-    to_version: Annotated[
-        str | None,
-        options.option("--to-version", metavar="X.Y.Z", help="Default: its own, or the next minor."),
-    ] = None,
-    cluster: Annotated[str, typer.Option(metavar="WHICH", help="local, kind, or context:NAME.")] = "local",
-    config: Annotated[
-        Path | None, options.option("--config", metavar="FILE", help="Default: cvo-test.toml, if it exists.")
-    ] = None,
-    skip: Annotated[
-        list[str] | None,
-        options.option("--skip", metavar="STEP", help="Leave out a fault, or fresh-install."),
-    ] = None,
-    scale: Annotated[
-        float, typer.Option(metavar="N", min=0.01, max=1000, help="Multiplies every threshold.")
-    ] = 1,
-    single_node: Annotated[
-        bool, typer.Option("--single-node", help="Waive short losses of health during the update.")
-    ] = False,
-    junit: Annotated[
-        Path | None,
-        options.option("--junit", metavar="FILE", help="Write a case for each operator and rule."),
-    ] = None,
-    artifacts: Annotated[Path, typer.Option(metavar="DIR", help="Where a failure leaves its files.")] = Path(
-        "cvo-artifacts"
-    ),
-    output: options.Output = options.Format.TEXT,
+    old: Path | None,
+    new: Path | None,
+    run: tuple[str, ...],
+    run_from: tuple[str, ...],
+    run_to: tuple[str, ...],
+    add: tuple[str, ...],
+    given: tuple[Path, ...],
+    from_version: str | None,
+    to_version: str | None,
+    cluster: str,
+    config: Path | None,
+    skip: tuple[str, ...],
+    scale: float,
+    single_node: bool,
+    junit: Path | None,
+    artifacts: Path,
+    output: options.Format,
 ) -> None:
     """Check an operator's install and update against the contract."""
     from cvo.testing.command import run_test
@@ -84,10 +75,10 @@ def test(
         stored,
         old=_side(stored.old, old, from_version, run_from),
         new=_side(stored.new, new, to_version, run_to),
-        runs=(*stored.runs, *map(_mapped, run or ())),
-        add=(*stored.add, *((pattern, Path()) for pattern in add or ())),
-        given=(*stored.given, *(given or ())),
-        skip=(*stored.skip, *(skip or ())),
+        runs=(*stored.runs, *map(_mapped, run)),
+        add=(*stored.add, *((pattern, Path()) for pattern in add)),
+        given=(*stored.given, *given),
+        skip=(*stored.skip, *skip),
         single_node=single_node or stored.single_node,
     )
 
@@ -113,11 +104,11 @@ def test(
     print(result.text, file=sys.stderr if output is options.Format.JSON else sys.stdout)
     say("Failed" if result.failed else "Passed")
     if result.failed:
-        raise typer.Exit(1)
+        sys.exit(1)
 
 
-def _side(stored: "Side", folder: Path | None, version: str | None, runs: list[str] | None) -> "Side":
-    chosen = (*stored.runs, *map(_mapped, runs or ()))
+def _side(stored: "Side", folder: Path | None, version: str | None, runs: tuple[str, ...]) -> "Side":
+    chosen = (*stored.runs, *map(_mapped, runs))
     return replace(stored, folder=folder or stored.folder, version=version or stored.version, runs=chosen)
 
 

@@ -1,12 +1,12 @@
 """`cvo upgrade`"""
 
 import sys
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
-from cvo.cli import options
-from cvo.cli.options import option
+from cvo.cli import options, values
 from cvo.cli.output import print_json, print_table, print_warning
 from cvo.errors import RefusedError, UsageError
 from cvo.objects import Json, condition, dig, explanation, mappings
@@ -19,25 +19,31 @@ if TYPE_CHECKING:
 _NO_RESIDENT = "no resident operator is running, so nothing would act on a request"
 
 
+@click.option("--to", metavar="VERSION", help="One of the listed updates.")
+@click.option("--to-latest", is_flag=True, help="The highest that is recommended.")
+@click.option("--to-image", metavar="IMAGE", help="Any release image.")
+@click.option("--clear", is_flag=True, help="Withdraw a request that has not begun.")
+@click.option("--channel", metavar="NAME", help="Set the channel; empty for none.")
+@click.option("--force", is_flag=True, help="Go on with no signature, and despite preconditions.")
+@click.option("--allow-not-recommended", is_flag=True, help="Take an update whose risks apply.")
+@click.option("--wait", is_flag=True, help="Stay until the update is complete.")
+@click.option("--timeout", default="0", metavar="DURATION", help="For --wait; 0 for never.")
+@options.kubeconfig
+@options.context
+@options.output
 def upgrade(
-    to: Annotated[str | None, option("--to", metavar="VERSION", help="One of the listed updates.")] = None,
-    to_latest: Annotated[bool, typer.Option("--to-latest", help="The highest that is recommended.")] = False,
-    to_image: Annotated[str | None, option("--to-image", metavar="IMAGE", help="Any release image.")] = None,
-    clear: Annotated[bool, typer.Option("--clear", help="Withdraw a request that has not begun.")] = False,
-    channel: Annotated[
-        str | None, option("--channel", metavar="NAME", help="Set the channel; empty for none.")
-    ] = None,
-    force: Annotated[
-        bool, typer.Option("--force", help="Go on with no signature, and despite preconditions.")
-    ] = False,
-    allow_not_recommended: Annotated[
-        bool, typer.Option("--allow-not-recommended", help="Take an update whose risks apply.")
-    ] = False,
-    wait: Annotated[bool, typer.Option("--wait", help="Stay until the update is complete.")] = False,
-    timeout: Annotated[str, typer.Option(metavar="DURATION", help="For --wait; 0 for never.")] = "0",
-    kubeconfig: options.Kubeconfig = None,
-    context: options.Context = None,
-    output: options.Output = options.Format.TEXT,
+    to: str | None,
+    to_latest: bool,
+    to_image: str | None,
+    clear: bool,
+    channel: str | None,
+    force: bool,
+    allow_not_recommended: bool,
+    wait: bool,
+    timeout: str,
+    kubeconfig: Path | None,
+    context: str | None,
+    output: options.Format,
 ) -> None:
     """List the updates, or ask the resident operator for one."""
     import asyncio
@@ -55,7 +61,7 @@ def upgrade(
         raise UsageError("--force and --allow-not-recommended go with --to, --to-latest or --to-image")
     if to_image is not None:
         _check_image(to_image)
-    limit = options.seconds("--timeout", timeout) or None
+    limit = values.seconds("--timeout", timeout) or None
 
     async def run(client: "Client") -> None:
         live = await requesting.read_cluster_version(client)

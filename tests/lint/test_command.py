@@ -3,7 +3,7 @@ import re
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from cvo.cli.app import app
 from cvo.lint.findings import Code

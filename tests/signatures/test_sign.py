@@ -4,10 +4,10 @@ import hashlib
 import subprocess
 
 import pytest
-import typer
 import yaml
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
+from cvo.cli.app import app
 from cvo.cli.sign import sign
 from cvo.errors import UsageError
 from cvo.signatures.claims import check_claim
@@ -38,10 +38,8 @@ def test_skopeo_and_cvo_accept_each_other_s_signatures(gpg, tmp_path, algorithm)
 
 
 def test_the_command_prints_a_config_map_that_verifies(signer, tmp_path):
-    app = typer.Typer()
-    app.command()(sign)
     result = CliRunner().invoke(
-        app, [IMAGE, f"--key={signer.key_file}", f"--store={tmp_path}", "--configmap"]
+        app, ["release", "sign", IMAGE, f"--key={signer.key_file}", f"--store={tmp_path}", "--configmap"]
     )
     assert result.exit_code == 0, result.output
     (found,) = signatures_in(yaml.safe_load(result.stdout), DIGEST)

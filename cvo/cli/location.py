@@ -1,0 +1,32 @@
+"""Finds what `--payload` names, and pulls it if it is an image."""
+
+from pathlib import Path
+
+from cvo.errors import UsageError
+
+OCI = "oci://"
+
+
+def locate(payload: str) -> tuple[Path, str | None]:
+    """Where the payload is on disk, once pulled if it is an image, and then that image's name by digest."""
+    if not payload.startswith(OCI):
+        if not payload or "://" in payload:
+            raise UsageError(
+                f'--payload "{payload}" is not a folder or a tar archive',
+                f"For a release image, write {OCI}HOST/REPOSITORY:TAG.",
+            )
+        return Path(payload), None
+
+    import asyncio
+
+    from cvo.registry.access import RegistryAccess
+    from cvo.registry.errors import RegistryError
+    from cvo.registry.pulling import pull
+    from cvo.registry.references import Reference
+
+    image = payload.removeprefix(OCI)
+    try:
+        pulled = asyncio.run(pull(image, RegistryAccess.from_environment()))
+    except RegistryError as error:
+        raise UsageError(str(error), error.advice) from None
+    return pulled.folder, str(Reference.parse(image).at(pulled.digest))

@@ -1,0 +1,70 @@
+"""What cvo adds to click: its command groups, types of value, and options that arrive as one value."""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import fields
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+Command = Callable[..., None]
+Decorator = Callable[[Command], Command]
+
+PATH = click.Path(path_type=Path)
+
+
+class Commands(click.Group):
+    """Lists its commands in the order they were added, and ends on Ctrl-C as shells expect."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(130)  # click's own answer is 1, which here means "ran, and found something".
+
+
+class OneOf(click.Choice[StrEnum]):
+    """A member of an enum, written as its value; click would ask for its name."""
+
+    def normalize_choice(self, choice: object, ctx: click.Context | None) -> str:
+        return str(choice)
+
+
+class Integer(click.IntRange):
+    name = "integer"  # Or "x" is said not to be a valid "integer range".
+
+
+class Number(click.FloatRange):
+    name = "number"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        number: float = super().convert(value, param, ctx)
+        if math.isnan(number):  # It is neither below nor above any range.
+            self.fail(f"{value!r} is not a valid number.", param, ctx)
+        return number
+
+
+def bundle(name: str, kind: type["DataclassInstance"], *options: Decorator) -> Decorator:
+    """Adds the options. In place of the values named by the fields of `kind`, the command gets one `kind`."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def bundled(**values: Any) -> None:
+            value = kind(**{field.name: values.pop(field.name) for field in fields(kind)})
+            command(**values, **{name: value})
+
+        decorated: Command = bundled
+        for option in reversed(options):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate
