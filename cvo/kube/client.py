@@ -6,8 +6,9 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from cvo.errors import UsageError
-from cvo.kube.credentials import NO_CLUSTER_ADVICE, Access, load_credentials
+from cvo.kube.credentials import Access, load_credentials
 from cvo.kube.errors import ApiError, KubeError
+from cvo.kube.kubeconfig import NO_CLUSTER_ADVICE
 from cvo.kube.resources import CRDS, Resource
 from cvo.kube.retrying import persist
 from cvo.kube.transport import JSON, Permit, Reply, Transport
@@ -67,7 +68,10 @@ class Client:
     async def apply(self, resource: Resource, obj: Json) -> Reply:
         """Server-side apply. cvo takes any field that the object names from whoever owns it."""
         path = resource.path_of(obj)
-        return await self._write("PATCH", path, obj, "application/apply-patch+yaml", force="true")
+        # An apply refuses unknown fields in any case. Validation would only parse the body a second time,
+        # for repeated keys, which a dict cannot have.
+        params = {"force": "true", "fieldValidation": "Ignore"}
+        return await self._write("PATCH", path, obj, "application/apply-patch+yaml", **params)
 
     async def create(self, resource: Resource, obj: Json, *, dry_run: bool = False) -> Reply:
         params = {"dryRun": "All"} if dry_run else {}

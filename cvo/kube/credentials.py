@@ -1,28 +1,22 @@
-"""Finds the cluster and its credentials, through the official client's loaders."""
+"""Finds the cluster, in a kubeconfig or from inside a pod, and all that a request to it needs."""
 
-import logging
 import os
 import ssl
 import tempfile
-import time
 import urllib.request
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlsplit
-
-import yaml
+from urllib.parse import quote, urlsplit
 
 from cvo.errors import UsageError
-from cvo.objects import Json, mappings
+from cvo.kube.kubeconfig import NO_CLUSTER_ADVICE, Context, Entry, choose_context
+from cvo.kube.logins import Login, log_in
+from cvo.objects import Json
 from cvo.web import proxy_for
 
-NO_CLUSTER_ADVICE = "Pass --kubeconfig, set KUBECONFIG, or start a throw-away cluster with `cvo cluster up`."
+IN_CLUSTER = "in-cluster"
 
-_POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
-_TOKEN_FILE_LIFE = 60.0
+_SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,107 +47,73 @@ def load_credentials(access: Access) -> Credentials:
     named = str(access.kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config")
     paths = [path for part in named.split(os.pathsep) if part and (path := Path(part).expanduser()).exists()]
     paths = [path for path in paths if path.stat().st_size]
-    if not paths and ("KUBERNETES_SERVICE_HOST" not in os.environ or access != Access()):
+    if not paths and (not os.environ.get("KUBERNETES_SERVICE_HOST") or access != Access()):
         raise UsageError(f"no cluster is configured: there is no kubeconfig at {named}", NO_CLUSTER_ADVICE)
-
-    from kubernetes.config import ConfigException
-
     try:
-        return _from_files(paths, access.context) if paths else _from_pod()
-    except (ConfigException, OSError, ValueError, TypeError, KeyError, AttributeError) as error:
+        return _credentials(choose_context(paths, access.context) if paths else _pod_context())
+    except (OSError, ValueError, TypeError, KeyError, AttributeError) as error:
         source = f"the kubeconfig {named}" if paths else "the pod's service account"
         raise UsageError(f"cannot use {source}: {error}") from None
-    except yaml.YAMLError as error:
-        # The parser's own text quotes the line, which may hold a token.
-        mark = getattr(error, "problem_mark", None)
-        where = f"{mark.name}:{mark.line + 1}" if mark else named
-        raise UsageError(f"{where}: the kubeconfig is not valid YAML") from None
 
 
-def _from_files(paths: list[Path], context: str | None) -> Credentials:
-    from kubernetes.client import Configuration
-    from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
-
-    merger = KubeConfigMerger(os.pathsep.join(map(str, paths)))
-    files = list(merger.config_files.values())
-    # The library lets the last file choose the context; kubectl lets the first.
-    context = context or next(filter(None, (file.get("current-context") for file in files)), None)
-    known = sorted({entry["name"] for file in files for entry in mappings(file, "contexts")})
-    if context is None or context not in known:
-        problem = f'there is no context "{context}"' if context else "there is no current context"
-        advice = f"Choose one with --context: {', '.join(known)}." if known else NO_CLUSTER_ADVICE
-        raise UsageError(f"{problem} in {', '.join(map(str, paths))}", advice)
-
-    # The library writes keys to files. They are gone as soon as they are loaded.
-    with tempfile.TemporaryDirectory() as private, _logged_errors() as errors:
-        loader = KubeConfigLoader(merger.config, context, config_base_path=None, temp_file_path=private)
-        configuration = Configuration()
-        configuration.proxy = None
-        loader.load_and_set(configuration)
-        if errors:
-            raise UsageError(f'the credential plugin of the context "{context}" failed: {errors[0]}')
-        chosen = loader.current_context["context"]
-        users = (entry for file in files for entry in mappings(file, "users"))
-        user = next((entry.get("user") or {} for entry in users if entry["name"] == chosen.get("user")), {})
-        expires = time.time() + _TOKEN_FILE_LIFE if "tokenFile" in user else float("inf")
-        if expiry := getattr(loader, "expiry", None):
-            expires = max(expiry.timestamp() - 10, time.time() + 1)
-        return _credentials(configuration, context, chosen.get("namespace") or "default", expires, user)
+def _pod_context() -> Context:
+    host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT") or 443
+    server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+    return Context(
+        IN_CLUSTER,
+        (_SERVICE_ACCOUNT / "namespace").read_text().strip(),
+        Entry({"server": server, "certificate-authority": "ca.crt"}, _SERVICE_ACCOUNT),
+        Entry({"tokenFile": "token"}, _SERVICE_ACCOUNT),
+    )
 
 
-def _from_pod() -> Credentials:
-    from kubernetes.client import Configuration
-    from kubernetes.config import load_incluster_config
-
-    configuration = Configuration()
-    configuration.proxy = None
-    load_incluster_config(configuration)
-    namespace = _POD_NAMESPACE.read_text().strip()
-    return _credentials(configuration, "in-cluster", namespace, time.time() + _TOKEN_FILE_LIFE, {})
-
-
-def _credentials(configuration: Any, context: str, namespace: str, expires: float, user: Json) -> Credentials:
-    # Not create_default_context: from Python 3.13 it refuses cluster certificates that kubectl accepts.
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    if not configuration.verify_ssl:
-        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-    elif configuration.ssl_ca_cert:
-        tls.load_verify_locations(configuration.ssl_ca_cert)
-    else:
-        tls.load_default_certs()
-    if configuration.cert_file:
-        tls.load_cert_chain(configuration.cert_file, configuration.key_file)
-    headers = [(entry["key"], entry["value"].strip()) for entry in configuration.auth_settings().values()]
-    server = configuration.host
+def _credentials(context: Context) -> Credentials:
+    cluster = context.cluster
+    server = cluster.text("server").rstrip("/")
     if urlsplit(server).scheme not in ("http", "https"):
         raise ValueError(f'the server "{server}" is not an http or https URL')
-    proxy = configuration.proxy or proxy_for(server, urllib.request.getproxies_environment())
+    proxy = cluster.text("proxy-url") or proxy_for(server, urllib.request.getproxies_environment())
     if proxy and not proxy.startswith(("http://", "https://")):
         raise ValueError("only http and https proxies are supported")
-    name = configuration.tls_server_name
-    return Credentials(context, server, namespace, tls, name, proxy, expires, headers + _impersonation(user))
+    login = log_in(context)
+    headers = [("Authorization", login.authorization), *_impersonation(context.user.fields)]
+    return Credentials(
+        context.name,
+        server,
+        context.namespace,
+        _tls(cluster, login),
+        cluster.text("tls-server-name") or None,
+        proxy,
+        login.expires,
+        [(name, value) for name, value in headers if value],
+    )
+
+
+def _tls(cluster: Entry, login: Login) -> ssl.SSLContext:
+    # Not create_default_context: from Python 3.13 it refuses cluster certificates that kubectl accepts.
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        if cluster.fields.get("insecure-skip-tls-verify") is True:
+            tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+        elif authority := cluster.pem("certificate-authority"):
+            tls.load_verify_locations(cadata=authority.decode("ascii", "ignore"))
+        else:
+            tls.load_default_certs()
+    except ssl.SSLError:
+        raise ValueError("its certificate-authority is not PEM certificates") from None
+    if login.certificate_and_key:
+        with tempfile.TemporaryDirectory() as private:  # Python reads a key only from a file.
+            (file := Path(private, "pair")).write_bytes(login.certificate_and_key)
+            try:
+                tls.load_cert_chain(file)
+            except ssl.SSLError:
+                raise ValueError("its client-certificate and client-key are not a pair in PEM") from None
+    return tls
 
 
 def _impersonation(user: Json) -> list[tuple[str, str]]:
-    headers = [("Impersonate-User", user.get("as")), ("Impersonate-Uid", user.get("as-uid"))]
+    headers = [("Impersonate-User", user.get("as", "")), ("Impersonate-Uid", user.get("as-uid", ""))]
     headers += [("Impersonate-Group", group) for group in user.get("as-groups") or ()]
     for key, values in (user.get("as-user-extra") or {}).items():
-        headers += [(f"Impersonate-Extra-{urllib.parse.quote(key, safe='')}", value) for value in values]
-    return [(name, value) for name, value in headers if value]
-
-
-@contextmanager
-def _logged_errors() -> Iterator[list[str]]:
-    """The library logs an exec plugin's failure and goes on with no credentials."""
-    errors: list[str] = []
-
-    class Collector(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            errors.append(record.getMessage())
-
-    collector = Collector(logging.ERROR)
-    logging.getLogger().addHandler(collector)
-    try:
-        yield errors
-    finally:
-        logging.getLogger().removeHandler(collector)
+        headers += [(f"Impersonate-Extra-{quote(key, safe='')}", value) for value in values]
+    return headers

@@ -15,7 +15,7 @@ from yarl import URL
 
 from cvo import __version__
 from cvo.errors import UsageError
-from cvo.kube.credentials import Access, Credentials, load_credentials
+from cvo.kube.credentials import IN_CLUSTER, Access, Credentials, load_credentials
 from cvo.kube.errors import ApiError, KubeError, UnreachableError
 from cvo.objects import Json
 
@@ -163,7 +163,7 @@ class Transport:
         if self._reloading is None or self._reloading.done():
             # By name, so that a `kubectl config use-context` meanwhile cannot redirect a rollout.
             context = self.credentials.context
-            access = Access(self._access.kubeconfig, None if context == "in-cluster" else context)
+            access = Access(self._access.kubeconfig, None if context == IN_CLUSTER else context)
             self._reloading = asyncio.create_task(asyncio.to_thread(load_credentials, access))
         try:
             fresh = await asyncio.shield(self._reloading)

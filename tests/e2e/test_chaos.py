@@ -34,9 +34,7 @@ MAY_BE_DELETED = {("configmaps", "doomed"), ("jobs", "migrate")}
 
 # A forked process has its imports done, and dies of SIGKILL as any other does.
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(
-    ["cvo.cli.app", "cvo.cli.views", "cvo.sync.rollout", "kubernetes.config", __name__]
-)
+FORKS.set_forkserver_preload(["cvo.cli.app", "cvo.cli.views", "cvo.sync.rollout", __name__])
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,7 @@
 """Ways of reaching a real API server."""
 
 import asyncio
+import base64
 import json
 import sys
 from datetime import timedelta
@@ -9,7 +10,7 @@ import pytest
 import yaml
 
 from cvo.errors import UsageError
-from cvo.kube import credentials, transport
+from cvo.kube import logins, transport
 from cvo.kube.client import connect
 from cvo.kube.credentials import Access
 from cvo.times import now, timestamp
@@ -81,7 +82,7 @@ async def test_a_rotated_token_file_is_read_again(
     cluster, as_user, token, ns, tmp_path, monkeypatch, revoked
 ):
     """Either its time comes, or the server refuses the old token."""
-    monkeypatch.setattr(credentials, "_TOKEN_FILE_LIFE", 10 * LIMIT if revoked else 0.3)
+    monkeypatch.setattr(logins, "_TOKEN_FILE_LIFE", 10 * LIMIT if revoked else 0.3)
     (file := tmp_path / "token").write_text(token)
     async with connect(Access(as_user({"tokenFile": str(file)}))) as client:
         await until_named(client, "robot")
@@ -108,6 +109,16 @@ async def test_an_exec_plugin_runs_again_when_its_token_is_about_to_expire(
         await until_named(client, "successor")
         (tmp_path / "answer").unlink()  # It would fail if it ran for every request.
         await until_named(client, "successor")
+
+
+async def test_an_exec_plugin_may_give_a_certificate(cluster, as_user):
+    admin = yaml.safe_load(cluster.kubeconfig.read_text())["users"][0]["user"]
+    status = {
+        f"client{part}Data": base64.b64decode(admin[f"client-{part.lower()}-data"]).decode()
+        for part in ("Certificate", "Key")
+    }
+    answer = {"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": status}
+    assert await who(as_user(plugin(f"print({json.dumps(answer)!r})"))) == "admin"
 
 
 async def test_a_429_is_sent_again_when_the_server_says(cluster, as_user, token, ns, monkeypatch):
