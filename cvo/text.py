@@ -6,6 +6,8 @@ import re
 _UNSAFE = re.compile(
     "[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+# The second form is a password with an unescaped / or ?, which shows as a port that is no number.
+_LOGIN = re.compile(r"^([^/]*//)(?:[^/?]*|[^/?:\[]*:(?!\d+[/?]).*)@", re.DOTALL)
 
 
 def one_line(text: object) -> str:
@@ -15,3 +17,8 @@ def one_line(text: object) -> str:
 def indented(text: str, indent: str = "  ") -> str:
     """Keeps line breaks, and indents what follows each so that it cannot pass for a line of ours."""
     return f"\n{indent}".join(one_line(line.removeprefix("  ")) for line in text.split("\n"))
+
+
+def public_url(url: str) -> str:
+    """Without the user, password and query, where a secret may be."""
+    return re.sub(r"[?#].*", "", _LOGIN.sub(r"\1", url), flags=re.DOTALL)

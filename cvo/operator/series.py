@@ -7,6 +7,7 @@ from cvo.objects import Json, condition, dig, holds, mappings, versions_of
 from cvo.payload.release import Release
 from cvo.status import spec
 from cvo.status.history import is_completed
+from cvo.text import public_url
 from cvo.times import parse_timestamp
 
 
@@ -21,7 +22,7 @@ def samples(live: Json, operators: Sequence[Json], own: Release) -> Iterator[Sam
     updates, upstream = mappings(live, "status", "availableUpdates"), dig(live, "spec", "upstream")
     if upstream or updates or holds(live, "RetrievedUpdates"):
         labels = {
-            "upstream": str(upstream or "<default>"),
+            "upstream": public_url(str(upstream or "<default>")),
             "channel": str(dig(live, "spec", "channel") or ""),
         }
         yield Sample("cluster_version_available_updates", labels, len(updates))

@@ -10,6 +10,7 @@ _LABEL = r"[a-zA-Z0-9](?:[a-zA-Z0-9-]*[a-zA-Z0-9])?"
 _HOST = re.compile(rf"(?:{_LABEL}(?:\.{_LABEL})*|\[[0-9a-fA-F:]+\])(?::(?P<port>[0-9]{{1,5}}))?")
 _COMPONENT = re.compile(r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*")
 _TAG = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
+_LOGIN = re.compile(r"^(\w+://)?.*@(?!sha\d+:)", re.DOTALL)
 _DIGEST = re.compile(r"sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}")
 
 
@@ -25,7 +26,7 @@ class Reference:
     @classmethod
     def parse(cls, text: str) -> "Reference":
         def invalid(why: str) -> RegistryError:
-            shown = re.sub(r"[^/]*@(?=[^@]*/)", "...@", text[:300])  # USER:PASSWORD@HOST/
+            shown = _LOGIN.sub(r"\1...@", text)[:300]
             return RegistryError(f'"{shown}" is not an image reference: {why}')
 
         if "://" in text:

@@ -27,13 +27,26 @@ def test_a_reference_is_split_and_written_back(text, parts):
     assert str(Reference(*parts)) == text
 
 
-@pytest.mark.parametrize(
-    "text", ["", "r.invalid/A", "r.invalid/../a", "r.invalid/a:", "a@sha256:ab", "u:hunter2@r.invalid/a"]
-)
+@pytest.mark.parametrize("text", ["", "r.invalid/A", "r.invalid/../a", "r.invalid/a:", "a@sha256:ab"])
 def test_a_bad_reference_is_refused(text):
-    with pytest.raises(RegistryError, match="not an image reference") as caught:
+    with pytest.raises(RegistryError, match="not an image reference"):
         Reference.parse(text)
-    assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("bob:hunter2@r.invalid/a", "...@r.invalid/a"),
+        ("bob:hunter2@r.invalid", "...@r.invalid"),
+        (f"docker://bob:hun/t@er2@r.invalid/a@{DIGEST}", f"docker://...@r.invalid/a@{DIGEST}"),
+        pytest.param(f"bob:{'x' * 400}@r.invalid/a", "...@r.invalid/a", id="long"),
+        ("r.invalid/a@sha256:ab", "r.invalid/a@sha256:ab"),
+    ],
+)
+def test_a_password_in_a_reference_is_not_repeated(text, shown):
+    with pytest.raises(RegistryError) as caught:
+        Reference.parse(text)
+    assert str(caught.value).startswith(f'"{shown}" is not')
 
 
 @pytest.mark.parametrize(
