@@ -1,19 +1,24 @@
 """Reads a Cincinnati graph into the updates that it offers from one version. Pure."""
 
+import heapq
 import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
+from itertools import islice
 from typing import Any
 
 import orjson
 from semver import Version
 
-from cvo.objects import Json, dig
+from cvo.objects import Json, dig, mappings
 from cvo.payload.metadata import is_version
 
 MAX_OFFERS = 500
 """Of each kind. OpenShift's schema allows no more."""
+MAX_CONDITIONAL = 2000
+"""Conditional edges from one version. All are held at once, since any may take back another's offer."""
 
 _CHANNELS = "io.openshift.upgrades.graph.release.channels"
 _ARCHITECTURE = "release.openshift.io/architecture"
@@ -68,14 +73,16 @@ def read_offers(content: bytes, version: str, channel: str, *, to_multi: bool = 
     targets = {target for source, target in edges if source == here}
     if strays := [target for target in targets if not 0 <= target < len(nodes)]:
         raise _invalid(f"an edge leads to node {strays[0]}, and there are {len(nodes)} nodes")
-    plain = [_release(nodes[target], "recommended update") for target in sorted(targets - {here})]
-    conditional = list(_conditional(graph, nodes, version))
+    conditional = list(islice(_conditional(graph, nodes, version), MAX_CONDITIONAL + 1))
+    if len(conditional) > MAX_CONDITIONAL:
+        raise _invalid(f"more than {MAX_CONDITIONAL} conditional edges lead from {version}")
     # A doubt about a release's risks must never make it look safe.
     risky = Counter(release["image"] for release, _ in conditional)
-    plain = [release for release in plain if release["image"] not in risky]
+    reached = (_release(nodes[target], "recommended update") for target in sorted(targets - {here}))
+    plain = (release for release in reached if release["image"] not in risky)
     kept = [(release, risks) for release, risks in conditional if risks and risky[release["image"]] == 1]
     kept.sort(key=lambda pair: precedence(pair[0]), reverse=True)
-    return Offers(current, sorted(plain, key=precedence, reverse=True)[:MAX_OFFERS], kept[:MAX_OFFERS])
+    return Offers(current, heapq.nlargest(MAX_OFFERS, plain, key=precedence), kept[:MAX_OFFERS])
 
 
 def precedence(release: Json) -> Version:
@@ -85,18 +92,17 @@ def precedence(release: Json) -> Version:
 def _conditional(graph: Json, nodes: list[Json], version: str) -> Iterator[tuple[Json, list[Json]]]:
     """A target whose risks cannot all be understood comes with none."""
     by_version = {node["version"]: node for node in reversed(nodes)}
+    release_of = cache(lambda target: _release(by_version[target], "conditional update"))
     for group in _list(graph, "conditionalEdges"):
         targets = [dig(edge, "to") for edge in _list(group, "edges") if dig(edge, "from") == version]
-        risks = list(map(_risk, _list(group, "risks"))) if targets else []
+        listed = group.get("risks")
+        risks = list(map(_risk, listed)) if targets and isinstance(listed, list) else []
         distinct = {risk["name"]: risk for risk in risks if risk}
         usable = all(risks) and len(risks) <= _MAX_RISKS and all(risk in distinct.values() for risk in risks)
         for target in dict.fromkeys(map(str, targets)):
             if target not in by_version:
                 raise _invalid(f"no node for conditional update {target[:60]}")
-            yield (
-                _release(by_version[target], "conditional update"),
-                list(distinct.values()) if usable else [],
-            )
+            yield release_of(target), list(distinct.values()) if usable else []
 
 
 def _risk(risk: Any) -> Json | None:
@@ -105,7 +111,7 @@ def _risk(risk: Any) -> Json | None:
         return None
     if len(words["name"]) > 256 or len(words["url"]) > _MAX_TEXT or not _URL.fullmatch(words["url"]):
         return None
-    rules = list(filter(None, map(_rule, _list(risk, "matchingRules"))))
+    rules = list(filter(None, map(_rule, mappings(risk, "matchingRules"))))
     return words | {"message": words["message"][:_MAX_TEXT], "matchingRules": rules} if rules else None
 
 

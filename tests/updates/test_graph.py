@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cvo.updates import risks
-from cvo.updates.graph import UpdatesError, read_offers
+from cvo.updates.graph import MAX_CONDITIONAL, UpdatesError, read_offers
 from cvo.updates.service import Question, url_of
 from tests.support.graphs import ALWAYS, graph, promql, risk
 from tests.support.mutations import JUNK, mutated, paths
@@ -39,6 +39,7 @@ def versions(status):
         ([(HERE, NEXT)], [(HERE, NEXT, risk("A", ALWAYS | promql("no") | ALWAYS))], ([], [])),
         ([(HERE, NEXT)], [(HERE, NEXT, risk("A") | {"url": "not a URL"})], ([], [])),
         ([(HERE, NEXT)], [(HERE, NEXT, risk("A", promql("yes")), risk("A", promql("no")))], ([], [])),
+        ([(HERE, "4.30.10")], [(HERE, NEXT, risk("A") | {"matchingRules": ALWAYS})], (["4.30.10"], [])),
         ([], [(HERE, NEXT, risk("A")), (HERE, NEXT, risk("B"))], ([], [])),
         ([], [(HERE, NEXT, risk("A", promql("no")))], ([NEXT], [NEXT])),
     ],
@@ -103,6 +104,13 @@ def test_moving_to_multi_offers_the_same_version_alone():
 
 
 NODES = [{"version": HERE, "payload": "a"}, {"version": NEXT, "payload": "b"}]
+EDGE = {"from": HERE, "to": NEXT}
+
+
+def test_risks_that_are_no_list_withhold_only_their_target():
+    content = json.loads(graph(IMAGES, [(HERE, NEXT), (HERE, "4.30.10")]))
+    content["conditionalEdges"] = [{"edges": [EDGE], "risks": risk("A")}]
+    assert versions(fields(json.dumps(content).encode())) == (["4.30.10"], [])
 
 
 @pytest.mark.parametrize(
@@ -123,6 +131,11 @@ NODES = [{"version": HERE, "payload": "a"}, {"version": NEXT, "payload": "b"}]
             {"nodes": NODES, "conditionalEdges": [{"edges": [{"from": HERE, "to": "9.0.0"}]}]},
             "ResponseInvalid",
             "no node for conditional update 9.0.0",
+        ),
+        (
+            {"nodes": NODES, "conditionalEdges": [{"edges": [EDGE]}] * (MAX_CONDITIONAL + 1)},
+            "ResponseInvalid",
+            "more than 2000 conditional edges lead from 4.30.2",
         ),
     ],
 )
