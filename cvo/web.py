@@ -13,6 +13,7 @@ from typing import Any
 from urllib.parse import urlsplit, urlunsplit
 
 import aiohttp
+from yarl import URL
 
 from cvo import __version__
 
@@ -23,6 +24,14 @@ class WebError(Exception):
 
 class BodyError(WebError):
     """An answer began, and broke off or would not end."""
+
+
+class UntrustedError(WebError):
+    """The server's certificate does not verify."""
+
+
+class HandshakeError(WebError):
+    """No TLS session came about, as with a server that speaks plain HTTP."""
 
 
 class StatusError(WebError):
@@ -47,7 +56,10 @@ class Route:
             tls = _tls(self.authorities, self.more_authorities)
         except (ssl.SSLError, ValueError, TypeError):
             raise WebError("the CA bundle is not PEM certificates") from None
-        return {"ssl": tls, "proxy": proxy_for(url, self.proxies)}
+        proxy = proxy_for(url, self.proxies)
+        if proxy and not _is_http(proxy):
+            raise WebError(f"the proxy for {origin(url)} is not an HTTP URL")
+        return {"ssl": tls, "proxy": proxy}
 
 
 def session() -> aiohttp.ClientSession:
@@ -66,7 +78,11 @@ async def reaching(url: str, seconds: float | None) -> AsyncIterator[None]:
         async with asyncio.timeout(seconds):
             yield
     except aiohttp.ClientConnectorCertificateError as error:
-        raise WebError(f"the certificate of {where} is not trusted: {error.certificate_error}") from None
+        raise UntrustedError(
+            f"the certificate of {where} is not trusted: {error.certificate_error}"
+        ) from None
+    except aiohttp.ClientSSLError as error:
+        raise HandshakeError(f"cannot connect to {where}: {_cause(error.os_error)}") from None
     except aiohttp.ClientProxyConnectionError as error:
         raise WebError(f"cannot connect to the proxy for {where}: {_cause(error.os_error)}") from None
     except aiohttp.ClientConnectorError as error:
@@ -79,7 +95,7 @@ async def reaching(url: str, seconds: float | None) -> AsyncIterator[None]:
         raise WebError(
             f"the request to {where} failed: {str(error.message)[:200] or type(error).__name__}"
         ) from None
-    except aiohttp.InvalidURL:
+    except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError):
         raise WebError(f"{where} is, or redirects to, something that is not an HTTP URL") from None
     except (aiohttp.ClientError, OSError, ValueError) as error:
         raise WebError(f"the request to {where} failed: {error}") from None
@@ -117,17 +133,26 @@ def origin(url: str) -> str:
 def proxy_for(server: str, proxies: Mapping[str, str]) -> str | None:
     """The proxy that kubectl would use: none for loopback, and NO_PROXY may list address ranges."""
     url = urlsplit(server)
-    host = url.hostname or ""
+    host, port = url.hostname or "", url.port or (443 if url.scheme == "https" else 80)
     for entry in ("localhost", "127.0.0.0/8", "::1", *proxies.get("no", "").lower().split(",")):
-        entry = entry.strip().removesuffix(f":{url.port}")
+        entry = entry.strip().removesuffix(f":{port}" if entry.count(":") == 1 else "")
         try:
             exempt = ipaddress.ip_address(host) in ipaddress.ip_network(entry, strict=False)
         except ValueError:
-            exempt = entry == "*" or f".{host}".endswith(f".{entry.lstrip('*.')}")
+            domain = entry.lstrip("*.")
+            exempt = f".{host}".endswith(f".{domain}") if domain else entry == "*"
         if exempt:
             return None
     proxy = proxies.get(url.scheme)
     return f"http://{proxy}" if proxy and "://" not in proxy else proxy
+
+
+def _is_http(text: str) -> bool:
+    try:
+        url = URL(text)
+        return url.scheme in ("http", "https") and bool(url.host and url.port)
+    except ValueError:
+        return False
 
 
 @lru_cache(maxsize=4)

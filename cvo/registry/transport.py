@@ -18,6 +18,10 @@ STALL_SECONDS: float = 30
 """The time for an answer to begin, and for each further STRIDE of a transfer."""
 STRIDE = 64 * 2**10
 _MAX_REDIRECTS = 10
+_ADVICE = {
+    web.UntrustedError: "Name its authority's PEM file in CVO_REGISTRY_CA.",
+    web.HandshakeError: "If it serves plain HTTP, list it in CVO_INSECURE_REGISTRIES.",
+}
 
 
 class TransientError(RegistryError):
@@ -140,12 +144,7 @@ async def _reaching(url: URL) -> AsyncIterator[asyncio.Timeout]:
                     raise
                 raise TransientError(f"the answer of {url.origin()} broke off") from None
     except web.WebError as error:
-        advice = ""
-        if "is not trusted" in str(error):
-            advice = "Name its authority's PEM file in CVO_REGISTRY_CA."
-        elif "SSL" in str(error):
-            advice = "If it serves plain HTTP, list it in CVO_INSECURE_REGISTRIES."
-        raise RegistryError(str(error), advice) from None
+        raise RegistryError(str(error), _ADVICE.get(type(error), "")) from None
 
 
 async def _upload(body: IO[bytes], deadline: asyncio.Timeout) -> AsyncIterator[bytes]:

@@ -1,0 +1,53 @@
+"""Which proxy is used, and what is said when a request fails."""
+
+import asyncio
+
+import pytest
+from aiohttp.test_utils import RawTestServer
+from aiohttp.web import Response
+
+from cvo import web
+
+
+@pytest.mark.parametrize(
+    ("url", "exempt", "proxied"),
+    [
+        ("https://r.invalid./", "", True),
+        ("https://r.invalid./", "a.invalid,", True),
+        ("https://r.invalid/", "*", False),
+        ("https://r.invalid/", "r.invalid:443", False),
+        ("https://r.invalid/", "r.invalid:80", True),
+        ("http://r.invalid/", "r.invalid:80", False),
+        ("https://[2001:db8::1:443]/", "2001:db8::1:443", False),
+    ],
+)
+def test_what_no_proxy_exempts(url, exempt, proxied):
+    proxies = {"http": "p.invalid", "https": "p.invalid", "no": exempt}
+    assert bool(web.proxy_for(url, proxies)) == proxied
+
+
+@pytest.mark.parametrize("proxy", ["http://bob:hun/ter2@p.invalid", "http://", "socks5://p.invalid"])
+def test_a_malformed_proxy_is_blamed_and_not_shown(proxy):
+    with pytest.raises(web.WebError, match=r"^the proxy for https://r.invalid is not an HTTP URL$"):
+        web.Route({"https": proxy}).options("https://r.invalid/a")
+
+
+async def test_a_redirect_out_of_http_is_not_shown():
+    async def answer(request):
+        return Response(status=302, headers={"Location": f"ftp://bob:hunter2@{request.host}/"})
+
+    async with RawTestServer(answer) as server:
+        with pytest.raises(web.WebError, match=r"redirects to, something that is not an HTTP URL$"):
+            await web.get(str(server.make_url("/")), web.Route({}), limit=99, seconds=30)
+
+
+async def test_a_server_that_speaks_no_tls_fails_the_handshake():
+    async def answer(reader, writer):
+        await reader.read(2**16)
+        writer.write(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
+        port = server.sockets[0].getsockname()[1]
+        with pytest.raises(web.HandshakeError):
+            await web.get(f"https://127.0.0.1:{port}/", web.Route({}), limit=99, seconds=30)
