@@ -40,7 +40,8 @@ async def find(access: RegistryAccess, reference: Reference) -> Credentials | No
     host = canonical(reference.registry)
     if found := configured(access.auths, reference):
         return found
-    helper = access.helpers.get(host) or access.helpers.get("")
+    helpers = {HUB if key == _HUB_LOGIN else canonical(key): name for key, name in access.helpers.items()}
+    helper = helpers.get(host) or helpers.get("")
     return await _ask(helper, _HUB_LOGIN if host == HUB else host) if helper else None
 
 

@@ -45,7 +45,7 @@ async def push(
 
 def destination(text: str) -> Reference:
     target = Reference.parse(text)
-    if target.digest or not target.registry:
+    if target.digest or not (target.registry and target.tag):
         raise RegistryError(f"cannot push to {text}: it must read HOST/REPOSITORY:TAG, with no digest")
     return target
 

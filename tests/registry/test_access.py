@@ -8,6 +8,7 @@ from cvo.registry import credentials
 from cvo.registry.access import RegistryAccess
 from cvo.registry.cache import Cache
 from cvo.registry.errors import RegistryError
+from cvo.registry.pushing import destination
 from cvo.registry.references import Reference
 from tests.support.manifests import write_files
 
@@ -82,6 +83,21 @@ async def test_credentials_come_from_the_files_in_order_and_then_from_a_helper(t
     access = RegistryAccess.from_environment()
     found = [await credentials.find(access, Reference(f"{host}.invalid", "x")) for host in "ab"]
     assert [(each.user, each.password) for each in found] == [("new", "p:q"), ("helped", "s")]
+
+
+@pytest.mark.parametrize("key", ["https://index.docker.io/v1/", "index.docker.io", "docker.io"])
+async def test_docker_hub_s_helper_is_found_under_any_of_its_names(tmp_path, monkeypatch, key):
+    script = """#!/bin/sh\nread server\necho '{"Username": "'$server'", "Secret": "s"}'\n"""
+    (write_files(tmp_path, {"docker-credential-hub": script}) / "docker-credential-hub").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    found = await credentials.find(RegistryAccess(helpers={key: "hub"}), Reference("docker.io", "a/b"))
+    assert found.user == "https://index.docker.io/v1/"
+
+
+@pytest.mark.parametrize("text", ["r.invalid/a", "a:1", f"r.invalid/a:1@{DIGEST}"])
+def test_a_push_needs_a_registry_and_a_tag_and_no_digest(text):
+    with pytest.raises(RegistryError, match="must read HOST/REPOSITORY:TAG"):
+        destination(text)
 
 
 def test_with_no_usable_home_the_cache_is_a_private_temporary_folder(tmp_path, monkeypatch):
