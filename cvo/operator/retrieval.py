@@ -65,7 +65,7 @@ class Retriever:
         return Retrieved(await self.fetch(request.image), True, "")
 
     async def fetch(self, image: str) -> Path:
-        """Pulls without verifying, for a release that the history already has."""
+        """Pulls without verifying, for the release at the head of history."""
         with _downloading():
             return (await pull(image, await self._access())).folder
 
@@ -122,4 +122,5 @@ def _downloading() -> Iterator[None]:
     try:
         yield
     except (RegistryError, KubeError) as error:
-        raise RetrievalError(f"Unable to download and prepare the update: {error}") from None
+        advice = f". {error.advice}" if isinstance(error, RegistryError) and error.advice else ""
+        raise RetrievalError(f"Unable to download and prepare the update: {error}{advice}") from None

@@ -30,7 +30,7 @@ class Candidate:
 class Order(NamedTuple):
     request: Request
     on_record: bool
-    """History has it, by its digest, so it needs no signature now."""
+    """It is the head of history, by its digest, so it needs no signature now."""
 
 
 class Shelf:

@@ -32,6 +32,10 @@ from cvo.sync.writer import Writer
 _FLUSH_SECONDS = 5
 
 
+class _PassError(Exception):
+    """A task has given up, and has said why itself."""
+
+
 @dataclass(frozen=True, slots=True)
 class Engine:
     """What lasts for as long as the operator leads."""
@@ -61,7 +65,7 @@ class Tenure:
         async def run() -> None:
             try:
                 await self._run()
-            except* KubeError as errors:
+            except* (KubeError, _PassError) as errors:
                 self.fault = KubeError(str(first_cause(errors)))
                 ended()
 
@@ -139,7 +143,7 @@ class Tenure:
                 if not await passes.run_pass(
                     *tools, begun, self._found.journal.inventory, options, emit, tireless=True
                 ):
-                    raise KubeError("the pass has failed")
+                    raise _PassError(f"the rollout of {self._target.version} has failed, and begins again")
             ending = events.Ending.COMPLETED
         finally:
             emit(self._progress.ended(ending, self._target.version, time.monotonic() - began))

@@ -156,7 +156,7 @@ async def test_the_cluster_s_authorities_and_pull_secrets_are_used(cluster, star
     with running_registry(tmp_path / "private", tls=True, password=True) as private, ExitStack() as stack:
         image = private.push(write_release(tmp_path / "new", "2.0.0", {"10_app": config_map("c")}), "shop:2")
         async with start() as retriever:
-            await refused("is not trusted")
+            await refused("is not trusted.*CVO_REGISTRY_CA")
             bundle = {"ca-bundle.crt": (tmp_path / "private/ca.crt").read_text()}
             put(config_map("trusted-ca-bundle", configmaps.NAMESPACE, data=bundle))
             put(pull_secret("pull-secret", "openshift-config", PASSWORD))
