@@ -1,18 +1,23 @@
-"""Unpacked payloads by digest. An entry comes and goes by one rename, so processes need no lock."""
+"""Unpacked payloads by digest. An entry comes and goes by one rename, so writers need no lock."""
 
 import os
 import re
 import shutil
 import stat
+import sys
 import tempfile
 import time
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from cvo.registry.errors import RegistryError
 from cvo.registry.manifests import own_architecture
+
+if sys.platform != "win32":
+    import fcntl
 
 MAX_ENTRIES = 8
 MAX_SIZE = 2**30
@@ -61,7 +66,7 @@ class Cache:
         return entry
 
     def trim(self, now: float) -> None:
-        """Drops the least recently used, and what killed processes left."""
+        """Drops the least recently used that nobody holds, and what killed processes left."""
         entries: list[tuple[float, Path, int]] = []
         for path in self.root.iterdir():
             with suppress(OSError):
@@ -75,11 +80,33 @@ class Cache:
             total += size
             with suppress(OSError):
                 if (count > MAX_ENTRIES or total > MAX_SIZE) and now - path.stat().st_mtime > IN_USE_SECONDS:
-                    shutil.rmtree(path.rename(self.root / f"{_SCRATCH}{uuid.uuid4().hex}"))
+                    with _unless_held(path):
+                        shutil.rmtree(path.rename(self.root / f"{_SCRATCH}{uuid.uuid4().hex}"))
 
     def _entry(self, digest: str) -> Path:
         # An index unpacks differently on machines that may share a home.
         return self.root / f"{digest.replace(':', '-')}-{own_architecture()}"
+
+
+def hold(entry: Path) -> None:
+    """Keeps an entry from being trimmed until this process ends, where the system has locks."""
+    if sys.platform != "win32":
+        with suppress(OSError):
+            fcntl.flock(os.open(entry, os.O_RDONLY), fcntl.LOCK_SH)
+
+
+@contextmanager
+def _unless_held(entry: Path) -> Iterator[None]:
+    """Raises BlockingIOError if it is. A file system that has no locks must still be trimmed."""
+    with ExitStack() as stack:
+        if sys.platform != "win32":
+            stack.callback(os.close, descriptor := os.open(entry, os.O_RDONLY))
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError as error:
+                if isinstance(error, BlockingIOError):
+                    raise
+        yield
 
 
 def _private_folder() -> Path:

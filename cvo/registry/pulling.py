@@ -29,7 +29,7 @@ T = TypeVar("T")
 @dataclass(frozen=True, slots=True)
 class Pulled:
     folder: Path
-    """An image root. Read it soon: later pulls may evict it."""
+    """An image root. Read it soon, or `hold` it: later pulls may evict it."""
     digest: str
     """Of the manifest or index that the reference named."""
 

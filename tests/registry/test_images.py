@@ -224,6 +224,16 @@ def test_the_cache_drops_the_oldest_once_they_are_out_of_use(tmp_path):
     assert set(entries) - set(tmp_path.iterdir()) == {entries[3]}
 
 
+def test_the_cache_keeps_an_entry_that_is_held(tmp_path):
+    store = cache.Cache.open(tmp_path)
+    entries = [store.keep(f"sha256:{n:064}", store.scratch()) for n in range(cache.MAX_ENTRIES + 2)]
+    cache.hold(entries[0])
+    for entry in entries[:2]:
+        os.utime(entry, (0, 0))
+    store.trim(time.time())
+    assert set(entries) - set(tmp_path.iterdir()) == {entries[1]}
+
+
 async def test_a_cancelled_pull_leaves_nothing(registry, payload, tmp_path, monkeypatch):
     reading, loop = asyncio.Event(), asyncio.get_running_loop()
 
