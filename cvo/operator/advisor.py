@@ -10,10 +10,10 @@ from cvo.kube.resources import CLUSTER_VERSIONS
 from cvo.objects import Json, dig, holds, mappings
 from cvo.operator.route import read_route
 from cvo.operator.tenure import Engine
+from cvo.registry.manifests import own_architecture
 from cvo.status.clusterversion import Advice, Complaint
 from cvo.status.history import is_completed
 from cvo.sync import events
-from cvo.sync.acceptance import MACHINE
 from cvo.times import now
 from cvo.updates import risks, service
 from cvo.updates.graph import Offers, UpdatesError
@@ -147,7 +147,7 @@ class Advisor:
         upstream, channel, cluster_id = (
             str(spec.get(key) or "") for key in ("upstream", "channel", "clusterID")
         )
-        architecture = "multi" if is_multi or to_multi else MACHINE
+        architecture = "multi" if is_multi or to_multi else own_architecture()
         return Question(
             self._settings.service or upstream, channel, cluster_id, version, architecture, to_multi
         )

@@ -5,9 +5,9 @@ import platform
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from cvo.digests import is_digest
 from cvo.objects import Json, dig
 from cvo.registry.errors import RegistryError
-from cvo.registry.references import is_digest
 
 MAX_DOCUMENT_SIZE = 4 * 2**20
 MAX_LAYERS = 256
@@ -86,6 +86,7 @@ class Index:
 
 
 def own_architecture() -> str:
+    """As Go spells it."""
     machine = platform.machine().lower()
     return _GO_NAMES.get(machine, machine)
 

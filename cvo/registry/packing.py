@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from cvo.digests import digest_of
 from cvo.errors import UsageError
 from cvo.payload.assembly import FOLDER, assemble
 from cvo.payload.documents import Document, decode, to_text
@@ -18,7 +19,6 @@ from cvo.payload.metadata import read_images
 from cvo.payload.release import Release, load_release
 from cvo.payload.sources import FOLDERS, IMAGE_REFERENCES, MAX_ARCHIVE_SIZE, METADATA, read_tree
 from cvo.registry.layers import WHITEOUT
-from cvo.registry.references import digest_of
 
 
 @dataclass(frozen=True, slots=True)

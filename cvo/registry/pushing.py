@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from cvo.digests import digest_of
 from cvo.objects import Json, dig, mappings
 from cvo.payload.release import Release
 from cvo.registry.access import RegistryAccess
 from cvo.registry.errors import RegistryError, failing_to
 from cvo.registry.manifests import MAX_DOCUMENT_SIZE, OCI, Descriptor, Format, Image, read_object
 from cvo.registry.packing import Layer, clearing_layer, pack
-from cvo.registry.references import Reference, digest_of
+from cvo.registry.references import Reference
 from cvo.registry.repository import Repository, connect
 
 VERSION_LABEL = "io.openshift.release"

@@ -1,9 +1,9 @@
-"""Pullspecs, `HOST/REPOSITORY[:TAG][@DIGEST]`, and digests."""
+"""Pullspecs, `HOST/REPOSITORY[:TAG][@DIGEST]`."""
 
-import hashlib
 import re
 from dataclasses import dataclass, replace
 
+from cvo.digests import is_digest
 from cvo.registry.errors import RegistryError
 
 _LABEL = r"[a-zA-Z0-9](?:[a-zA-Z0-9-]*[a-zA-Z0-9])?"
@@ -11,7 +11,6 @@ _HOST = re.compile(rf"(?:{_LABEL}(?:\.{_LABEL})*|\[[0-9a-fA-F:]+\])(?::(?P<port>
 _COMPONENT = re.compile(r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*")
 _TAG = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 _LOGIN = re.compile(r"^(\w+://)?.*@(?!sha\d+:)", re.DOTALL)
-_DIGEST = re.compile(r"sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,15 +61,3 @@ class Reference:
 
     def __str__(self) -> str:
         return self.name + (f":{self.tag}" if self.tag else "") + (f"@{self.digest}" if self.digest else "")
-
-
-def is_digest(text: object) -> bool:
-    return isinstance(text, str) and _DIGEST.fullmatch(text) is not None
-
-
-def algorithm_of(digest: str) -> str:
-    return digest.partition(":")[0]
-
-
-def digest_of(content: bytes, algorithm: str = "sha256") -> str:
-    return f"{algorithm}:{hashlib.new(algorithm, content).hexdigest()}"

@@ -13,6 +13,7 @@ import tenacity
 from yarl import URL
 
 from cvo import web
+from cvo.digests import algorithm_of, digest_of, is_digest
 from cvo.objects import mappings
 from cvo.registry.access import RegistryAccess
 from cvo.registry.credentials import HUB, HUB_API, canonical
@@ -27,7 +28,7 @@ from cvo.registry.manifests import (
     read_manifest,
     read_object,
 )
-from cvo.registry.references import Reference, algorithm_of, digest_of, is_digest
+from cvo.registry.references import Reference
 from cvo.registry.transport import Reply, TransientError, Transport, same_origin
 
 MAX_BLOB_SIZE = 2 * 2**30

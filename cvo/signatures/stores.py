@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 import stat
 from collections.abc import AsyncIterator
 from pathlib import Path
@@ -10,10 +9,9 @@ from typing import NamedTuple
 from urllib.parse import unquote, urlsplit, urlunsplit
 
 from cvo import web
+from cvo.digests import is_digest
 from cvo.errors import UsageError
 from cvo.signatures.packets import MAX_SIGNATURE_BYTES
-
-DIGEST = re.compile(r"[a-z0-9]+:[0-9a-f]{32,128}")
 
 _NUMBERS = range(1, 10)
 # Nine of these fit in the time that a verification has.
@@ -25,14 +23,12 @@ class Found(NamedTuple):
     signature: bytes
 
 
-def is_store_url(url: object, *, files: bool) -> bool:
+def is_file_url(url: object) -> bool:
     if not isinstance(url, str) or not url.isprintable():
         return False
     try:
         parts = urlsplit(url)
-        if parts.scheme == "file":
-            return files and parts.netloc in ("", "localhost") and parts.path.startswith("/")
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+        return parts.scheme == "file" and parts.netloc in ("", "localhost") and parts.path.startswith("/")
     except ValueError:
         return False
 
@@ -79,7 +75,7 @@ def add_to_store(folder: Path, digest: str, signature: bytes) -> Path:
 
 
 def _name(digest: str, number: int) -> str:
-    if not DIGEST.fullmatch(digest):
+    if not is_digest(digest):
         raise ValueError(f"not a digest: {digest!r}")
     return f"{digest.replace(':', '=')}/signature-{number}"
 

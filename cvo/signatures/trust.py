@@ -9,7 +9,8 @@ from cvo.objects import CONFIG_MAP, Json
 from cvo.payload.contents import Payload
 from cvo.signatures.errors import SignatureError
 from cvo.signatures.packets import public_keyring
-from cvo.signatures.stores import is_store_url
+from cvo.signatures.stores import is_file_url
+from cvo.status.spec import is_url
 
 ANNOTATION = "release.openshift.io/verification-config-map"
 
@@ -52,7 +53,7 @@ def _trust(config_map: Json, where: str) -> Trust:
                 raise SignatureError(f"{key}: {error}") from None
         elif key.startswith(_STORE):
             stores.append(value.decode(errors="replace").strip())
-            if not is_store_url(stores[-1], files=True):
+            if not (is_url(stores[-1]) or is_file_url(stores[-1])):
                 raise SignatureError(f"{key} is not an http://, https:// or file:/// URL")
         else:
             warnings.append(f'{where}: ignoring "{key}", which starts with neither {_KEYRING} nor {_STORE}')

@@ -3,12 +3,14 @@
 import asyncio
 from collections.abc import AsyncIterable, Iterable, Mapping, Sequence
 
+from cvo.digests import is_digest
 from cvo.objects import Json, dig
 from cvo.signatures import configmaps
 from cvo.signatures.claims import check_claim
 from cvo.signatures.errors import SignatureError, VerificationError
-from cvo.signatures.stores import DIGEST, Found, is_store_url, read_store
+from cvo.signatures.stores import Found, read_store
 from cvo.signatures.trust import ANNOTATION, Trust
+from cvo.status.spec import is_url
 from cvo.web import Route
 
 SECONDS = 120.0
@@ -35,7 +37,7 @@ class Verifier:
         if not self._trust:
             cause = f"the operator's own release has no ConfigMap annotated {ANNOTATION}"
             raise VerificationError("verification is not possible", [cause])
-        if not DIGEST.fullmatch(digest):
+        if not is_digest(digest):
             raise VerificationError("release images that are not accessed via digest cannot be verified")
         search = _Search(digest, self._trust.keyrings)
         try:
@@ -67,7 +69,7 @@ def _own_stores(cluster_version: Json) -> list[str]:
         raise SearchError("spec.signatureStores is an empty list; unset it to use the release's stores")
     urls = [dig(store, "url") for store in stores]
     for index, url in enumerate(urls):
-        if not is_store_url(url, files=False):
+        if not is_url(url):
             raise SearchError(f"spec.signatureStores[{index}].url is not an http:// or https:// URL")
     return list(dict.fromkeys(urls))
 

@@ -1,6 +1,5 @@
 """Gathers what the preconditions need from the cluster, and accepts or refuses a release."""
 
-import platform
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -12,6 +11,7 @@ from cvo.kube.retrying import persist
 from cvo.kube.watching import Watches
 from cvo.objects import Json, dig, holds, mappings
 from cvo.payload.contents import Payload
+from cvo.registry.manifests import own_architecture
 from cvo.resources.standins import is_stand_in
 from cvo.status import preconditions, spec, upgradeable
 from cvo.status.clusterversion import Complaint, Target, named, refused_status
@@ -21,9 +21,6 @@ from cvo.sync.bootstrap import NAME
 from cvo.sync.survey import Survey
 from cvo.sync.upgradeable import UpgradeableSources
 from cvo.times import now
-
-MACHINE = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
-"""This machine's architecture, as Go spells it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,7 +99,7 @@ async def withdraw_request(client: Client, live: Json, target: Target, emit: eve
 
 def _target(payload: Payload) -> Target:
     release = payload.release
-    architecture = "Multi" if release.metadata.multi_architecture else MACHINE
+    architecture = "Multi" if release.metadata.multi_architecture else own_architecture()
     return Target(
         release.version,
         release.image,
