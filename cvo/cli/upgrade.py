@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cvo.cli import options, values
+from cvo.cli import location, options, values
 from cvo.cli.output import print_json, print_table, print_warning
 from cvo.errors import RefusedError, UsageError
 from cvo.objects import Json, condition, dig, explanation, mappings
@@ -27,7 +27,7 @@ _NO_RESIDENT = "no resident operator is running, so nothing would act on a reque
 @click.option("--force", is_flag=True, help="Go on with no signature, and despite preconditions.")
 @click.option("--allow-not-recommended", is_flag=True, help="Take an update whose risks apply.")
 @click.option("--wait", is_flag=True, help="Stay until the update is complete.")
-@click.option("--timeout", default="0", metavar="DURATION", help="For --wait; 0 for never.")
+@click.option("--timeout", metavar="DURATION", help="For --wait. Default: 0, for never.")
 @options.kubeconfig
 @options.context
 @options.output
@@ -40,7 +40,7 @@ def upgrade(
     force: bool,
     allow_not_recommended: bool,
     wait: bool,
-    timeout: str,
+    timeout: str | None,
     kubeconfig: Path | None,
     context: str | None,
     output: options.Format,
@@ -59,9 +59,12 @@ def upgrade(
         raise UsageError("give only one of --to, --to-latest, --to-image, --clear and --channel")
     if (force or allow_not_recommended) and not asks:
         raise UsageError("--force and --allow-not-recommended go with --to, --to-latest or --to-image")
+    if timeout is not None and not wait:
+        raise UsageError("--timeout goes with --wait")
     if to_image is not None:
+        to_image = to_image.removeprefix(location.OCI)
         _check_image(to_image)
-    limit = values.seconds("--timeout", timeout) or None
+    limit = None if timeout is None else values.seconds("--timeout", timeout) or None
 
     async def run(client: "Client") -> None:
         live = await requesting.read_cluster_version(client)
@@ -69,7 +72,8 @@ def upgrade(
         if asks:
             live, said = await _ask(client, live, requesting.Wish(to, to_image, force, allow_not_recommended))
         elif clear:
-            begun = dig(live, "spec", "desiredUpdate", "image") == dig(live, "status", "desired", "image")
+            asked = any(dig(live, "spec", "desiredUpdate", key) for key in ("version", "image"))
+            begun = asked and not requesting.standing(live)
             live = await requesting.send(client, live, None)
             said = "Cleared the request." + " It had been accepted, and is not undone." * begun
         elif channel is not None:
@@ -77,7 +81,7 @@ def upgrade(
             said = f"The channel is {channel or 'unset'}."
         if wait:
             print(one_line(said), file=sys.stderr, end="\n" * bool(said))
-            image = dig(live, "spec", "desiredUpdate", "image") or dig(live, "status", "desired", "image")
+            image = requesting.awaited(live)
             version = await requesting.follow(
                 client, live, image, limit, lambda text: print(indented(text), file=sys.stderr)
             )
@@ -116,10 +120,10 @@ async def _ask(client: "Client", live: Json, wish: "Wish") -> tuple[Json, str]:
 
     request = requesting.choose_update(live, wish)
     if request is None:
-        # An earlier request that still stood would take the cluster elsewhere.
-        if dig(live, "spec", "desiredUpdate", "image") not in (None, dig(live, "status", "desired", "image")):
-            live = await requesting.send(client, live, None)
-        return live, f"Nothing to do: the cluster's release is {dig(live, 'status', 'desired', 'version')}."
+        state = f"the cluster's release is {dig(live, 'status', 'desired', 'version')}."
+        if earlier := requesting.standing(live):
+            return await requesting.send(client, live, None), f"Withdrew the request for {earlier}: {state}"
+        return live, f"Nothing to do: {state}"
     if not await requesting.has_resident(client):
         raise RefusedError(_NO_RESIDENT, f"Run `cvo start`, or `cvo apply --payload oci://{request.image}`.")
     return await requesting.send(

@@ -12,6 +12,7 @@ from cvo.kube.retrying import persist
 from cvo.kube.watching import Watch, named
 from cvo.objects import Json, condition, dig, holds, mappings
 from cvo.payload.metadata import is_version
+from cvo.status import spec
 from cvo.status.history import is_completed
 from cvo.status.spec import Request
 from cvo.sync.bootstrap import HOME, NAME
@@ -73,6 +74,28 @@ def choose_update(live: Json, wish: Wish) -> Request | None:
     )
 
 
+def standing(live: Json) -> str:
+    """The version or image of a request that may yet take the cluster elsewhere, if any. Pure."""
+    if request := spec.request(live):
+        accepted = request.image == dig(live, "status", "desired", "image")
+        return "" if accepted else request.version or request.image
+    version = dig(live, "spec", "desiredUpdate", "version") or ""
+    met = any(entry.get("version") == version for entry in mappings(live, "status", "history"))
+    return "" if met else version
+
+
+def awaited(live: Json) -> str:
+    """The image that the cluster is to have. Pure."""
+    if request := spec.request(live):
+        return request.image
+    if version := standing(live):
+        raise RefusedError(
+            f"the request for {version} does not name one available update",
+            "`cvo upgrade` lists them, and `cvo upgrade --clear` withdraws it.",
+        )
+    return str(dig(live, "status", "desired", "image"))
+
+
 async def send(client: Client, live: Json, request: Request | None) -> Json:
     """None withdraws the request. Accepted risks stay accepted."""
     fields = {"version": None, "image": None, "force": None, "architecture": None}
@@ -113,7 +136,7 @@ def _state(live: Json, image: str, generation: int) -> tuple[str | None, str]:
     if head.get("image") == image:
         done = is_completed(head) and not holds(live, "Progressing")
         return head.get("version") if done else None, condition(live, "Progressing").get("message", "")
-    if dig(live, "spec", "desiredUpdate", "image") != image:
+    if awaited(live) != image:
         raise CvoError("the request has been withdrawn or replaced", "`cvo upgrade` shows how things stand.")
     if (dig(live, "status", "observedGeneration") or 0) < generation or image not in accepted.get(
         "message", ""
