@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from cvo.errors import UsageError
+from cvo.text import public_url
 
 OCI = "oci://"
 
@@ -12,7 +13,7 @@ def locate(payload: str) -> tuple[Path, str | None]:
     if not payload.startswith(OCI):
         if not payload or "://" in payload:
             raise UsageError(
-                f'--payload "{payload}" is not a folder or a tar archive',
+                f'--payload "{public_url(payload)}" is not a folder or a tar archive',
                 f"For a release image, write {OCI}HOST/REPOSITORY:TAG.",
             )
         return Path(payload), None
@@ -20,6 +21,7 @@ def locate(payload: str) -> tuple[Path, str | None]:
     import asyncio
 
     from cvo.registry.access import RegistryAccess
+    from cvo.registry.cache import hold
     from cvo.registry.errors import RegistryError
     from cvo.registry.pulling import pull
     from cvo.registry.references import Reference
@@ -29,4 +31,5 @@ def locate(payload: str) -> tuple[Path, str | None]:
         pulled = asyncio.run(pull(image, RegistryAccess.from_environment()))
     except RegistryError as error:
         raise UsageError(str(error), error.advice) from None
+    hold(pulled.folder)  # A resident operator reads it again for as long as it runs.
     return pulled.folder, str(Reference.parse(image).at(pulled.digest))

@@ -77,7 +77,7 @@ def _digest(image: str) -> str:
             return digest
         digest = asyncio.run(resolve(image, RegistryAccess.from_environment()))
     except RegistryError as error:
-        raise UsageError(f"cannot sign {image}: {error}") from None
+        raise UsageError(f"cannot sign: {error}", error.advice) from None
     print(one_line(f"{image} is a tag. Signing the digest that it has now, {digest}"), file=sys.stderr)
     return digest
 
