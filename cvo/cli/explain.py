@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING
 import click
 
 from cvo.cli import options
-from cvo.cli.output import print_json, print_warning, write_file
+from cvo.cli.output import print_json, print_warning, print_written, write_file
 from cvo.cli.parsing import PATH
 from cvo.errors import UsageError
-from cvo.text import one_line
 
 if TYPE_CHECKING:
     from cvo.explain.snapshot import Snapshot
@@ -69,7 +68,7 @@ def gather(output: Path | None, kubeconfig: Path | None, context: str | None) ->
     write_file(path, pack(snapshot, as_text(case, diagnose(case)) + "\n"))
     for gap in snapshot.gaps:
         print_warning(f"could not read {gap}")
-    print(one_line(f"Wrote {path}: {len(snapshot.objects)} objects and {len(snapshot.logs)} log tails"))
+    print_written(path, f": {len(snapshot.objects)} objects and {len(snapshot.logs)} log tails")
 
 
 def snapshot_of(

@@ -45,3 +45,11 @@ def write_file(path: Path, content: bytes) -> None:
             with suppress(OSError):
                 partial.unlink()
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
+
+
+def print_written(path: Path, detail: str = "") -> None:
+    """Nothing where the file is standard output itself, which the line would spoil."""
+    with suppress(OSError):
+        if os.path.samestat(path.stat(), os.fstat(sys.stdout.fileno())):
+            return
+    print(one_line(f"Wrote {path}{detail}"))

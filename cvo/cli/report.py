@@ -6,10 +6,9 @@ import click
 
 from cvo.cli import options
 from cvo.cli.explain import snapshot_of
-from cvo.cli.output import print_warning, write_file
+from cvo.cli.output import print_warning, print_written, write_file
 from cvo.cli.parsing import PATH
 from cvo.errors import UsageError
-from cvo.text import one_line
 
 
 @click.option(
@@ -33,5 +32,4 @@ def report(output: Path, kubeconfig: Path | None, context: str | None, archive: 
     write_file(output, page.encode())
     for gap in snapshot.gaps:
         print_warning(f"could not read {gap}")
-    if output.is_file():  # Otherwise the page may have gone to stdout.
-        print(one_line(f"Wrote {output}"))
+    print_written(output)
