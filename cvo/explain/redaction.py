@@ -1,8 +1,6 @@
 """Every object and log passes here on its way into a snapshot, and loses what is secret or bulky. Pure."""
 
-import base64
 import re
-from contextlib import suppress
 from typing import Any
 
 from cvo.explain.snapshot import API_SERVICE, ENDPOINT_SLICE, EVENT, NODE, POD, WEBHOOKS
@@ -20,6 +18,7 @@ from cvo.objects import (
     dig,
     mappings,
 )
+from cvo.resources.errors import secret_values
 
 _READ_IN_DEPTH = {
     *(API_SERVICE, CLUSTER_OPERATOR, ENDPOINT_SLICE, EVENT, JOB, POD, SERVICE, *WEBHOOKS, *WORKLOADS),
@@ -38,7 +37,7 @@ class Redactor:
     """It masks the values of the Secrets that it has seen, wherever a program has repeated them."""
 
     def __init__(self) -> None:
-        self._values: set[str] = set()
+        self._longest_first: list[str] = []
 
     def slim(self, obj: Json) -> Json:
         kind, metadata = Identity.of(obj).type, obj["metadata"]
@@ -46,8 +45,7 @@ class Redactor:
         for entry in mappings(metadata, "managedFields"):
             entry.pop("fieldsV1", None)
         if kind == SECRET:
-            for encoded in (obj.get("data") or {}).values():
-                self._learn(encoded or "")
+            self._learn(obj)
             # OpenShift keeps a token in an annotation of a pull secret.
             metadata["annotations"] = {
                 key: text if "inject" in key else _MASK
@@ -70,7 +68,7 @@ class Redactor:
         return obj
 
     def text(self, text: str) -> str:
-        for value in sorted(self._values, key=len, reverse=True):
+        for value in self._longest_first:
             text = text.replace(value, _MASK)
         return _TOKEN.sub(_MASK, text)
 
@@ -84,9 +82,8 @@ class Redactor:
             return [self.scrub(item, key) for item in value]
         return self.text(value) if isinstance(value, str) and key in _PROSE else value
 
-    def _learn(self, encoded: str) -> None:
-        found = {encoded}
-        with suppress(ValueError):
-            plain = base64.b64decode(encoded).decode()
-            found |= {plain.strip(), *(line.strip() for line in plain.splitlines() if len(line) >= 16)}
-        self._values |= {value for value in found if len(value) >= _SHORTEST}
+    def _learn(self, secret: Json) -> None:
+        values = secret_values(secret)
+        values |= {line for value in values for line in value.splitlines() if len(line) >= 16}
+        found = {value for value in map(str.strip, values) if len(value) >= _SHORTEST}
+        self._longest_first = sorted(found.union(self._longest_first), key=len, reverse=True)

@@ -77,8 +77,10 @@ def _masked_annotation(key: str, text: str, *secrets: Json) -> str:
     """Tools keep copies of a Secret in its annotations, with values that it may no longer have."""
     with suppress(ValueError, TypeError):
         copy = json.loads(text)
-        if held := {s: dict.fromkeys(dig(copy, s), "***") for s in _SECRET_SECTIONS if dig(copy, s)}:
-            return json.dumps(held)
+        if held := {s: values for s in _SECRET_SECTIONS if (values := dig(copy, s))}:
+            return json.dumps(
+                {s: dict.fromkeys(v, "***") if isinstance(v, dict) else "***" for s, v in held.items()}
+            )
     return "***" if key in _SECRET_ANNOTATIONS else conceal(text, *secrets)
 
 

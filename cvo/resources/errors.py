@@ -1,9 +1,10 @@
 """Why an object could not be applied, in the words of ClusterVersion's status."""
 
 import base64
-import binascii
+import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from cvo.status.blockers import Blocker, Effect
 
 _MAX_TEXT = 600
 _BULKY_VALUE = re.compile(r"^Invalid value: .{120,}: (?=[^:]+$)", re.DOTALL)
+_GO_ESCAPES = {ord(char): f"\\u{ord(char):04x}" for char in "<>&"}
 
 
 class ManifestError(Exception):
@@ -114,20 +116,20 @@ def invalid_fields(error: ApiError) -> str:
 
 
 def secret_values(secret: Json) -> set[str]:
-    """Each both plain and in base64."""
-    values = {value for value in (dig(secret, "stringData") or {}).values() if value}
-    values |= {base64.b64encode(value.encode()).decode() for value in values}
+    """Each in base64 and plain: as it is, without the blanks around it, and as JSON escapes it."""
+    plain = set(filter(None, (dig(secret, "stringData") or {}).values()))
+    encoded = {base64.b64encode(value.encode()).decode() for value in plain}
     for value in filter(None, (dig(secret, "data") or {}).values()):
-        values.add(value)
-        try:
-            values.add(base64.b64decode(value).decode())
-        except (binascii.Error, ValueError):
-            continue
-    return values
+        encoded.add(value)
+        with suppress(ValueError):
+            plain.add(base64.b64decode(value).decode())
+    plain |= {value.strip() for value in plain}
+    escaped = {json.dumps(value, ensure_ascii=only)[1:-1] for value in plain for only in (True, False)}
+    return (encoded | plain | escaped | {value.translate(_GO_ESCAPES) for value in escaped}) - {""}
 
 
 def mask(text: str, secret: Json) -> str:
-    for value in sorted(filter(None, secret_values(secret)), key=len, reverse=True):
+    for value in sorted(secret_values(secret), key=len, reverse=True):
         # A value of a few characters is masked only as a word, or it would shred the message.
         pattern = re.escape(value) if len(value) > 5 else rf"(?<!\w){re.escape(value)}(?!\w)"
         text = re.sub(pattern, "***", text)

@@ -47,6 +47,22 @@ def test_a_secret_shows_which_keys_change_and_no_value():
     assert not [text for text in ("hunter", "aHVud", "c2FtZQ", "Z29uZQ") if text in everything]
 
 
+@pytest.mark.parametrize(
+    ("value", "note"),
+    [
+        ("hunter2\n", "it is hunter2"),
+        ('a"hunter2', json.dumps({"word": 'a"hunter2'})),
+        ("\xe9hunter2", json.dumps({"word": "\xe9hunter2"})),
+        ("a&hunter2", '{"word":"a\\u0026hunter2"}'),
+        ("other", '{"data": ["hunter2"]}'),
+        ("other", '{"data": "Z"}'),
+    ],
+)
+def test_an_annotation_repeats_no_value_in_any_form(value, note):
+    diff = unified(None, secret("s", "n", annotations={"note": note}, stringData={"a": value}))
+    assert "hunter2" not in diff and "Z" not in diff
+
+
 A, B = 'k:{"name":"a"}', 'k:{"name":"b"}'
 
 
