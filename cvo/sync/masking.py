@@ -1,7 +1,9 @@
-"""Keeps the values of a release's Secrets out of events, where a pod, operator or webhook repeats them."""
+"""Keeps the values of a release's Secrets out of output, where a pod, operator or webhook repeats them."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from cvo.objects import SECRET
 from cvo.payload.contents import Payload
@@ -13,32 +15,31 @@ _SHORTEST = 9
 
 
 class Mask:
+    """Learns the values from each pass as it starts."""
+
     def __init__(self) -> None:
-        self._pattern: re.Pattern[str] | None = None
+        self._hide: Callable[[str], str] = str
 
     def __call__(self, event: events.Event) -> events.Event:
-        if isinstance(event, events.PassStarted):
-            self._pattern = _pattern(event.payload)
-        if not (pattern := self._pattern):
-            return event
+        hide = self._hide
         match event:
+            case events.PassStarted():
+                self._hide = text_mask(event.payload)
             case events.TaskBlocked(blocker=blocker) | events.DriftHeld(blocker=blocker):
-                message, detail = (pattern.sub("***", text) for text in (blocker.message, blocker.detail))
-                return replace(event, blocker=replace(blocker, message=message, detail=detail))
+                masked = replace(blocker, message=hide(blocker.message), detail=hide(blocker.detail))
+                return replace(event, blocker=masked)
             case events.Warned():
-                return replace(event, message=pattern.sub("***", event.message))
+                return replace(event, message=hide(event.message))
             case events.OperatorChanged():
                 conditions = [
-                    found | {"message": pattern.sub("***", str(found["message"]))}
-                    if "message" in found
-                    else found
+                    found | {"message": hide(str(found["message"]))} if "message" in found else found
                     for found in event.conditions
                 ]
                 return replace(event, conditions=conditions)
         return event
 
 
-def _pattern(payload: Payload) -> re.Pattern[str] | None:
+def text_mask(payload: Payload) -> Callable[[str], str]:
     secrets = (task.manifest for task in payload.tasks if task.manifest.identity.type == SECRET)
     values = {value.strip() for secret in secrets for value in secret_values(secret.body())}
     # Clients parse objects' names in messages, and those are no secret.
@@ -46,4 +47,5 @@ def _pattern(payload: Payload) -> re.Pattern[str] | None:
     hidden = sorted(
         (value for value in values if len(value) >= _SHORTEST and value not in names), key=len, reverse=True
     )
-    return re.compile("|".join(re.escape(value[:1000]) for value in hidden)) if hidden else None
+    pattern = re.compile("|".join(re.escape(value[:1000]) for value in hidden))
+    return partial(pattern.sub, "***") if hidden else str

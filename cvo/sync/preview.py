@@ -1,7 +1,7 @@
 """One run of `cvo diff`: all that applying a release would do. It takes no Lease and writes nothing."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cvo import graph
 from cvo.errors import UsageError
@@ -21,8 +21,9 @@ from cvo.sync import events, gates
 from cvo.sync.acceptance import Verdict, judge
 from cvo.sync.events import Fate, Pruned
 from cvo.sync.forecast import Action, Change, Forecaster
-from cvo.sync.leftovers import handed_over, leftovers
+from cvo.sync.leftovers import Leftover, handed_over, leftovers
 from cvo.sync.mapped_images import check_mapped_images
+from cvo.sync.masking import text_mask
 from cvo.sync.passes import Options
 from cvo.sync.prune import settle, why_not_at_all
 from cvo.sync.survey import Survey, survey
@@ -93,27 +94,54 @@ async def _preview(
         stand_ins = await standins.needed(client, discovery, payload, list(crds.objects.values()))
     ordered = graph.order(payload, found.mode, install_by_levels=options.install_by_levels)
     forecaster = Forecaster(Rehearsal(client.transport), discovery, watches, found, ordered, stand_ins, hear)
-    changes = await forecaster.all(options.workers or _WORKERS)
+    workers = options.workers or _WORKERS
+    changes = await forecaster.all(workers)
     if why := why_not_at_all(found.journal):
         warnings.append(why)
     credentials = client.transport.credentials
-    return Preview(
+    result = Preview(
         credentials.context,
         credentials.server,
         found,
         verdict,
         list(map(Identity.of, stand_ins)),
         changes,
-        [] if why else await _leftovers(client, discovery, found),
+        [] if why else await _leftovers(client, discovery, found, workers),
         options.prune,
-        list(dict.fromkeys(warnings)),
+        warnings,
+    )
+    return _masked(result)
+
+
+def _masked(preview: Preview) -> Preview:
+    """A webhook or an operator may repeat a Secret's value in what it says of any object."""
+    hide, target = text_mask(preview.found.payload), preview.verdict.target
+    return replace(
+        preview,
+        verdict=replace(preview.verdict, target=replace(target, accepted_risks=hide(target.accepted_risks))),
+        changes=[
+            replace(
+                c,
+                why=hide(c.why),
+                unverified=hide(c.unverified),
+                immutable=hide(c.immutable),
+                awaits=hide(c.awaits),
+            )
+            for c in preview.changes
+        ],
+        leftovers=[replace(left, why=hide(left.why)) for left in preview.leftovers],
+        warnings=list(dict.fromkeys(map(hide, preview.warnings))),
     )
 
 
-async def _leftovers(client: Client, discovery: Discovery, found: Survey) -> list[Pruned]:
+async def _leftovers(client: Client, discovery: Discovery, found: Survey, workers: int) -> list[Pruned]:
     payload = found.payload
     inventory = handed_over(found.journal.inventory, found.journal.plan, payload)
-    settled = await asyncio.gather(
-        *(settle(client, discovery, payload, leftover) for leftover in leftovers(inventory, payload))
-    )
+    pool = asyncio.Semaphore(workers)
+
+    async def work(leftover: Leftover) -> Pruned:
+        async with pool:
+            return await settle(client, discovery, payload, leftover)
+
+    settled = await asyncio.gather(*map(work, leftovers(inventory, payload)))
     return [each for each in settled if each.fate is not Fate.GONE]

@@ -72,8 +72,12 @@ def test_no_output_has_a_secret_s_value_or_the_token(tmp_path):
         assert "cannot log in with ***\\x1b]0;owned\\x07\\u202e" in eventually(
             lambda: "The log of" in (text := run("explain")) and text
         )
-        changed = files | {"10_app": secret("s", "default", stringData={"word": f"{MARKER}-2"})}
-        assert "word" in run("diff", "--payload", cluster.release("1.0.1", changed))
+        # The operator's message repeats a value.
+        changed = files | {
+            "10_app": [secret("s", "default", stringData={"word": f"{MARKER}-2"}), operator("app", "1.0.1")],
+        }
+        shown = run("diff", "--payload", cluster.release("1.0.1", changed))
+        assert "word" in shown and "The password *** is wrong" in shown
         run("apply", "--payload", release, "--timeout", "1s")
         run("history", "--timeline")
         run("gather", "-o", tmp_path / "a.tar.gz")
