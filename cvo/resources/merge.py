@@ -10,6 +10,7 @@ from cvo.kube.client import FIELD_MANAGER
 from cvo.objects import Json, mappings
 
 _ABSENT = object()
+_KEY_DEFAULTS = {"protocol": "TCP"}
 
 
 def merged(live: Json, body: Json) -> Json:
@@ -44,8 +45,9 @@ def _is_item(item: Any, step: str) -> bool:
     if not step.startswith("k:") or not isinstance(item, dict):
         return False
     keys = json.loads(step[2:])
-    # The server fills in a key that has a default, such as a port's protocol.
-    return any(key in item for key in keys) and all(item.get(key, v) == v for key, v in keys.items())
+    # The server fills in a key that has a default, and an unknown default may be anything.
+    filled = keys | _KEY_DEFAULTS | item
+    return any(key in item for key in keys) and all(filled[key] == v for key, v in keys.items())
 
 
 def _step_of(item: Any, fields: Json) -> str:

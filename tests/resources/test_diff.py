@@ -64,6 +64,8 @@ def test_an_annotation_repeats_no_value_in_any_form(value, note):
 
 
 A, B = 'k:{"name":"a"}', 'k:{"name":"b"}'
+TCP, UDP = ({"port": 53, "protocol": protocol} for protocol in ("TCP", "UDP"))
+PORTS = {f"k:{json.dumps(port)}": {".": {}, "f:port": {}} for port in (UDP, TCP)}
 
 
 @pytest.mark.parametrize(
@@ -80,6 +82,7 @@ A, B = 'k:{"name":"a"}', 'k:{"name":"b"}'
             {"l": [{"name": "a", "new": 3}]},
             {"l": [{"name": "a", "default": 2, "new": 3}]},
         ),
+        ({"l": [TCP, UDP]}, {"f:l": PORTS}, {}, {"l": [{"port": 53}]}, {"l": [TCP]}),
     ],
 )
 def test_a_merge_removes_only_what_cvo_alone_owns(live, ours, theirs, body, result):
