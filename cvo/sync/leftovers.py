@@ -1,10 +1,10 @@
 """Which objects a release no longer has, and which of those may be pruned. Pure."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from cvo.kube.resources import CLUSTER_VERSIONS, LEASES
-from cvo.objects import CONFIG_MAP, STATEFUL_SET, Identity, Json, dig
+from cvo.objects import CONFIG_MAP, DEPLOYMENT, STATEFUL_SET, Identity, Json, dig
 from cvo.payload.contents import Payload
 from cvo.payload.inclusion import why_unmanaged
 from cvo.resources.apply import HOLDS_DATA
@@ -17,6 +17,11 @@ _OWN_STATE = {
     Identity(*CLUSTER_VERSIONS.type, "", NAME),
     Identity(*LEASES.type, HOME, NAME),
     *(Identity(*CONFIG_MAP, HOME, name_of(part)) for part in (PLAN, INVENTORY, TIMELINE)),
+    # What the resident operator runs by, as manifests/ names it.
+    Identity(*DEPLOYMENT, HOME, "cvo"),
+    Identity("", "ServiceAccount", HOME, "cvo"),
+    Identity("networking.k8s.io", "NetworkPolicy", HOME, "cvo"),
+    Identity("rbac.authorization.k8s.io", "ClusterRoleBinding", "", "cvo"),
 }
 
 
@@ -24,6 +29,8 @@ _OWN_STATE = {
 class Leftover:
     identity: Identity
     entry: Entry
+    namesakes: Mapping[str, str]
+    """By namespace, where the release names an object of this kind and name."""
     stays: str = ""
     """Why it is not to be pruned."""
 
@@ -56,14 +63,15 @@ def leftovers(inventory: Inventory, payload: Payload) -> Iterator[Leftover]:
     present = {task.manifest.identity for task in payload.tasks}
     # One object can go by two identities, as when it is served in two groups.
     in_use = {entry.uid for identity, entry in inventory.items() if identity in present}
+    mentions = _mentions(payload)
     for identity, entry in sorted(inventory.items(), key=lambda pair: pair[1].index)[::-1]:
         if identity not in present and entry.uid not in in_use and not entry.deleted:
-            yield Leftover(identity, entry, _why_it_stays(identity, entry, payload))
+            namesakes = mentions.get(identity._replace(namespace=""), {})
+            stays = _still_named(identity.namespace, namesakes) or _why_it_stays(identity, entry, payload)
+            yield Leftover(identity, entry, namesakes, stays)
 
 
 def _why_it_stays(identity: Identity, entry: Entry, payload: Payload) -> str:
-    if named := _still_named(identity, payload):
-        return named
     if entry.dropped_by != payload.release.image:
         return "it is from a release that is not known to share an object with this one"
     if identity.type in HOLDS_DATA:
@@ -77,26 +85,29 @@ def _why_it_stays(identity: Identity, entry: Entry, payload: Payload) -> str:
     return "" if entry.created else "cvo did not create it"
 
 
-def why_live_stays(leftover: Leftover, live: Json, payload: Payload) -> str:
+def why_live_stays(leftover: Leftover, live: Json) -> str:
     """The reasons that only the object itself can give."""
-    identity = leftover.identity._replace(namespace=live["metadata"].get("namespace", ""))
     if live["metadata"]["uid"] != leftover.entry.uid:
         return "it is not the object that cvo created, but a later one of that name"
     retention = dig(live, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
-    if identity.type == STATEFUL_SET and retention == "Delete":
+    if leftover.identity.type == STATEFUL_SET and retention == "Delete":
         return "its volume claims would be deleted with it"
-    return _still_named(identity, payload)
+    return _still_named(live["metadata"].get("namespace", ""), leftover.namesakes)
 
 
-def _still_named(identity: Identity, payload: Payload) -> str:
+def _mentions(payload: Payload) -> dict[Identity, dict[str, str]]:
+    """For each identity less its namespace, the namespaces in which the release names it, and where."""
+    said = [(m, f"{m.source} still names it, though left out because {why}") for m, why in payload.excluded]
+    said += [(m, f"{m.source} still names it") for m in payload.release.manifests]
+    mentions: dict[Identity, dict[str, str]] = {}
+    for manifest, text in said:
+        identity = manifest.identity
+        mentions.setdefault(identity._replace(namespace=""), {}).setdefault(identity.namespace, text)
+    return mentions
+
+
+def _still_named(namespace: str, namesakes: Mapping[str, str]) -> str:
     """A manifest may omit its namespace, or give one to a kind that has none. In doubt, it is the same."""
-
-    def is_same(other: Identity) -> bool:
-        return (other.name, other.kind, other.group) == (identity.name, identity.kind, identity.group) and (
-            not identity.namespace or other.namespace in ("", identity.namespace)
-        )
-
-    for manifest, why in payload.excluded:
-        if is_same(manifest.identity):
-            return f"{manifest.source} still names it, though left out because {why}"
-    return next((f"{m.source} still names it" for m in payload.release.manifests if is_same(m.identity)), "")
+    if not namespace:
+        return next(iter(namesakes.values()), "")
+    return namesakes.get(namespace) or namesakes.get("", "")

@@ -46,7 +46,7 @@ async def _settle(client: Client, discovery: Discovery, payload: Payload, leftov
     if found is None:
         return Pruned(identity, Fate.GONE)
     resource, live = found
-    if why := leftover.stays or why_live_stays(leftover, live, payload):
+    if why := leftover.stays or why_live_stays(leftover, live):
         return Pruned(identity, Fate.KEPT, why)
     if is_leaving(live):
         return Pruned(identity, Fate.GONE)
