@@ -1,9 +1,10 @@
 """Orders a payload's tasks into a graph of chains. Pure."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from itertools import groupby
 
 from cvo.objects import JOB
@@ -34,7 +35,7 @@ class Node:
     """Shared by the pieces of a file or component that Jobs, or an unusual name, cut apart."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Graph:
     nodes: tuple[Node, ...]
     by_levels: bool
@@ -42,17 +43,25 @@ class Graph:
     def stages(self) -> list[list[Node]]:
         return [list(nodes) for _, nodes in groupby(self.nodes, lambda node: node.stage)]
 
-    def chains(self) -> dict[Task, list[Task]]:
+    def chains(self) -> Mapping[Task, list[Task]]:
         """For each task, all those of its chain, in order."""
+        return self._chains
+
+    def waits_for(self, task: Task, other: Task) -> bool:
+        """Whether `task` cannot start until `other` has ended."""
+        node, other_node = self.node_of[task], self.node_of[other]
+        return other.index < task.index if node is other_node else other_node.stage < node.stage
+
+    @cached_property
+    def node_of(self) -> Mapping[Task, Node]:
+        return {task: node for node in self.nodes for task in node.tasks}
+
+    @cached_property
+    def _chains(self) -> Mapping[Task, list[Task]]:
         chains: dict[int, list[Task]] = {}
         for node in sorted(self.nodes, key=lambda node: node.tasks[0].index):
             chains.setdefault(node.chain, []).extend(node.tasks)
         return {task: chain for chain in chains.values() for task in chain}
-
-    def waits_for(self, task: Task, other: Task) -> bool:
-        """Whether `task` cannot start until `other` has ended."""
-        node, other_node = (next(n for n in self.nodes if one in n.tasks) for one in (task, other))
-        return other.index < task.index if node is other_node else other_node.stage < node.stage
 
 
 def order(payload: Payload, mode: Mode, *, install_by_levels: bool = False) -> Graph:

@@ -76,12 +76,12 @@ def _late(subject: Subject, order: Ordering, wait: Wait, field: FieldPath, circl
 
 def _whereabouts(subject: Subject, order: Ordering, wait: Wait) -> str:
     task, supplier = wait.task, wait.supplier
-    if supplier in order.chains[task]:
+    if order.graph.node_of[supplier].chain == order.graph.node_of[task].chain:
         holder = order.holder(wait)
         behind = f", behind {holder.manifest.identity}" if holder and holder is not task else ""
         return f"later in the same chain{behind}"
     level, own = supplier.manifest.file.level, task.manifest.file.level
-    if order.by_levels and level and level != own:
+    if order.graph.by_levels and level and level != own:
         return f"later, at run level {level}"
     between = subject.payload.tasks[task.index : supplier.index]
     job = next((other for other in between if other.manifest.identity.type == JOB), None)
@@ -113,7 +113,8 @@ def late_injectors(subject: Subject) -> Iterator[Finding]:
 
 
 def _is_at_a_later_level(subject: Subject, later: Task, task: Task) -> bool:
-    return later.manifest.file.level != task.manifest.file.level and subject.update.follows(later, task)
+    differs = later.manifest.file.level != task.manifest.file.level
+    return differs and subject.update.graph.waits_for(later, task)
 
 
 def missing_suppliers(subject: Subject) -> Iterator[Finding]:

@@ -43,9 +43,9 @@ def level_widths(subject: Subject) -> Iterator[Finding]:
     levels = [(file, file.level) for file in subject.layout.files if file.level and not subject.layout.plain]
     widths = Counter(len(level) for _, level in levels)
     usual = max(widths, key=lambda width: (widths[width], width == 2), default=0)
+    others = sorted({level for _, level in levels if len(level) == usual})
     for file, level in levels:
         if len(level) != usual:
-            others = sorted({other for _, other in levels if len(other) == usual})
             swapped = (o for o in others if (f"{level}_" < f"{o}_") != (int(level) < int(o)))
             effect = ""
             if other := next(swapped, None):

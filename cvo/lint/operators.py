@@ -33,14 +33,15 @@ def _shares_component(workload: Task, gate: Task) -> bool:
 def gates_ahead(subject: Subject) -> Iterator[Finding]:
     """A gate's operator is a workload named for it, or failing that one of its component."""
     workloads = [task for task in subject.applied if task.manifest.identity.type in WORKLOADS]
+    update = subject.update.graph
     for gate in _gates(subject):
         named = [task for task in workloads if _is_named_for(task, gate)]
         kin = [task for task in workloads if _shares_component(task, gate)]
         own = named or kin
-        if not own or not all(subject.update.follows(task, gate) for task in own):
+        if not own or not all(update.waits_for(task, gate) for task in own):
             continue
         # Where another workload of the component does run first, that may be the operator.
-        sure = all(subject.update.follows(task, gate) for task in kin)
+        sure = all(update.waits_for(task, gate) for task in kin)
         workload = own[0].manifest
         if sure or workload.identity.name.endswith("-operator"):
             yield subject.finding(

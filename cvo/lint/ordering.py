@@ -1,9 +1,10 @@
 """Says what cannot happen until what, as the engine runs a graph."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
-from cvo.graph import Graph
+from cvo.graph import Graph, Node
 from cvo.objects import CLUSTER_OPERATOR, JOB, WORKLOADS, dig
 from cvo.payload.contents import Task
 
@@ -29,27 +30,26 @@ def is_awaited(task: Task) -> bool:
 
 class Ordering:
     def __init__(self, graph: Graph) -> None:
-        self._node = {task: node for node in graph.nodes for task in node.tasks}
+        self.graph, self._node = graph, graph.node_of
         self._last_stage = {node.chain: node.stage for node in graph.nodes}
-        self.chains = graph.chains()
-        self.by_levels = graph.by_levels
-
-    def follows(self, task: Task, other: Task) -> bool:
-        """Whether `task` cannot start until `other` has ended."""
-        node, other_node = self._node[task], self._node[other]
-        return other.index < task.index if node is other_node else other_node.stage < node.stage
+        self._next_gate: dict[Task, Task | None] = {}
+        gates: dict[int, Task] = {}
+        for task in sorted(self._node, key=lambda task: task.index, reverse=True):
+            chain = self._node[task].chain
+            self._next_gate[task] = gates.get(chain)
+            if task.applies and task.manifest.identity.type == CLUSTER_OPERATOR:
+                gates[chain] = task
 
     def holder(self, wait: Wait) -> Task | None:
         """The first task at which the chain stands still. A rollout holds up only a ClusterOperator."""
         if not wait.by_pods or wait.task.manifest.identity.type == JOB:
             return wait.task
-        later = (task for task in self.chains[wait.task] if task.index > wait.task.index and task.applies)
-        return next((task for task in later if task.manifest.identity.type == CLUSTER_OPERATOR), None)
+        return self._next_gate[wait.task]
 
     def is_stuck(self, wait: Wait) -> bool:
         """Whether the supplier is held back by the very task that waits for it."""
         holder = self.holder(wait)
-        if holder and self.follows(wait.supplier, holder):
+        if holder and self.graph.waits_for(wait.supplier, holder):
             return True
         return self._node[wait.supplier].stage > self._last_stage[self._node[wait.task].chain]
 
@@ -62,29 +62,39 @@ class Ordering:
             and self._node[holder] is not self._node[wait.supplier]
             and self._node[holder].stage == self._node[wait.supplier].stage
         }
-        by_node: dict[int, list[Wait]] = {}
+        awaits: dict[Task, list[Task]] = {task: [] for task in self._node}
+        for node in self.graph.nodes:
+            for earlier, task in pairwise(node.tasks):
+                awaits[task].append(earlier)
         for wait, holder in holders.items():
-            by_node.setdefault(self._node[holder].id, []).append(wait)
-        behind = {
-            wait: [
-                other
-                for other in by_node.get(self._node[wait.supplier].id, ())
-                if holders[other].index <= wait.supplier.index
-            ]
-            for wait in holders
-        }
-        return {wait: other for wait in behind if (other := _way_back(wait, behind))}
+            awaits[holder].append(wait.supplier)
+        knot = _knots(awaits)
+        caught = [wait for wait, holder in holders.items() if knot[holder] is knot[wait.supplier]]
+        first: dict[tuple[Node, Task], Wait] = {}
+        for wait in sorted(caught, key=lambda wait: holders[wait].index):
+            first.setdefault((self._node[holders[wait]], knot[wait.supplier]), wait)
+        return {wait: first[self._node[wait.supplier], knot[wait.supplier]] for wait in caught}
 
 
-def _way_back(start: Wait, behind: dict[Wait, list[Wait]]) -> Wait | None:
-    """The first step of a path from `start` to itself."""
-    seen: set[Wait] = set()
-    for first in behind[start]:
-        stack = [first]
-        while stack:
-            if (wait := stack.pop()) is start:
-                return first
-            if wait not in seen:
-                seen.add(wait)
-                stack += behind[wait]
-    return None
+def _knots(awaits: Mapping[Task, list[Task]]) -> dict[Task, Task]:
+    """For each task, one that stands for its strongly connected component. Kosaraju's algorithm."""
+    awaited_by: dict[Task, list[Task]] = {task: [] for task in awaits}
+    for task, others in awaits.items():
+        for other in others:
+            awaited_by[other].append(task)
+    seen: set[Task] = set()
+    finished = [task for root in awaits for task in _depth_first(root, awaited_by, seen)]
+    seen.clear()
+    return {task: root for root in reversed(finished) for task in _depth_first(root, awaits, seen)}
+
+
+def _depth_first(root: Task, edges: Mapping[Task, list[Task]], seen: set[Task]) -> Iterator[Task]:
+    """The unseen tasks that `root` leads to, each after those that it leads to."""
+    stack = [(root, False)]
+    while stack:
+        task, explored = stack.pop()
+        if explored:
+            yield task
+        elif task not in seen:
+            seen.add(task)
+            stack += [(task, True), *((other, False) for other in edges[task])]

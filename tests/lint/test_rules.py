@@ -107,6 +107,10 @@ RELEASES = {
         {"10_a": [config_map("c", "b"), namespace("a")], "10_b": [config_map("c", "a"), namespace("b")]},
         "error LateNamespace, error LateNamespace",
     ),
+    "a circle of three chains, and one that only waits for it": (
+        {f"10_{own}": [config_map(own, needed), namespace(own)] for own, needed in ("ab", "bc", "ca", "da")},
+        "error LateNamespace, error LateNamespace, error LateNamespace",
+    ),
     "chains that take turns": (
         {"10_a": [namespace("a"), config_map("c", "b")], "10_b": [config_map("c", "a"), namespace("b")]},
         "",
