@@ -1,5 +1,6 @@
 """Rules on what is said twice: objects, a mapping's keys, and a list's entries."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -87,9 +88,13 @@ def mapping_keys(subject: Subject) -> Iterator[Finding]:
     by_file: dict[str, list[Manifest]] = {task.manifest.file.path: [] for task in subject.applied}
     for manifest in subject.payload.release.manifests:
         by_file.get(manifest.file.path, []).append(manifest)
+    applied = {task.manifest.source for task in subject.applied}
     for path, manifests in by_file.items():
         for key, first, line in _repeated_keys(subject.texts[path]):
-            owner = next((one for one in reversed(manifests) if one.line <= line), manifests[0]).identity
+            manifest = manifests[max(bisect_right(manifests, line, key=lambda one: one.line) - 1, 0)]
+            if manifest.source not in applied:
+                continue
+            owner = manifest.identity
             message = f'{owner} repeats the key "{key}", so the value on line {first} is lost'
             advice = "Keep one. If these are two objects or two list items, a `---` or a `-` is missing."
             yield Finding(Code.DUPLICATE_KEY, Severity.WARNING, path, line, owner.ref, message, advice, path)

@@ -1,16 +1,16 @@
 """All that the rules look at: a payload, its files' text, and its order in an install and an update."""
 
-from collections.abc import Iterator, Mapping
+from bisect import bisect_right
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from cvo import graph
-from cvo.lint.fields import POD_KINDS, FieldPath, entries, pod_spec
+from cvo.lint.fields import POD_KINDS, FieldPath, pod_spec
 from cvo.lint.findings import Code, Finding, Severity
 from cvo.lint.ordering import Ordering
-from cvo.objects import Identity, Json, dig
+from cvo.objects import Identity, Json
 from cvo.payload import templates
 from cvo.payload.choices import Choices
 from cvo.payload.contents import Payload, Task, choose
@@ -86,23 +86,9 @@ class Subject:
         path = manifest.file.path
         if path not in self._documents:
             self._documents[path] = [one for one in decode(self.texts[path]) if isinstance(one, Document)]
-        for document in reversed(self._documents[path]):
-            if document.line <= manifest.line:
-                place = next(_places(document.value, (), manifest.identity), ())
-                return document.line_of((*place, *field))
-        return manifest.line
-
-
-def _places(value: Any, at: FieldPath, identity: Identity) -> Iterator[FieldPath]:
-    """Where the object is in a document, which may be a list of objects."""
-    if (
-        dig(value, "metadata", "name") == identity.name
-        and dig(value, "kind") in (None, identity.kind)
-        and dig(value, "metadata", "namespace") in (None, "", identity.namespace)
-    ):
-        yield at
-    for place, item in entries(at, value, "items"):
-        yield from _places(item, place, identity)
+        documents = self._documents[path]
+        count = bisect_right(documents, manifest.line, key=lambda document: document.line)
+        return documents[count - 1].line_of((*manifest.place, *field)) if count else manifest.line
 
 
 def load(choices: Choices, *, install_by_levels: bool = False) -> Subject:

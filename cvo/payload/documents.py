@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -27,7 +28,7 @@ _TOO_MANY = f"there are more than {MAX_DOCUMENTS:,} documents"
 _MERGE = object()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Document:
     value: Any
     text: str
@@ -37,12 +38,8 @@ class Document:
     """The file's line at which the content starts, after any comments."""
 
     def line_of(self, path: Sequence[str | int]) -> int:
-        """The line of a field, or of the nearest enclosing field that exists. Slow: for faults only."""
-        try:
-            node = yaml.compose(self.text, Loader=_Loader)
-        except yaml.YAMLError:
-            return self.line
-        line = self.line
+        """The line of a field, or of the nearest enclosing field that exists. The first call is slow."""
+        node, line = self._root, self.line
         for step in path:
             if isinstance(node, yaml.MappingNode):
                 matches = [pair for pair in node.value if pair[0].value == step]
@@ -55,6 +52,13 @@ class Document:
             marker, node = matches[-1]
             line = self.first_line + marker.start_mark.line
         return line
+
+    @cached_property
+    def _root(self) -> Any:
+        try:
+            return yaml.compose(self.text, Loader=_Loader)
+        except yaml.YAMLError:
+            return None
 
 
 def to_text(data: bytes) -> str:

@@ -31,6 +31,8 @@ class Manifest:
     line: int
     encoded: bytes
     """The object as compact JSON with sorted keys: immutable, and a tenth of the size of a dict."""
+    place: _Path = ()
+    """Where it is in its document, if that is a list of objects."""
 
     def body(self) -> Json:
         """A copy of the object, which the caller may change."""
@@ -94,14 +96,14 @@ def _manifest(file: File, document: Document, path: _Path, value: Any) -> Iterat
     if problems := list(_problems(value)):
         yield from (Fault(file.path, document.line_of(path + where), text) for where, text in problems)
         return
-    line = document.line_of(path) if 0 < len(path) <= 2 and len(document.text) < 20_000 else document.line
+    line = document.line_of(path) if path else document.line
     try:
         encoded = orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
     except orjson.JSONEncodeError as error:
         yield Fault(file.path, line, f"the object cannot be written as JSON: {error}")
         return
     annotations = {key: text or "" for key, text in (value["metadata"].get("annotations") or {}).items()}
-    yield Manifest(Identity.of(value), value["apiVersion"], annotations, file, line, encoded)
+    yield Manifest(Identity.of(value), value["apiVersion"], annotations, file, line, encoded, path)
 
 
 def _problems(value: Any) -> _Problems:

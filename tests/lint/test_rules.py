@@ -30,6 +30,7 @@ GATE = operator("ant", "1.0.0")
 ACCOUNT = manifest("v1", "ServiceAccount", "robot", "default")
 MAP, SECRET = config_map("c"), secret("c", "default")
 BUNDLE = config_map("c", labels={"config.openshift.io/inject-trusted-cabundle": "true"})
+OKD = {"release.openshift.io/feature-set": "OKD"}
 NETWORK = operator("network", "1.0.0")
 
 
@@ -243,6 +244,17 @@ def test_a_finding_points_at_its_field(tmp_path):
         ("DuplicateKey", 13, "b"),
         ("VersionPlaceholder", 13, "b"),
     ]
+
+
+def test_a_long_list_s_findings_name_their_own_items(tmp_path):
+    last = f"- {json.dumps(config_map('long', data={'a': 'x' * 30_000}))}\n"
+    findings = lint(write_files(tmp_path, {"a.yaml": LIST + last}))
+    assert [(one.line, one.object.rpartition("/")[2]) for one in findings] == [(11, "b"), (11, "b")]
+
+
+def test_a_key_repeated_in_an_excluded_manifest_is_passed_over(tmp_path):
+    excluded = json.dumps(config_map("b", annotations=OKD)).replace('"kind"', '"kind": "X", "kind"')
+    assert not lint(write_files(tmp_path, {"a.json": f"{json.dumps(MAP)}\n{excluded}"}))
 
 
 def test_a_key_repeated_in_a_stream_of_json_is_found(tmp_path):
