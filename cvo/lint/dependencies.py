@@ -9,7 +9,7 @@ from cvo.lint.ordering import Ordering, Wait, is_awaited
 from cvo.lint.subject import Subject
 from cvo.objects import CLUSTER_OPERATOR, CONFIG_MAP, CRD, JOB, NAMESPACE, Identity, Kind, dig
 from cvo.payload.contents import Task
-from cvo.payload.kinds import Definition
+from cvo.payload.kinds import Definition, is_built_in_and_namespaced
 from cvo.payload.manifests import Manifest
 
 _CODES = {
@@ -159,8 +159,11 @@ def _is_a_forgotten_account(subject: Subject, needed: Identity) -> bool:
 
 def _dropped(subject: Subject) -> Iterator[tuple[Identity, tuple[Manifest, str]]]:
     for manifest, why in subject.payload.excluded:
-        if not manifest.deletes and manifest.identity not in subject.unmanaged:
-            yield manifest.identity, (manifest, why)
+        identity = manifest.identity
+        if not identity.namespace and is_built_in_and_namespaced(identity.type):
+            identity = identity._replace(namespace=subject.payload.selection.namespace)
+        if not manifest.deletes and identity not in subject.unmanaged:
+            yield identity, (manifest, why)
     for task in subject.payload.tasks:
         if task.disabled or (task.manifest.deletes and not task.skip):
             yield task.manifest.identity, (task.manifest, task.skip or "it is marked for deletion")

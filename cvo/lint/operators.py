@@ -41,7 +41,8 @@ def gates_ahead(subject: Subject) -> Iterator[Finding]:
         if not own or not all(update.waits_for(task, gate) for task in own):
             continue
         # Where another workload of the component does run first, that may be the operator.
-        sure = all(update.waits_for(task, gate) for task in kin)
+        # A plain folder's names do not say which files belong together.
+        sure = all(update.waits_for(task, gate) for task in (workloads if subject.layout.plain else kin))
         workload = own[0].manifest
         if sure or workload.identity.name.endswith("-operator"):
             yield subject.finding(

@@ -75,6 +75,14 @@ RELEASES = {
         {"05_a": deployment("ant-operator"), "10_ant": [GATE, deployment("d")]},
         "",
     ),
+    "plain gate after a workload of any name": (
+        {"1-controller.yaml": deployment("d"), "2-gate.yaml": GATE, "3-ant.yaml": deployment("ant")},
+        "",
+    ),
+    "plain gate ahead of every workload": (
+        {"1-gate.yaml": GATE, "2-ant.yaml": deployment("ant")},
+        "error OperatorAheadOfWorkload",
+    ),
     "no versions": ({"10_a": operator("a", None)}, "error OperatorNoVersions"),
     "empty version": ({"10_a": operator("a", "1.0.0", db="")}, "error OperatorVersionMismatch"),
     "an operand's own version": ({"10_a": operator("a", "1.0.0", db="17")}, ""),
@@ -148,6 +156,10 @@ RELEASES = {
     ),
     "volume being deleted": (
         {"10_a": [config_map("c", annotations=DELETE), MOUNTS]},
+        "warning MissingDependency",
+    ),
+    "volume left out, with no namespace": (
+        {"10_a": [config_map("c", None, annotations=OKD), MOUNTS]},
         "warning MissingDependency",
     ),
     "injector later": ({"50_a": [BUNDLE, MOUNTS], "70_net": NETWORK}, "warning LateInjector"),
