@@ -1,7 +1,6 @@
 """Rules on the release annotations. They read every manifest, since a typo often leaves its own out."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from functools import cache
 
 from cvo.lint.fields import containers, pod_spec
@@ -10,18 +9,21 @@ from cvo.lint.spelling import meant
 from cvo.lint.subject import Subject
 from cvo.objects import CLUSTER_OPERATOR, DAEMON_SET, DEPLOYMENT, dig
 from cvo.payload import capabilities, inclusion
-from cvo.payload.inclusion import FEATURE_SETS, PROFILE_PREFIX, Selection
+from cvo.payload.inclusion import (
+    EXCLUDE_PREFIX,
+    FEATURE_GATE,
+    FEATURE_SET,
+    FEATURE_SETS,
+    MAJOR_VERSION,
+    PROFILE_PREFIX,
+)
 from cvo.payload.manifests import CREATE_ONLY, DELETE, RECREATE, Manifest
 from cvo.payload.release import DEFAULT_PROFILE
 
-_EXCLUDE_PREFIX = "exclude.release.openshift.io/"
 _CAPABILITY = "capability.openshift.io/name"
-_FEATURE_SET = "release.openshift.io/feature-set"
-_FEATURE_GATE = "release.openshift.io/feature-gate"
-_MAJOR_VERSION = "release.openshift.io/major-version"
 _INJECT_PROXY = "config.openshift.io/inject-proxy"
 _INJECT_TLS = "config.openshift.io/inject-tls"
-_PREFIXES = (PROFILE_PREFIX, _EXCLUDE_PREFIX)
+_PREFIXES = (PROFILE_PREFIX, EXCLUDE_PREFIX)
 _PROFILES = (DEFAULT_PROFILE, "single-node-developer", "ibm-cloud-managed", "hypershift")
 
 _Problems = Iterator[tuple[Code, str, str]]
@@ -68,7 +70,7 @@ def _feature_sets(manifest: Manifest, key: str, value: str) -> _Problems:
 
 def _feature_gates(manifest: Manifest, key: str, value: str) -> _Problems:
     items = {item.strip() for item in value.split(",")} - {""}
-    if _FEATURE_SET in manifest.annotations:
+    if FEATURE_SET in manifest.annotations:
         message = "names both a feature set and a feature gate, so it is left out everywhere"
         yield Code.BAD_VALUE, message, "Keep one of the two annotations."
     for item in sorted(items):
@@ -83,9 +85,7 @@ def _feature_gates(manifest: Manifest, key: str, value: str) -> _Problems:
 
 
 def _major_version(manifest: Manifest, key: str, value: str) -> _Problems:
-    alone = replace(manifest, annotations={key: value})
-    why = inclusion.why_excluded(alone, Selection(), major=0, by_profile=False)
-    if why and not why.startswith("it is for"):  # That is the annotation at work.
+    if why := inclusion.major_version_fault(value, manifest.identity.type):
         advice = 'Write a list such as "4,-5", on a CRD or FeatureGate only.'
         yield Code.BAD_VALUE, f"is left out everywhere: {why}", advice
 
@@ -104,9 +104,9 @@ _CHECKS: dict[str, Callable[[Manifest, str, str], _Problems]] = {
     **dict.fromkeys((*_PREFIXES, _INJECT_TLS), _switch),
     **dict.fromkeys((CREATE_ONLY, DELETE, RECREATE), _action),
     _CAPABILITY: _capabilities,
-    _FEATURE_SET: _feature_sets,
-    _FEATURE_GATE: _feature_gates,
-    _MAJOR_VERSION: _major_version,
+    FEATURE_SET: _feature_sets,
+    FEATURE_GATE: _feature_gates,
+    MAJOR_VERSION: _major_version,
     _INJECT_PROXY: _proxied_containers,
 }
 _KEYS = tuple(key for key in _CHECKS if key not in _PREFIXES)

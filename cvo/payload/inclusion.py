@@ -13,10 +13,10 @@ PROFILE_PREFIX = "include.release.openshift.io/"
 FEATURE_SETS = ("Default", "TechPreviewNoUpgrade", "DevPreviewNoUpgrade", "CustomNoUpgrade", "OKD")
 UPSTREAM_OPERATOR = Identity("apps", "Deployment", "openshift-cluster-version", "cluster-version-operator")
 
-_EXCLUDE_PREFIX = "exclude.release.openshift.io/"
-_FEATURE_SET = "release.openshift.io/feature-set"
-_FEATURE_GATE = "release.openshift.io/feature-gate"
-_MAJOR_VERSION = "release.openshift.io/major-version"
+EXCLUDE_PREFIX = "exclude.release.openshift.io/"
+FEATURE_SET = "release.openshift.io/feature-set"
+FEATURE_GATE = "release.openshift.io/feature-gate"
+MAJOR_VERSION = "release.openshift.io/major-version"
 _MAY_NAME_MAJOR = (CRD, Kind("config.openshift.io", "FeatureGate"))
 
 
@@ -75,16 +75,16 @@ def profiles(manifest: Manifest) -> list[str]:
 def why_excluded(manifest: Manifest, selection: Selection, major: int, by_profile: bool) -> str | None:
     """An excluded manifest is no part of the payload: not of its total, its graph or its hash."""
     notes = manifest.annotations
-    if selection.exclude and notes.get(_EXCLUDE_PREFIX + selection.exclude) == "true":
-        return f"it is marked {_EXCLUDE_PREFIX}{selection.exclude}"
+    if selection.exclude and notes.get(EXCLUDE_PREFIX + selection.exclude) == "true":
+        return f"it is marked {EXCLUDE_PREFIX}{selection.exclude}"
     if by_profile and notes.get(PROFILE_PREFIX + selection.profile) != "true":
         return f"it is not in the profile {selection.profile}"
-    if _FEATURE_SET in notes and _FEATURE_GATE in notes:
+    if FEATURE_SET in notes and FEATURE_GATE in notes:
         return "it names both a feature set and a feature gate"
     rules: dict[str, Callable[[str], str | None]] = {
-        _FEATURE_SET: lambda text: _feature_set(text, selection.feature_set),
-        _FEATURE_GATE: lambda text: _feature_gates(text, selection.feature_gates),
-        _MAJOR_VERSION: lambda text: _major_version(text, major, manifest.identity.type),
+        FEATURE_SET: lambda text: _feature_set(text, selection.feature_set),
+        FEATURE_GATE: lambda text: _feature_gates(text, selection.feature_gates),
+        MAJOR_VERSION: lambda text: _major_version(text, major, manifest.identity.type),
     }
     return next(filter(None, (rule(notes[key]) for key, rule in rules.items() if key in notes)), None)
 
@@ -109,18 +109,31 @@ def _feature_gates(text: str, enabled: frozenset[str]) -> str | None:
 
 
 def _major_version(text: str, major: int, kind: Kind) -> str | None:
-    if kind not in _MAY_NAME_MAJOR:
-        return f"only a CustomResourceDefinition or FeatureGate may carry {_MAJOR_VERSION}"
-    items = _items(text)
-    if not all(item.isascii() and item.removeprefix("-").isdigit() and len(item) < 20 for item in items):
-        return f'its major version "{text}" is not a list of numbers'
-    admitted = {int(item) for item in items if not item.startswith("-")}
-    rejected = {int(item[1:]) for item in items if item.startswith("-")}
-    if admitted & rejected:
-        return f'its major version "{text}" both admits and rejects a version'
+    if fault := major_version_fault(text, kind):
+        return fault
+    admitted, rejected = _majors(text)
     if major in rejected or (admitted and major not in admitted):
         return f"it is for the major version {text}, not {major}"
     return None
+
+
+def major_version_fault(text: str, kind: Kind) -> str | None:
+    """Why the annotation leaves its manifest out of every major version."""
+    if kind not in _MAY_NAME_MAJOR:
+        return f"only a CustomResourceDefinition or FeatureGate may carry {MAJOR_VERSION}"
+    if not all(
+        item.isascii() and item.removeprefix("-").isdigit() and len(item) < 20 for item in _items(text)
+    ):
+        return f'its major version "{text}" is not a list of numbers'
+    admitted, rejected = _majors(text)
+    return f'its major version "{text}" both admits and rejects a version' if admitted & rejected else None
+
+
+def _majors(text: str) -> tuple[set[int], set[int]]:
+    """Those admitted, and those rejected."""
+    items = _items(text)
+    admitted = {int(item) for item in items if not item.startswith("-")}
+    return admitted, {int(item[1:]) for item in items if item.startswith("-")}
 
 
 def why_disabled(manifest: Manifest, enabled: frozenset[str]) -> str | None:
