@@ -1,8 +1,10 @@
 """Kubernetes objects as plain dicts: their identity, and reading their nested fields."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 Json = dict[str, Any]
+FieldPath = tuple[str | int, ...]
 
 
 class Kind(NamedTuple):
@@ -22,6 +24,10 @@ SECRET = Kind("", "Secret")
 SERVICE = Kind("", "Service")
 STATEFUL_SET = Kind("apps", "StatefulSet")
 WORKLOADS = frozenset({DEPLOYMENT, DAEMON_SET, STATEFUL_SET})
+POD_SPECS: dict[Kind, tuple[str, ...]] = {
+    **dict.fromkeys((*WORKLOADS, JOB), ("spec", "template", "spec")),
+    Kind("batch", "CronJob"): ("spec", "jobTemplate", "spec", "template", "spec"),
+}
 
 
 class Identity(NamedTuple):
@@ -68,6 +74,19 @@ def mappings(value: Any, *path: str) -> list[Json]:
     """The mappings in the list at `path`. Anything of another shape counts as absent."""
     items = dig(value, *path)
     return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+
+
+def entries(at: FieldPath, holder: Any, *keys: str) -> Iterator[tuple[FieldPath, Json]]:
+    """The mappings in a list under `holder`, which is at `at`, each with its own path."""
+    items = dig(holder, *keys)
+    for index, item in enumerate(items if isinstance(items, list) else ()):
+        if isinstance(item, dict):
+            yield (*at, *keys, index), item
+
+
+def containers(at: FieldPath, spec: Json) -> Iterator[tuple[FieldPath, Json]]:
+    for key in ("initContainers", "containers"):
+        yield from entries(at, spec, key)
 
 
 def condition(obj: Json | None, name: str) -> Json:

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
-from cvo.lint.fields import containers, pod_spec
+from cvo.lint.fields import pod_spec
 from cvo.lint.findings import Code, Finding
 from cvo.lint.spelling import meant
 from cvo.lint.subject import Subject
-from cvo.objects import CLUSTER_OPERATOR, DAEMON_SET, DEPLOYMENT, dig
+from cvo.objects import CLUSTER_OPERATOR, DAEMON_SET, DEPLOYMENT, containers, dig
 from cvo.payload import capabilities, inclusion
 from cvo.payload.inclusion import (
     EXCLUDE_PREFIX,

@@ -8,10 +8,10 @@ from typing import Any
 
 import yaml
 
-from cvo.lint.fields import FieldPath, containers, entries, spelled
+from cvo.lint.fields import spelled
 from cvo.lint.findings import Code, Finding, Severity
 from cvo.lint.subject import Subject
-from cvo.objects import SERVICE, Json
+from cvo.objects import SERVICE, FieldPath, Json, containers, entries
 from cvo.payload.contents import Task
 from cvo.payload.documents import Document, decode
 from cvo.payload.manifests import Manifest

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-from cvo.lint.fields import containers, entries
 from cvo.lint.findings import Code, Finding
 from cvo.lint.subject import Subject
-from cvo.objects import CLUSTER_OPERATOR, WORKLOADS, versions_of
+from cvo.objects import CLUSTER_OPERATOR, WORKLOADS, containers, entries, versions_of
 from cvo.payload.assembly import PLACEHOLDER
 from cvo.payload.contents import Task
 from cvo.payload.release import DEFAULT_VERSION

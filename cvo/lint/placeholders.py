@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from cvo.lint.fields import FieldPath, containers, spelled, strings
+from cvo.lint.fields import spelled, strings
 from cvo.lint.findings import Code, Finding
 from cvo.lint.ordering import is_awaited
 from cvo.lint.subject import Subject
-from cvo.objects import CLUSTER_OPERATOR, CRD, SECRET, WORKLOADS
+from cvo.objects import CLUSTER_OPERATOR, CRD, SECRET, WORKLOADS, FieldPath, containers
 from cvo.payload.assembly import PLACEHOLDER
 from cvo.payload.contents import Task
 

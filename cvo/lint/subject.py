@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from cvo import graph
-from cvo.lint.fields import POD_KINDS, FieldPath, pod_spec
+from cvo.lint.fields import POD_KINDS, pod_spec
 from cvo.lint.findings import Code, Finding, Severity
 from cvo.lint.ordering import Ordering
-from cvo.objects import Identity, Json
+from cvo.objects import FieldPath, Identity, Json
 from cvo.payload import templates
 from cvo.payload.choices import Choices
 from cvo.payload.contents import Payload, Task, choose

@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from cvo.objects import CLUSTER_OPERATOR, CRD, SECRET, Identity, Json, dig, mappings
+from cvo.objects import CLUSTER_OPERATOR, CRD, SECRET, FieldPath, Identity, Json, dig, mappings
 from cvo.payload.documents import Document, decode
 from cvo.payload.faults import Fault, LineError
 from cvo.payload.layout import File
@@ -18,8 +18,7 @@ RECREATE = "cvo/recreate"
 
 _API_VERSION = re.compile(r"([a-z0-9]([-.a-z0-9]*[a-z0-9])?/)?[a-z][-a-z0-9]*")
 
-_Path = tuple[str | int, ...]
-_Problems = Iterator[tuple[_Path, str]]
+_Problems = Iterator[tuple[FieldPath, str]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +30,7 @@ class Manifest:
     line: int
     encoded: bytes
     """The object as compact JSON with sorted keys: immutable, and a tenth of the size of a dict."""
-    place: _Path = ()
+    place: FieldPath = ()
     """Where it is in its document, if that is a list of objects."""
 
     def body(self) -> Json:
@@ -79,7 +78,7 @@ def read_manifests(file: File, text: str) -> Iterator[Manifest | Fault]:
                 yield result
 
 
-def _objects(value: Any, path: _Path) -> Iterator[tuple[_Path, Any]]:
+def _objects(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
     """The document itself, or the items of a `List` or of a typed list such as `RoleList`."""
     kind, items = dig(value, "kind"), dig(value, "items")
     if kind == "List" and not items:
@@ -92,7 +91,7 @@ def _objects(value: Any, path: _Path) -> Iterator[tuple[_Path, Any]]:
         yield from _objects(implied | item if isinstance(item, dict) else item, (*path, "items", index))
 
 
-def _manifest(file: File, document: Document, path: _Path, value: Any) -> Iterator[Manifest | Fault]:
+def _manifest(file: File, document: Document, path: FieldPath, value: Any) -> Iterator[Manifest | Fault]:
     if problems := list(_problems(value)):
         yield from (Fault(file.path, document.line_of(path + where), text) for where, text in problems)
         return

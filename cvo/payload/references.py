@@ -1,34 +1,59 @@
 """The ConfigMaps and Secrets that a pod needs."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from cvo.objects import CONFIG_MAP, SECRET, Identity, Json, Kind, dig, mappings
+from cvo.objects import (
+    CONFIG_MAP,
+    SECRET,
+    FieldPath,
+    Identity,
+    Json,
+    Kind,
+    containers,
+    dig,
+    entries,
+    mappings,
+)
+
+
+class Reference(NamedTuple):
+    kind: Kind
+    name: str
+    field: FieldPath
+    optional: bool
 
 
 def mounted(obj: Json) -> list[tuple[Identity, bool]]:
-    """Each that a pod or workload has as a volume or in its environment, and whether it is optional."""
-    pod = dig(obj, "spec", "template", "spec") or obj.get("spec")
+    """Each that a pod or workload mounts or has in its environment, and whether it is optional."""
     found: dict[Identity, bool] = {}
-    for kind, reference in _references(pod):
-        if name := dig(reference, "name") or dig(reference, "secretName"):
-            identity = Identity(*kind, obj["metadata"].get("namespace", ""), str(name))
-            found[identity] = found.get(identity, True) and reference.get("optional") is True
+    for reference in references((), dig(obj, "spec", "template", "spec") or obj.get("spec") or {}):
+        identity = Identity(*reference.kind, obj["metadata"].get("namespace", ""), reference.name)
+        found[identity] = found.get(identity, True) and reference.optional
     return list(found.items())
 
 
-def _references(pod: Json | None) -> Iterator[tuple[Kind, Json]]:
-    volumes = mappings(pod, "volumes")
-    holders = [
-        *volumes,
-        *(source for volume in volumes for source in mappings(volume, "projected", "sources")),
-    ]
-    for container in (*mappings(pod, "initContainers"), *mappings(pod, "containers")):
-        holders += [
-            *mappings(container, "envFrom"),
-            *(e.get("valueFrom") or {} for e in mappings(container, "env")),
-        ]
-    for holder in holders:
-        for kind, stem in ((CONFIG_MAP, "configMap"), (SECRET, "secret")):
-            yield from (
-                (kind, holder[key]) for key in (stem, f"{stem}Ref", f"{stem}KeyRef") if dig(holder, key)
+def references(at: FieldPath, spec: Json) -> Iterator[Reference]:
+    """Those of the pod spec that is at `at`."""
+    # The kubelet sets up only the volumes that a container uses.
+    used = [mount.get("name") for _, one in containers(at, spec) for mount in mappings(one, "volumeMounts")]
+    for place, volume in entries(at, spec, "volumes"):
+        if volume.get("name") in used:
+            yield from _named(place, volume, "configMap", "secret", "secretName")
+            for inner, source in entries(place, volume, "projected", "sources"):
+                yield from _named(inner, source, "configMap", "secret")
+    for place, container in containers(at, spec):
+        for inner, source in entries(place, container, "envFrom"):
+            yield from _named(inner, source, "configMapRef", "secretRef")
+        for inner, variable in entries(place, container, "env"):
+            yield from _named(
+                (*inner, "valueFrom"), variable.get("valueFrom"), "configMapKeyRef", "secretKeyRef"
             )
+
+
+def _named(
+    at: FieldPath, holder: object, config_map: str, secret: str, secret_name: str = "name"
+) -> Iterator[Reference]:
+    for kind, key, field in ((CONFIG_MAP, config_map, "name"), (SECRET, secret, secret_name)):
+        if (name := dig(holder, key, field)) and isinstance(name, str):
+            yield Reference(kind, name, (*at, key, field), dig(holder, key, "optional") is True)

@@ -5,13 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from cvo.kube.resources import Resource
-from cvo.objects import CLUSTER_ROLE, CONFIG_MAP, CRD, JOB, SECRET, WORKLOADS, Json, Kind, dig, mappings
+from cvo.objects import CLUSTER_ROLE, CONFIG_MAP, CRD, SECRET, Json, Kind, dig, mappings
+from cvo.objects import POD_SPECS as POD_SPECS
 from cvo.payload.kinds import is_built_in
-
-POD_SPECS: dict[Kind, tuple[str, ...]] = {
-    **dict.fromkeys((*WORKLOADS, JOB), ("spec", "template", "spec")),
-    Kind("batch", "CronJob"): ("spec", "jobTemplate", "spec", "template", "spec"),
-}
 
 SET_BY_SERVER = (
     "creationTimestamp",

@@ -36,14 +36,15 @@ def forget_journal(cluster):
         cluster.delete(journal_part(part))
 
 
-def mounting(ns, volume):
-    return deployment("web", ns, pod={"volumes": [{"name": "v"} | volume]}, simulate="unready")
+def mounting(ns, volume, name="web", **fields):
+    mounts = [{"name": "v", "mountPath": "/v"}]
+    return deployment(name, ns, pod={"volumes": [{"name": "v"} | volume]}, volumeMounts=mounts, **fields)
 
 
 def test_a_healthy_cluster_and_a_moving_update_give_nothing(cluster, ns):
     assert findings_of(cluster) == []
     unused = config_map("ca", ns, labels={"config.openshift.io/inject-trusted-cabundle": "true"})
-    web = deployment("web", ns, pod={"volumes": [{"name": "v", "configMap": {"name": "ca"}}]})
+    web = mounting(ns, {"configMap": {"name": "ca"}})
     cluster.report("app", "1.0.0")
     cluster.report("network", "1.0.0")
 
@@ -145,7 +146,10 @@ def test_a_silent_operator(cluster, ns):
 
 
 def test_a_secret_that_a_later_level_defines(cluster, ns):
-    files = {"10_app": mounting(ns, {"secret": {"secretName": "s"}}), "20_late": secret("s", ns)}
+    files = {
+        "10_app": mounting(ns, {"secret": {"secretName": "s"}}, simulate="unready"),
+        "20_late": secret("s", ns),
+    }
     stall(cluster, files, "web")
     assert "likely" not in await_finding(cluster, "WaitsOnLaterLevel", "0000_20_late_x.yaml defines it")
 
@@ -199,9 +203,7 @@ def as_upstream(cluster, reason, message):
 
 def test_with_no_journal_the_status_and_the_operators_still_tell(cluster, ns):
     ca = config_map("ca", ns, labels={"config.openshift.io/inject-trusted-cabundle": "true"})
-    web = deployment(
-        "credentials-operator", ns, pod={"volumes": [{"name": "v", "configMap": {"name": "ca"}}]}
-    )
+    web = mounting(ns, {"configMap": {"name": "ca"}}, "credentials-operator")
 
     def files(version):
         return {"50_a": [ca, web, operator("credentials", version)], "70_b": operator("network", version)}
