@@ -8,6 +8,7 @@ from cvo.explain.obstacles import Obstacle
 from cvo.objects import condition, explanation, holds
 
 Detector = Callable[[Case, Obstacle], Iterator[Finding]]
+Causes = list[tuple[Obstacle, list[Finding]]]
 
 STALLED_SECONDS = 120
 """A wait that has shown life within this time, with a cvo still waiting, is no finding."""
@@ -48,7 +49,7 @@ _ONLY_IF_STALLED = (
     operators.unexplained,
     workloads.slow_rollout,
 )
-_ORDINARY_WAITS = (
+ORDINARY_WAITS = (
     "ClusterOperatorUpdating",
     "WorkloadRollingOut",
     "JobRunning",
@@ -57,11 +58,17 @@ _ORDINARY_WAITS = (
 
 
 def diagnose(case: Case) -> list[Finding]:
+    return conclude(case, explain_causes(case))
+
+
+def explain_causes(case: Case) -> Causes:
+    """An obstacle that only lacks another manifest's namespace or CRD says nothing new."""
+    return [(one, explain_obstacle(case, one)) for one in case.obstacles if one.reason != "DependencyPending"]
+
+
+def conclude(case: Case, causes: Causes) -> list[Finding]:
     """In the order of the release, since what comes first may be why the rest is stuck."""
-    # One that only lacks another manifest's namespace or CRD says nothing new.
-    causes = [obstacle for obstacle in case.obstacles if obstacle.reason != "DependencyPending"]
-    explained = [(obstacle, explain_obstacle(case, obstacle)) for obstacle in causes]
-    findings = [finding for _, found in explained for finding in found]
+    findings = [finding for _, found in causes for finding in found]
     findings.sort(key=lambda finding: finding.code in ("OperatorUnhealthy", "OperatorStalled", "SlowRollout"))
     # An operator and its Deployment may both be obstacles, for one reason.
     distinct = {(finding.code, finding.advice): finding for finding in reversed(findings)}
@@ -87,7 +94,7 @@ def explain_obstacle(case: Case, obstacle: Obstacle) -> list[Finding]:
 def _is_stalled(case: Case, obstacle: Obstacle) -> bool:
     live = case.snapshot.get(obstacle.identity)
     starting = obstacle.is_operator and case.story.mode == "install" and not holds(live, "Degraded")
-    ordinary = obstacle.reason in _ORDINARY_WAITS or (starting and not case.complete)
+    ordinary = obstacle.reason in ORDINARY_WAITS or (starting and not case.complete)
     return not (ordinary and case.snapshot.writer and case.quiet_seconds(obstacle) < STALLED_SECONDS)
 
 

@@ -7,13 +7,13 @@ from importlib.resources import files
 
 from cvo import __version__
 from cvo.explain.case import Case, Finding
-from cvo.explain.diagnosis import diagnose
+from cvo.explain.diagnosis import conclude, explain_causes
 from cvo.explain.overview import headline, overview
 from cvo.explain.report import drawing
 from cvo.explain.report.gantt import Gantt
 from cvo.explain.report.markup import Content, Markup, tag
 from cvo.explain.report.operators import operators
-from cvo.explain.report.schedule import read_schedule
+from cvo.explain.report.schedule import Schedule, read_schedule
 from cvo.explain.report.words import between, counted, date, note, table
 from cvo.explain.snapshot import Snapshot, moment
 from cvo.objects import explanation, mappings
@@ -21,8 +21,9 @@ from cvo.objects import explanation, mappings
 
 def render(snapshot: Snapshot) -> str:
     case = Case(snapshot)
-    findings = diagnose(case)
-    sections = dict(_sections(case, findings))
+    causes = explain_causes(case)
+    findings = conclude(case, causes)
+    sections = dict(_sections(case, findings, read_schedule(case, causes)))
     body = (
         tag("section", tag("h2", title), content, id=_anchor(title)) for title, content in sections.items()
     )
@@ -60,8 +61,10 @@ def _anchor(title: str) -> str:
     return title.lower().replace(" ", "-")
 
 
-def _sections(case: Case, findings: list[Finding]) -> Iterator[tuple[str, Content]]:
-    snapshot, schedule = case.snapshot, read_schedule(case)
+def _sections(
+    case: Case, findings: list[Finding], schedule: Schedule | None
+) -> Iterator[tuple[str, Content]]:
+    snapshot = case.snapshot
     if findings:
         yield "Findings", map(_finding, findings)
     if snapshot.gaps:

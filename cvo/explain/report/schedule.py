@@ -6,19 +6,12 @@ from datetime import datetime
 from enum import StrEnum
 
 from cvo.explain.case import Case
-from cvo.explain.diagnosis import explain_obstacle
+from cvo.explain.diagnosis import ORDINARY_WAITS, Causes
 from cvo.explain.snapshot import moment
 from cvo.explain.story import Step
 from cvo.objects import CLUSTER_OPERATOR, Json
 
 _FEW_RUNS = 6
-_ORDINARY_WAITS = (
-    "ClusterOperatorUpdating",
-    "CustomResourceDefinitionPending",
-    "DependencyPending",
-    "JobRunning",
-    "WorkloadRollingOut",
-)
 
 
 class State(StrEnum):
@@ -88,7 +81,7 @@ class Schedule:
         return [time for time in times if time and self.start <= time <= self.end]
 
 
-def read_schedule(case: Case) -> Schedule | None:
+def read_schedule(case: Case, causes: Causes) -> Schedule | None:
     """None where the journal has no plan, or no times."""
     story = case.story
     start = story.began or min((step.started for step in story.steps if step.started), default=None)
@@ -103,7 +96,7 @@ def read_schedule(case: Case) -> Schedule | None:
     for time, entry in entries:
         if entry.get("type") in ("blocked", "cleared", "task"):
             about.setdefault((entry.get("index"), str(entry.get("object"))), []).append((time, entry))
-    faulty = {o.step for o in case.obstacles if o.reason != "DependencyPending" and explain_obstacle(case, o)}
+    faulty = {obstacle.step for obstacle, findings in causes if findings}
     turns, states = {}, {}
     for step in story.steps:
         said = about.get((step.index, step.identity.ref), [])
@@ -140,7 +133,7 @@ def _turns(
 ) -> Iterator[Turn]:
     # Nothing is applied for an operator: all of its time is a wait.
     busy = State.WAITING if step.identity.type == CLUSTER_OPERATOR else State.APPLYING
-    ordinary = (*_ORDINARY_WAITS, *["ClusterOperatorNotAvailable"] * installing)
+    ordinary = (*ORDINARY_WAITS, "DependencyPending", *["ClusterOperatorNotAvailable"] * installing)
     spells: list[Spell] = []
     done = False
     for time, entry in entries:

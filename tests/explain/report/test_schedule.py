@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cvo.explain.case import Case
+from cvo.explain.diagnosis import explain_causes
 from cvo.explain.report.axis import Axis
 from cvo.explain.report.conditions import readings
 from cvo.explain.report.critical import critical_path
@@ -15,7 +16,8 @@ from tests.explain.report.journals import HOURS, WEEKS, Journal, at, stalled
 
 
 def schedule_of(journal, time=100, **fields):
-    return read_schedule(Case(journal.snapshot(time, **fields)))
+    case = Case(journal.snapshot(time, **fields))
+    return read_schedule(case, explain_causes(case))
 
 
 def path_of(journal, time=100, **fields):
