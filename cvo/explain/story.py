@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import groupby, pairwise
 
 from cvo.explain.snapshot import Snapshot, moment
 from cvo.objects import Identity, Json, dig, mappings
@@ -60,6 +61,7 @@ class Story:
     began: datetime | None
     """When the last install or update of this release began, restarts and all."""
     mode: str = ""
+    """Of that install or update, where the timeline still has it."""
 
     def step_of(self, identity: Identity) -> Step | None:
         return next((step for step in reversed(self.steps) if step.identity == identity), None)
@@ -88,19 +90,54 @@ def read_story(snapshot: Snapshot) -> Story:
     }
     for step in steps.values():
         step.applied = step.identity in applied
-    began = None
+    began, mode = None, str(plan.get("mode"))
+    # A reconciling pass with other contents replaces the plan that the rollout's entries refer to.
+    if replanned := mode == "reconcile":
+        entries = _renumbered(entries, steps)
     for time, entry in entries:
         if entry.get("type") != "pass":
             _note(steps.get(entry.get("index", 0)), time, entry)
             continue
         ours, moves = entry.get("image") == image, entry.get("mode") != "reconcile"
+        if replanned and ours and moves:
+            mode = str(entry.get("mode"))
         if not ours or (moves and not entry.get("attempt")):
             began = time if ours else None
             for step in steps.values():
                 step.started, step.finished, step.outcome, step.waits = None, None, "", []
         for step in steps.values():
             step.blocked = False
-    return Story(list(steps.values()), entries, began, str(plan.get("mode")))
+    if replanned:
+        passes = (time for time, e in entries if e.get("type") == "pass" and e.get("mode") == "reconcile")
+        upkeep = next((time for time in passes if not began or time > began), None)
+        _restore_stages(list(steps.values()), mode, upkeep)
+    return Story(list(steps.values()), entries, began, mode)
+
+
+def _renumbered(entries: list[tuple[datetime, Json]], steps: dict[int, Step]) -> list[tuple[datetime, Json]]:
+    indexes = {step.identity.ref: index for index, step in steps.items()}
+
+    def renumbered(entry: Json) -> Json:
+        step, ref = steps.get(entry.get("index", 0)), entry.get("object")
+        moved = ref in indexes and not (step and step.identity.ref == ref)
+        return entry | {"index": indexes[entry["object"]]} if moved else entry
+
+    return [(time, renumbered(entry)) for time, entry in entries]
+
+
+def _restore_stages(steps: list[Step], mode: str, upkeep: datetime | None) -> None:
+    """Reconciling ignores run levels. An update never does, and of an install only the times can tell."""
+    stages = [list(run) for _, run in groupby(steps, lambda step: (step.stage, step.level or step.index))]
+    spans = []
+    for stage in stages:
+        times = [
+            t for step in stage for t in (step.started, step.finished) if t and not (upkeep and t >= upkeep)
+        ]
+        spans += [(min(times), max(times))] if times else []
+    if mode == "update" or (spans and all(end <= start for (_, end), (start, _) in pairwise(spans))):
+        for number, stage in enumerate(stages):
+            for step in stage:
+                step.stage = number
 
 
 def _steps(plan: Json) -> dict[int, Step]:

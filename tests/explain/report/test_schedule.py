@@ -63,6 +63,28 @@ def test_an_operator_that_relapses_is_on_the_path_twice():
     assert path_of(journal) == [("gate", 2), ("middle", 1), ("gate", 47), ("last", 1)]
 
 
+@pytest.mark.parametrize(
+    ("mode", "start", "path"),
+    [
+        ("update", 5, [("a1", 5), ("b1", 4)]),
+        ("install", 5, [("a1", 5), ("b1", 4)]),
+        ("install", 0, [("b1", 9)]),
+    ],
+    ids=["update", "install by levels", "install at once"],
+)
+def test_the_path_outlives_a_plan_that_reconciling_has_replaced(mode, start, path):
+    rollout, later = Journal(mode), Journal("reconcile")
+    added = later.manifest(10, "a", "added")
+    for journal in (rollout, later):
+        journal.manifest(10, "a", "a1", 0, 5)
+        journal.manifest(20, "b", "b1", start, 9)
+    rollout.begin(50, mode="reconcile")
+    rollout.add(51, "task", **added, outcome="created")
+    plan = later.snapshot(100).plan
+    assert path_of(rollout, complete=True, plan=plan) == path
+    assert Case(rollout.snapshot(100, complete=True, plan=plan)).story.mode == mode
+
+
 def test_a_stalled_path_ends_at_what_has_been_held_longest():
     journal = stalled()
     journal.block(journal.manifest(20, "other", "newer"), 60)
