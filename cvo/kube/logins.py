@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from cvo.errors import UsageError
 from cvo.kube.kubeconfig import Context
@@ -67,7 +68,8 @@ def _ask_plugin(context: Context) -> Login:
         if errors:
             raise UsageError(f'the credential plugin of the context "{context.name}" failed: {errors[0]}')
         pair = b"\n".join(Path(file).read_bytes() for file in (found.cert_file, found.key_file) if file)
-        authorization = next((entry["value"].strip() for entry in found.auth_settings().values()), "")
+        settings: Any = found.auth_settings()
+        authorization = next((entry["value"].strip() for entry in settings.values()), "")
     expiry = getattr(loader, "expiry", None)
     return Login(authorization, pair, max(expiry.timestamp() - 10, time.time() + 1) if expiry else math.inf)
 

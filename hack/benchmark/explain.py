@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cvo.graph import Node
 from cvo.sync.runner import Pauses
-from hack.benchmark.rig import CVO, RELEASES, Figures, cluster, has_real_releases, timed
+from hack.benchmark.rig import CVO, RELEASES, Figures, applying, cluster, has_real_releases, timed
 from tests.support.clusters import Cluster
 from tests.support.manifests import operator
 from tests.support.runs import Rollout
@@ -35,7 +35,7 @@ def explain(scratch: Path) -> Figures:
         return
     with cluster(scratch) as fresh:
         live = ("--kubeconfig", fresh.kubeconfig)
-        timed(*CVO, "apply", *live, "--payload", RELEASES / "4.20.0.tar.xz", "--stand-ins")
+        timed(*applying(fresh, RELEASES / "4.20.0.tar.xz", "--stand-ins"))
         run = Rollout(fresh.kubeconfig, RELEASES / "4.22.0.tar.xz", stand_ins=True, pauses=_Degrading(fresh))
         try:
             fresh.await_condition("Progressing", f"40 minutes on {_CULPRIT}")

@@ -7,7 +7,7 @@ import statistics
 import time
 from pathlib import Path
 
-from hack.benchmark.rig import CVO, RELEASES, Figures, cluster, has_real_releases, timed
+from hack.benchmark.rig import RELEASES, Figures, applying, cluster, has_real_releases, timed
 from tests.support.clusters import Cluster
 from tests.support.manifests import payload_of
 from tests.support.relay import Relay
@@ -32,15 +32,7 @@ def resident(scratch: Path) -> Figures:
         return
     release = RELEASES / "4.22.0.tar.xz"
     with cluster(scratch, audit=True) as fresh, Relay(fresh, scratch) as relay:
-        timed(
-            *CVO,
-            "apply",
-            "--kubeconfig",
-            fresh.kubeconfig,
-            "--payload",
-            RELEASES / "4.20.0.tar.xz",
-            "--stand-ins",
-        )
+        timed(*applying(fresh, RELEASES / "4.20.0.tar.xz", "--stand-ins"))
         flags = ("--stand-ins", "--force", "--listen=127.0.0.1:0", f"--resync={RESYNC_SECONDS}s")
         run = Process(relay.kubeconfig, release, *flags, command="start")
         try:

@@ -10,17 +10,27 @@ LEVELS = (10, 20, 20, 30, 30, 40, 40, *[50] * 14, 60, 70, 80)
 Json = dict[str, Any]
 
 
-def write(folder: Path, version: str) -> Path:
-    """One file for each manifest. Versions differ in one ConfigMap and the Deployment of each component."""
+def write(folder: Path, version: str, *, scale: int = 1, marked: bool = False) -> Path:
+    """One file for each manifest. Versions differ in one ConfigMap and the Deployment of each component.
+
+    In a `marked` release each component's first manifest differs too, so that it shows in an audit log.
+    """
     folder.mkdir()
     metadata = {"kind": "cincinnati-metadata-v0", "version": version}
     (folder / "release-metadata").write_text(json.dumps(metadata))
-    for number, level in enumerate(LEVELS):
-        name = f"component-{number:02}"
-        for index, manifest in enumerate(_component(name, version)):
+    for number, level in enumerate(LEVELS * scale):
+        name = component_name(number)
+        manifests = _component(name, version)
+        if marked:
+            manifests[0]["metadata"]["labels"] = {"version": version}
+        for index, manifest in enumerate(manifests):
             file = f"0000_{level}_{name}_{index:02}_{manifest['kind'].lower()}.yaml"
             (folder / file).write_text(yaml.safe_dump(json.loads(json.dumps(manifest))))
     return folder
+
+
+def component_name(number: int) -> str:
+    return f"component-{number:02}"
 
 
 def _component(name: str, version: str) -> list[Json]:

@@ -1,4 +1,4 @@
-"""Other projects' programs, by which tests judge cvo. Run as a module, it fetches them all."""
+"""Other projects' programs, by which cvo is judged. Run as a module, it fetches those that tests need."""
 
 import fcntl
 import os
@@ -21,6 +21,12 @@ _CONDA = {
         107_321_457,
         "8ba453cb89a23fc27d8b712c406e7ad06ad9e65b2a9b6a11b6a5b91527a648fc",
         ("oc",),
+    ),
+    "helm": Package(
+        "kubernetes-helm-4.2.0-h519d9b9_0.conda",
+        14_583_884,
+        "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
+        ("helm",),
     ),
 }
 # conda-forge's build of Prometheus has no promtool.

@@ -1,0 +1,51 @@
+"""The synthetic release's install, against kubectl and Helm, and where its processor time goes."""
+
+import json
+import resource
+import shutil
+import statistics
+import time
+from pathlib import Path
+
+import cvo.sync
+from cvo.cluster.binaries import find_programs
+from hack.benchmark import synthetic
+from hack.benchmark.rig import CVO, SETTLE_SECONDS, Figures, applying, cluster, processor_seconds, timed
+from tests.support.clusters import Cluster
+from tests.support.tools import tool
+
+
+def install(scratch: Path) -> Figures:
+    release = synthetic.write(scratch / "release", "1.0.0")
+    with cluster(scratch) as fresh:
+        _prepare(fresh, scratch)
+        yield from _measured(
+            "kubectl", fresh, *_kubectl(fresh, scratch), "apply", "--server-side", "-f", release
+        )
+    chart = scratch / "chart"
+    shutil.copytree(release, chart / "templates", ignore=shutil.ignore_patterns("release-metadata"))
+    (chart / "Chart.yaml").write_text(json.dumps({"apiVersion": "v2", "name": "it", "version": "1.0.0"}))
+    with cluster(scratch) as fresh:
+        _prepare(fresh, scratch)
+        helm = ("env", f"KUBECACHEDIR={scratch / 'cache'}", tool("helm"), "--kubeconfig", fresh.kubeconfig)
+        yield from _measured("helm", fresh, *helm, "install", "it", chart)
+    with cluster(scratch) as fresh:
+        yield from _measured("install", fresh, *applying(fresh, release))
+    yield "help", statistics.median(timed(*CVO, "--help", settle=0) for _ in range(9))
+
+
+def _kubectl(fresh: Cluster, scratch: Path) -> tuple[object, ...]:
+    return find_programs() / "kubectl", "--kubeconfig", fresh.kubeconfig, "--cache-dir", scratch / "cache"
+
+
+def _prepare(fresh: Cluster, scratch: Path) -> None:
+    """The others are given the CRDs that cvo must create for itself."""
+    timed(*_kubectl(fresh, scratch), "create", "-f", Path(cvo.sync.__file__).with_name("crds"), settle=0)
+
+
+def _measured(name: str, fresh: Cluster, *command: object) -> Figures:
+    time.sleep(SETTLE_SECONDS)
+    theirs, ours = processor_seconds(fresh), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    yield name, timed(*command, settle=0)
+    yield f"{name}, its CPU", sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - ours
+    yield f"{name}, cluster's CPU", processor_seconds(fresh) - theirs
