@@ -22,3 +22,7 @@ def indented(text: str, indent: str = "  ") -> str:
 def public_url(url: str) -> str:
     """Without the user, password and query, where a secret may be."""
     return re.sub(r"[?#].*", "", _LOGIN.sub(r"\1", url), flags=re.DOTALL)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

@@ -5,6 +5,7 @@ from enum import StrEnum
 import click
 
 from cvo.cli.parsing import PATH, Decorator, OneOf
+from cvo.cli.startup import import_http
 
 
 class Format(StrEnum):
@@ -16,10 +17,19 @@ def _output(help: str) -> Decorator:
     return click.option("--output", "-o", type=OneOf(Format), default="text", help=help)
 
 
+def _bound_for_a_cluster(_context: click.Context, _option: click.Parameter, value: object) -> object:
+    import_http()
+    return value
+
+
 output = _output("json is for programs.")
 stream = _output("json streams the events to stdout, one a line.")
 kubeconfig = click.option(
-    "--kubeconfig", type=PATH, metavar="FILE", help="Default: KUBECONFIG, ~/.kube/config, or the pod's."
+    "--kubeconfig",
+    type=PATH,
+    metavar="FILE",
+    callback=_bound_for_a_cluster,
+    help="Default: KUBECONFIG, ~/.kube/config, or the pod's.",
 )
 context = click.option("--context", metavar="NAME", help="Default: the current context.")
 payload = click.option(

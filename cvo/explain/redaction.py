@@ -19,6 +19,7 @@ from cvo.objects import (
     mappings,
 )
 from cvo.resources.errors import secret_values
+from cvo.text import public_url
 
 _READ_IN_DEPTH = {
     *(API_SERVICE, CLUSTER_OPERATOR, ENDPOINT_SLICE, EVENT, JOB, POD, SERVICE, *WEBHOOKS, *WORKLOADS),
@@ -52,7 +53,7 @@ class Redactor:
                 for key, text in (metadata.get("annotations") or {}).items()
             }
         if isinstance(upstream := dig(obj, "spec", "upstream"), str):  # Its URL may hold a password.
-            obj["spec"]["upstream"] = re.sub(r"(?<=//)[^/]*@|\?.*", "", upstream)
+            obj["spec"]["upstream"] = public_url(upstream)
         if kind in (SECRET, CONFIG_MAP):
             values = {**(obj.pop("binaryData", None) or {}), **(obj.get("data") or {})}
             obj["data"] = {key: len(value or "") for key, value in values.items()}

@@ -15,6 +15,10 @@ from cvo.kube.transport import JSON, Permit, Reply, Transport
 from cvo.objects import Json
 
 FIELD_MANAGER = "cvo"
+METADATA, METADATA_LIST = (
+    f"{JSON};as=PartialObjectMetadata{s};g=meta.k8s.io;v=v1,{JSON}" for s in ("", "List")
+)
+"""What to accept, to be sent objects' metadata alone."""
 
 _PAGE = "500"
 # One CRD can run to a megabyte.

@@ -1,7 +1,7 @@
 """Rides out a server that is down or busy."""
 
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import tenacity
 
@@ -28,8 +28,18 @@ async def persist(action: Callable[[], Awaitable[T]], *, seconds: float | None =
         return isinstance(error, KubeError) and (error.transient or code == 409)
 
     stop = tenacity.stop_never if seconds is None else tenacity.stop_after_delay(seconds)
-    retry = tenacity.retry_if_exception(worth_repeating)
-    async for attempt in tenacity.AsyncRetrying(retry=retry, wait=BACKOFF, stop=stop, reraise=True):
+    return await retried(action, retry=tenacity.retry_if_exception(worth_repeating), wait=BACKOFF, stop=stop)
+
+
+async def retried(action: Callable[[], Awaitable[T]], **policy: Any) -> T:
+    """Under tenacity's `policy`, which is set up only after a failure: that takes as long as a request."""
+    try:
+        return await action()
+    except Exception as error:
+        failures = [error]
+    async for attempt in tenacity.AsyncRetrying(reraise=True, **policy):
         with attempt:
+            if failures:
+                raise failures.pop()
             result = await action()
     return result

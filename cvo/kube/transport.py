@@ -17,6 +17,7 @@ from cvo import __version__
 from cvo.errors import UsageError
 from cvo.kube.credentials import IN_CLUSTER, Access, Credentials, load_credentials
 from cvo.kube.errors import ApiError, KubeError, UnreachableError
+from cvo.kube.retrying import retried
 from cvo.objects import Json
 
 JSON = "application/json"
@@ -132,31 +133,31 @@ class Transport:
         timeout: aiohttp.ClientTimeout,
         permit: Permit | None = None,
     ) -> aiohttp.ClientResponse:
-        async for attempt in tenacity.AsyncRetrying(retry=_worth_repeating, wait=_server_pace, reraise=True):
-            with attempt:
-                if time.time() > self.credentials.expires:
-                    await self._reload()
-                if permit:
-                    await permit()
-                credentials = self.credentials
-                response = await self._session.request(
-                    method,
-                    URL(credentials.server + path, encoded=True).with_query(params),
-                    data=data,
-                    headers=[*headers.items(), *credentials.headers],
-                    timeout=timeout,
-                    ssl=credentials.tls,
-                    server_hostname=credentials.server_name,
-                    proxy=credentials.proxy,
-                    allow_redirects=False,
-                )
-                if response.status < 300:
-                    break
-                error = await _error(response)
-                if error.code == 401 and credentials is self.credentials:
-                    await self._reload()
-                raise error
-        return response
+        async def send() -> aiohttp.ClientResponse:
+            if time.time() > self.credentials.expires:
+                await self._reload()
+            if permit:
+                await permit()
+            credentials = self.credentials
+            response = await self._session.request(
+                method,
+                URL(credentials.server + path, encoded=True).with_query(params),
+                data=data,
+                headers=[*headers.items(), *credentials.headers],
+                timeout=timeout,
+                ssl=credentials.tls,
+                server_hostname=credentials.server_name,
+                proxy=credentials.proxy,
+                allow_redirects=False,
+            )
+            if response.status < 300:
+                return response
+            error = await _error(response)
+            if error.code == 401 and credentials is self.credentials:
+                await self._reload()
+            raise error
+
+        return await retried(send, retry=_worth_repeating, wait=_server_pace)
 
     async def _reload(self) -> None:
         """Loads the credentials again, once for all the requests that found them stale."""

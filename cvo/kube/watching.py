@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 
 import tenacity
 
-from cvo.kube.client import Client
+from cvo.kube.client import METADATA, METADATA_LIST, Client
 from cvo.kube.errors import ApiError, KubeError
 from cvo.kube.resources import Resource
 from cvo.kube.retrying import BACKOFF
@@ -23,7 +23,6 @@ Listener = Callable[[Json | None], object]
 Keep = Callable[[Json], Json | None]
 """Cuts an object down to the part that is worth its memory. None leaves it out."""
 
-_METADATA = JSON + ";as=PartialObjectMetadata{};g=meta.k8s.io;v=v1," + JSON
 _LOOK_FOR_KIND_SECONDS = 5
 # The server ends each watch after this long, so a longer silence means a dead connection.
 _WATCH_SECONDS = 45
@@ -136,7 +135,7 @@ class Watch:
     async def _list(self) -> bool:
         """Whether the kind is served."""
         objects: dict[Key, Json] = {}
-        served, accept = True, _METADATA.format("List") if self._metadata_only else JSON
+        served, accept = True, METADATA_LIST if self._metadata_only else JSON
         try:
             async for page in self._client.pages(self.resource, self._namespace, self._selectors, accept):
                 objects.update((key_of(kept), kept) for kept in map(self._slim, page["items"] or ()) if kept)
@@ -162,7 +161,7 @@ class Watch:
             "timeoutSeconds": str(_WATCH_SECONDS),
         }
         path = self.resource.path(self._namespace)
-        accept = _METADATA.format("") if self._metadata_only else JSON
+        accept = METADATA if self._metadata_only else JSON
         async for event in self._client.transport.stream(path, params, _SILENCE_SECONDS, accept):
             obj = event["object"]
             if event["type"] == "ERROR":
@@ -209,6 +208,10 @@ class Watches:
             keep = self._keep.get(resource, lambda obj: obj)
             self._watches[resource, label] = self.start(Watch(self._client, resource, "", selectors, keep))
         return self._watches[resource, label]
+
+    def if_live(self, resource: Resource) -> Watch | None:
+        watch = self._watches.get((resource, ""))
+        return watch if watch and watch.live else None
 
     def start(self, watch: Watch) -> Watch:
         """Runs a watch that nobody shares."""

@@ -20,7 +20,6 @@ from cvo.payload.inclusion import (
 from cvo.payload.manifests import CREATE_ONLY, DELETE, RECREATE, Manifest
 from cvo.payload.release import DEFAULT_PROFILE
 
-_CAPABILITY = "capability.openshift.io/name"
 _INJECT_PROXY = "config.openshift.io/inject-proxy"
 _INJECT_TLS = "config.openshift.io/inject-tls"
 _PREFIXES = (PROFILE_PREFIX, EXCLUDE_PREFIX)
@@ -103,7 +102,7 @@ def _proxied_containers(manifest: Manifest, key: str, value: str) -> _Problems:
 _CHECKS: dict[str, Callable[[Manifest, str, str], _Problems]] = {
     **dict.fromkeys((*_PREFIXES, _INJECT_TLS), _switch),
     **dict.fromkeys((CREATE_ONLY, DELETE, RECREATE), _action),
-    _CAPABILITY: _capabilities,
+    capabilities.ANNOTATION: _capabilities,
     FEATURE_SET: _feature_sets,
     FEATURE_GATE: _feature_gates,
     MAJOR_VERSION: _major_version,

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from cvo.lint.findings import Finding, Severity
-from cvo.text import one_line
+from cvo.text import counted, one_line
 
 _PLACES_SHOWN = 3
 
@@ -16,9 +16,9 @@ def as_text(findings: Sequence[Finding], manifests: int) -> str:
         folds = finding.cause and finding.severity is Severity.WARNING
         groups.setdefault((finding.code, finding.cause) if folds else finding, []).append(finding)
     counts = Counter(finding.severity for finding in findings)
-    tally = " and ".join(_counted(counts[severity], severity) for severity in Severity)
+    tally = " and ".join(counted(counts[severity], severity) for severity in Severity)
     lines = [line for group in groups.values() for line in _lines(group)]
-    return "\n".join(map(one_line, [*lines, f"{tally} in {_counted(manifests, 'manifest')}"]))
+    return "\n".join(map(one_line, [*lines, f"{tally} in {counted(manifests, 'manifest')}"]))
 
 
 def _lines(group: list[Finding]) -> Iterator[str]:
@@ -29,7 +29,3 @@ def _lines(group: list[Finding]) -> Iterator[str]:
         yield f"  Likewise {repeat.file}:{repeat.line}"
     if hidden := len(repeats[_PLACES_SHOWN:]):
         yield f"  and {hidden} more, which -o json lists"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -10,11 +10,10 @@ from typing import NamedTuple
 import orjson
 
 from cvo.kube.client import FIELD_MANAGER
-from cvo.objects import Json, mappings
+from cvo.objects import POD_SPECS, Json, mappings
 from cvo.payload.manifests import Manifest
 from cvo.resources.apply import content
 from cvo.resources.ownership import pod_additions
-from cvo.resources.prepare import POD_SPECS
 
 CALM_SECONDS = 60.0
 """An object that is left alone for this long starts afresh."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from cvo.errors import UsageError
 from cvo.objects import Json
 
-_ANNOTATION = "capability.openshift.io/name"
+ANNOTATION = "capability.openshift.io/name"
 
 # Each baseline holds all those above it.
 _ADDED_BY = {
@@ -43,7 +43,7 @@ class Capabilities:
 
 
 def required(annotations: Mapping[str, str]) -> frozenset[str]:
-    names = annotations.get(_ANNOTATION)
+    names = annotations.get(ANNOTATION)
     return frozenset(names.split("+") if names else ())
 
 

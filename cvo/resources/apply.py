@@ -92,14 +92,21 @@ async def apply(
     *,
     receipt: Receipt | None = None,
     recreate: bool = False,
-    surely_new: bool = False,
+    seen: Json | None = None,
 ) -> Applied:
-    """`surely_new` saves a read, for an object whose namespace or kind was created a moment ago."""
+    """`seen` may save a read. It is the object's metadata as of a moment ago, or {} if it was absent."""
     # A digest of a short password, kept where anyone may read it, would give the password away.
     digest = "" if resource.type == SECRET else hashlib.sha256(orjson.dumps(body)).hexdigest()[:16]
-    live = None if surely_new else await _read(client, resource, body)
-    if live and digest and Applied(Outcome.UNCHANGED, live, digest).receipt == receipt:
-        return Applied(Outcome.UNCHANGED, live, digest)
+
+    def if_unchanged(found: Json | None) -> Applied | None:
+        applied = Applied(Outcome.UNCHANGED, found, digest) if found and digest else None
+        return applied if applied and applied.receipt == receipt else None
+
+    if unchanged := if_unchanged(seen):
+        return unchanged
+    live = None if seen == {} else await _read(client, resource, body)
+    if unchanged := if_unchanged(live):
+        return unchanged
 
     sending = _Sending(client, resource, body)
     outcome, immutable = Outcome.CONFIGURED, ""

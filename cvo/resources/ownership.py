@@ -8,8 +8,7 @@ import json
 from collections.abc import Iterator
 
 from cvo.kube.client import FIELD_MANAGER
-from cvo.objects import JOB, Identity, Json, dig, mappings
-from cvo.resources.prepare import POD_SPECS
+from cvo.objects import JOB, POD_SPECS, Identity, Json, dig, mappings
 
 _PREDECESSORS = {
     ("kubectl-client-side-apply", "Update"),

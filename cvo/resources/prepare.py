@@ -5,8 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from cvo.kube.resources import Resource
-from cvo.objects import CLUSTER_ROLE, CONFIG_MAP, CRD, SECRET, Json, Kind, dig, mappings
-from cvo.objects import POD_SPECS as POD_SPECS
+from cvo.objects import CLUSTER_ROLE, CONFIG_MAP, CRD, POD_SPECS, SECRET, Json, Kind, dig, mappings
 from cvo.payload.kinds import is_built_in
 
 SET_BY_SERVER = (

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from cvo.objects import Json, dig, mappings
 from cvo.payload import capabilities
 from cvo.payload.metadata import is_version
+from cvo.text import public_url
 
 _UPDATE = "spec.desiredUpdate"
 
@@ -59,7 +60,7 @@ def is_url(url: object) -> bool:
 
 def _upstream(url: object) -> Iterator[str]:
     if url and not is_url(url):
-        yield _invalid("spec.upstream", url, "must be a valid URL or empty")
+        yield _invalid("spec.upstream", public_url(str(url)), "must be a valid URL or empty")
 
 
 def _cluster_id(text: object) -> Iterator[str]:

@@ -64,14 +64,13 @@ async def judge(
     return Verdict(replace(_target(payload), accepted_risks=text), refused, objection)
 
 
-async def accept(client: Client, verdict: Verdict, emit: events.Emit) -> Target:
+async def accept(client: Client, live: Json, verdict: Verdict, emit: events.Emit) -> Target:
     """Raises RefusedError, after saying so in the status, if a precondition blocks."""
     target = verdict.target
     if not verdict.refused:
         if target.accepted_risks:
             emit(events.Warned(target.accepted_risks))
-        if live := await persist(lambda: client.get(CLUSTER_VERSIONS, NAME)):
-            await withdraw_request(client, live, target, emit)
+        await withdraw_request(client, live, target, emit)
         return target
 
     async def record() -> None:

@@ -1,6 +1,7 @@
 """Decides what follows a task's error: wait for what it lacks, try again, or give up."""
 
 import asyncio
+import itertools
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
@@ -11,7 +12,7 @@ import tenacity
 
 from cvo.graph import Graph
 from cvo.kube.errors import ApiError, KubeError, NotServedError
-from cvo.kube.retrying import BACKOFF
+from cvo.kube.retrying import BACKOFF, retried
 from cvo.payload.contents import Payload, Task
 from cvo.payload.kinds import is_built_in
 from cvo.resources.errors import ManifestError, failure
@@ -24,6 +25,7 @@ T = TypeVar("T")
 SCHEMA_LAG = 2.0
 """How long the server may go on using a CRD's old schema."""
 
+_MAY_HEAL = tenacity.retry_if_exception_type((KubeError, ManifestError))
 _QUIET_TRIES = 2
 # Something other than the payload may supply what a task lacks.
 _LOOK_AGAIN = 5.0
@@ -94,22 +96,22 @@ class Attempts:
 
     async def _persist(self, task: Task, worker: Worker, action: Callable[[], Awaitable[T]]) -> T:
         awaited: Task | None = None
+        failures = itertools.count(1)
 
         async def pause(seconds: float) -> None:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_LOOK_AGAIN):
                     await (self.arrival(awaited) if awaited else asyncio.sleep(seconds))
 
-        retry = tenacity.retry_if_exception_type((KubeError, ManifestError))
-        async for attempt in tenacity.AsyncRetrying(
-            retry=retry, wait=BACKOFF, sleep=lambda seconds: worker.idle(pause(seconds))
-        ):
-            with attempt:
-                try:
-                    result = await action()
-                except (KubeError, ManifestError) as error:
-                    awaited = self._consider(task, error, attempt.retry_state.attempt_number)
-                    raise
+        async def attempt() -> T:
+            nonlocal awaited
+            try:
+                return await action()
+            except (KubeError, ManifestError) as error:
+                awaited = self._consider(task, error, next(failures))
+                raise
+
+        result = await retried(attempt, retry=_MAY_HEAL, wait=BACKOFF, sleep=lambda s: worker.idle(pause(s)))
         self.clear(task)
         return result
 

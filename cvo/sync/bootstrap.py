@@ -37,7 +37,7 @@ async def _ensure_crd(client: Client, plural: str) -> None:
         if live is None or live["spec"]["versions"] != ours["spec"]["versions"]:
             live = (await persist(lambda: client.apply(CRDS, ours))).body
     while not holds(live, "Established"):
-        await asyncio.sleep(0.02)
+        await asyncio.sleep(0.01)
         live = await persist(lambda: client.get(CRDS, name))
 
 

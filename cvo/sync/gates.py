@@ -20,7 +20,7 @@ Judge = Callable[[Json, Sequence[Json], Collection[str]], Blocker | None]
 """From the object, its pods, and the nodes that are not Ready."""
 
 # Most rollouts on a quick cluster end sooner than a watch of their pods would pay for itself.
-_PODS_AFTER = 0.5
+_PODS_AFTER = 1.0
 
 
 def _slim_crd(crd: Json) -> Json:

@@ -1,6 +1,7 @@
 """The journal's record of each object that cvo has applied or deleted. Pure."""
 
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, fields
+from operator import attrgetter
 
 from cvo.objects import Identity, Json
 from cvo.resources.apply import Outcome, Receipt
@@ -39,6 +40,7 @@ Inventory = dict[Identity, Entry]
 
 _OPTIONAL = ("dropped_by", "index", "unmanaged")
 _FIELDS = [field.name for field in fields(Entry) if field.name not in _OPTIONAL]
+_KEYS, _values = (*Identity._fields, *_FIELDS), attrgetter(*_FIELDS)
 
 
 def updated(before: Entry | None, event: TaskApplied, release: str) -> Entry:
@@ -51,18 +53,19 @@ def updated(before: Entry | None, event: TaskApplied, release: str) -> Entry:
         )
         if same and before.deleted == manifest.deletes:
             return before
-    entry = Entry(manifest.api_version, release, *(event.receipt or ("", "", "")), deleted=manifest.deletes)
+    receipt = event.receipt or Receipt("", "", "")
     made_now = event.outcome in (Outcome.CREATED, Outcome.RECREATED)
-    return replace(entry, created=made_now or bool(before and before.created and before.uid == entry.uid))
+    created = made_now or bool(before and before.created and before.uid == receipt.uid)
+    return Entry(manifest.api_version, release, *receipt, created=created, deleted=manifest.deletes)
 
 
 def to_json(inventory: Inventory) -> Json:
-    return {
-        "objects": [
-            identity._asdict() | {k: v for k, v in asdict(entry).items() if v or k not in _OPTIONAL}
-            for identity, entry in inventory.items()
-        ]
-    }
+    return {"objects": [_item(identity, entry) for identity, entry in inventory.items()]}
+
+
+def _item(identity: Identity, entry: Entry) -> Json:
+    item = dict(zip(_KEYS, identity + _values(entry), strict=True))
+    return item | {key: value for key in _OPTIONAL if (value := getattr(entry, key))}
 
 
 def from_json(stored: Json) -> Inventory:

@@ -13,6 +13,7 @@ from cvo.resources.apply import Outcome
 from cvo.sync import events, inventory, plan
 from cvo.sync.journal import INVENTORY, PLAN, TIMELINE, Journal, TooLargeError, name_of, write_part
 from cvo.sync.leftovers import handed_over
+from cvo.sync.pace import Pace
 from cvo.sync.progress import Progress
 from cvo.sync.witness import Witness
 from cvo.times import now, timestamp
@@ -22,7 +23,6 @@ MAX_ENTRIES = 6000
 MAX_AT_REST = 500
 """So that months of repairs and operators' changes do not push the last update out of the timeline."""
 
-_INTERVAL = 0.5
 _AFTER_A_REFUSAL = 30.0
 _MAX_TEXT = 800
 
@@ -42,7 +42,7 @@ class Recorder:
         """A reconciling pass's first entry, held back until the pass does something."""
         self._at_rest = self._refused = False
         self._dirty: set[str] = set()
-        self._wake = asyncio.Event()
+        self._wake, self._pace = asyncio.Event(), Pace()
         self._complained: set[str] = set()
 
     @property
@@ -52,6 +52,7 @@ class Recorder:
 
     def __call__(self, event: events.Event) -> None:
         self._progress(event)
+        self._pace.note()
         self._witness(event)
         match event:
             case events.PassStarted():
@@ -86,7 +87,7 @@ class Recorder:
                 await self._wake.wait()
                 self._wake.clear()
                 await self.flush()
-                await asyncio.sleep(_AFTER_A_REFUSAL if self._refused else _INTERVAL)
+                await (asyncio.sleep(_AFTER_A_REFUSAL) if self._refused else self._pace.pause())
 
     async def flush(self) -> None:
         self._refused = False

@@ -17,10 +17,10 @@ from cvo.status.clusterversion import Advice, Facts, Remarks, Target, idle_statu
 from cvo.status.upgradeable import Sources
 from cvo.sync import events
 from cvo.sync.bootstrap import ensure_cluster_version
+from cvo.sync.pace import Pace
 from cvo.sync.progress import Progress
 from cvo.times import now
 
-_INTERVAL = 0.3
 # The 30 and 40 minute rules change the status with no event.
 _CLOCK_TICK = 10.0
 
@@ -45,11 +45,12 @@ class Reporter:
         self._sent: tuple[Json, Json | None] | None = None
         """The last status written, and what the server kept of it: its CRD may lack some fields."""
         self._progress = Progress()
-        self._wake = asyncio.Event()
+        self._wake, self._pace = asyncio.Event(), Pace()
         self._stale = self._gave_up = False
 
     def __call__(self, event: events.Event) -> None:
         self._progress(event)
+        self._pace.note()
         if isinstance(event, events.PassStarted):
             self.completed = False
         elif isinstance(event, events.Ended):
@@ -72,7 +73,7 @@ class Reporter:
 
     async def run(self) -> None:
         while True:
-            await asyncio.sleep(_INTERVAL)
+            await self._pace.pause()
             with suppress(TimeoutError):
                 async with asyncio.timeout(_CLOCK_TICK):
                     await self._wake.wait()

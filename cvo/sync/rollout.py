@@ -12,7 +12,7 @@ from cvo.kube.credentials import Access
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import KubeError, first_cause
 from cvo.kube.lease import Lease
-from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS
+from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS, CRDS
 from cvo.kube.retrying import persist
 from cvo.kube.watching import Watches
 from cvo.objects import dig
@@ -114,8 +114,13 @@ class _Rollout:
             async with asyncio.TaskGroup() as group:
                 watches = Watches(self._client, group, gates.KEEP)
                 background = [group.create_task(self._lease.keep())]
+                if found.payload.definitions:
+                    watches.of(CRDS)  # The slowest list of all, and the preconditions wait for it.
+                defining = group.create_task(bootstrap.ensure_crds(self._client))
                 # The last holder may have changed anything until a moment ago.
-                ending = await self._lead(await self._survey(found), group, watches, background)
+                found = await self._survey(found)
+                await defining
+                ending = await self._lead(found, group, watches, background)
                 watches.stop()
                 for task in background:
                     task.cancel()
@@ -138,12 +143,12 @@ class _Rollout:
         self, found: Survey, group: asyncio.TaskGroup, watches: Watches, background: list[asyncio.Task[None]]
     ) -> Ending:
         client, options, payload, mode = self._client, self._options, found.payload, found.mode
-        await bootstrap.ensure_crds(client)
-        live = await persist(lambda: bootstrap.ensure_cluster_version(client))
         operators = watches.of(CLUSTER_OPERATORS)
+        live = found.cluster_version or await persist(lambda: bootstrap.ensure_cluster_version(client))
         await operators.settled()
         sources = UpgradeableSources(client, self._discovery, watches, found.journal.inventory)
-        target = await accept(client, await judge(watches, found, sources, force=options.force), self._emit)
+        verdict = await judge(watches, found, sources, force=options.force)
+        target = await accept(client, live, verdict, self._emit)
         if (chosen := self._choices.capabilities) and chosen != dig(live, "spec", "capabilities"):
             changes = {"spec": {"capabilities": chosen}}
             live = await persist(lambda: client.patch(CLUSTER_VERSIONS, live, changes))

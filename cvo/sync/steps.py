@@ -29,6 +29,7 @@ from cvo.resources import health
 from cvo.resources.apply import Applied, Outcome
 from cvo.resources.rollouts import judge_failure, judge_rollout
 from cvo.sync.attempts import SCHEMA_LAG, Attempts
+from cvo.sync.census import Census
 from cvo.sync.events import Emit, PassStarted, TaskApplied, TaskFinished, TaskSkipped, TaskStarted, Warned
 from cvo.sync.gates import Gate, HopelessError, Rule
 from cvo.sync.inventory import Entry
@@ -54,7 +55,9 @@ class ClusterSteps:
         self._payload, self._inventory, self._mode = payload, inventory, mode
         self._wait_workloads = wait_workloads
         self._at_once = mode is Mode.INSTALL and not graph.by_levels
-        self._writer = Writer(client, discovery, watches, payload, graph, inventory, emit)
+        # The resident needs each object whole, to tell later drift from it.
+        census = None if tireless else Census(client, graph)
+        self._writer = Writer(client, discovery, watches, payload, graph, inventory, emit, census)
         self._attempts = Attempts(payload, graph, emit, tireless=tireless)
         self._passed: dict[Identity, tuple[Gate, Rule, Rule]] = {}
         """Each gate that has passed, with its rule between stages and its rule at the end."""

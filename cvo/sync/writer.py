@@ -10,7 +10,7 @@ from cvo.kube.client import Client
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import ApiError, NotServedError
 from cvo.kube.resources import CLUSTER_OPERATORS, CRDS, Resource
-from cvo.kube.watching import Watches
+from cvo.kube.watching import Watches, key_of
 from cvo.objects import CRD, JOB, NAMESPACE, WORKLOADS, Identity, Json, Kind, dig, mappings, versions_of
 from cvo.payload.contents import Payload, Task
 from cvo.payload.kinds import Definition
@@ -19,6 +19,7 @@ from cvo.resources.apply import Applied, Outcome, apply, create_if_absent
 from cvo.resources.delete import is_leaving, locate
 from cvo.resources.inject import inject
 from cvo.resources.prepare import prepare
+from cvo.sync.census import Census
 from cvo.sync.events import Emit, Warned
 from cvo.sync.inventory import Entry
 
@@ -36,7 +37,10 @@ class Writer:
         graph: Graph,
         inventory: Mapping[Identity, Entry],
         emit: Emit,
+        census: Census | None = None,
     ) -> None:
+        """With a `census`, the answer for an unchanged object may hold no more than its receipt."""
+        self._census = census
         self._client, self._discovery, self._watches = client, discovery, watches
         self._payload, self._graph, self._inventory, self._emit = payload, graph, inventory, emit
         self._new_namespaces: set[str] = set()
@@ -142,16 +146,28 @@ class Writer:
             return await create_if_absent(
                 self._client, resource, body, new_kind=identity.type in self._new_kinds
             )
-        in_new_place = identity.type in self._new_kinds or (
-            resource.namespaced and identity.namespace in self._new_namespaces
-        )
-        surely_new = in_new_place and identity not in self._sent
-        self._sent.add(identity)
+        seen = await self._glimpse(task, resource, body)
         entry = self._inventory.get(identity)
         receipt = entry.receipt if entry else None
         return await apply(
-            self._client, resource, body, receipt=receipt, recreate=manifest.recreates, surely_new=surely_new
+            self._client, resource, body, receipt=receipt, recreate=manifest.recreates, seen=seen
         )
+
+    async def _glimpse(self, task: Task, resource: Resource, body: Json) -> Json | None:
+        """What is known of the object with no read of its own: {} for absent, and None for nothing."""
+        identity = task.manifest.identity
+        if identity in self._sent:
+            return None
+        self._sent.add(identity)
+        if identity.type in self._new_kinds or (
+            resource.namespaced and identity.namespace in self._new_namespaces
+        ):
+            if self._census:
+                self._census.skip(task)
+            return {}
+        if identity.type == CRD and (crds := self._watches.if_live(CRDS)):
+            return None if key_of(body) in crds.objects else {}
+        return await self._census.look(task, resource, key_of(body)) if self._census else None
 
     def _body(self, task: Task) -> Json:
         """Several files may hold one object. Their labels and annotations add up, and the last one wins."""
@@ -169,7 +185,8 @@ class Writer:
         return body
 
     async def _displace_stand_in(self, real: Json) -> None:
-        crds = self._watches.of(CRDS, standins.LABEL)
+        # A list of all CRDs can take seconds, and is not worth waiting for.
+        crds = self._watches.if_live(CRDS) or self._watches.of(CRDS, standins.LABEL)
         await crds.settled()
         if stand_in := standins.in_the_way(real, list(crds.objects.values())):
             await self.give_way(stand_in, real)

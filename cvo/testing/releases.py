@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from cvo.errors import UsageError
-from cvo.objects import Kind, dig, mappings
+from cvo.objects import POD_SPECS, Kind, dig, mappings
 from cvo.payload import assembly
 from cvo.payload.assembly import PLACEHOLDER, Component, Piece
 from cvo.payload.contents import Payload, choose
@@ -24,7 +24,6 @@ from cvo.payload.layout import EXTENSIONS, survey
 from cvo.payload.metadata import is_version, read_images
 from cvo.payload.release import DEFAULT_PROFILE, load_release
 from cvo.payload.sources import METADATA, read_tree
-from cvo.resources.prepare import POD_SPECS
 
 StrPath = str | os.PathLike[str]
 

@@ -13,7 +13,7 @@ import cvo
 from hack.benchmark.explain import explain
 from hack.benchmark.harness import harness
 from hack.benchmark.install import install
-from hack.benchmark.real import real
+from hack.benchmark.real import STEPS, real
 from hack.benchmark.resident import resident
 from hack.benchmark.scale import scale
 from hack.benchmark.update import CRITICAL_PATH, update
@@ -26,7 +26,7 @@ TARGETS = [
     ("help", "", 0.2),
     ("update", "critical path", 1.25),
     ("gate to request", "", 0.05),
-    *((step, f"{step}, bare", 3) for step in ("4.20.0 install", "4.22.0 update")),
+    *((step, f"{step}, bare", 3) for step in STEPS),
     *(
         (f"{step} x10, each [{unit}]", f"{step} x1, each [{unit}]", 1.2)
         for step in ("install", "update")

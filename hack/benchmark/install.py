@@ -10,6 +10,7 @@ from pathlib import Path
 import cvo.sync
 from cvo.cluster.binaries import find_programs
 from hack.benchmark import synthetic
+from hack.benchmark.bare import bare
 from hack.benchmark.rig import CVO, SETTLE_SECONDS, Figures, applying, cluster, processor_seconds, timed
 from tests.support.clusters import Cluster
 from tests.support.tools import tool
@@ -29,6 +30,9 @@ def install(scratch: Path) -> Figures:
         _prepare(fresh, scratch)
         helm = ("env", f"KUBECACHEDIR={scratch / 'cache'}", tool("helm"), "--kubeconfig", fresh.kubeconfig)
         yield from _measured("helm", fresh, *helm, "install", "it", chart)
+    with cluster(scratch) as fresh:
+        _prepare(fresh, scratch)
+        yield "bare", bare(fresh.kubeconfig, release)
     with cluster(scratch) as fresh:
         yield from _measured("install", fresh, *applying(fresh, release))
     yield "help", statistics.median(timed(*CVO, "--help", settle=0) for _ in range(9))

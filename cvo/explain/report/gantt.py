@@ -13,8 +13,9 @@ from cvo.explain.report.critical import Link, critical_path
 from cvo.explain.report.markup import Content, Markup, tag
 from cvo.explain.report.outages import outages, restarts
 from cvo.explain.report.schedule import Schedule, State
-from cvo.explain.report.words import between, clock, counted, date, duration, note, table
+from cvo.explain.report.words import between, clock, date, duration, note, table
 from cvo.explain.story import Step
+from cvo.text import counted
 
 _BARS = (State.APPLYING, State.WAITING, State.BLOCKED)
 _MAX_WAITS, _MAX_OUTAGES, _MAX_LINKS = 4, 6, 10

@@ -10,9 +10,10 @@ from cvo.explain.report.axis import Axis
 from cvo.explain.report.conditions import Health, Reading, readings
 from cvo.explain.report.markup import Content, Markup, tag
 from cvo.explain.report.schedule import Schedule
-from cvo.explain.report.words import between, clock, counted, date, note, table
+from cvo.explain.report.words import between, clock, date, note, table
 from cvo.explain.snapshot import moment
 from cvo.objects import explanation
+from cvo.text import counted
 
 _MAX_CHANGES = 40
 _LEGEND = (Health.AVAILABLE, Health.PROGRESSING, Health.DEGRADED, Health.UNAVAILABLE, Health.SILENT)

@@ -14,9 +14,10 @@ from cvo.explain.report.gantt import Gantt
 from cvo.explain.report.markup import Content, Markup, tag
 from cvo.explain.report.operators import operators
 from cvo.explain.report.schedule import Schedule, read_schedule
-from cvo.explain.report.words import between, counted, date, note, table
+from cvo.explain.report.words import between, date, note, table
 from cvo.explain.snapshot import Snapshot, moment
 from cvo.objects import explanation, mappings
+from cvo.text import counted
 
 
 def render(snapshot: Snapshot) -> str:

@@ -33,10 +33,6 @@ def clock(time: datetime, day: datetime) -> str:
     return date(time).removeprefix(date(day)[:11])
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
-
-
 def table(name: str, headings: Sequence[str], rows: Iterable[Sequence[Content]]) -> Markup:
     """Each cell carries its heading, which it shows where a narrow screen stacks the cells."""
     body = (
