@@ -12,7 +12,7 @@ from cvo.kube.client import METADATA_LIST, Client
 from cvo.kube.errors import KubeError
 from cvo.kube.resources import Resource
 from cvo.kube.watching import Key, key_of
-from cvo.objects import CRD, JOB, SECRET, WORKLOADS, Json, Kind
+from cvo.objects import CRD, JOB, SECRET, WORKLOADS, Json, Kind, dig, mappings
 from cvo.payload.contents import Task
 
 FRESH_SECONDS = 1.0
@@ -87,9 +87,9 @@ class Census:
             with suppress(KubeError):
                 path, headers = resource.path(scope[2]), {"Accept": METADATA_LIST}
                 page = (await self._client.transport.request("GET", path, params, None, headers)).body
-                listing.crowded = bool(page["metadata"].get("continue"))
+                listing.crowded = bool(dig(page, "metadata", "continue"))
                 if not listing.crowded:
-                    listing.objects = {key_of(item): _versioned(item) for item in page["items"] or ()}
+                    listing.objects = {key_of(item): _versioned(item) for item in mappings(page, "items")}
             listing.crowded |= time.monotonic() - listing.asked_at >= FRESH_SECONDS
             return listing.objects
 

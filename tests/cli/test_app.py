@@ -1,5 +1,6 @@
 """What holds for the command line as a whole: help, start-up, usage errors and Ctrl-C."""
 
+import os
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ from click.testing import CliRunner
 
 from cvo import __version__
 from cvo.cli.app import app
+from cvo.cli.startup import import_http
 from cvo.errors import CvoError
 from cvo.payload.choices import Choices
 
@@ -80,3 +82,16 @@ def test_ctrl_c_exits_130_unless_the_command_has_more_to_say(monkeypatch):
     assert (result.exit_code, result.output) == (130, "")
     with pytest.raises(CvoError, match="interrupted"):
         invoke("apply", "--payload", "p")
+
+
+@pytest.mark.parametrize("setting", [None, "/some/bundle.pem"])
+def test_start_up_leaves_the_trusted_authorities_as_they_were_set(monkeypatch, setting):
+    monkeypatch.setenv("SSL_CERT_FILE", setting) if setting else monkeypatch.delenv("SSL_CERT_FILE", False)
+    import_http()
+    assert os.environ.get("SSL_CERT_FILE") == setting
+
+
+def test_applying_imports_neither_the_official_client_nor_the_display():
+    code = "import sys, cvo.cli.app, cvo.cli.views, cvo.sync.rollout; print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert HEAVY & set(modules.split()) == {"asyncio", "aiohttp", "yaml"}

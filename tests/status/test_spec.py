@@ -22,6 +22,7 @@ def live(**fields):
     [
         ({"upstream": "://x"}, 'spec.upstream: Invalid value: "://x": must be a valid URL or empty'),
         ({"upstream": "http://a:b"}, "must be a valid URL"),
+        ({"upstream": "http://bob:hunter2@a:b/?token=t"}, 'Invalid value: "http://a:b/": must be'),
         ({"upstream": 7}, "must be a valid URL"),
         ({"clusterID": "x"}, "must be an RFC4122-variant UUID"),
         ({"clusterID": "c232ab00-9414-11ec-b3c8-9f6bdeced846"}, "must be a version-4 UUID"),
