@@ -60,7 +60,7 @@ class Gate:
     ) -> None:
         """Made before the object is applied, so that it misses no change. `restore` applies it again."""
         self.task = task
-        self._client, self._watches, self._restore = client, watches, restore
+        self._client, self._watches, self.restore = client, watches, restore
         self._watch = watches.of(resource)
         self._written: Json = {}
         self._last_seen: Json = {}
@@ -70,7 +70,7 @@ class Gate:
         self._watch.listen(self._notice, self._key)
 
     def written(self, live: Json) -> None:
-        """The server's answer to a write. Whatever the watch shows from before it is out of date."""
+        """The server's answer to a request. Whatever the watch shows from before it is out of date."""
         live["metadata"].pop("managedFields", None)
         self._written = KEEP.get(self._watch.resource, lambda obj: obj)(live)
 
@@ -87,7 +87,7 @@ class Gate:
                 self._changed.clear()
                 live = self._current(rule)
                 if live is None:
-                    self.written(await self._restore())
+                    self.written(await self.restore())
                     continue
                 blocker = self._judge(rule, live, pods.objects.values() if pods else ())
                 if rule.hopeless(live) or (blocker is None and old_pods):

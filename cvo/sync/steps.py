@@ -11,6 +11,7 @@ from cvo.kube.client import Client
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import KubeError
 from cvo.kube.resources import CLUSTER_OPERATORS, CRDS, JOBS, WORKLOAD_RESOURCES, Resource
+from cvo.kube.retrying import persist
 from cvo.kube.watching import Watches
 from cvo.objects import (
     CLUSTER_OPERATOR,
@@ -66,6 +67,8 @@ class ClusterSteps:
         self._chain = graph.chains()
 
     async def recheck(self, *, final: bool) -> None:
+        if final:
+            await self._read_operators()
         while closed := [
             (gate, rule)
             for gate, between, at_end in self._passed.values()
@@ -75,6 +78,14 @@ class ClusterSteps:
             # A gate that only its pods can excuse never looks open, and has just passed.
             if all(rule.reads_pods for _, rule in closed) and self._operators_open(final):
                 return
+
+    async def _read_operators(self) -> None:
+        """A watch can be dead for most of a minute before that shows, and Completed must not rest on it."""
+        gates = {key.name: gate for key, (gate, *_) in self._passed.items() if key.type == CLUSTER_OPERATOR}
+        operators = await persist(lambda: self._client.list(CLUSTER_OPERATORS)) if gates else []
+        by_name = {live["metadata"]["name"]: live for live in operators}
+        for name, gate in gates.items():
+            gate.written(by_name.get(name) or await gate.restore())
 
     def _operators_open(self, final: bool) -> bool:
         rules = ((gate, at_end if final else between) for gate, between, at_end in self._passed.values())

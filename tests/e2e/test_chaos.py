@@ -10,6 +10,8 @@ from itertools import pairwise
 import pytest
 
 from cvo.cli.app import main
+from cvo.kube import watching
+from cvo.sync.runner import Pauses
 from tests.support.api import LEASE
 from tests.support.chaos import AGENT, ChaosProxy
 from tests.support.clusters import local_cluster
@@ -26,6 +28,7 @@ from tests.support.manifests import (
     secret,
     widget,
 )
+from tests.support.runs import Rollout
 from tests.support.waiting import LIMIT, eventually
 
 OLD, NEW = "1.0.0", "1.1.0"
@@ -54,6 +57,7 @@ def shop(version, ns):
             namespace(ns),
             crd(group, schema),
             config_map("seed", ns, annotations=CREATE_ONLY, data=data),
+            *(config_map(f"steady-{n}", ns, data={"n": str(n)}) for n in range(4)),
             config_map("doomed", ns, annotations=DELETE if new else None),
             *([] if new else [config_map("forgotten", ns)]),
         ],
@@ -74,6 +78,7 @@ def run_cvo(args, log):
     with log.open("a") as output:
         for number in (1, 2):
             os.dup2(output.fileno(), number)
+    watching._WATCH_SECONDS, watching._SILENCE_SECONDS = 1, 2  # Or each silent watch would cost a minute.
     sys.argv = ["cvo", *map(str, args)]
     main()
 
@@ -104,10 +109,12 @@ def contents(cluster, ns):
         for obj in objects if isinstance(objects, list) else [objects]:
             live = cluster.get(obj) or {}
             if obj["metadata"]["name"] != "seed":
-                text = json.dumps(
-                    [live.get("data"), live.get("spec"), live.get("metadata", {}).get("labels")]
-                )
-                text = text.replace(live.get("metadata", {}).get("uid", "no uid"), "UID").replace(ns, "NS")
+                metadata = live.get("metadata", {})
+                notes = {
+                    k: v for k, v in metadata.get("annotations", {}).items() if not k.endswith("/revision")
+                }
+                text = json.dumps([live.get("data"), live.get("spec"), metadata.get("labels"), notes])
+                text = text.replace(metadata.get("uid", "no uid"), "UID").replace(ns, "NS")
                 found[obj["kind"], obj["metadata"]["name"].replace(ns, "NS")] = json.loads(text)
     return found
 
@@ -173,6 +180,8 @@ def test_an_update_under_faults_and_kills(rehearsal, fresh, seed, tmp_path):
     cluster, ns, lots = rehearsal, f"seed{seed}", random.Random(seed)
     cluster.forget_release()
     cluster.roll(OLD, shop(OLD, ns))
+    cluster.patch(config_map("steady-1", ns), {"data": {"n": "edited"}})
+    cluster.delete(config_map("steady-2", ns))
     offset, release = cluster.folder.log("audit").stat().st_size, cluster.release(NEW, shop(NEW, ns))
     with ChaosProxy(cluster, tmp_path, seed, rate=lots.choice((0.05, 0.1, 0.2))) as proxy:
         update_despite_everything(cluster, proxy, release, lots, tmp_path / "log")
@@ -190,3 +199,23 @@ def test_an_update_under_faults_and_kills(rehearsal, fresh, seed, tmp_path):
     assert cluster.get(config_map("forgotten", ns))
     for obj in (crd(f"{ns}.example.com"), namespace(ns)):
         cluster.delete(obj)
+
+
+def test_a_silent_watch_does_not_make_a_release_complete(rehearsal, fresh, tmp_path):
+    files = {"10_a": operator("sickly", OLD), "20_b": config_map("after-sickly")}
+
+    class Sickening(Pauses):
+        async def before_stage(self, stage):
+            if stage[0].stage:
+                proxy.silent = True
+                rehearsal.report("sickly", OLD, Available=False)
+
+    rehearsal.forget_release()
+    with ChaosProxy(rehearsal, tmp_path, 0, rate=0) as proxy:
+        release = rehearsal.release(OLD, files)
+        run = Rollout(proxy.kubeconfig, release, install_by_levels=True, pauses=Sickening())
+        try:
+            run.blocked("sickly", "As the test says")
+        finally:
+            run.stop()
+    assert rehearsal.history() == [(OLD, "Partial")]

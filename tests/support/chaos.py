@@ -27,6 +27,8 @@ class ChaosProxy:
     def __init__(self, cluster, folder, seed, rate):
         self.faults = Counter()
         self.rate = rate
+        self.silent = False
+        """Whether watches stay open and pass on nothing, as a connection that died unnoticed does."""
         self._cluster, self._lots = cluster, random.Random(seed)
         self._countdown, self._strike, self._writing = 0, None, 0
         self._loop = asyncio.new_event_loop()
@@ -80,7 +82,12 @@ class ChaosProxy:
         self._countdown -= 1
         if self._countdown == 0:
             self._strike()
-        choices = ["drop before", "drop after", *_REASONS, *["stall"] * 4 * is_watch]
+        choices = [
+            "drop before",
+            "drop after",
+            *_REASONS,
+            *["stall", "stall", "stall", "go silent"] * is_watch,
+        ]
         fault = self._lots.choice(choices) if self._lots.random() < self.rate * (1 + 3 * is_watch) else None
         self.faults[fault] += 1
         if fault in _REASONS:
@@ -126,6 +133,8 @@ class ChaosProxy:
                     if fault == "drop after":
                         await response.write(chunk[: len(chunk) // 2])
                         break
+                    if fault == "go silent" or self.silent:
+                        await asyncio.Event().wait()
                     if fault == "stall":
                         await asyncio.sleep(self._lots.choice((0, 0, 0.5)))
                     await response.write(chunk)

@@ -51,8 +51,8 @@ def test_hostile_text_runs_nothing_and_shows_as_it_is(browser, show, monkeypatch
     journal.operator(30, HOSTILE, HOSTILE, HOSTILE, Degraded=True)
     journal.version = HOSTILE
     finding = Finding("Code", HOSTILE, (f"The log ends:\n{HOSTILE}\nmore",), f"See `{HOSTILE}`")
-    diagnose = page.diagnose
-    monkeypatch.setattr(page, "diagnose", lambda case: [*diagnose(case), finding])
+    conclude = page.conclude
+    monkeypatch.setattr(page, "conclude", lambda *found: [*conclude(*found), finding])
     show(journal.snapshot(3 * HOURS, context=HOSTILE, writer=HOSTILE, gaps=[HOSTILE]), width=360)
     browser.evaluate(OPEN_ALL)
     places = ("h1", "dl", ".finding", "pre", ".gaps", ".has-blocked .name", ".remark", ".waits", ".changes")
