@@ -5,7 +5,6 @@ import gzip
 import io
 import json
 import sys
-import tarfile
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +12,9 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["cvo", "tarfile"]):
+    sys.modules.pop("tarfile", None)  # Only what is imported here gives coverage.
+    import tarfile
+
     from cvo.cli.timeline import timeline_lines
     from cvo.errors import UsageError
     from cvo.payload import templates
@@ -20,6 +22,8 @@ with atheris.instrument_imports(include=["cvo", "tarfile"]):
     from cvo.payload.inclusion import Selection
     from cvo.payload.release import load_release
     from cvo.payload.sources import read_tree
+    from cvo.registry.errors import RegistryError
+    from cvo.registry.layers import LayerReader
     from cvo.sync import journal
     from cvo.times import now
     from cvo.updates import graph, risks
@@ -42,11 +46,27 @@ def manifests(data: bytes) -> None:
 
 
 def archive(data: bytes) -> None:
-    (SCRATCH / "archive").write_bytes(data)
+    (SCRATCH / "archive").write_bytes(_with_checksums(data))
     with suppress(UsageError):
         for read in read_tree(SCRATCH / "archive").values():
             with suppress(OSError):
                 read()
+
+
+def layer(data: bytes) -> None:
+    with tempfile.TemporaryDirectory(dir=SCRATCH) as store, suppress(RegistryError):
+        LayerReader(Path(store)).read(io.BytesIO(_with_checksums(data)))
+
+
+def _with_checksums(data: bytes) -> bytes:
+    """Or nearly every change to a tar header would be refused for its checksum alone."""
+    blocks = [data[start : start + 512] for start in range(0, len(data), 512)]
+    return b"".join(
+        block[:148] + b"%06o\0 " % (sum(block[:148] + block[156:]) + 256) + block[156:]
+        if block[257:262] == b"ustar"
+        else block
+        for block in blocks
+    )
 
 
 def update_graph(data: bytes) -> None:
@@ -69,8 +89,12 @@ def _archives() -> list[bytes]:
     found = []
     for layout in (tarfile.PAX_FORMAT, tarfile.GNU_FORMAT):
         with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w", format=layout) as tar:
-            tar.add(next(ROOT.glob("examples/release-1.0.0/*banner*")), "é" * 60 + ".yaml")
-        found += [packed.getvalue()[:3072], gzip.compress(packed.getvalue())]
+            tar.add(next(ROOT.glob("examples/release-1.0.0/*banner*")), f"manifests/{'é' * 60}.yaml")
+            for kind in (tarfile.SYMTYPE, tarfile.LNKTYPE, tarfile.DIRTYPE):
+                link = tarfile.TarInfo(f"manifests/{kind.decode()}.yaml")
+                link.type, link.linkname = kind, "other.yaml"
+                tar.addfile(link)
+        found += [packed.getvalue()[:5120], gzip.compress(packed.getvalue())]
     return found
 
 
@@ -93,6 +117,7 @@ TARGETS = {
         lambda: [path.read_bytes() for path in ROOT.glob("examples/release-1.1.0/*.yaml")],
     ),
     "archive": (archive, _archives),
+    "layer": (layer, _archives),
     "graph": (
         update_graph,
         lambda: [graphs.graph({f"1.0.{n}": "i" * (n + 1) for n in range(3)}, [("1.0.0", "1.0.1")], _RISKY)],

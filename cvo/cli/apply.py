@@ -8,7 +8,15 @@ import click
 from cvo.cli import options, values
 from cvo.cli.content_options import ContentFlags, content_options
 from cvo.cli.engine_options import EngineFlags, engine_options
-from cvo.errors import CvoError
+from cvo.errors import CvoError, UsageError
+
+
+def _point_to_diff(_context: click.Context, _option: click.Parameter, asked: bool) -> None:
+    """click would suggest --prune."""
+    if asked:
+        raise UsageError(
+            "apply has no --dry-run", "`cvo diff` shows what it would change, and writes nothing."
+        )
 
 
 @options.payload
@@ -17,6 +25,7 @@ from cvo.errors import CvoError
 @click.option("--timeout", default="30m", metavar="DURATION", help="When to give up; 0 for never.")
 @engine_options()
 @content_options()
+@click.option("--dry-run", is_flag=True, hidden=True, expose_value=False, callback=_point_to_diff)
 @options.stream
 def apply(
     kubeconfig: Path | None,

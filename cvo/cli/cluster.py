@@ -46,7 +46,7 @@ _name = click.option("--name", default="default", metavar="NAME", help="To have 
     "--operator-delay",
     default="0",
     metavar="DURATION",
-    help="The least time that each simulated operator takes.",
+    help="The least time that each operator takes. Implies --simulate-operators.",
 )
 @options.run
 @click.option("--node-image", metavar="IMAGE", help="kind: default CVO_KIND_NODE_IMAGE, else kind's own.")
@@ -105,6 +105,8 @@ def up(
         places = {"kubeconfig": path, "folder": folder.path, "programs": programs}
         print_json({"name": name, "provider": provider} | {k: v and str(v) for k, v in places.items()})
         return
+    if sys.stdout.isatty():
+        _say("This shell does not use it until you run:")
     print(f"export KUBECONFIG={shlex.quote(str(path))}")
     if programs and os.access(programs / "kubectl", os.X_OK):
         print(f'export PATH="$PATH":{shlex.quote(str(programs))}')
@@ -148,7 +150,7 @@ def down(name: str) -> None:
         _say(f'Removed the cluster "{name}".')
         return
     others = sorted(path.name for path in folder.path.parent.glob("*"))
-    _say(f'There is no cluster "{name}".' + (f" For --name: {', '.join(others)}." if others else ""))
+    _say(f'There is no cluster "{name}".' + (f" Those that exist: {', '.join(others)}." if others else ""))
 
 
 def _say(text: str) -> None:

@@ -9,7 +9,6 @@ import click
 
 from cvo.cli import options
 from cvo.cli.output import print_json, print_warning, print_written, write_file
-from cvo.cli.parsing import PATH
 from cvo.errors import UsageError
 
 if TYPE_CHECKING:
@@ -53,7 +52,7 @@ def explain(
         sys.exit(1)
 
 
-@click.option("--output", "-o", type=PATH, metavar="FILE", help="Default: cvo-gather-TIME.tar.gz.")
+@options.output_file("Default: cvo-gather-TIME.tar.gz.")
 @options.kubeconfig
 @options.context
 def gather(output: Path | None, kubeconfig: Path | None, context: str | None) -> None:

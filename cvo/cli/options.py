@@ -1,6 +1,7 @@
 """The single options that several commands share."""
 
 from enum import StrEnum
+from pathlib import Path
 
 import click
 
@@ -20,6 +21,15 @@ def _output(help: str) -> Decorator:
 def _bound_for_a_cluster(_context: click.Context, _option: click.Parameter, value: object) -> object:
     import_http()
     return value
+
+
+def output_file(help: str, default: str | None = None) -> Decorator:
+    def check(_context: click.Context, _option: click.Parameter, path: str | None) -> Path | None:
+        if path in tuple(Format):
+            raise click.BadParameter(f"here it names a file, not a format. For that name, write ./{path}.")
+        return None if path is None else Path(path)
+
+    return click.option("--output", "-o", default=default, metavar="FILE", callback=check, help=help)
 
 
 output = _output("json is for programs.")

@@ -2,18 +2,13 @@
 
 from pathlib import Path
 
-import click
-
 from cvo.cli import options
 from cvo.cli.explain import snapshot_of
 from cvo.cli.output import print_warning, print_written, write_file
-from cvo.cli.parsing import PATH
 from cvo.errors import UsageError
 
 
-@click.option(
-    "--output", "-o", type=PATH, default="cvo-report.html", metavar="FILE", help="Where to write the page."
-)
+@options.output_file("Where to write the page.", "cvo-report.html")
 @options.kubeconfig
 @options.context
 @options.archive

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from cvo.cli.location import OCI
 from cvo.cli.parsing import PATH
 from cvo.errors import UsageError
 from cvo.text import one_line
@@ -45,7 +46,7 @@ def sign(
 
     if "://" in str(store) or store.parts[:1] in (("http:",), ("https:",), ("file:",)):
         raise UsageError("--store is a folder, not a URL", "Sign into a folder, and publish that.")
-    image = image.removeprefix("oci://")
+    image = image.removeprefix(OCI)
     try:
         secret = SecretKey(_read("--key", key))
         passphrase = _passphrase(key, passphrase_file) if secret.is_locked else None

@@ -28,6 +28,9 @@ def simulated_states(pod: Json) -> dict[str, ContainerState]:
 def _simulated(pod: Json, container: Json) -> ContainerState:
     since, policy = pod["metadata"]["creationTimestamp"], pod["spec"].get("restartPolicy")
     behaviour = dig(pod, "metadata", "annotations", SIMULATE)
+    if behaviour not in (None, "", "unready", "crash", "no-image"):
+        message = f'{SIMULATE} is "{behaviour}", not unready, crash, no-image or ignore'
+        return ContainerState({"waiting": {"reason": "CreateContainerConfigError", "message": message}})
     if behaviour == "no-image":
         message = f'Back-off pulling image "{container.get("image")}"'
         return ContainerState({"waiting": {"reason": "ImagePullBackOff", "message": message}})

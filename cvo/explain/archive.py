@@ -1,6 +1,7 @@
 """A snapshot as one file: a gzipped tar of snapshot.json, and of explain.txt for people."""
 
 import io
+import lzma
 import tarfile
 import zlib
 from dataclasses import fields
@@ -13,6 +14,7 @@ from cvo.explain.case import Case
 from cvo.explain.diagnosis import diagnose
 from cvo.explain.overview import headline, overview
 from cvo.explain.snapshot import Snapshot, moment
+from cvo.payload.tars import Archive
 from cvo.sync.journal import INVENTORY, PLAN, TIMELINE, parse
 
 FORMAT = 1
@@ -39,7 +41,7 @@ def pack(snapshot: Snapshot, explanation: str) -> bytes:
 def read_archive(path: Path) -> Snapshot:
     """Nothing is unpacked to disk."""
     try:
-        with tarfile.open(path) as archive:
+        with Archive.open(path) as archive:
             member = archive.next()
             if (
                 not member
@@ -59,7 +61,7 @@ def read_archive(path: Path) -> Snapshot:
         known["taken"] = moment(stored["taken"])
         snapshot = Snapshot(**known)
         _try_out(snapshot)
-    except (tarfile.TarError, EOFError, zlib.error):
+    except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError):
         raise UsageError(f"{path} is not a whole archive from `cvo gather`") from None
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror or error}") from None

@@ -101,7 +101,10 @@ def _is_stalled(case: Case, obstacle: Obstacle) -> bool:
 def _of_the_cluster(case: Case, *, stuck: bool) -> Iterator[Finding]:
     snapshot, live = case.snapshot, case.snapshot.cluster_version
     if (accepted := condition(live, "ReleaseAccepted")).get("status") == "False":
-        advice = "Resolve what it names. A precondition can be overridden with force, which history records."
+        advice = (
+            "Resolve what it names, or override a precondition with force, which history records. "
+            "To stay, apply the current release again, or withdraw a request with `cvo upgrade --clear`."
+        )
         yield Finding(
             "ReleaseRefused",
             "The last release that was offered was refused.",

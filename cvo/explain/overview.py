@@ -14,8 +14,11 @@ def headline(case: Case) -> str:
     if case.complete:
         return f"Cluster version is {snapshot.version}."
     before, started = last_completed(snapshot.history), moment(snapshot.history[0].get("startedTime"))
-    what = f"Updating {before.get('version')} to" if before else "Installing"
-    return f"{what} {snapshot.version}" + (f", for {case.span(started)} so far." if started else ".")
+    what = f"Installing {snapshot.version}"
+    if before:
+        old = before.get("version")
+        what = f"Updating {old} to {'new contents' if old == snapshot.version else snapshot.version}"
+    return what + (f", for {case.span(started)} so far." if started else ".")
 
 
 def overview(case: Case) -> list[tuple[str, str]]:

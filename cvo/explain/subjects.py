@@ -111,7 +111,12 @@ def _of_step(case: Case, step: Step) -> Iterator[Finding]:
     elif step.stored.get("delete"):
         done = f"was deleted at {case.when(step.finished)}" if step.outcome == "deleted" else "is not wanted"
         summary = f"The {identity} {done}: {snapshot.version} marks it for deletion."
-        yield Finding("Deleted", summary, tuple(lines), "Only an update deletes it, and only once.")
+        yield Finding(
+            "Deleted",
+            summary,
+            tuple(lines),
+            "If it should exist, drop its delete annotation. Only an update deletes it, and only once.",
+        )
     elif snapshot.lacks(identity) and identity.kind != "Job":
         summary = f"The {identity} was applied, and someone has deleted it since."
         yield Finding(

@@ -28,4 +28,4 @@ class PayloadError(UsageError):
         self.faults = sorted(set(faults))
         count = "1 fault" if len(self.faults) == 1 else f"{len(self.faults)} faults"
         lines = "".join(f"\n  {fault}" for fault in self.faults)
-        super().__init__(f"the payload {source} has {count}, so nothing was written:{lines}")
+        super().__init__(f"the payload {source} has {count}, so it was not used:{lines}")

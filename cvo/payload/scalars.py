@@ -73,4 +73,5 @@ def key(value: object) -> str:
         # Go prints such a key with the fewest digits that identify a 32-bit float.
         texts = (f"{value:.{digits}g}" for digits in range(1, 18))
         return next(text for text in texts if struct.pack("f", float(text)) == struct.pack("f", value))
-    raise ValueError("a mapping's key must be a string, a number or a boolean")
+    hint = "; if this is a {{ template }}, render it first" if isinstance(value, dict) else ""
+    raise ValueError(f"a mapping's key must be a string, a number or a boolean{hint}")

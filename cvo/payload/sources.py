@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from cvo.errors import UsageError
+from cvo.payload.tars import Archive
 
 MAX_FILE_SIZE = 32 * 2**20
 MAX_ARCHIVE_SIZE = 512 * 2**20
@@ -78,11 +79,9 @@ def _within_limit(data: bytes) -> bytes:
 def _read_archive(source: Path) -> Tree:
     contents: dict[str, bytes] = {}
     links: dict[str, str] = {}
-    total = 0
-    with tarfile.open(source) as archive:
-        for count, member in enumerate(archive):
-            total += member.size
-            if total > MAX_ARCHIVE_SIZE or count >= MAX_FILES:
+    with Archive.open(source) as archive:
+        for count, member in enumerate(iter(archive.next, None)):
+            if archive.offset > MAX_ARCHIVE_SIZE or count >= MAX_FILES:
                 raise OSError(f"it holds more than {MAX_ARCHIVE_SIZE // 2**20} MiB or {MAX_FILES} files")
             path = _normal(member.name)
             if posixpath.basename(path).startswith("._"):

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import IO, cast
 
 from cvo.payload.sources import FOLDERS, MAX_ARCHIVE_SIZE, MAX_FILE_SIZE, MAX_FILES
+from cvo.payload.tars import MALFORMED, MAX_HEADER_SIZE
 from cvo.registry.errors import RegistryError
 
 WHITEOUT = ".wh."
 OPAQUE = ".wh..wh..opq"
-MAX_HEADER_SIZE = 64 * 2**10
 MAX_PATH_LENGTH = 1024
 MAX_DEPTH = 16
 
@@ -94,15 +94,7 @@ class LayerReader:
                     stream.header_room = MAX_HEADER_SIZE
             if any(stream.last_read):  # tarfile takes a damaged header for the end.
                 raise tarfile.ReadError
-        except (
-            tarfile.TarError,
-            gzip.BadGzipFile,
-            zlib.error,
-            EOFError,
-            ValueError,
-            IndexError,
-            RecursionError,
-        ):
+        except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, *MALFORMED):
             raise RegistryError("a layer is not a whole tar archive, plain or gzipped") from None
         return changes
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
@@ -24,6 +25,7 @@ from cvo.resources.unknown_fields import drop_unknown
 HOLDS_DATA = (CRD, NAMESPACE, Kind("", "PersistentVolume"), Kind("", "PersistentVolumeClaim"))
 _FIXED_IN_STATEFUL_SETS = ("podManagementPolicy", "selector", "serviceName", "volumeClaimTemplates")
 _MALFORMED = "failed to create typed patch object"
+_GO_VALUE = re.compile(r"&value\.value\w+\{Value:([^{}]*)\}")
 _STALE_VERSION = "request to convert CR to an invalid group/version"
 
 
@@ -235,6 +237,9 @@ def _manifest_error(error: ApiError) -> ManifestError:
     text = invalid_fields(error)
     if _MALFORMED in text:
         text = " ".join(text.partition("): ")[2].removeprefix("errors:").split())
+        text = _GO_VALUE.sub(r"\1", text)
+    if "expected string, got" in text:
+        return ManifestError(text, "Quote the value: YAML reads a bare yes, no, on or 80 as another type.")
     if "duplicate entries for key" in text:
         return ManifestError(
             text, "Server-side apply cannot merge a list that repeats a key. Keep one entry."

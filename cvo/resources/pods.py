@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from cvo.objects import Json, condition, dig, explanation, mappings
+from cvo.objects import Json, condition, dig, explanation, holds, mappings
 
 _STARTING = ("ContainerCreating", "PodInitializing")
 _NO_IMAGE = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
@@ -66,9 +66,23 @@ def brief(pod: Json) -> Json:
     }
 
 
+def suspects(pods: Sequence[Json]) -> list[Json]:
+    """Of one workload's pods. While its latest revision is not ready, earlier ones are not to blame."""
+    staying = [pod for pod in pods if not is_terminating(pod)]
+    newest = max(map(_created, staying), default="")
+    latest = {revision(pod) for pod in staying if _created(pod) == newest}
+    if all(holds(pod, "Ready") for pod in staying if revision(pod) in latest):
+        return list(pods)
+    return [pod for pod in pods if revision(pod) in latest or is_terminating(pod)]
+
+
+def _created(pod: Json) -> str:
+    return str(pod["metadata"].get("creationTimestamp", ""))
+
+
 def trouble(pods: Iterable[Json]) -> Trouble | None:
     """Why the newest stuck pod is stuck."""
-    newest_first = sorted(pods, key=lambda pod: pod["metadata"].get("creationTimestamp", ""), reverse=True)
+    newest_first = sorted(pods, key=_created, reverse=True)
     return next((found for pod in newest_first if not is_terminating(pod) for found in _troubles(pod)), None)
 
 

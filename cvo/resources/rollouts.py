@@ -75,7 +75,7 @@ def judge_rollout(live: Json, pods: Sequence[Json] = (), down_nodes: Collection[
         )
     else:
         return None
-    stuck = podset.trouble(reachable)
+    stuck = podset.trouble(podset.suspects(reachable))
     return judge_failure(live, stuck) or _waiting(identity, detail, stuck)
 
 

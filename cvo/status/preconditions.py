@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from semver import Version
 
 from cvo.objects import Json, condition, dig, holds, mappings
+from cvo.payload.release import DEFAULT_VERSION
 from cvo.status.history import last_completed
 from cvo.status.upgradeable import Objection, has_overrides
 
@@ -16,6 +17,8 @@ class Finding:
     reason: str
     message: str
     blocks: bool = True
+    advice: str = ""
+    """For a terminal. The message keeps to upstream's words, which clients parse."""
 
     def __str__(self) -> str:
         return f'Precondition "{self.check}" failed because of "{self.reason}": {self.message}'
@@ -31,9 +34,10 @@ def check(
         message = f'the current version "{desired.get("version") or ""}" is not a semantic version'
         return [Finding("ClusterVersionRollback", "InvalidCurrentVersion", message, blocks=False)]
     wanted = Version.parse(target)
+    may_hop = desired["version"] in (*previous, DEFAULT_VERSION)
     return [
         *_rollback(current, wanted, desired, mappings(cluster_version, "status", "history")),
-        *(() if desired["version"] in previous else _giant_hop(current, wanted)),
+        *(() if may_hop else _giant_hop(current, wanted)),
         *(_upgradeable(current, wanted, cluster_version, objection) if objection else ()),
     ]
 
@@ -142,10 +146,12 @@ def _rollback(current: Version, target: Version, desired: Json, history: list[Js
     else:
         return
     message = f"{target} is less than the current target {current}{ending}"
-    yield Finding("ClusterVersionRollback", "LowDesiredVersion", message)
+    advice = "Give the payload a version, with --version." if str(target) == DEFAULT_VERSION else ""
+    yield Finding("ClusterVersionRollback", "LowDesiredVersion", message, advice=advice)
 
 
 def _giant_hop(current: Version, target: Version) -> Iterator[Finding]:
+    advice = f'Go through the releases between, or list {current} under "previous" in its release-metadata.'
     if target.major > current.major:
         if current.major == 4 and _minor(target) == (5, 0):
             return
@@ -155,6 +161,7 @@ def _giant_hop(current: Version, target: Version) -> Iterator[Finding]:
             "MajorVersionUpdate",
             f"{target} has a larger major version than the current target {current} ({target.major} > "
             f"{current.major}), and only updates within the current major version{also} are supported.",
+            advice=advice,
         )
     elif target.major == current.major and target.minor > current.minor + 1:
         yield Finding(
@@ -163,6 +170,7 @@ def _giant_hop(current: Version, target: Version) -> Iterator[Finding]:
             f"{target} is more than one minor version beyond the current target {current} "
             f"({target.major}.{target.minor} > {current.major}.({current.minor}+1)), and only updates "
             "within the current minor version or to the next minor version are supported.",
+            advice=advice,
         )
 
 

@@ -29,6 +29,7 @@ class Verdict:
     """Its accepted risks are all that the preconditions found."""
     refused: bool
     objection: upgradeable.Objection | None
+    advice: str = ""
 
     @property
     def refusal(self) -> Complaint:
@@ -61,7 +62,8 @@ async def judge(
     refused = preconditions.blocks(findings) and not force
     if live and requested and not refused:
         text = preconditions.with_accepted_risks(text, live, release.version)
-    return Verdict(replace(_target(payload), accepted_risks=text), refused, objection)
+    advice = " ".join(finding.advice for finding in findings if finding.advice)
+    return Verdict(replace(_target(payload), accepted_risks=text), refused, objection, advice)
 
 
 async def accept(client: Client, live: Json, verdict: Verdict, emit: events.Emit) -> Target:
@@ -81,7 +83,7 @@ async def accept(client: Client, live: Json, verdict: Verdict, emit: events.Emit
     await persist(record)
     raise RefusedError(
         f"{target.version} was refused, and no manifest was applied. {target.accepted_risks}",
-        "Resolve that, or pass --force to go on regardless; the history records a forced update.",
+        f"{verdict.advice or 'Resolve that.'} Or pass --force to go on regardless, which history records.",
     )
 
 

@@ -95,3 +95,15 @@ def test_applying_imports_neither_the_official_client_nor_the_display():
     code = "import sys, cvo.cli.app, cvo.cli.views, cvo.sync.rollout; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert HEAVY & set(modules.split()) == {"asyncio", "aiohttp", "yaml"}
+
+
+def test_a_dry_run_is_pointed_to_diff():
+    with pytest.raises(CvoError) as caught:
+        invoke("apply", "--payload", "p", "--dry-run")
+    assert "cvo diff" in caught.value.advice
+
+
+@pytest.mark.parametrize("command", ["report", "gather"])
+def test_a_format_is_not_taken_for_a_file_s_name(command):
+    result = invoke(command, "-o", "json")
+    assert (result.exit_code, "names a file" in result.stderr) == (2, True)

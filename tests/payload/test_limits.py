@@ -20,6 +20,13 @@ def sparse_archive(folder):
     return folder / "a.tar.gz"
 
 
+def endless_header(folder):
+    header = tarfile.TarInfo("header")
+    header.type, header.size = tarfile.XHDTYPE, 2**31
+    (folder / "a.tar.gz").write_bytes(gzip.compress(header.tobuf()) + gzip.compress(bytes(2**24)) * 128)
+    return folder / "a.tar.gz"
+
+
 def with_file(text):
     def write(folder):
         (folder / "a.yaml").write_text(text())
@@ -38,6 +45,7 @@ CASES = {
         lambda: "---\n".join(HEAD.format(n) + WITHIN_ONE_DOCUMENT for n in range(300))
     ),
     "holds more than 512 MiB": sparse_archive,
+    "nor a whole tar archive": endless_header,
 }
 
 

@@ -362,3 +362,9 @@ def test_a_secret_s_value_stays_out_of_errors_status_and_journal(cluster, ns):
     run = cluster.start("1.0.1", {"10_app": leaky}).wait("failed")
     assert "***" in run.ending["blocked"][0]["message"]
     assert "hunter2" not in str([run.events, cluster.status(), *map(cluster.journal, ("plan", "timeline"))])
+
+
+def test_an_unquoted_value_is_named_in_plain_words(cluster, ns):
+    stopped = cluster.fail("1.0.0", {"10_app": config_map("c", ns, data={"port": 80})})
+    assert ".data.port: expected string, got 80" in stopped["message"]
+    assert "Quote the value" in stopped["advice"]

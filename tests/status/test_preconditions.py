@@ -37,6 +37,7 @@ def cluster(history, spec=None):
         ("4.30.2", "4.32.0", "MultipleMinorVersionsUpdate", "4.32 > 4.(30+1)"),
         ("4.30.2", "5.0.3", None, ""),
         ("4.30.2", "5.1.0", "MajorVersionUpdate", "or to 5.0"),
+        ("0.0.0", "3.2.0", None, ""),
         ("1.4.0", "2.0.0", "MajorVersionUpdate", "2 > 1"),
     ],
 )
@@ -44,6 +45,13 @@ def test_steps_between_versions(history, target, reason, words):
     findings = check(cluster(history), target, (), None)
     assert [(finding.reason, finding.blocks) for finding in findings] == ([(reason, True)] if reason else [])
     assert all(words in finding.message for finding in findings)
+
+
+@pytest.mark.parametrize(
+    ("target", "words"), [("0.0.0", "--version"), ("3.0.0", 'list 1.4.0 under "previous"')]
+)
+def test_a_refusal_names_the_way_out(target, words):
+    assert words in check(cluster("1.4.0"), target, (), None)[0].advice
 
 
 @pytest.mark.parametrize("target", ["4.32.0", "6.0.0"])

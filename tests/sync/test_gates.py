@@ -190,7 +190,11 @@ def test_a_rollout_holds_the_next_level_and_its_operator_but_not_its_chain(clust
 
 @pytest.mark.parametrize(
     ("simulate", "words", "advice"),
-    [("crash", "CrashLoopBackOff", "logs web-"), ("no-image", "ImagePullBackOff", "kind load docker-image")],
+    [
+        ("crash", "CrashLoopBackOff", "logs web-"),
+        ("no-image", "ImagePullBackOff", "kind load docker-image"),
+        ("crashloop", "not unready, crash, no-image or ignore", "describe pod web-"),
+    ],
 )
 def test_a_stuck_pod_s_reason_shows_at_once(cluster, ns, update, simulate, words, advice):
     run = update({"10_app": deployment("web", ns, simulate=simulate)})

@@ -7,7 +7,7 @@ from cvo.explain.case import Case, Finding
 from cvo.explain.obstacles import Obstacle
 from cvo.explain.snapshot import NODE, POD, moment
 from cvo.objects import JOB, WORKLOADS, Identity, Json, condition, dig, explanation, holds, mappings
-from cvo.resources.pods import is_finished, is_terminating, trouble
+from cvo.resources.pods import is_finished, is_terminating, suspects, trouble
 from cvo.resources.rollouts import judge_rollout
 
 _SLOW_SECONDS = 120
@@ -54,7 +54,7 @@ def why_stuck(case: Case, workload: Json) -> tuple[str, list[str], str] | None:
         return None
     down = {node["metadata"]["name"] for node in case.snapshot.of(NODE) if not holds(node, "Ready")}
     pods = [workload] if identity.type == POD else case.snapshot.pods_of([workload])
-    pods = [pod for pod in pods if dig(pod, "spec", "nodeName") not in down]
+    pods = suspects([pod for pod in pods if dig(pod, "spec", "nodeName") not in down])
     failed = (
         [evidence.quote(case, workload, condition(workload, "Failed"))] if holds(workload, "Failed") else []
     )
