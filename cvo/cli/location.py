@@ -1,5 +1,6 @@
 """Finds what `--payload` names, and pulls it if it is an image."""
 
+import re
 from pathlib import Path
 
 from cvo.errors import UsageError
@@ -15,6 +16,10 @@ def locate(payload: str) -> tuple[Path, str | None]:
             raise UsageError(
                 f'--payload "{public_url(payload)}" is not a folder or a tar archive',
                 f"For a release image, write {OCI}HOST/REPOSITORY:TAG.",
+            )
+        if re.fullmatch(r"[\w.:-]+/.+[:@][^/]+", payload) and not Path(payload).exists():
+            raise UsageError(
+                f"the payload {payload} does not exist", f"For a release image, write {OCI}{payload}."
             )
         return Path(payload), None
 

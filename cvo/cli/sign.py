@@ -18,9 +18,7 @@ _MAX_FILE_BYTES = 2**20
 @click.option(
     "--key", type=PATH, required=True, metavar="FILE", help="One key, from `gpg --export-secret-keys`."
 )
-@click.option(
-    "--store", type=PATH, required=True, metavar="DIR", help="The folder that the store's URL serves."
-)
+@click.option("--store", type=PATH, metavar="DIR", help="The folder that the store's URL serves.")
 @click.option(
     "--passphrase-file",
     type=PATH,
@@ -29,7 +27,7 @@ _MAX_FILE_BYTES = 2**20
 )
 @click.option("--configmap", is_flag=True, help="Print the signature as a ConfigMap, for kubectl apply.")
 def sign(
-    image: str, key: Path, store: Path, passphrase_file: Path | None = None, configmap: bool = False
+    image: str, key: Path, store: Path | None, passphrase_file: Path | None = None, configmap: bool = False
 ) -> None:
     """Sign a release image, so that a resident operator that trusts the key accepts it.
 
@@ -39,12 +37,14 @@ def sign(
 
     from cvo.signatures import configmaps
     from cvo.signatures.claims import claim
-    from cvo.signatures.errors import SignatureError
+    from cvo.signatures.errors import PassphraseError, SignatureError
     from cvo.signatures.openpgp import SecretKey
     from cvo.signatures.stores import add_to_store
     from cvo.times import now
 
-    if "://" in str(store) or store.parts[:1] in (("http:",), ("https:",), ("file:",)):
+    if not (store or configmap):
+        raise UsageError("the signature needs somewhere to go", "Give --store DIR, --configmap, or both.")
+    if store and store.parts[:1] in (("http:",), ("https:",), ("file:",)):
         raise UsageError("--store is a folder, not a URL", "Sign into a folder, and publish that.")
     image = image.removeprefix(OCI)
     try:
@@ -52,12 +52,14 @@ def sign(
         passphrase = _passphrase(key, passphrase_file) if secret.is_locked else None
         digest = _digest(image)
         signature = secret.sign(claim(image, digest, now()), passphrase)
+    except PassphraseError as error:
+        raise UsageError(f"cannot sign with {key}: {error}") from None
     except SignatureError as error:
         raise UsageError(
             f"cannot sign with {key}: {error}", "`gpg --export-secret-keys NAME` writes a key file."
         ) from None
-    path = add_to_store(store, digest, signature)
-    report = one_line(f"Signed {digest} with the key {secret.fingerprint}: {path}")
+    where = f": {add_to_store(store, digest, signature)}" if store else ""
+    report = one_line(f"Signed {digest} with the key {secret.fingerprint}{where}")
     print(report, file=sys.stderr if configmap else sys.stdout)
     if configmap:
         # Named for the key as well, so that applying a second signer's does not remove the first's.

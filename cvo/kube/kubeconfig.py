@@ -11,7 +11,7 @@ from cvo.objects import Json, mappings
 from cvo.payload.documents import decode, to_text
 from cvo.payload.faults import LineError
 
-NO_CLUSTER_ADVICE = "Pass --kubeconfig, set KUBECONFIG, or start a throw-away cluster with `cvo cluster up`."
+NO_CLUSTER_ADVICE = "Point KUBECONFIG at a cluster's kubeconfig, or start a throw-away one: `cvo cluster up`."
 
 
 @dataclass(frozen=True, slots=True)

@@ -106,7 +106,10 @@ class Keeper:
         async def work(tasks: Iterator[Task]) -> None:
             for task in tasks:
                 try:
-                    self._tell(task, await self._write(task), ())
+                    applied = await self._write(task)
+                    # A gate's own annotation follows the overrides, and that is nobody's drift.
+                    is_gate = task.manifest.identity.type == CLUSTER_OPERATOR
+                    self._tell(task, applied, (), repair=not is_gate or applied.outcome is Outcome.CREATED)
                 except (KubeError, ManifestError):
                     self._stir(self._guards.setdefault(task.manifest.identity, _Guard(task, due=True)))
 
@@ -193,8 +196,8 @@ class Keeper:
             return await self._writer.announce_operator(task, self._chains[task])
         return await self._writer.apply(task)
 
-    def _tell(self, task: Task, applied: Applied, rivals: tuple[str, ...]) -> None:
-        if applied.outcome is Outcome.UNCHANGED:
+    def _tell(self, task: Task, applied: Applied, rivals: tuple[str, ...], *, repair: bool = True) -> None:
+        if applied.outcome is Outcome.UNCHANGED or not repair:
             self._emit(events.TaskApplied(task, applied.outcome, applied.receipt, live=applied.live))
         else:
             self._emit(events.Repaired(task, applied.outcome, applied.receipt, rivals, live=applied.live))

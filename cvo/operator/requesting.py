@@ -46,9 +46,11 @@ def choose_update(live: Json, wish: Wish) -> Request | None:
     if wish.version is not None and not is_version(wish.version):
         raise UsageError(f'--to "{wish.version}" is not a semantic version', "Write it like 1.2.3.")
     key, wanted = ("image", wish.image) if wish.image else ("version", wish.version)
+    in_the_dark = not offered and not holds(live, "RetrievedUpdates")
+    why = f"no updates are known: {condition(live, 'RetrievedUpdates').get('message') or 'not checked yet'}"
     if wanted is None:
-        if not offered and not holds(live, "RetrievedUpdates"):
-            raise CvoError(f"no updates are known: {condition(live, 'RetrievedUpdates').get('message', '')}")
+        if in_the_dark:
+            raise CvoError(why)
         return Request(offered[0]["version"], offered[0]["image"], wish.force) if offered else None
     if current.get(key) == wanted:
         return None
@@ -68,6 +70,10 @@ def choose_update(live: Json, wish: Wish) -> Request | None:
         return Request(matches[0]["version"], matches[0]["image"], wish.force)
     if wish.image:
         return Request("", wish.image, wish.force)
+    if in_the_dark:
+        raise UsageError(
+            f"{wanted} cannot be found, since {why}", "Mend that, or name its image with --to-image."
+        )
     listed = ", ".join(release["version"] for release in offered) or "none"
     raise UsageError(
         f"{wanted} is not among the updates: {listed}", "For a release that is not, use --to-image."

@@ -12,6 +12,10 @@ class SignatureError(Exception):
     """Why a signature or a key is of no use."""
 
 
+class PassphraseError(SignatureError):
+    pass
+
+
 class VerificationError(Exception):
     """Upstream's words, and then a line for each cause. Stores choose the causes, so they are bounded."""
 

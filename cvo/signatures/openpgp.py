@@ -12,7 +12,7 @@ import pysequoia
 from pysequoia import Cert, Tsk
 from pysequoia.packet import HashAlgorithm, Packet, PacketPile, SignatureType, Tag
 
-from cvo.signatures.errors import SignatureError
+from cvo.signatures.errors import PassphraseError, SignatureError
 from cvo.signatures.packets import plain_message, public_keyring
 
 _WEAK_HASHES = (HashAlgorithm.MD5, HashAlgorithm.SHA1, HashAlgorithm.RipeMD)
@@ -61,8 +61,13 @@ class SecretKey:
             if fault := _why_unfit(self._cert, self.fingerprint):
                 raise SignatureError(fault)
             locked = self.is_locked
-        with _library("the passphrase does not unlock it" if locked else "it cannot sign"):
-            signer = self._key.signer(passphrase if locked else None)
+        try:
+            with _library("it cannot sign"):
+                signer = self._key.signer(passphrase if locked else None)
+        except SignatureError:
+            if locked:  # The library's own words read as if the key were damaged.
+                raise PassphraseError("the passphrase does not unlock it") from None
+            raise
         with _library("it cannot sign"):
             signature = pysequoia.sign(signer, content, armor=False)
         signed_content(signature, public_keyring(bytes(self._cert)))

@@ -107,3 +107,9 @@ def test_a_dry_run_is_pointed_to_diff():
 def test_a_format_is_not_taken_for_a_file_s_name(command):
     result = invoke(command, "-o", "json")
     assert (result.exit_code, "names a file" in result.stderr) == (2, True)
+
+
+def test_a_forgotten_scheme_is_pointed_out():
+    with pytest.raises(CvoError) as caught:
+        invoke("plan", "--payload", "registry.invalid:5000/shop/release:1.0.0")
+    assert "oci://registry.invalid:5000/shop/release:1.0.0" in caught.value.advice

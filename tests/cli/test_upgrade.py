@@ -1,13 +1,12 @@
 """What `cvo upgrade` makes of its flags, and of a request that is already there."""
 
-from unittest.mock import AsyncMock
-
 import pytest
 
-from cvo.cli import upgrade
 from cvo.cli.app import app
 from cvo.errors import RefusedError, UsageError
 from cvo.operator import requesting
+from tests.support.api import CLUSTER_VERSION
+from tests.support.manifests import config_map
 
 OFFER = {"version": "1.1.0", "image": "new"}
 
@@ -51,18 +50,19 @@ def test_waiting_on_a_refused_version_is_a_refusal(version, words):
         requesting._state(found, requesting.awaited(found), 1)
 
 
-@pytest.mark.parametrize(
-    ("found", "to", "said"),
-    [
-        (live({"version": "1.1.0"}), "1.0.0", "Withdrew the request for 1.1.0"),
-        (live({"image": "new"}, offers=()), None, "Withdrew the request for new"),
-        (live({"version": "1.0.0"}), "1.0.0", "Nothing to do"),
-    ],
-)
-async def test_asking_to_stay_withdraws_a_standing_request_and_says_so(monkeypatch, found, to, said):
-    monkeypatch.setattr(requesting, "send", send := AsyncMock())
-    _, text = await upgrade._ask(None, found, requesting.Wish(to))
-    assert (text.partition(":")[0], send.called) == (said, said != "Nothing to do")
+def test_a_version_that_cannot_be_looked_up_says_why():
+    found = live(None, offers=())
+    found["status"]["conditions"] = [{"type": "RetrievedUpdates", "status": "False", "message": "no channel"}]
+    with pytest.raises(UsageError, match="no updates are known: no channel"):
+        requesting.choose_update(found, requesting.Wish("1.1.0"))
+
+
+def test_asking_to_stay_withdraws_a_standing_request_and_says_so(cluster, ns):
+    cluster.roll("1.0.0", {"10_app": config_map("c", ns)})
+    cluster.patch(CLUSTER_VERSION, {"spec": {"desiredUpdate": {"version": "1.1.0"}}})
+    assert cluster.cvo("upgrade", "--to", "1.0.0").stdout.startswith("Withdrew the request for 1.1.0")
+    assert cluster.cvo("upgrade", "--to", "1.0.0").stdout.startswith("Nothing to do")
+    assert cluster.cvo("upgrade", "--clear").stdout == "There is no request to clear.\n"
 
 
 @pytest.mark.parametrize(

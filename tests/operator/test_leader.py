@@ -137,6 +137,14 @@ def test_an_override_takes_effect_at_once_and_so_does_its_removal(cluster, ns):
     assert len(cluster.history()) == 1
 
 
+def test_giving_up_a_workload_is_no_drift_of_its_gate(cluster, ns):
+    cluster.report("app", "1.0.0")
+    run = cluster.reside("1.0.0", {"10_app": [deployment("web", ns), operator("app", "1.0.0")]}).at_rest()
+    override = {"group": "apps", "kind": "Deployment", "namespace": ns, "name": "web", "unmanaged": True}
+    cluster.patch(CLUSTER_VERSION, {"spec": {"overrides": [override]}})
+    assert run.at_rest(2).of("Repaired") == []
+
+
 def test_a_job_that_an_override_held_back_runs_when_it_is_lifted(cluster, ns):
     override = {"group": "batch", "kind": "Job", "namespace": ns, "name": "once", "unmanaged": True}
     cluster.apply(CLUSTER_VERSION | {"spec": {"clusterID": "", "overrides": [override]}})

@@ -47,6 +47,13 @@ def test_the_command_prints_a_config_map_that_verifies(signer, tmp_path):
     check_claim(signed_content(found.signature, public_keyring(signer.public_key.encode())), DIGEST)
 
 
+def test_a_config_map_needs_no_store_but_one_of_them_is_needed(signer, capsys):
+    sign(IMAGE, signer.key_file, None, configmap=True)
+    assert len(list(signatures_in(yaml.safe_load(capsys.readouterr().out), DIGEST))) == 1
+    with pytest.raises(UsageError, match="somewhere to go"):
+        sign(IMAGE, signer.key_file, None)
+
+
 def test_signing_fills_the_first_gap_and_overwrites_nothing(signer, tmp_path):
     (tmp_path / PLACE).mkdir()
     taken = [tmp_path / PLACE / f"signature-{number}" for number in (1, 2, 4, 5, 6, 7, 8, 9)]
