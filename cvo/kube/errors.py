@@ -9,7 +9,7 @@ class KubeError(Exception):
 
     @property
     def transient(self) -> bool:
-        """Whether the server is in trouble, rather than refusing this request."""
+        """Whether the moment was bad, rather than the request."""
         return False
 
 
@@ -46,7 +46,7 @@ class ApiError(KubeError):
     @property
     def transient(self) -> bool:
         # 410: a list or watch has outlived the server's memory, and must begin again.
-        return self.code >= 500 or self.code in (410, 429)
+        return self.code >= 500 or self.code in (410, 429) or self.reason == "Conflict"
 
     @property
     def missing_namespace(self) -> str | None:

@@ -176,7 +176,7 @@ class _Sending:
         try:
             await self._client.create(self._resource, self._body, dry_run=True)
         except ApiError as refusal:
-            if refusal.transient or refusal.code == 401 or refusal.reason == "Conflict":
+            if refusal.transient or refusal.code == 401:
                 raise  # That says nothing of the manifest.
             return refusal.reason == "AlreadyExists"  # The name is checked after all else has passed.
         return True

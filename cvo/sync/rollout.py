@@ -143,8 +143,8 @@ class _Rollout:
         self, found: Survey, group: asyncio.TaskGroup, watches: Watches, background: list[asyncio.Task[None]]
     ) -> Ending:
         client, options, payload, mode = self._client, self._options, found.payload, found.mode
-        operators = watches.of(CLUSTER_OPERATORS)
         live = found.cluster_version or await persist(lambda: bootstrap.ensure_cluster_version(client))
+        operators = watches.of(CLUSTER_OPERATORS)
         await operators.settled()
         sources = UpgradeableSources(client, self._discovery, watches, found.journal.inventory)
         verdict = await judge(watches, found, sources, force=options.force)
