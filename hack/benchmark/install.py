@@ -35,6 +35,9 @@ def install(scratch: Path) -> Figures:
         yield "bare", bare(fresh.kubeconfig, release)
     with cluster(scratch) as fresh:
         yield from _measured("install", fresh, *applying(fresh, release))
+    # With no cluster to go to, it ends where the first request would be.
+    stopping = (*CVO, "apply", "--payload", release, "--kubeconfig", scratch / "absent")
+    yield "install, start-up", statistics.median(timed(*stopping, code=2, settle=0) for _ in range(3))
     yield "help", statistics.median(timed(*CVO, "--help", settle=0) for _ in range(9))
 
 
