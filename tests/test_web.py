@@ -12,6 +12,11 @@ from cvo import web
 @pytest.mark.parametrize(
     ("url", "exempt", "proxied"),
     [
+        ("https://127.0.0.1:6443", "", False),
+        ("https://api.cluster.invalid", "", True),
+        ("https://api.cluster.invalid", ".cluster.invalid", False),
+        ("https://api.cluster.invalid", "ter.invalid", True),
+        ("https://192.0.2.7", "a,192.0.2.0/24", False),
         ("https://r.invalid./", "", True),
         ("https://r.invalid./", "a.invalid,", True),
         ("https://r.invalid/", "*", False),
@@ -21,9 +26,10 @@ from cvo import web
         ("https://[2001:db8::1:443]/", "2001:db8::1:443", False),
     ],
 )
-def test_what_no_proxy_exempts(url, exempt, proxied):
-    proxies = {"http": "p.invalid", "https": "p.invalid", "no": exempt}
-    assert bool(web.proxy_for(url, proxies)) == proxied
+def test_proxies_are_chosen_as_kubectl_chooses_them(url, exempt, proxied):
+    scheme = url.partition(":")[0]
+    chosen = web.proxy_for(url, {scheme: "proxy.invalid", "no": exempt})
+    assert chosen == ("http://proxy.invalid" if proxied else None)
 
 
 @pytest.mark.parametrize("proxy", ["http://bob:hun/ter2@p.invalid", "http://", "socks5://p.invalid"])

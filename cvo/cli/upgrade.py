@@ -75,8 +75,8 @@ def upgrade(
             asked = any(dig(live, "spec", "desiredUpdate", key) for key in ("version", "image"))
             begun = asked and not requesting.standing(live)
             live = await requesting.send(client, live, None)
-            said = "Cleared the request." + " It had been accepted, and is not undone." * begun
-            said = said if asked else "There is no request to clear."
+            said = "Cleared the request." if asked else "There is no request to clear."
+            said += " It had been accepted, and is not undone." * begun
         elif channel is not None:
             live = await client.patch(CLUSTER_VERSIONS, live, {"spec": {"channel": channel or None}})
             said = f"The channel is {channel or 'unset'}."

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 
 from cvo.objects import CLUSTER_OPERATOR, Identity, Json, Kind, dig, mappings
-from cvo.resources.pods import is_finished, owned_by
+from cvo.resources.pods import creation_time, is_finished, owned_by
 from cvo.times import parse_timestamp
 
 API_SERVICE = Kind("apiregistration.k8s.io", "APIService")
@@ -69,7 +69,7 @@ class Snapshot:
             for pod in owned_by(workload, self.of(POD, namespace=workload["metadata"]["namespace"]))
             if workload["kind"] == "Job" or not is_finished(pod)
         )
-        return sorted(pods, key=lambda pod: pod["metadata"].get("creationTimestamp", ""), reverse=True)
+        return sorted(pods, key=creation_time, reverse=True)
 
     def warnings_about(self, obj: Json) -> list[Json]:
         """Newest first. A workload's take in those of its ReplicaSets."""

@@ -44,7 +44,7 @@ def log_in(context: Context) -> Login:
 
 
 def _ask_plugin(context: Context) -> Login:
-    # The official client takes longer to import than all of cvo, so only a plugin's user pays for it.
+    # The official client takes a fifth of a second to import, so only a plugin's user pays for it.
     from kubernetes.client import Configuration
     from kubernetes.config import ConfigException
     from kubernetes.config.kube_config import KubeConfigLoader

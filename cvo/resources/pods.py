@@ -69,20 +69,20 @@ def brief(pod: Json) -> Json:
 def suspects(pods: Sequence[Json]) -> list[Json]:
     """Of one workload's pods. While its latest revision is not ready, earlier ones are not to blame."""
     staying = [pod for pod in pods if not is_terminating(pod)]
-    newest = max(map(_created, staying), default="")
-    latest = {revision(pod) for pod in staying if _created(pod) == newest}
+    newest = max(map(creation_time, staying), default="")
+    latest = {revision(pod) for pod in staying if creation_time(pod) == newest}
     if all(holds(pod, "Ready") for pod in staying if revision(pod) in latest):
         return list(pods)
     return [pod for pod in pods if revision(pod) in latest or is_terminating(pod)]
 
 
-def _created(pod: Json) -> str:
+def creation_time(pod: Json) -> str:
     return str(pod["metadata"].get("creationTimestamp", ""))
 
 
 def trouble(pods: Iterable[Json]) -> Trouble | None:
     """Why the newest stuck pod is stuck."""
-    newest_first = sorted(pods, key=_created, reverse=True)
+    newest_first = sorted(pods, key=creation_time, reverse=True)
     return next((found for pod in newest_first if not is_terminating(pod) for found in _troubles(pod)), None)
 
 

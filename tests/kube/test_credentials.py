@@ -14,7 +14,6 @@ from cvo.kube import logins, transport
 from cvo.kube.client import connect
 from cvo.kube.credentials import Access
 from cvo.times import now, timestamp
-from cvo.web import proxy_for
 from tests.support.manifests import config_map, manifest
 from tests.support.runs import Rollout
 from tests.support.waiting import LIMIT
@@ -172,19 +171,3 @@ def test_too_few_rights_are_reported_before_anything_is_written(cluster, as_user
 def test_an_omitted_namespace_is_the_context_s(cluster, as_user, ns):
     Rollout(as_user(None, namespace=ns), cluster.release("1.0.0", {"10_a": config_map("c", None)})).wait()
     assert cluster.get(config_map("c", ns))
-
-
-@pytest.mark.parametrize(
-    ("server", "exempt", "proxied"),
-    [
-        ("https://127.0.0.1:6443", "", False),
-        ("https://api.cluster.invalid", "", True),
-        ("https://api.cluster.invalid", ".cluster.invalid", False),
-        ("https://api.cluster.invalid", "ter.invalid", True),
-        ("https://192.0.2.7", "a,192.0.2.0/24", False),
-    ],
-)
-def test_proxies_are_chosen_as_kubectl_chooses_them(server, exempt, proxied):
-    assert proxy_for(server, {"https": "proxy.invalid", "no": exempt}) == (
-        "http://proxy.invalid" if proxied else None
-    )

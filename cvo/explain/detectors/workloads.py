@@ -7,7 +7,7 @@ from cvo.explain.case import Case, Finding
 from cvo.explain.obstacles import Obstacle
 from cvo.explain.snapshot import NODE, POD, moment
 from cvo.objects import JOB, WORKLOADS, Identity, Json, condition, dig, explanation, holds, mappings
-from cvo.resources.pods import is_finished, is_terminating, suspects, trouble
+from cvo.resources.pods import creation_time, is_finished, is_terminating, suspects, trouble
 from cvo.resources.rollouts import judge_rollout
 
 _SLOW_SECONDS = 120
@@ -89,7 +89,7 @@ def refusal_of_pods(case: Case, workload: Json) -> str | None:
     kind = Identity.of(workload).type
     lacks_pods = judge_rollout(workload) if kind in WORKLOADS else not dig(workload, "status", "active")
     pods = case.snapshot.pods_of([workload]) if kind != POD else [workload]
-    newest = max((pod["metadata"].get("creationTimestamp", "") for pod in pods), default="")
+    newest = max(map(creation_time, pods), default="")
     for event in (
         case.snapshot.warnings_about(workload)[:1] if lacks_pods and workload["kind"] != "Deployment" else ()
     ):
