@@ -37,6 +37,14 @@ from cvo.sync.inventory import Entry
 from cvo.sync.runner import Remainder, TaskFailedError, Worker
 from cvo.sync.writer import Writer
 
+_BUSY_SCHEMA_LAG = 15.0
+
+
+def _lag(applied: Applied, definer: Task) -> float:
+    """A busy server can keep an old schema for longer, and a field that the CRD names is worth the wait."""
+    names = (f'"{field.rpartition(".")[2]}":'.encode() for field in applied.dropped)
+    return _BUSY_SCHEMA_LAG if any(name in definer.manifest.encoded for name in names) else SCHEMA_LAG
+
 
 class ClusterSteps:
     def __init__(
@@ -146,7 +154,7 @@ class ClusterSteps:
     async def _apply_in_full(self, task: Task, applied: Applied, definer: Task, sent_at: float) -> None:
         """A field that the schema lacked may come with this release's CRD."""
         await self._attempts.arrival(definer)
-        while applied.dropped and self._attempts.changed_since(definer, sent_at - SCHEMA_LAG):
+        while applied.dropped and self._attempts.changed_since(definer, sent_at - _lag(applied, definer)):
             await asyncio.sleep(SCHEMA_LAG / 8)
             sent_at = time.monotonic()
             applied = await self._apply(task, Worker(), warn=False)
