@@ -15,16 +15,16 @@ with atheris.instrument_imports(include=["cvo", "tarfile"]):
     sys.modules.pop("tarfile", None)  # Only what is imported here gives coverage.
     import tarfile
 
-    from cvo.cli.timeline import timeline_lines
+    from cvo.cli.render.timeline import timeline_lines
     from cvo.errors import UsageError
     from cvo.payload import templates
-    from cvo.payload.contents import choose
     from cvo.payload.inclusion import Selection
     from cvo.payload.release import load_release
+    from cvo.payload.selection import choose
     from cvo.payload.sources import read_tree
     from cvo.registry.errors import RegistryError
     from cvo.registry.layers import LayerReader
-    from cvo.sync import journal
+    from cvo.state import journal
     from cvo.times import now
     from cvo.updates import graph, risks
 

@@ -1,1 +1,1 @@
-../cvo/sync/crds/clusteroperators.yaml
+../cvo/state/crds/clusteroperators.yaml

@@ -1,1 +1,1 @@
-../cvo/sync/crds/clusterversions.yaml
+../cvo/state/crds/clusterversions.yaml

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from cvo.cluster import kind
 from cvo.errors import UsageError
+from cvo.testenv import kind
 from tests.support.clusters import kind_cluster, local_cluster
 from tests.support.examples import build_images
 from tests.support.manifests import config_map, namespace

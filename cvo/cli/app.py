@@ -7,9 +7,22 @@ import sys
 import click
 
 from cvo import __version__
-from cvo.cli import apply, cluster, diff, explain, lint, plan, release, report, start, status, test, upgrade
-from cvo.cli.output import print_error
-from cvo.cli.parsing import Commands
+from cvo.cli.commands import (
+    apply,
+    cluster,
+    diff,
+    explain,
+    lint,
+    plan,
+    release,
+    report,
+    start,
+    status,
+    test,
+    upgrade,
+)
+from cvo.cli.options.types import Commands
+from cvo.cli.render.console import print_error
 from cvo.errors import CvoError
 
 

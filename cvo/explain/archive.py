@@ -10,12 +10,12 @@ from pathlib import Path
 import orjson
 
 from cvo.errors import UsageError
-from cvo.explain.case import Case
+from cvo.explain.analysis import Case
 from cvo.explain.diagnosis import diagnose
 from cvo.explain.overview import headline, overview
 from cvo.explain.snapshot import Snapshot, moment
-from cvo.payload.tars import Archive
-from cvo.sync.journal import INVENTORY, PLAN, TIMELINE, parse
+from cvo.payload.tar import Archive
+from cvo.state.journal import INVENTORY, PLAN, TIMELINE, parse
 
 FORMAT = 1
 MAX_SIZE = 256 * 2**20

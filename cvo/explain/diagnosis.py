@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 
-from cvo.explain.case import Case, Finding
-from cvo.explain.detectors import operators, order, refusals, surroundings, workloads
-from cvo.explain.obstacles import Obstacle
+from cvo.explain.analysis import Case, Finding
+from cvo.explain.blockers import Obstacle
+from cvo.explain.detectors import api_errors, late_dependencies, operators, related_objects, workloads
 from cvo.objects import condition, explanation, holds
 
 Detector = Callable[[Case, Obstacle], Iterator[Finding]]
@@ -15,37 +15,42 @@ STALLED_SECONDS = 120
 
 # In each table, the first detector that finds anything explains the obstacle. Facts come before guesses.
 _FOR_ERRORS: tuple[Detector, ...] = (
-    refusals.missing_namespace,
-    refusals.webhook_without_backend,
-    refusals.missing_api,
-    refusals.refused_manifest,
+    api_errors.missing_namespace,
+    api_errors.webhook_without_backend,
+    api_errors.missing_api,
+    api_errors.refused_manifest,
 )
 _OF_PODS: tuple[Detector, ...] = (
-    refusals.webhook_without_backend,
-    order.waits_on_later_level,
+    api_errors.webhook_without_backend,
+    late_dependencies.waits_on_later_level,
     workloads.stuck_workload,
 )
-_FOR_WORKLOADS = (*_OF_PODS, order.may_wait_on_later_level, surroundings.nodes_down, workloads.slow_rollout)
+_FOR_WORKLOADS = (
+    *_OF_PODS,
+    late_dependencies.may_wait_on_later_level,
+    related_objects.nodes_down,
+    workloads.slow_rollout,
+)
 _FOR_OPERATORS: tuple[Detector, ...] = (
     *_OF_PODS,
     operators.version_regressed,
-    surroundings.related_object_unhealthy,
-    surroundings.nodes_named,
+    related_objects.related_object_unhealthy,
+    related_objects.nodes_named,
     workloads.stuck_operand,
-    surroundings.related_workload_unhealthy,
-    surroundings.related_object_unfinished,
+    related_objects.related_workload_unhealthy,
+    related_objects.related_object_unfinished,
     operators.stale_condition,
     operators.mute_operator,
-    surroundings.nodes_down,
+    related_objects.nodes_down,
     operators.silent_operator,
-    order.may_wait_on_later_level,
+    late_dependencies.may_wait_on_later_level,
     operators.unexplained,
 )
 _ONLY_IF_STALLED = (
-    surroundings.related_workload_unhealthy,
-    surroundings.related_object_unfinished,
-    surroundings.nodes_down,
-    order.may_wait_on_later_level,
+    related_objects.related_workload_unhealthy,
+    related_objects.related_object_unfinished,
+    related_objects.nodes_down,
+    late_dependencies.may_wait_on_later_level,
     operators.unexplained,
     workloads.slow_rollout,
 )

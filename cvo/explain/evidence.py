@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from cvo.explain.case import Case
-from cvo.explain.obstacles import Obstacle
+from cvo.engine.mapped_images import NO_LOG
+from cvo.explain.analysis import Case
+from cvo.explain.blockers import Obstacle
+from cvo.explain.progress import Step
 from cvo.explain.snapshot import event_time, moment
-from cvo.explain.story import Step
 from cvo.objects import Identity, Json, explanation, mappings
-from cvo.sync.mapped_images import NO_LOG
 
 _LOG_LINES = 5
 _MAX_LINE = 400

@@ -1,7 +1,7 @@
 """Where the rollout stands, in a few lines. Pure."""
 
 from cvo.explain import evidence
-from cvo.explain.case import Case
+from cvo.explain.analysis import Case
 from cvo.explain.snapshot import moment
 from cvo.objects import condition
 from cvo.status.history import last_completed

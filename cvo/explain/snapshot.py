@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 
+from cvo.health.pods import creation_time, is_finished, owned_by
 from cvo.objects import CLUSTER_OPERATOR, Identity, Json, Kind, dig, mappings
-from cvo.resources.pods import creation_time, is_finished, owned_by
 from cvo.times import parse_timestamp
 
 API_SERVICE = Kind("apiregistration.k8s.io", "APIService")

@@ -10,7 +10,7 @@ from cvo.kube.credentials import Access, load_credentials
 from cvo.kube.errors import ApiError, KubeError
 from cvo.kube.kubeconfig import NO_CLUSTER_ADVICE
 from cvo.kube.resources import CRDS, Resource
-from cvo.kube.retrying import persist
+from cvo.kube.retry import persist
 from cvo.kube.transport import JSON, Permit, Reply, Transport
 from cvo.objects import Json
 

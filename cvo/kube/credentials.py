@@ -9,10 +9,10 @@ from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from cvo.errors import UsageError
+from cvo.kube.auth import Login, log_in
 from cvo.kube.kubeconfig import NO_CLUSTER_ADVICE, Context, Entry, choose_context
-from cvo.kube.logins import Login, log_in
+from cvo.net.http import proxy_for
 from cvo.objects import Json
-from cvo.web import proxy_for
 
 IN_CLUSTER = "in-cluster"
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from cvo.errors import UsageError
 from cvo.objects import Json, mappings
-from cvo.payload.documents import decode, to_text
-from cvo.payload.faults import LineError
+from cvo.payload.errors import LineError
+from cvo.payload.yaml_documents import decode, to_text
 
 NO_CLUSTER_ADVICE = "Point KUBECONFIG at a cluster's kubeconfig, or start a throw-away one: `cvo cluster up`."
 

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from cvo.errors import CvoError, RefusedError
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError, KubeError
+from cvo.kube.informer import Watch, named, version_of
 from cvo.kube.resources import LEASES, NAMESPACES
-from cvo.kube.retrying import persist
-from cvo.kube.watching import Watch, named, version_of
+from cvo.kube.retry import persist
 from cvo.objects import Json, dig
 from cvo.times import format_duration, now, parse_timestamp, timestamp
 

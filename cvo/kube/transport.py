@@ -17,7 +17,7 @@ from cvo import __version__
 from cvo.errors import UsageError
 from cvo.kube.credentials import IN_CLUSTER, Access, Credentials, load_credentials
 from cvo.kube.errors import ApiError, KubeError, UnreachableError
-from cvo.kube.retrying import retried
+from cvo.kube.retry import retried
 from cvo.objects import Json
 
 JSON = "application/json"

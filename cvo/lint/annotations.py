@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
+from cvo.lint.context import Subject
 from cvo.lint.fields import pod_spec
 from cvo.lint.findings import Code, Finding
 from cvo.lint.spelling import meant
-from cvo.lint.subject import Subject
 from cvo.objects import CLUSTER_OPERATOR, DAEMON_SET, DEPLOYMENT, containers, dig
 from cvo.payload import capabilities, inclusion
 from cvo.payload.inclusion import (

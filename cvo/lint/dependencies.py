@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from cvo.lint import needs
+from cvo.lint.context import Subject
+from cvo.lint.deadlocks import Ordering, Wait, is_awaited
 from cvo.lint.findings import Code, Finding
-from cvo.lint.ordering import Ordering, Wait, is_awaited
-from cvo.lint.subject import Subject
 from cvo.objects import CLUSTER_OPERATOR, CONFIG_MAP, CRD, JOB, NAMESPACE, FieldPath, Identity, Kind, dig
-from cvo.payload.contents import Task
 from cvo.payload.kinds import Definition, is_built_in_and_namespaced
 from cvo.payload.manifests import Manifest
+from cvo.payload.selection import Task
 
 _CODES = {
     NAMESPACE: Code.LATE_NAMESPACE,

@@ -8,13 +8,13 @@ from typing import Any
 
 import yaml
 
+from cvo.lint.context import Subject
 from cvo.lint.fields import spelled
 from cvo.lint.findings import Code, Finding, Severity
-from cvo.lint.subject import Subject
 from cvo.objects import SERVICE, FieldPath, Json, containers, entries
-from cvo.payload.contents import Task
-from cvo.payload.documents import Document, decode
 from cvo.payload.manifests import Manifest
+from cvo.payload.selection import Task
+from cvo.payload.yaml_documents import Document, decode
 
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 

@@ -5,9 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from cvo.lint.context import Subject
 from cvo.lint.findings import Code, Finding, Severity
 from cvo.lint.spelling import meant
-from cvo.lint.subject import Subject
 from cvo.payload.layout import EXTENSIONS
 from cvo.payload.sources import IMAGE_REFERENCES, METADATA, looks_like_payload_file
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from cvo.lint.subject import Subject
+from cvo.lint.context import Subject
 from cvo.objects import (
     CONFIG_MAP,
     NAMESPACE,
@@ -12,9 +12,9 @@ from cvo.objects import (
     Json,
     Kind,
 )
-from cvo.payload.contents import Task
 from cvo.payload.kinds import is_built_in, is_built_in_and_namespaced
-from cvo.payload.references import Reference, references
+from cvo.payload.pod_references import Reference, references
+from cvo.payload.selection import Task
 
 SERVICE_ACCOUNT = Kind("", "ServiceAccount")
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from cvo.lint.context import Subject
 from cvo.lint.findings import Code, Finding
-from cvo.lint.subject import Subject
 from cvo.objects import CLUSTER_OPERATOR, WORKLOADS, containers, entries, versions_of
-from cvo.payload.assembly import PLACEHOLDER
-from cvo.payload.contents import Task
+from cvo.payload.build import PLACEHOLDER
 from cvo.payload.release import DEFAULT_VERSION
+from cvo.payload.selection import Task
 
 # By convention, these tell an operator which version to report.
 _VERSION_VARIABLES = ("RELEASE_VERSION", "OPERATOR_IMAGE_VERSION")

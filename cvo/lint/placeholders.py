@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
+from cvo.lint.context import Subject
+from cvo.lint.deadlocks import is_awaited
 from cvo.lint.fields import spelled, strings
 from cvo.lint.findings import Code, Finding
-from cvo.lint.ordering import is_awaited
-from cvo.lint.subject import Subject
 from cvo.objects import CLUSTER_OPERATOR, CRD, SECRET, WORKLOADS, FieldPath, containers
-from cvo.payload.assembly import PLACEHOLDER
-from cvo.payload.contents import Task
+from cvo.payload.build import PLACEHOLDER
+from cvo.payload.selection import Task
 
 _VERSION = re.compile(rf"(?<![\w.]){re.escape(PLACEHOLDER)}[-a-z0-9]*")
 # Only a release's own values: alert rules and dashboards have templates too.

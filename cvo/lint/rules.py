@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 
 from cvo.lint import annotations, dependencies, duplicates, files, operators, placeholders
+from cvo.lint.context import Subject
 from cvo.lint.findings import Finding
-from cvo.lint.subject import Subject
 
 RULES: tuple[Callable[[Subject], Iterable[Finding]], ...] = (
     operators.gates_ahead,

@@ -12,8 +12,8 @@ from cvo.kube.client import Client
 from cvo.kube.errors import ApiError, KubeError
 from cvo.kube.resources import CONFIG_MAPS, SECRETS
 from cvo.objects import Json, dig
-from cvo.operator.route import read_route
-from cvo.payload.contents import Payload
+from cvo.operator.egress import read_route
+from cvo.payload.selection import Payload
 from cvo.registry.access import RegistryAccess
 from cvo.registry.errors import RegistryError
 from cvo.registry.pulling import pull

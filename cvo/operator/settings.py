@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from cvo.operator.listening import Listening
-from cvo.payload.choices import Choices
-from cvo.sync.passes import Options
+from cvo.engine.passes import Options
+from cvo.operator.server.tls import Listening
+from cvo.payload.options import Choices
 from cvo.updates.promql import Prometheus
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import orjson
 
 from cvo.objects import CLUSTER_OPERATOR, CRD, SECRET, FieldPath, Identity, Json, dig, mappings
-from cvo.payload.documents import Document, decode
-from cvo.payload.faults import Fault, LineError
+from cvo.payload.errors import Fault, LineError
 from cvo.payload.layout import File
+from cvo.payload.yaml_documents import Document, decode
 
 CREATE_ONLY = "release.openshift.io/create-only"
 DELETE = "release.openshift.io/delete"

@@ -7,8 +7,8 @@ from typing import Any
 import semver
 
 from cvo.objects import dig, mappings
-from cvo.payload.documents import Document, decode
-from cvo.payload.faults import LineError
+from cvo.payload.errors import LineError
+from cvo.payload.yaml_documents import Document, decode
 from cvo.times import parse_timestamp
 
 KIND = "cincinnati-metadata-v0"

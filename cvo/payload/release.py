@@ -8,12 +8,12 @@ from typing import TypeVar
 
 from cvo.errors import UsageError
 from cvo.payload import templates
-from cvo.payload.documents import MAX_DOCUMENTS, to_text
-from cvo.payload.faults import Fault, LineError, PayloadError
+from cvo.payload.errors import Fault, LineError, PayloadError
 from cvo.payload.layout import File, Layout, survey
 from cvo.payload.manifests import Manifest, read_manifests
 from cvo.payload.metadata import Metadata, is_version, read_date, read_images, read_metadata
 from cvo.payload.sources import Tree, read_tree
+from cvo.payload.yaml_documents import MAX_DOCUMENTS, to_text
 
 DEFAULT_PROFILE = "self-managed-high-availability"
 DEFAULT_VERSION = "0.0.0"

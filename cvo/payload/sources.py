@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from cvo.errors import UsageError
-from cvo.payload.tars import Archive
+from cvo.payload.tar import Archive
 
 MAX_FILE_SIZE = 32 * 2**20
 MAX_ARCHIVE_SIZE = 512 * 2**20

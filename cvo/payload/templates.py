@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from cvo.payload.faults import LineError
+from cvo.payload.errors import LineError
 
 _STRING = r'"(?:[^"\\\n]|\\.)*"|`[^`]*`'
 _ACTION = re.compile(rf"\{{\{{(-\s)?(/\*(?s:.*?)\*/|(?:{_STRING}|[^\"`}}])*?)(\s-)?\}}\}}")

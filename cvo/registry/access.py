@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from cvo.net.http import Route
 from cvo.objects import Json
 from cvo.registry.errors import RegistryError
-from cvo.web import Route
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, cast
 
 from cvo.payload.sources import FOLDERS, MAX_ARCHIVE_SIZE, MAX_FILE_SIZE, MAX_FILES
-from cvo.payload.tars import MALFORMED, MAX_HEADER_SIZE
+from cvo.payload.tar import MALFORMED, MAX_HEADER_SIZE
 from cvo.registry.errors import RegistryError
 
 WHITEOUT = ".wh."

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from urllib.parse import urlencode
 
-from cvo import web
+from cvo.net import http
 from cvo.registry import credentials
 from cvo.registry.access import RegistryAccess
 from cvo.registry.errors import RegistryError
@@ -90,7 +90,7 @@ class Login:
             if status != 200:
                 error = TransientError if status == 429 or status >= 500 else RegistryError
                 raise error(f"the token service {url.origin()} answered {status}")
-            content = await web.read_at_most(reply.response, _MAX_ANSWER_SIZE)
+            content = await http.read_at_most(reply.response, _MAX_ANSWER_SIZE)
         answer = read_object(content, "the token service's answer")
         token = answer.get("token") or answer.get("access_token")
         if not isinstance(token, str) or not re.fullmatch(r"[!-~]+", token):

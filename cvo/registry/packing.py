@@ -11,13 +11,13 @@ from pathlib import Path
 
 from cvo.digests import digest_of
 from cvo.errors import UsageError
-from cvo.payload.assembly import FOLDER, assemble
-from cvo.payload.documents import Document, decode, to_text
-from cvo.payload.faults import LineError
+from cvo.payload.build import FOLDER, assemble
+from cvo.payload.errors import LineError
 from cvo.payload.layout import survey
 from cvo.payload.metadata import read_images
 from cvo.payload.release import Release, load_release
 from cvo.payload.sources import FOLDERS, IMAGE_REFERENCES, MAX_ARCHIVE_SIZE, METADATA, read_tree
+from cvo.payload.yaml_documents import Document, decode, to_text
 from cvo.registry.layers import WHITEOUT
 
 

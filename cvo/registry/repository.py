@@ -12,8 +12,8 @@ import aiohttp
 import tenacity
 from yarl import URL
 
-from cvo import web
 from cvo.digests import algorithm_of, digest_of, is_digest
+from cvo.net import http
 from cvo.objects import mappings
 from cvo.registry.access import RegistryAccess
 from cvo.registry.credentials import HUB, HUB_API, canonical
@@ -59,8 +59,8 @@ async def connect(
     host, path = reference.registry, reference.repository
     if canonical(host) == HUB:
         host, path = HUB_API, path if "/" in path else f"library/{path}"
-    async with web.session() as http:
-        transport = Transport(http, access, host)
+    async with http.session() as session:
+        transport = Transport(session, access, host)
         await transport.settle_scheme()
         login = Login(transport, access, reference)
         try:
@@ -81,7 +81,7 @@ class Repository:
         """`locator` is a tag or a digest."""
         url = self._url(f"manifests/{locator}")
         async with self._request("GET", url, (200,), {"Accept": ", ".join(ACCEPTED)}) as reply:
-            content = await web.read_at_most(reply.response, MAX_DOCUMENT_SIZE)
+            content = await http.read_at_most(reply.response, MAX_DOCUMENT_SIZE)
             claimed = reply.response.headers.get("Docker-Content-Digest", "")
         # The digest of a signed schema 1 manifest is not that of its bytes. It is refused by name below.
         expected = next(filter(is_digest, (locator, "" if b'"fsLayers"' in content else claimed)), "")
@@ -187,8 +187,8 @@ class Repository:
 
     async def _failure(self, response: aiohttp.ClientResponse) -> RegistryError:
         detail = ""
-        with suppress(web.WebError, RegistryError):
-            errors = mappings(read_object(await web.read_at_most(response, 2**16), ""), "errors")
+        with suppress(http.WebError, RegistryError):
+            errors = mappings(read_object(await http.read_at_most(response, 2**16), ""), "errors")
             detail = "; ".join(str(error.get("message") or error.get("code")) for error in errors)
         detail, status = self._login.masked(detail)[:300], response.status
         if status in (401, 403) and same_origin(response.url, self._transport.root):

@@ -10,7 +10,7 @@ from typing import IO
 import aiohttp
 from yarl import URL
 
-from cvo import web
+from cvo.net import http
 from cvo.registry.access import RegistryAccess
 from cvo.registry.errors import RegistryError
 
@@ -19,8 +19,8 @@ STALL_SECONDS: float = 30
 STRIDE = 64 * 2**10
 _MAX_REDIRECTS = 10
 _ADVICE = {
-    web.UntrustedError: "Name its authority's PEM file in CVO_REGISTRY_CA.",
-    web.HandshakeError: "If it serves plain HTTP, list it in CVO_INSECURE_REGISTRIES.",
+    http.UntrustedError: "Name its authority's PEM file in CVO_REGISTRY_CA.",
+    http.HandshakeError: "If it serves plain HTTP, list it in CVO_INSECURE_REGISTRIES.",
 }
 
 
@@ -46,8 +46,8 @@ class Reply:
 
 
 class Transport:
-    def __init__(self, http: aiohttp.ClientSession, access: RegistryAccess, host: str) -> None:
-        self._http = http
+    def __init__(self, session: aiohttp.ClientSession, access: RegistryAccess, host: str) -> None:
+        self._http = session
         self._access = access
         self.root = _url(f"https://{host}/")
         if access.is_insecure(self.root.host or "", self.root.explicit_port):
@@ -136,14 +136,14 @@ def _url(text: str, beside: URL | None = None) -> URL:
 @asynccontextmanager
 async def _reaching(url: URL) -> AsyncIterator[asyncio.Timeout]:
     try:
-        async with web.reaching(str(url), None), asyncio.timeout(STALL_SECONDS) as deadline:
+        async with http.reaching(str(url), None), asyncio.timeout(STALL_SECONDS) as deadline:
             try:
                 yield deadline
             except (aiohttp.ClientPayloadError, aiohttp.ServerDisconnectedError, aiohttp.ClientOSError) as e:
                 if isinstance(e, aiohttp.ClientConnectorError):
                     raise
                 raise TransientError(f"the answer of {url.origin()} broke off") from None
-    except web.WebError as error:
+    except http.WebError as error:
         raise RegistryError(str(error), _ADVICE.get(type(error), "")) from None
 
 

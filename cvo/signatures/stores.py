@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit, urlunsplit
 
-from cvo import web
 from cvo.digests import is_digest
 from cvo.errors import UsageError
+from cvo.net import http
 from cvo.signatures.packets import MAX_SIGNATURE_BYTES
 
 _NUMBERS = range(1, 10)
@@ -33,11 +33,11 @@ def is_file_url(url: object) -> bool:
         return False
 
 
-async def read_store(url: str, digest: str, route: web.Route) -> AsyncIterator[Found | str]:
+async def read_store(url: str, digest: str, route: http.Route) -> AsyncIterator[Found | str]:
     """Each signature, or else what went wrong. No password or query of the URL is shown."""
     base = urlsplit(url)
     root = base.path.rstrip("/")
-    shown = ("file://" if base.scheme == "file" else web.origin(url)) + root
+    shown = ("file://" if base.scheme == "file" else http.origin(url)) + root
     for number in _NUMBERS:
         name = _name(digest, number)
         try:
@@ -45,10 +45,12 @@ async def read_store(url: str, digest: str, route: web.Route) -> AsyncIterator[F
                 signature = await asyncio.to_thread(_read_file, Path(unquote(root) or "/", name))
             else:
                 address = urlunsplit(base._replace(path=f"{root}/{name}"))
-                signature = await web.get(address, route, limit=MAX_SIGNATURE_BYTES, seconds=_REQUEST_SECONDS)
-        except (web.WebError, OSError, ValueError) as error:
+                signature = await http.get(
+                    address, route, limit=MAX_SIGNATURE_BYTES, seconds=_REQUEST_SECONDS
+                )
+        except (http.WebError, OSError, ValueError) as error:
             if isinstance(error, FileNotFoundError) or (
-                isinstance(error, web.StatusError) and error.status == 404
+                isinstance(error, http.StatusError) and error.status == 404
             ):
                 if number == 1:
                     yield f"{shown} has no signature for this digest"

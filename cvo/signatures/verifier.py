@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterable, Iterable, Mapping, Sequence
 
 from cvo.digests import is_digest
+from cvo.net.http import Route
 from cvo.objects import Json, dig
 from cvo.signatures import configmaps
 from cvo.signatures.claims import check_claim
@@ -11,7 +12,6 @@ from cvo.signatures.errors import SignatureError, VerificationError
 from cvo.signatures.stores import Found, read_store
 from cvo.signatures.trust import ANNOTATION, Trust
 from cvo.status.spec import is_url
-from cvo.web import Route
 
 SECONDS = 120.0
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cvo.errors import CvoError, RefusedError, UsageError
-    from cvo.testing.cluster import Cluster
+    from cvo.testing.api.cluster import Cluster
+    from cvo.testing.api.controls import Faults, Hold, Update
     from cvo.testing.contract.checker import check_contract
-    from cvo.testing.contract.terms import Thresholds, Waiver
+    from cvo.testing.contract.thresholds import Thresholds, Waiver
     from cvo.testing.contract.verdicts import Outcome, Report, Verdict
     from cvo.testing.errors import ContractError, RolloutError, StandInWarning
-    from cvo.testing.handles import Faults, Hold, Update
     from cvo.testing.releases import Release
     from cvo.testing.timeline import Entry, Timeline
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from cvo.testing.cluster import Cluster
+    from cvo.testing.api.cluster import Cluster
 
 _CLUSTER = pytest.StashKey["Cluster"]()
 
@@ -43,10 +43,10 @@ def pytest_configure(config: pytest.Config) -> None:
 def cvo_cluster(request: pytest.FixtureRequest) -> Iterator["Cluster"]:
     """A cluster that has had no release, for this test alone."""
     from cvo.errors import CvoError
-    from cvo.testing.artifacts import clear
-    from cvo.testing.cluster import Cluster, harness_of
-    from cvo.testing.config import FILE, Config, read_config
-    from cvo.testing.harness import thresholds_for
+    from cvo.testing.api.cluster import Cluster, harness_of
+    from cvo.testing.runtime.artifacts import clear
+    from cvo.testing.runtime.harness import thresholds_for
+    from cvo.testing.suite.config import FILE, Config, read_config
 
     option, marker = request.config.getoption, request.node.get_closest_marker("cvo_thresholds")
     path = Path(option("cvo_config") or request.config.rootpath / FILE)
@@ -81,7 +81,7 @@ def pytest_runtest_makereport(
         and (cluster := item.stash.get(_CLUSTER, None))
     ):
         from cvo.errors import CvoError
-        from cvo.testing.cluster import harness_of
+        from cvo.testing.api.cluster import harness_of
         from cvo.testing.errors import ContractError, RolloutError
 
         if call.excinfo.errisinstance((ContractError, RolloutError)):

@@ -14,16 +14,16 @@ from typing import Any
 
 from cvo.errors import UsageError
 from cvo.objects import POD_SPECS, Kind, dig, mappings
-from cvo.payload import assembly
-from cvo.payload.assembly import PLACEHOLDER, Component, Piece
-from cvo.payload.contents import Payload, choose
-from cvo.payload.documents import Document, decode, to_text
+from cvo.payload import build
+from cvo.payload.build import PLACEHOLDER, Component, Piece
 from cvo.payload.images import repository
 from cvo.payload.inclusion import PROFILE_PREFIX, Selection
 from cvo.payload.layout import EXTENSIONS, survey
 from cvo.payload.metadata import is_version, read_images
 from cvo.payload.release import DEFAULT_PROFILE, load_release
+from cvo.payload.selection import Payload, choose
 from cvo.payload.sources import METADATA, read_tree
+from cvo.payload.yaml_documents import Document, decode, to_text
 
 StrPath = str | os.PathLike[str]
 
@@ -74,7 +74,7 @@ class Release:
             version or built.version, (whole,), _previous=built.metadata.previous, _as_built=as_built
         )
         for path in several(extra):
-            added = assembly.read_files("extra", [path])
+            added = build.read_files("extra", [path])
             release = replace(release, _components=(*release._components, added))
         return release
 
@@ -93,15 +93,15 @@ class Release:
         only: str = "*",
     ) -> "Release":
         """Adds a component's `manifests/`, or the checkout that holds it."""
-        source = assembly.manifests_in(Path(folder))
+        source = build.manifests_in(Path(folder))
         paths = several(extra)
-        component = assembly.read_component(name or assembly.component_name(source), source, paths)
+        component = build.read_component(name or build.component_name(source), source, paths)
         return replace(self, _components=(*self._components, _only(component, only, source)))
 
     def with_objects(self, objects: Iterable[Mapping[str, Any]], *, name: str, level: int = 50) -> "Release":
         """Adds objects, in order, as the component `name`."""
         added = (
-            (assembly.place(name, f"{index:04}.json", level_name(level)), json.dumps(obj))
+            (build.place(name, f"{index:04}.json", level_name(level)), json.dumps(obj))
             for index, obj in enumerate(objects, len(self._objects))
         )
         return replace(self, _objects=(*self._objects, *added))
@@ -158,7 +158,7 @@ class Release:
 
 def is_payload(source: Path) -> bool:
     return (source.is_file() and not source.name.endswith(EXTENSIONS)) or any(
-        (source / place / METADATA).exists() for place in ("", assembly.FOLDER)
+        (source / place / METADATA).exists() for place in ("", build.FOLDER)
     )
 
 
@@ -180,7 +180,7 @@ def warnings_of(release: Release) -> list[str]:
 def offline_payload(release: Release) -> Payload:
     """With no cluster. Raises on any fault of the manifests."""
     with tempfile.TemporaryDirectory() as folder:
-        return choose(assembly.write_folder(pieces_of(release, {}), Path(folder)), Selection())
+        return choose(build.write_folder(pieces_of(release, {}), Path(folder)), Selection())
 
 
 def neighbours(release: Release) -> tuple[str, ...]:
@@ -207,13 +207,13 @@ def pieces_of(release: Release, images: Mapping[str, str]) -> list[Piece]:
     """`images` gives the final name of each pullspec in the manifests."""
     parts = [
         Component(
-            tuple(replace(piece, text=assembly.swap_images(piece.text, images)) for piece in part.pieces),
+            tuple(replace(piece, text=build.swap_images(piece.text, images)) for piece in part.pieces),
             {name: images.get(image, image) for name, image in part.images.items()},
         )
         for part in release._parts
     ]
-    names = {name for part in parts for piece in part.pieces for name in assembly.version_names(piece.text)}
-    return assembly.assemble(
+    names = {name for part in parts for piece in part.pieces for name in build.version_names(piece.text)}
+    return build.assemble(
         release.version, parts, {}, dict.fromkeys(names, release.version), release._previous
     )
 
@@ -225,7 +225,7 @@ def _payload_component(source: Path, own_version: str, version: str) -> Componen
     pieces = []
     for file in layout.files:
         text = to_text(tree[file.path]())
-        path = file.path if file.templated else f"{assembly.FOLDER}/{file.name}"
+        path = file.path if file.templated else f"{build.FOLDER}/{file.name}"
         pieces.append(
             Piece(
                 path, f"{source}/{file.path}", text if version == own_version else own.sub(PLACEHOLDER, text)

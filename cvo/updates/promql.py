@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 import orjson
 
-from cvo import web
+from cvo.net import http
 from cvo.objects import dig, mappings
 
 SECONDS = 60
@@ -27,11 +27,13 @@ class Prometheus:
             return "no Prometheus is configured; start the operator with --metrics-url"
         try:
             # The files are read each time, since they rotate. It is in the cluster, so no proxy is used.
-            route = web.Route({}, self.authorities.read_text(errors="replace") if self.authorities else "")
+            route = http.Route({}, self.authorities.read_text(errors="replace") if self.authorities else "")
             headers = {"Authorization": f"Bearer {self.token.read_text().strip()}"} if self.token else None
             url = f"{self.url.rstrip('/')}/api/v1/query?{urlencode({'query': query})}"
-            reply = orjson.loads(await web.get(url, route, limit=_MAX_SIZE, seconds=SECONDS, headers=headers))
-        except (web.WebError, OSError) as error:
+            reply = orjson.loads(
+                await http.get(url, route, limit=_MAX_SIZE, seconds=SECONDS, headers=headers)
+            )
+        except (http.WebError, OSError) as error:
             return f"executing PromQL query: {error}"
         except ValueError:
             return "executing PromQL query: the answer is not JSON, or the token is not one line of text"

@@ -5,7 +5,7 @@ import uuid
 from typing import NamedTuple
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from cvo import web
+from cvo.net import http
 from cvo.status.spec import is_url
 from cvo.updates.graph import Offers, UpdatesError, read_offers
 
@@ -25,17 +25,17 @@ class Question(NamedTuple):
     to_multi: bool = False
 
 
-async def ask(question: Question, route: web.Route) -> Offers:
+async def ask(question: Question, route: http.Route) -> Offers:
     url = url_of(question)
     try:
-        content = await web.get(
+        content = await http.get(
             url, route, limit=MAX_SIZE, seconds=SECONDS, headers={"Accept": "application/json"}
         )
         return await asyncio.to_thread(
             read_offers, content, question.version, question.channel, to_multi=question.to_multi
         )
-    except web.WebError as error:
-        reason = "ResponseFailed" if isinstance(error, web.StatusError | web.BodyError) else "RemoteFailed"
+    except http.WebError as error:
+        reason = "ResponseFailed" if isinstance(error, http.StatusError | http.BodyError) else "RemoteFailed"
         problem = UpdatesError(reason, str(error))
     except UpdatesError as error:
         problem = error

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from cvo.graph import Node
-from cvo.sync.runner import Pauses
+from cvo.engine.scheduler import Pauses
+from cvo.plan.graph import Node
 from hack.benchmark.rig import CVO, RELEASES, Figures, applying, cluster, has_real_releases, timed
 from tests.support.clusters import Cluster
 from tests.support.manifests import operator

@@ -4,8 +4,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from cvo.cluster import kind
 from cvo.errors import UsageError
+from cvo.testenv import kind
 from hack.benchmark.rig import Figures, timed
 
 

@@ -7,8 +7,8 @@ import statistics
 import time
 from pathlib import Path
 
-import cvo.sync
-from cvo.cluster.binaries import find_programs
+import cvo.state
+from cvo.testenv.binaries import find_programs
 from hack.benchmark import synthetic
 from hack.benchmark.bare import bare
 from hack.benchmark.rig import CVO, SETTLE_SECONDS, Figures, applying, cluster, processor_seconds, timed
@@ -47,7 +47,7 @@ def _kubectl(fresh: Cluster, scratch: Path) -> tuple[object, ...]:
 
 def _prepare(fresh: Cluster, scratch: Path) -> None:
     """The others are given the CRDs that cvo must create for itself."""
-    timed(*_kubectl(fresh, scratch), "create", "-f", Path(cvo.sync.__file__).with_name("crds"), settle=0)
+    timed(*_kubectl(fresh, scratch), "create", "-f", Path(cvo.state.__file__).with_name("crds"), settle=0)
 
 
 def _measured(name: str, fresh: Cluster, *command: object) -> Figures:

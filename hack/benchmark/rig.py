@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from cvo.cluster.binaries import PROGRAMS
+from cvo.testenv.binaries import PROGRAMS
 from tests.support.clusters import Cluster, local_cluster
 
 Figures = Iterator[tuple[str, float]]

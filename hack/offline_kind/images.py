@@ -11,7 +11,7 @@ import sys
 import tarfile
 from pathlib import Path
 
-from cvo.cluster.binaries import KUBERNETES_VERSION
+from cvo.testenv.binaries import KUBERNETES_VERSION
 
 Files = dict[str, Path | str]
 """By path in the image: a file to copy, or the target of a link."""

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from cvo.cluster.binaries import PACKAGES, Package, fetch
+from cvo.testenv.binaries import PACKAGES, Package, fetch
 
 _, server, client = PACKAGES
 fetch(

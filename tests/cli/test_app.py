@@ -11,7 +11,7 @@ from cvo import __version__
 from cvo.cli.app import app
 from cvo.cli.startup import import_http
 from cvo.errors import CvoError
-from cvo.payload.choices import Choices
+from cvo.payload.options import Choices
 
 HEAVY = {"asyncio", "aiohttp", "yaml", "rich", "pydantic", "kubernetes"}
 EVERY_HELP = """
@@ -92,7 +92,7 @@ def test_start_up_leaves_the_trusted_authorities_as_they_were_set(monkeypatch, s
 
 
 def test_applying_imports_neither_the_official_client_nor_the_display():
-    code = "import sys, cvo.cli.app, cvo.cli.views, cvo.sync.rollout; print(*sys.modules)"
+    code = "import sys, cvo.cli.app, cvo.cli.render.progress, cvo.engine.rollout; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert HEAVY & set(modules.split()) == {"asyncio", "aiohttp", "yaml"}
 

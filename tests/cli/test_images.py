@@ -6,7 +6,8 @@ from unittest.mock import AsyncMock
 
 import pytest
 
-from cvo.cli import location, sign
+from cvo.cli.commands import release_sign
+from cvo.cli.options import payload_source
 from cvo.errors import UsageError
 from cvo.registry import cache, pulling
 from cvo.registry.errors import RegistryError
@@ -14,7 +15,10 @@ from cvo.registry.errors import RegistryError
 
 @pytest.mark.parametrize(
     ("read", "text"),
-    [(sign._digest, "bob:hunter2@r.invalid/a:1"), (location.locate, "docker://bob:hunter2@r.invalid/a:1")],
+    [
+        (release_sign._digest, "bob:hunter2@r.invalid/a:1"),
+        (payload_source.locate, "docker://bob:hunter2@r.invalid/a:1"),
+    ],
 )
 def test_a_password_is_not_repeated(read, text):
     with pytest.raises(UsageError, match=r"r\.invalid/a:1") as caught:
@@ -25,7 +29,7 @@ def test_a_password_is_not_repeated(read, text):
 def test_signing_passes_on_the_registry_s_advice(monkeypatch):
     monkeypatch.setattr(pulling, "resolve", AsyncMock(side_effect=RegistryError("refused", "Log in.")))
     with pytest.raises(UsageError) as caught:
-        sign._digest("r.invalid/a:1")
+        release_sign._digest("r.invalid/a:1")
     assert caught.value.advice == "Log in."
 
 
@@ -34,7 +38,7 @@ def test_a_payload_stays_in_the_cache_while_its_process_lives(tmp_path, monkeypa
     entry = store.keep(digest, store.scratch())
     monkeypatch.setattr(pulling, "pull", AsyncMock(return_value=pulling.Pulled(entry, digest)))
     monkeypatch.setattr(cache, "MAX_ENTRIES", 0)
-    assert location.locate("oci://r.invalid/a:1")[0] == entry
+    assert payload_source.locate("oci://r.invalid/a:1")[0] == entry
     os.utime(entry, (0, 0))
     store.trim(time.time())
     assert entry.is_dir()

@@ -4,7 +4,7 @@ import pytest
 
 from cvo.cli.app import app
 from cvo.errors import RefusedError, UsageError
-from cvo.operator import requesting
+from cvo.updates import request
 from tests.support.api import CLUSTER_VERSION
 from tests.support.manifests import config_map
 
@@ -40,21 +40,21 @@ def live(update, offers=(OFFER,)):
     ],
 )
 def test_a_request_may_name_a_version_or_an_image(update, standing, awaited):
-    assert (requesting.standing(live(update)), requesting.awaited(live(update))) == (standing, awaited)
+    assert (request.standing(live(update)), request.awaited(live(update))) == (standing, awaited)
 
 
 @pytest.mark.parametrize(("version", "words"), [("1.1.0", "is unsigned"), ("9.0.0", "one available update")])
 def test_waiting_on_a_refused_version_is_a_refusal(version, words):
     found = live({"version": version})
     with pytest.raises(RefusedError, match=words):
-        requesting._state(found, requesting.awaited(found), 1)
+        request._state(found, request.awaited(found), 1)
 
 
 def test_a_version_that_cannot_be_looked_up_says_why():
     found = live(None, offers=())
     found["status"]["conditions"] = [{"type": "RetrievedUpdates", "status": "False", "message": "no channel"}]
     with pytest.raises(UsageError, match="no updates are known: no channel"):
-        requesting.choose_update(found, requesting.Wish("1.1.0"))
+        request.choose_update(found, request.Wish("1.1.0"))
 
 
 def test_asking_to_stay_withdraws_a_standing_request_and_says_so(cluster, ns):

@@ -10,8 +10,8 @@ from itertools import pairwise
 import pytest
 
 from cvo.cli.app import main
-from cvo.kube import watching
-from cvo.sync.runner import Pauses
+from cvo.engine.scheduler import Pauses
+from cvo.kube import informer
 from tests.support.api import LEASE
 from tests.support.chaos import AGENT, ChaosProxy
 from tests.support.clusters import local_cluster
@@ -37,7 +37,7 @@ MAY_BE_DELETED = {("configmaps", "doomed"), ("jobs", "migrate")}
 
 # A forked process has its imports done, and dies of SIGKILL as any other does.
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["cvo.cli.app", "cvo.cli.views", "cvo.sync.rollout", __name__])
+FORKS.set_forkserver_preload(["cvo.cli.app", "cvo.cli.render.progress", "cvo.engine.rollout", __name__])
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +78,7 @@ def run_cvo(args, log):
     with log.open("a") as output:
         for number in (1, 2):
             os.dup2(output.fileno(), number)
-    watching._WATCH_SECONDS, watching._SILENCE_SECONDS = 1, 2  # Or each silent watch would cost a minute.
+    informer._WATCH_SECONDS, informer._SILENCE_SECONDS = 1, 2  # Or each silent watch would cost a minute.
     sys.argv = ["cvo", *map(str, args)]
     main()
 

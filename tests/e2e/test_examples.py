@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from cvo.cluster import kind
+from cvo.testenv import kind
 from tests.support.api import LEASE
 from tests.support.clusters import local_cluster
 from tests.support.diagnoses import await_finding

@@ -15,8 +15,8 @@ import pytest
 import yaml
 
 from cvo import pki
-from cvo.cluster import kind
 from cvo.signatures import configmaps
+from cvo.testenv import kind
 from tests.support.api import HOME, LEASE
 from tests.support.manifests import (
     config_map,

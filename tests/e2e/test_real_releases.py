@@ -7,10 +7,10 @@ import re
 import pytest
 import yaml
 
-from cvo.graph import Mode, build
 from cvo.payload.capabilities import resolve
-from cvo.payload.documents import decode, to_text
 from cvo.payload.sources import read_tree
+from cvo.payload.yaml_documents import decode, to_text
+from cvo.plan.graph import Mode, build
 from cvo.status.clusterversion import Facts, Target, next_status
 from cvo.times import now
 from tests.support.api import CLUSTER_VERSION

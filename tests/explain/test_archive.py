@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from cvo.cli.explanation import as_text
+from cvo.cli.render.explain import as_text
 from cvo.errors import UsageError
+from cvo.explain.analysis import Case
 from cvo.explain.archive import read_archive
-from cvo.explain.case import Case
 from cvo.explain.diagnosis import diagnose
 
 STORED = Path(__file__).parents[1] / "stored"

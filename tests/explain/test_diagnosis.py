@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from cvo.explain.collection import take_snapshot
+from cvo.explain.gather import take_snapshot
 from cvo.kube.credentials import Access
 from cvo.times import now, timestamp
 from tests.support.api import CLUSTER_VERSION, HOME, journal_part

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from cvo.errors import UsageError
-from cvo.kube import logins, transport
+from cvo.kube import auth, transport
 from cvo.kube.client import connect
 from cvo.kube.credentials import Access
 from cvo.times import now, timestamp
@@ -81,7 +81,7 @@ async def test_a_rotated_token_file_is_read_again(
     cluster, as_user, token, ns, tmp_path, monkeypatch, revoked
 ):
     """Either its time comes, or the server refuses the old token."""
-    monkeypatch.setattr(logins, "_TOKEN_FILE_LIFE", 10 * LIMIT if revoked else 0.3)
+    monkeypatch.setattr(auth, "_TOKEN_FILE_LIFE", 10 * LIMIT if revoked else 0.3)
     (file := tmp_path / "token").write_text(token)
     async with connect(Access(as_user({"tokenFile": str(file)}))) as client:
         await until_named(client, "robot")

@@ -1,8 +1,8 @@
 import pytest
 
+from cvo.lint.context import load
 from cvo.lint.rules import check
-from cvo.lint.subject import load
-from cvo.payload.choices import Choices
+from cvo.payload.options import Choices
 from tests.support.manifests import config_map, deployment, namespace, write_release
 
 INCLUDE = "include.release.openshift.io/"

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
+from cvo.lint.context import load
 from cvo.lint.rules import check
-from cvo.lint.subject import load
-from cvo.payload.choices import Choices
 from cvo.payload.inclusion import Unmanaged
+from cvo.payload.options import Choices
 from tests.support.manifests import (
     CREATE_ONLY,
     DELETE,

@@ -3,7 +3,7 @@
 import subprocess
 from pathlib import Path
 
-from cvo.cluster.binaries import find_programs
+from cvo.testenv.binaries import find_programs
 from tests.support.api import HOME
 from tests.support.manifests import deployment
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack, asynccontextmanager
 
 import pytest
 
-from cvo.cli.sign import sign
+from cvo.cli.commands.release_sign import sign
 from cvo.kube.client import connect
 from cvo.kube.credentials import Access
 from cvo.operator.retrieval import RetrievalError, Retriever

@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from cvo import pki
 from cvo.errors import UsageError
-from cvo.operator.listening import Listening
+from cvo.operator.server.tls import Listening
 from tests.support.manifests import config_map, deployment, manifest, operator
 from tests.support.tools import tool
 from tests.support.waiting import eventually

@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cvo.errors import UsageError
-from cvo.payload.documents import Document, decode
-from cvo.payload.faults import LineError
+from cvo.payload.errors import LineError
 from cvo.payload.sources import read_tree
 from cvo.payload.templates import Values, render
+from cvo.payload.yaml_documents import Document, decode
 
 VALUES = Values("image", "profile", {"a": "image-a"})
 TEXT = st.text(st.characters(codec="utf-8"), max_size=12)

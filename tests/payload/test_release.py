@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from cvo.errors import UsageError
-from cvo.payload.faults import PayloadError
+from cvo.payload.errors import PayloadError
 from cvo.payload.release import load_release
 from tests.support.manifests import config_map, metadata, payload_of, write_files
 

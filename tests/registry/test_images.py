@@ -15,6 +15,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, utils
 
 from cvo import pki
+from cvo.net.http import Route
 from cvo.payload.release import load_release
 from cvo.registry import cache, repository, transport
 from cvo.registry.access import RegistryAccess
@@ -25,7 +26,6 @@ from cvo.registry.manifests import OCI
 from cvo.registry.pulling import pull, resolve
 from cvo.registry.pushing import push
 from cvo.registry.references import Reference
-from cvo.web import Route
 from tests.support.manifests import config_map, write_files, write_release
 from tests.support.registry import PASSWORD, USER, running_registry
 from tests.support.runs import cvo

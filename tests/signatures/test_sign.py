@@ -8,7 +8,7 @@ import yaml
 from click.testing import CliRunner
 
 from cvo.cli.app import app
-from cvo.cli.sign import sign
+from cvo.cli.commands.release_sign import sign
 from cvo.errors import UsageError
 from cvo.signatures.claims import check_claim
 from cvo.signatures.configmaps import signatures_in

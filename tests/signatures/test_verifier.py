@@ -6,6 +6,7 @@ import os
 
 import pytest
 
+from cvo.net.http import Route
 from cvo.signatures import configmaps, stores
 from cvo.signatures.claims import claim
 from cvo.signatures.errors import VerificationError
@@ -14,7 +15,6 @@ from cvo.signatures.stores import add_to_store
 from cvo.signatures.trust import Trust
 from cvo.signatures.verifier import SearchError, Verifier
 from cvo.times import now
-from cvo.web import Route
 from tests.support.signing import Signer, web_store
 
 DIGEST, OTHER = "sha256:" + "a" * 64, "sha256:" + "b" * 64

@@ -4,10 +4,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from cvo.apply.errors import failure
 from cvo.kube.errors import ApiError, UnreachableError
 from cvo.objects import condition
 from cvo.payload.capabilities import resolve
-from cvo.resources.errors import failure
 from cvo.status.blockers import Effect, Held, operator_blocker
 from cvo.status.clusterversion import Complaint, Facts, Remarks, Target, next_status
 from tests.support.tasks import tasks_of

@@ -7,9 +7,9 @@ import re
 import signal
 from contextlib import contextmanager
 
-from cvo.cluster import kind, lifecycle
-from cvo.cluster.binaries import find_programs
-from cvo.cluster.folder import ClusterFolder, Settings
+from cvo.testenv import kind, lifecycle
+from cvo.testenv.binaries import find_programs
+from cvo.testenv.statedir import ClusterFolder, Settings
 from tests.support.api import Api
 from tests.support.manifests import write_release
 from tests.support.runs import Process, Resident, Rollout, cvo

@@ -4,11 +4,11 @@ import asyncio
 import tempfile
 from pathlib import Path
 
+from cvo.explain.analysis import Case
 from cvo.explain.archive import pack, read_archive
-from cvo.explain.case import Case
-from cvo.explain.collection import take_snapshot
 from cvo.explain.diagnosis import diagnose
-from cvo.explain.subjects import Subject, explain_subject
+from cvo.explain.gather import take_snapshot
+from cvo.explain.object_query import Subject, explain_subject
 from cvo.kube.credentials import Access
 from tests.support.waiting import eventually
 

@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
-from cvo.payload.contents import choose
 from cvo.payload.inclusion import Selection
 from cvo.payload.release import load_release
+from cvo.payload.selection import choose
 
 CREATE_ONLY = {"release.openshift.io/create-only": "true"}
 DELETE = {"release.openshift.io/delete": "true"}

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cvo import pki
+from cvo.net.http import Route
 from cvo.registry.access import RegistryAccess
 from cvo.registry.pushing import push
-from cvo.web import Route
 from tests.support.tools import tool
 from tests.support.waiting import eventually
 

@@ -8,13 +8,13 @@ import sys
 import threading
 from dataclasses import fields
 
-from cvo.cli.event_json import event_json
+from cvo.cli.render.event_json import event_json
+from cvo.engine.passes import Options
+from cvo.engine.rollout import apply_release
 from cvo.kube.credentials import Access
-from cvo.operator.resident import reside
+from cvo.operator.main import reside
 from cvo.operator.settings import Settings
-from cvo.payload.choices import Choices
-from cvo.sync.passes import Options
-from cvo.sync.rollout import apply_release
+from cvo.payload.options import Choices
 from tests.support.waiting import LIMIT, eventually
 
 CVO = (sys.executable, "-m", "cvo")

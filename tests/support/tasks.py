@@ -3,9 +3,9 @@
 from hypothesis import strategies as st
 
 from cvo.objects import Identity
-from cvo.payload.contents import Task
 from cvo.payload.layout import File
 from cvo.payload.manifests import Manifest
+from cvo.payload.selection import Task
 
 
 def tasks_of(*names):

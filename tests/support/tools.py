@@ -11,8 +11,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from cvo.cluster.binaries import Package, fetch
 from cvo.errors import CvoError
+from cvo.testenv.binaries import Package, fetch
 
 _FOLDER = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cvo" / "tools"
 _CONDA = {

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from cvo.explain import evidence
-from cvo.explain.case import Case, Finding, last_status_change
-from cvo.explain.detectors.surroundings import node_lines
-from cvo.explain.obstacles import Obstacle, expected_versions
+from cvo.explain.analysis import Case, Finding, last_status_change
+from cvo.explain.blockers import Obstacle, expected_versions
+from cvo.explain.detectors.related_objects import node_lines
 from cvo.explain.snapshot import EVENT, POD, event_time, moment
+from cvo.health.pods import brief, is_terminating
 from cvo.objects import WORKLOADS, Identity, Json, condition, dig, holds, mappings, versions_of
-from cvo.resources.pods import brief, is_terminating
 from cvo.times import timestamp
 
 _TIME_TO_SPEAK = 3

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from cvo.explain import evidence
-from cvo.explain.case import Case, Finding
-from cvo.explain.obstacles import Obstacle
+from cvo.explain.analysis import Case, Finding
+from cvo.explain.blockers import Obstacle
 from cvo.explain.snapshot import NODE, POD, moment
+from cvo.health.pods import creation_time, is_finished, is_terminating, suspects, trouble
+from cvo.health.workloads import judge_rollout
 from cvo.objects import JOB, WORKLOADS, Identity, Json, condition, dig, explanation, holds, mappings
-from cvo.resources.pods import creation_time, is_finished, is_terminating, suspects, trouble
-from cvo.resources.rollouts import judge_rollout
 
 _SLOW_SECONDS = 120
 _CAUSES = {

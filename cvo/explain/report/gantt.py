@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import groupby
 
-from cvo.explain.case import Case
+from cvo.explain.analysis import Case
 from cvo.explain.evidence import shortened
-from cvo.explain.report import drawing
-from cvo.explain.report.axis import Axis
-from cvo.explain.report.critical import Link, critical_path
-from cvo.explain.report.markup import Content, Markup, tag
+from cvo.explain.progress import Step
+from cvo.explain.report import svg
+from cvo.explain.report.critical_path import Link, critical_path
+from cvo.explain.report.formatting import between, clock, date, duration, note, table
+from cvo.explain.report.html import Content, Markup, tag
 from cvo.explain.report.outages import outages, restarts
-from cvo.explain.report.schedule import Schedule, State
-from cvo.explain.report.words import between, clock, date, duration, note, table
-from cvo.explain.story import Step
+from cvo.explain.report.task_spans import Schedule, State
+from cvo.explain.report.time_axis import Axis
 from cvo.text import counted
 
 _BARS = (State.APPLYING, State.WAITING, State.BLOCKED)
@@ -50,14 +50,14 @@ class Gantt:
         )
         again = restarts(schedule)
         kinds = [(kind, kind) for kind in (*_BARS, State.QUEUED, State.SKIPPED)]
-        keys = [*kinds, ("critical", "critical path"), *drawing.fold_legend(axis)]
+        keys = [*kinds, ("critical", "critical path"), *svg.fold_legend(axis)]
         keys += [("outage", "outage")] * bool(self._outages) + [("restart", "restart")] * bool(again)
         only = tag("label", tag("input", type="checkbox", id="only-critical"), "Critical path only")
-        yield tag("div.keys", drawing.legend(keys), only)
-        marks = [drawing.bar(axis, "outage", outage.start, outage.end) for outage in self._outages]
-        marks += [drawing.rule("restart", axis.place(time)) for time in again]
+        yield tag("div.keys", svg.legend(keys), only)
+        marks = [svg.bar(axis, "outage", outage.start, outage.end) for outage in self._outages]
+        marks += [svg.rule("restart", axis.place(time)) for time in again]
         levels = (self._level(name, list(own)) for name, own in groupby(steps, lambda step: step.level))
-        yield drawing.chart(axis, "Run level, component and its manifests", levels, marks)
+        yield svg.chart(axis, "Run level, component and its manifests", levels, marks)
         if self._outages:
             yield self._outage_list(again)
 
@@ -143,14 +143,14 @@ class Gantt:
         ]
         if state is State.QUEUED or (state is State.SKIPPED and not turns):
             bars.append([tag(f"rect.{state}", x="97%", width="3%", y=5, height=11)])
-        yield drawing.track(bars, self._bars("critical", ((link.start, link.turn.end) for link in links)))
-        yield drawing.status(state, outcome if state is State.DONE else "")
+        yield svg.track(bars, self._bars("critical", ((link.start, link.turn.end) for link in links)))
+        yield svg.status(state, outcome if state is State.DONE else "")
         busy = _merged(((turn.start, turn.end) for turn in turns), self._axis, 0)
         yield tag("span.took", duration(sum((b - a).total_seconds() for a, b in busy)) if busy else "")
 
     def _bars(self, kind: str, spans: Iterable[tuple[datetime, datetime]]) -> list[Markup]:
         return [
-            drawing.bar(
+            svg.bar(
                 self._axis, kind, a, b, f"{kind} from {clock(a, self._schedule.start)}, for {between(a, b)}"
             )
             for a, b in _merged(spans, self._axis, _SEAMLESS)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from cvo.explain.report.schedule import Schedule
+from cvo.explain.report.task_spans import Schedule
 
 _ENDINGS = {"timeout": "timed out", "interrupted": "was interrupted", "failed": "failed"}
 _NO_ENDING = "The run wrote nothing more, and left no ending: it was killed, lost its Lease or began again"

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from importlib.resources import files
 
 from cvo import __version__
-from cvo.explain.case import Case, Finding
+from cvo.explain.analysis import Case, Finding
 from cvo.explain.diagnosis import conclude, explain_causes
 from cvo.explain.overview import headline, overview
-from cvo.explain.report import drawing
+from cvo.explain.report import svg
+from cvo.explain.report.formatting import between, date, note, table
 from cvo.explain.report.gantt import Gantt
-from cvo.explain.report.markup import Content, Markup, tag
-from cvo.explain.report.operators import operators
-from cvo.explain.report.schedule import Schedule, read_schedule
-from cvo.explain.report.words import between, date, note, table
+from cvo.explain.report.html import Content, Markup, tag
+from cvo.explain.report.operator_chart import operators
+from cvo.explain.report.task_spans import Schedule, read_schedule
 from cvo.explain.snapshot import Snapshot, moment
 from cvo.objects import explanation, mappings
 from cvo.text import counted
@@ -34,7 +34,7 @@ def render(snapshot: Snapshot) -> str:
         _head(f"{headline(case).removesuffix('.')} · cvo report"),
         tag(
             "body",
-            drawing.patterns(),
+            svg.patterns(),
             tag("header", _summary(case, findings), links),
             tag("main", body),
             tag("footer", f"Written by cvo {__version__}. All times are UTC."),
@@ -87,11 +87,11 @@ def _summary(case: Case, findings: list[Finding]) -> Iterator[Content]:
     snapshot = case.snapshot
     yield tag("p.source", tag("b", "cvo report"), f" · {snapshot.context} · {date(snapshot.taken)} UTC")
     if findings:
-        verdict = drawing.status("blocked", counted(len(findings), "finding"))
+        verdict = svg.status("blocked", counted(len(findings), "finding"))
     elif case.complete:
-        verdict = drawing.status("done", "Nothing is wrong")
+        verdict = svg.status("done", "Nothing is wrong")
     else:
-        verdict = drawing.status("waiting", "Nothing looks stuck")
+        verdict = svg.status("waiting", "Nothing looks stuck")
     yield tag("div.headline", tag("h1", headline(case)), verdict if findings or snapshot.history else None)
     if rows := [(label, str(text)) for label, text in overview(case) if text]:
         yield tag("dl", ((tag("dt", label) if label else None, tag("dd", text)) for label, text in rows))

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from cvo.testing.contract import install, rest, shape, update
-from cvo.testing.contract.story import Breach, Findings, Pending, Story, operators_under_test
-from cvo.testing.contract.terms import Thresholds, Waiver
+from cvo.testing.contract import install, status_format, steady_state, update
+from cvo.testing.contract.operator_history import Breach, Findings, Pending, Story, operators_under_test
+from cvo.testing.contract.thresholds import Thresholds, Waiver
 from cvo.testing.contract.verdicts import Outcome, Report, Verdict
 from cvo.testing.timeline import Timeline
 from cvo.text import one_line
@@ -26,23 +26,39 @@ _WRITE, _INSTALL, _UPDATE = "a status write", "an install", "an update that reac
 _ROLLOUT, _IDLE = "an update that replaces an operand's pods", "a spell at rest"
 
 RULES = {
-    "A1": Rule("Available, Progressing and Degraded are all reported", shape.three_conditions, _WRITE),
-    "A2": Rule("Each condition is listed once, with a valid status and a time", shape.well_formed, _WRITE),
+    "A1": Rule(
+        "Available, Progressing and Degraded are all reported", status_format.three_conditions, _WRITE
+    ),
+    "A2": Rule(
+        "Each condition is listed once, with a valid status and a time", status_format.well_formed, _WRITE
+    ),
     "A3": Rule(
-        "lastTransitionTime moves exactly when the status does", shape.transition_times, "two writes", False
+        "lastTransitionTime moves exactly when the status does",
+        status_format.transition_times,
+        "two writes",
+        False,
     ),
-    "A4": Rule("Conditions have a CamelCase reason and a message", shape.reasons, _WRITE),
-    "A5": Rule("Messages are short, and begin with a capital", shape.wording, "a message", False),
-    "A6": Rule("Each write is a coherent whole", shape.coherent, _ROLLOUT),
+    "A4": Rule("Conditions have a CamelCase reason and a message", status_format.reasons, _WRITE),
+    "A5": Rule("Messages are short, and begin with a capital", status_format.wording, "a message", False),
+    "A6": Rule("Each write is a coherent whole", status_format.coherent, _ROLLOUT),
     "A7": Rule(
-        "An Available operator lists a version named operator", shape.operator_version, "Available=True"
+        "An Available operator lists a version named operator",
+        status_format.operator_version,
+        "Available=True",
     ),
-    "A8": Rule("It reports every version that its manifest declares", shape.declared_versions, _INSTALL),
-    "A9": Rule("relatedObjects names a namespace and another object", shape.related_objects, _WRITE, False),
+    "A8": Rule(
+        "It reports every version that its manifest declares", status_format.declared_versions, _INSTALL
+    ),
+    "A9": Rule(
+        "relatedObjects names a namespace and another object", status_format.related_objects, _WRITE, False
+    ),
     "A10": Rule(
-        "Related resources are known to the server", shape.related_resources, "a related object", False
+        "Related resources are known to the server",
+        status_format.related_resources,
+        "a related object",
+        False,
     ),
-    "A11": Rule("Upgradeable=False says what to do", shape.upgradeable_advice, "Upgradeable=False"),
+    "A11": Rule("Upgradeable=False says what to do", status_format.upgradeable_advice, "Upgradeable=False"),
     "B1": Rule("It becomes Available", install.becomes_available, _INSTALL),
     "B2": Rule(
         "It is first Available after its operands roll out",
@@ -78,24 +94,29 @@ RULES = {
         "It clears bad conditions left behind", update.clears_stale_conditions, "a planted condition"
     ),
     "C13": Rule("It needs nothing from a later run level", update.needs_no_later_level, "a later run level"),
-    "D1": Rule("With nothing wrong, Available and Degraded hold still", rest.health_holds_still, _IDLE),
-    "D2": Rule("A reconcile that changes nothing is not Progressing", rest.no_idle_progress, _IDLE),
-    "D3": Rule(
-        "A change of configuration is Progressing for a time", rest.reports_a_change, "a change", False
+    "D1": Rule(
+        "With nothing wrong, Available and Degraded hold still", steady_state.health_holds_still, _IDLE
     ),
-    "D4": Rule("Degraded means a lasting problem", rest.degraded_is_lasting, "a passing fault"),
+    "D2": Rule("A reconcile that changes nothing is not Progressing", steady_state.no_idle_progress, _IDLE),
+    "D3": Rule(
+        "A change of configuration is Progressing for a time",
+        steady_state.reports_a_change,
+        "a change",
+        False,
+    ),
+    "D4": Rule("Degraded means a lasting problem", steady_state.degraded_is_lasting, "a passing fault"),
     "D5": Rule(
         "It stays Available while pods serve",
-        rest.available_while_serving,
+        steady_state.available_while_serving,
         "a partly available operand",
         False,
     ),
     "D6": Rule(
         "It restores its ClusterOperator and relatedObjects",
-        rest.restores_its_status,
+        steady_state.restores_its_status,
         "deleting or editing them",
     ),
-    "D8": Rule("An idle operator stops writing its status", rest.stops_writing, _IDLE, False),
+    "D8": Rule("An idle operator stops writing its status", steady_state.stops_writing, _IDLE, False),
 }
 
 

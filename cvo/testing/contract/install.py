@@ -1,6 +1,16 @@
 """The B rules: how an operator installs."""
 
-from cvo.testing.contract.story import Breach, Findings, Kept, Pass, Span, Story, quote, says, version
+from cvo.testing.contract.operator_history import (
+    Breach,
+    Findings,
+    Kept,
+    Pass,
+    Span,
+    Story,
+    quote,
+    says,
+    version,
+)
 from cvo.testing.timeline import Entry
 
 

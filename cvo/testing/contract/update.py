@@ -1,7 +1,7 @@
 """The C rules: how an operator updates."""
 
 from cvo.objects import condition
-from cvo.testing.contract.story import (
+from cvo.testing.contract.operator_history import (
     Breach,
     Findings,
     Kept,

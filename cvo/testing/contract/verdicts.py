@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from enum import StrEnum
 
-from cvo.testing.contract.terms import Waiver
+from cvo.testing.contract.thresholds import Waiver
 from cvo.text import one_line
 
 

@@ -6,11 +6,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from cvo.explain.analysis import Finding
 from cvo.explain.archive import pack
-from cvo.explain.case import Finding
 from cvo.explain.report import page
 from cvo.explain.snapshot import Snapshot
-from cvo.testing import artifacts
+from cvo.testing.runtime import artifacts
 from tests.explain.report.journals import HOURS, at, stalled
 from tests.support.browser import chromium
 from tests.support.manifests import config_map, operator

@@ -1,0 +1,134 @@
+"""Stand-ins for the namespaces and CRDs that a release uses but neither it nor the cluster defines."""
+
+import asyncio
+import re
+from collections.abc import Callable
+
+from cvo.apply.normalize import prepare
+from cvo.kube.client import Client
+from cvo.kube.discovery import Discovery
+from cvo.kube.errors import ApiError
+from cvo.kube.resources import CRDS, NAMESPACES, Resource
+from cvo.kube.retry import persist
+from cvo.objects import Json, Kind, dig
+from cvo.payload.kinds import Definition, is_built_in, is_built_in_and_namespaced
+from cvo.payload.manifests import Manifest
+from cvo.payload.selection import Payload
+
+LABEL = "cvo/stand-in"
+
+
+def is_stand_in(obj: Json) -> bool:
+    return bool(dig(obj, "metadata", "labels", LABEL) == "true")
+
+
+async def needed(client: Client, discovery: Discovery, payload: Payload, crds: list[Json]) -> list[Json]:
+    """The stand-ins to create. `crds` are the cluster's."""
+    by_kind: dict[Kind, list[Manifest]] = {}
+    for task in payload.tasks:
+        if task.applies:
+            by_kind.setdefault(task.manifest.identity.type, []).append(task.manifest)
+    live = {Definition.of(crd).kind: crd for crd in crds}
+    stand_ins, used = [], set()
+    for kind, manifests in by_kind.items():
+        if kind in payload.definitions:
+            namespaced = payload.definitions[kind][1].namespaced
+        elif is_built_in(kind):
+            namespaced = is_built_in_and_namespaced(kind)
+        elif kind in live:
+            namespaced = Definition.of(live[kind]).namespaced
+            if is_stand_in(live[kind]) and not _versions(manifests) <= set(
+                Definition.of(live[kind]).versions
+            ):
+                stand_ins.append(crd_for(kind, _versions(manifests), namespaced, live[kind]))
+        elif resource := await discovery.find(manifests[0].api_version, kind.name):
+            namespaced = resource.namespaced
+        else:
+            namespaced = any(manifest.identity.namespace for manifest in manifests)
+            stand_ins.append(crd_for(kind, _versions(manifests), namespaced))
+        if namespaced:
+            used |= {manifest.identity.namespace for manifest in manifests}
+    existing = {namespace["metadata"]["name"] for namespace in await client.list(NAMESPACES)}
+    missing = sorted(used - existing - set(payload.namespaces) - {""})
+    return stand_ins + [NAMESPACES.new(name, labels={LABEL: "true"}) for name in missing]
+
+
+def _versions(manifests: list[Manifest]) -> set[str]:
+    return {manifest.api_version.rpartition("/")[2] for manifest in manifests}
+
+
+def plural(kind: str) -> str:
+    name = kind.lower()
+    if re.search(r"[^aeiou]y$", name):
+        return name[:-1] + "ies"
+    if re.search(r"(ss|us|ns|x|ch|sh)$", name):
+        return name + "es"
+    return name if name.endswith("s") else name + "s"
+
+
+def crd_for(kind: Kind, versions: set[str], namespaced: bool, earlier: Json | None = None) -> Json:
+    kept = Definition.of(earlier).versions if earlier else ()
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    protected = f".{kind.group}".endswith((".k8s.io", ".kubernetes.io"))
+    annotations = {"api-approved.kubernetes.io": "unapproved, a stand-in"} if protected else {}
+    return CRDS.new(f"{plural(kind.name)}.{kind.group}", labels={LABEL: "true"}, annotations=annotations) | {
+        "spec": {
+            "group": kind.group,
+            "names": {"kind": kind.name, "plural": plural(kind.name)},
+            "scope": "Namespaced" if namespaced else "Cluster",
+            "versions": [
+                {
+                    "name": name,
+                    "served": True,
+                    "storage": not index,
+                    "schema": schema,
+                    "subresources": {"status": {}},
+                }
+                for index, name in enumerate((*kept, *sorted(versions.difference(kept))))
+            ],
+        }
+    }
+
+
+def in_the_way(real: Json, crds: list[Json]) -> Json | None:
+    """The stand-in that the real CRD cannot simply be applied over."""
+    wanted = Definition.of(real)
+    for crd in filter(is_stand_in, crds):
+        have = Definition.of(crd)
+        if have.kind == wanted.kind and (
+            have[:3] != wanted[:3] or not set(have.versions) <= set(wanted.versions)
+        ):
+            return crd
+    return None
+
+
+async def give_way(client: Client, stand_in: Json, real: Json, warn: Callable[[str], None]) -> None:
+    """Replaces a stand-in with the real CRD, and carries its objects over."""
+    try:
+        await client.create(CRDS, real, dry_run=True)
+    except ApiError as error:
+        if error.reason != "AlreadyExists":
+            raise
+    objects = await client.list(_resource(stand_in))
+    await client.delete(CRDS, stand_in)
+    while await persist(lambda: client.get(CRDS, stand_in["metadata"]["name"])):
+        await asyncio.sleep(0.1)
+    await persist(lambda: client.apply(CRDS, real))
+    resource = _resource(real)
+    for obj in objects:
+        namespace = obj["metadata"].get("namespace") or "default"
+        body = prepare(obj | {"apiVersion": resource.api_version}, resource, namespace)
+        for pause in (0.1, 0.5, 2, None):  # Until the new kind is served.
+            try:
+                await client.create(resource, body)
+                break
+            except ApiError as error:
+                if pause is None or error.code != 404:
+                    warn(f'{resource.kind} "{obj["metadata"]["name"]}" went with its stand-in CRD: {error}')
+                    break
+                await asyncio.sleep(pause)
+
+
+def _resource(crd: Json) -> Resource:
+    kind, name, namespaced, versions = Definition.of(crd)
+    return Resource(f"{kind.group}/{versions[0]}", kind.name, name, namespaced)

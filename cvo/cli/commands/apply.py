@@ -1,0 +1,71 @@
+"""`cvo apply`"""
+
+import sys
+from pathlib import Path
+
+import click
+
+from cvo.cli import options
+from cvo.cli.options import values
+from cvo.cli.options.contents import ContentFlags, content_options
+from cvo.cli.options.rollout import EngineFlags, engine_options
+from cvo.errors import CvoError, UsageError
+
+
+def _point_to_diff(_context: click.Context, _option: click.Parameter, asked: bool) -> None:
+    """click would suggest --prune."""
+    if asked:
+        raise UsageError(
+            "apply has no --dry-run", "`cvo diff` shows what it would change, and writes nothing."
+        )
+
+
+@options.payload
+@options.kubeconfig
+@options.context
+@click.option("--timeout", default="30m", metavar="DURATION", help="When to give up; 0 for never.")
+@engine_options()
+@content_options()
+@click.option("--dry-run", is_flag=True, hidden=True, expose_value=False, callback=_point_to_diff)
+@options.stream
+def apply(
+    kubeconfig: Path | None,
+    context: str | None,
+    timeout: str,
+    engine: EngineFlags,
+    content: ContentFlags,
+    output: options.Format,
+) -> None:
+    """Install or update a release, and wait until it is healthy."""
+    try:
+        limit = values.seconds("--timeout", timeout) or None
+        chosen = content.choices()
+        release = chosen.load()
+
+        import asyncio
+
+        from cvo.cli.render.progress import view
+        from cvo.cli.signals import stop_on_signal
+        from cvo.engine.events import Ending, Event, Fate, Pruned
+        from cvo.engine.rollout import apply_release
+        from cvo.kube.credentials import Access
+
+        settings = engine.options(limit)
+        unpruned: list[Pruned] = []
+
+        async def run() -> Ending:
+            stop = stop_on_signal()
+            async with view(as_json=output is options.Format.JSON) as show:
+
+                def emit(event: Event) -> None:
+                    if isinstance(event, Pruned) and event.fate is Fate.FAILED:
+                        unpruned.append(event)
+                    show(event)
+
+                return await apply_release(Access(kubeconfig, context), chosen, release, settings, emit, stop)
+
+        ending = asyncio.run(run())
+    except KeyboardInterrupt:
+        raise CvoError("interrupted", "Run the same command again to go on.") from None
+    if ending is not Ending.COMPLETED or unpruned:
+        sys.exit(1)

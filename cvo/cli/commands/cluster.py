@@ -1,0 +1,186 @@
+"""`cvo cluster up`, `load` and `down`"""
+
+import os
+import shlex
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from cvo.cli import options
+from cvo.cli.options import values
+from cvo.cli.options.types import PATH, Commands, OneOf
+from cvo.cli.render.console import print_json, print_warning
+from cvo.errors import CvoError, UsageError
+
+if TYPE_CHECKING:
+    from cvo.testenv.binaries import OnProgress
+
+
+class Provider(StrEnum):
+    LOCAL = "local"
+    KIND = "kind"
+
+
+app = Commands("cluster", help="Start and stop a throw-away cluster.")
+
+_name = click.option("--name", default="default", metavar="NAME", help="To have several at once.")
+
+
+@app.command()
+@_name
+@click.option(
+    "--provider", type=OneOf(Provider), default="local", help="local needs no container engine and no root."
+)
+@click.option(
+    "--kubeconfig", type=PATH, metavar="FILE", help="A new file to write the kubeconfig to, as well."
+)
+@click.option(
+    "--simulate-operators", is_flag=True, help="ClusterOperators report once their workloads have rolled out."
+)
+@click.option(
+    "--operator-delay",
+    default="0",
+    metavar="DURATION",
+    help="The least time that each operator takes. Implies --simulate-operators.",
+)
+@options.run
+@click.option("--node-image", metavar="IMAGE", help="kind: default CVO_KIND_NODE_IMAGE, else kind's own.")
+@click.option(
+    "--kind-config", type=PATH, metavar="FILE", help="kind: its configuration. Default: CVO_KIND_CONFIG."
+)
+@click.option("--load", multiple=True, metavar="IMAGE", help="kind: copy a local image in. May be repeated.")
+@options.output
+def up(
+    name: str,
+    provider: Provider,
+    kubeconfig: Path | None,
+    simulate_operators: bool,
+    operator_delay: str,
+    run: tuple[str, ...],
+    node_image: str | None,
+    kind_config: Path | None,
+    load: tuple[str, ...],
+    output: options.Format,
+) -> None:
+    """Start a real control plane on loopback with a simulated node, or a kind cluster.
+
+    Prints a line for the shell: eval "$(cvo cluster up)"
+    """
+    from cvo.testenv import lifecycle
+    from cvo.testenv.binaries import find_programs
+    from cvo.testenv.kubelet.command_line import parse_runs
+    from cvo.testenv.statedir import ClusterFolder, Settings
+
+    on_kind = provider is Provider.KIND
+    if on_kind and run:
+        raise UsageError("--run is for the local provider", "kind runs the images themselves: use --load.")
+    for flag, given in (("--node-image", node_image), ("--kind-config", kind_config), ("--load", load)):
+        if given and not on_kind:
+            raise UsageError(f"{flag} is for kind", "Add --provider kind.")
+    folder, delay = ClusterFolder.named(name), values.seconds("--operator-delay", operator_delay)
+    exported = str(kubeconfig.absolute()) if kubeconfig else None
+    settings = Settings(simulate_operators or delay > 0, delay, exported=exported, runs=parse_runs(run))
+    programs = None
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        if on_kind:
+            _say(f'Starting the cluster "{name}" with kind. The first time, it may pull its node image.')
+            path = lifecycle.up_kind(folder, settings, node_image, kind_config, load)
+        else:
+            with _download_progress() as on_progress:
+                programs = find_programs(on_progress)
+            _say(
+                f'Starting the cluster "{name}": etcd, kube-apiserver and kube-controller-manager on loopback'
+            )
+            path = lifecycle.up_local(folder, programs, settings)
+    except KeyboardInterrupt:
+        raise CvoError("interrupted; nothing was left running") from None
+    _say(f"Ready. End it with `cvo cluster down{'' if name == 'default' else f' --name {name}'}`.")
+    if output is options.Format.JSON:
+        places = {"kubeconfig": path, "folder": folder.path, "programs": programs}
+        print_json({"name": name, "provider": provider} | {k: v and str(v) for k, v in places.items()})
+        return
+    if sys.stdout.isatty():
+        _say("This shell does not use it until you run:")
+    print(f"export KUBECONFIG={shlex.quote(str(path))}")
+    if programs and os.access(programs / "kubectl", os.X_OK):
+        print(f'export PATH="$PATH":{shlex.quote(str(programs))}')
+
+
+@app.command()
+@click.argument("images", nargs=-1, required=True, metavar="IMAGE...")
+@_name
+def load(images: tuple[str, ...], name: str) -> None:
+    """Copy images from the container engine to a kind cluster's nodes."""
+    from cvo.testenv import kind
+    from cvo.testenv.statedir import ClusterFolder
+
+    kind_name = ClusterFolder.named(name).kind_name()
+    if not kind_name:
+        raise UsageError(
+            f'there is no kind cluster "{name}"', "Start one with `cvo cluster up --provider kind`."
+        )
+    kind.check_images(kind.find_engine(), images)
+    kind.load(kind_name, images)
+    _say(f"Loaded {', '.join(images)}.")
+
+
+@app.command()
+@_name
+@click.option(
+    "--provider",
+    type=OneOf(Provider),
+    expose_value=False,
+    help="Not needed: a cluster remembers its provider.",
+)
+def down(name: str) -> None:
+    """Stop a cluster and delete all its data."""
+    from cvo.testenv import lifecycle
+    from cvo.testenv.statedir import ClusterFolder
+
+    folder = ClusterFolder.named(name)
+    for pattern in folder.never_run():
+        print_warning(f"--run {pattern} matched no container")
+    if lifecycle.down(folder):
+        _say(f'Removed the cluster "{name}".')
+        return
+    others = sorted(path.name for path in folder.path.parent.glob("*"))
+    _say(f'There is no cluster "{name}".' + (f" Those that exist: {', '.join(others)}." if others else ""))
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+@contextmanager
+def _download_progress() -> Iterator["OnProgress"]:
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.TextColumn("Fetching {task.description}"),
+        progress.BarColumn(),
+        progress.DownloadColumn(),
+    )
+    bars = progress.Progress(*columns, console=Console(stderr=True), disable=not sys.stderr.isatty())
+    tasks: dict[str, progress.TaskID] = {}
+
+    def on_progress(package: str, done: int, size: int) -> None:
+        if package not in tasks:
+            bars.start()
+            tasks[package] = bars.add_task(package, total=size)
+            if bars.disable:
+                _say(f"Fetching {package} ({size / 1e6:.0f} MB), once")
+        bars.update(tasks[package], completed=done)
+
+    try:
+        yield on_progress
+    finally:
+        if tasks:
+            bars.stop()

@@ -1,0 +1,88 @@
+"""`cvo explain` and `cvo gather`"""
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from cvo.cli import options
+from cvo.cli.render.console import print_json, print_warning, print_written, write_file
+from cvo.errors import UsageError
+
+if TYPE_CHECKING:
+    from cvo.explain.object_query import Subject
+    from cvo.explain.snapshot import Snapshot
+
+
+@click.argument("name", required=False, metavar="[KIND/NAME]")
+@click.option("--namespace", "-n", metavar="NAME", help="The object's. Default: any.")
+@options.kubeconfig
+@options.context
+@options.archive
+@options.output
+def explain(
+    name: str | None,
+    namespace: str | None,
+    kubeconfig: Path | None,
+    context: str | None,
+    archive: Path | None,
+    output: options.Format,
+) -> None:
+    """Say why an update is stuck, and what to try. Exits 1 if anything is found.
+
+    With KIND/NAME, say instead what has become of that object.
+    """
+    from cvo.cli.render.explain import as_text
+    from cvo.explain.analysis import Case
+    from cvo.explain.diagnosis import diagnose
+    from cvo.explain.object_query import APPLIED, Subject, explain_subject
+    from cvo.explain.overview import headline, overview
+
+    subject = Subject.parse(name, namespace) if name is not None else None
+    case = Case(snapshot_of(kubeconfig, context, archive, subject))
+    findings = explain_subject(case, subject) if subject else diagnose(case)
+    if output is options.Format.JSON:
+        state = [headline(case), *(f"{label or 'Also'}: {text}" for label, text in overview(case))]
+        print_json({"findings": list(map(asdict, findings)), "state": state, "gaps": case.snapshot.gaps})
+    else:
+        print(as_text(case, findings, brief=bool(subject), terminal=sys.stdout.isatty()))
+    if any(finding.code != APPLIED for finding in findings):
+        sys.exit(1)
+
+
+@options.output_file("Default: cvo-gather-TIME.tar.gz.")
+@options.kubeconfig
+@options.context
+def gather(output: Path | None, kubeconfig: Path | None, context: str | None) -> None:
+    """Archive what `explain` and `report` read. It holds no Secret values."""
+    from cvo.cli.render.explain import as_text
+    from cvo.explain.analysis import Case
+    from cvo.explain.archive import pack
+    from cvo.explain.diagnosis import diagnose
+
+    case = Case(snapshot := snapshot_of(kubeconfig, context, None))
+    path = output or Path(f"cvo-gather-{snapshot.taken:%Y%m%dT%H%M%SZ}.tar.gz")
+    write_file(path, pack(snapshot, as_text(case, diagnose(case)) + "\n"))
+    for gap in snapshot.gaps:
+        print_warning(f"could not read {gap}")
+    print_written(path, f": {len(snapshot.objects)} objects and {len(snapshot.logs)} log tails")
+
+
+def snapshot_of(
+    kubeconfig: Path | None, context: str | None, archive: Path | None, subject: "Subject | None" = None
+) -> "Snapshot":
+    if archive:
+        from cvo.explain.archive import read_archive
+
+        if kubeconfig or context:
+            raise UsageError("--from reads an archive, so it does not go with --kubeconfig or --context")
+        return read_archive(archive)
+
+    import asyncio
+
+    from cvo.explain.gather import take_snapshot
+    from cvo.kube.credentials import Access
+
+    return asyncio.run(take_snapshot(Access(kubeconfig, context), subject))

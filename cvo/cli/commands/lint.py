@@ -1,0 +1,32 @@
+"""`cvo lint`"""
+
+import sys
+
+import click
+
+from cvo.cli import options
+from cvo.cli.options.contents import ContentFlags, content_options
+from cvo.cli.options.rollout import install_order
+from cvo.cli.render.console import print_json
+
+
+@options.payload
+@click.option("--strict", is_flag=True, help="Exit 1 for warnings too.")
+@install_order
+@content_options()
+@options.output
+def lint(strict: bool, by_levels: bool, content: ContentFlags, output: options.Format) -> None:
+    """Find what would make a release fail or hang. Needs no cluster."""
+    from cvo.cli.render.lint import as_text
+    from cvo.lint.context import load
+    from cvo.lint.findings import Severity
+    from cvo.lint.rules import check
+
+    subject = load(content.choices(), install_by_levels=by_levels)
+    findings = check(subject)
+    if output is options.Format.JSON:
+        print_json({"findings": [finding.as_json() for finding in findings]})
+    else:
+        print(as_text(findings, len(subject.payload.tasks)))
+    if any(strict or finding.severity is Severity.ERROR for finding in findings):
+        sys.exit(1)

@@ -1,0 +1,32 @@
+"""`cvo release push`"""
+
+import click
+
+from cvo.cli import options
+from cvo.cli.options.payload_source import OCI, locate
+from cvo.errors import UsageError
+
+
+@options.payload
+@click.option("--to", required=True, metavar="IMAGE", help="HOST/REPOSITORY:TAG")
+@click.option("--base", metavar="IMAGE", help="The image to build on, such as the operator's.")
+@click.option("--version", metavar="X.Y.Z", help="For a payload with no release-metadata.")
+def push(payload: str, to: str, base: str | None, version: str | None) -> None:
+    """Push a payload as a release image, and print its name by digest."""
+    import asyncio
+
+    from cvo.registry import pushing
+    from cvo.registry.access import RegistryAccess
+    from cvo.registry.errors import RegistryError
+    from cvo.registry.references import Reference
+
+    to, base = to.removeprefix(OCI), base and base.removeprefix(OCI)
+    try:
+        pushing.destination(to)
+        if base is not None and not Reference.parse(base).registry:
+            raise UsageError(f'--base "{base}" names no registry', "Push it to one first.")
+        access = RegistryAccess.from_environment()
+    except RegistryError as error:
+        raise UsageError(str(error), error.advice) from None
+    folder, _ = locate(payload)
+    print(asyncio.run(pushing.push(folder, to, access, base, version=version)))

@@ -1,0 +1,115 @@
+"""`cvo start`"""
+
+from pathlib import Path
+
+import click
+
+from cvo.cli import options
+from cvo.cli.options import values
+from cvo.cli.options.contents import ContentFlags, content_options, release_image
+from cvo.cli.options.rollout import EngineFlags, engine_options
+from cvo.cli.options.types import PATH
+from cvo.errors import CvoError, UsageError
+
+
+@options.payload
+@release_image
+@options.kubeconfig
+@options.context
+@click.option(
+    "--listen",
+    default="127.0.0.1:9099",
+    metavar="HOST:PORT",
+    help="For metrics and health. Empty serves nothing.",
+)
+@click.option("--serving-cert-file", type=PATH, metavar="FILE", help="Serve HTTPS. Read again on change.")
+@click.option("--serving-key-file", type=PATH, metavar="FILE", help="That certificate's key.")
+@click.option(
+    "--self-signed", is_flag=True, help="Serve HTTPS with a throw-away certificate, until those exist."
+)
+@click.option("--update-service", metavar="URL", help="Default: the ClusterVersion's spec.upstream.")
+@click.option("--enable-auto-update", is_flag=True, help="Take the highest recommended update unasked.")
+@click.option("--allow-unsigned", is_flag=True, help="Accept release images that cannot be verified.")
+@click.option("--metrics-url", metavar="URL", help="The Prometheus that evaluates updates' risks.")
+@click.option(
+    "--metrics-ca-bundle-file", type=PATH, metavar="FILE", help="Its authority. Default: the system's."
+)
+@click.option("--metrics-token-file", type=PATH, metavar="FILE", help="A bearer token for it.")
+@click.option(
+    "--lease-duration",
+    envvar="CVO_LEASE_DURATION",
+    show_envvar=True,
+    metavar="DURATION",
+    help="How long a dead leader holds up the next. Default: 137s.",
+)
+@click.option(
+    "--resync",
+    default="10m",
+    metavar="DURATION",
+    help="How often every object is read, whatever the watches say.",
+)
+@engine_options()
+@content_options(with_release_image=False)
+@options.stream
+def start(
+    kubeconfig: Path | None,
+    context: str | None,
+    listen: str,
+    serving_cert_file: Path | None,
+    serving_key_file: Path | None,
+    self_signed: bool,
+    update_service: str | None,
+    enable_auto_update: bool,
+    allow_unsigned: bool,
+    metrics_url: str | None,
+    metrics_ca_bundle_file: Path | None,
+    metrics_token_file: Path | None,
+    lease_duration: str | None,
+    resync: str,
+    engine: EngineFlags,
+    content: ContentFlags,
+    output: options.Format,
+) -> None:
+    """Run as the operator: apply a release, and keep it in place."""
+    import asyncio
+
+    from cvo.cli.render.progress import lines
+    from cvo.cli.signals import stop_on_signal
+    from cvo.kube.credentials import Access
+    from cvo.operator.main import reside
+    from cvo.operator.memory import economise
+    from cvo.operator.server.tls import Listening
+    from cvo.operator.settings import Settings, Updates
+    from cvo.status.spec import is_url
+    from cvo.updates.promql import Prometheus
+
+    for flag, url in (("--update-service", update_service), ("--metrics-url", metrics_url)):
+        if url and not is_url(url):
+            raise UsageError(f"{flag} must be an http or https URL")
+    prometheus = Prometheus(metrics_url or "", metrics_ca_bundle_file, metrics_token_file)
+    chosen = content.choices()
+    settings = Settings(
+        chosen,
+        engine.options(timeout=None),
+        Listening.parse(listen, serving_cert_file, serving_key_file, self_signed),
+        _at_least("--resync", resync, 1),
+        _at_least("--lease-duration", lease_duration, 4) if lease_duration else None,
+        Updates(update_service or "", enable_auto_update, allow_unsigned, prometheus),
+    )
+
+    async def run() -> None:
+        release = chosen.load()
+        economise()
+        emit = lines(as_json=output is options.Format.JSON)
+        await reside(Access(kubeconfig, context), release, settings, emit, stop_on_signal())
+
+    try:
+        asyncio.run(run())
+    except KeyboardInterrupt:
+        raise CvoError("interrupted, with the Lease still held") from None
+
+
+def _at_least(flag: str, text: str, least: float) -> float:
+    if (seconds := values.seconds(flag, text)) < least:
+        raise UsageError(f"{flag} must be at least {least}s")
+    return seconds

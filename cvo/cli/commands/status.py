@@ -1,0 +1,174 @@
+"""`cvo status` and `cvo history`"""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from cvo.cli import options
+from cvo.cli.render.console import print_json, print_table
+from cvo.objects import Json, condition, dig, explanation, holds, mappings, versions_of
+from cvo.text import indented, one_line
+from cvo.times import format_duration, now, parse_timestamp
+
+if TYPE_CHECKING:
+    from cvo.state.summary import Standing
+
+
+@options.kubeconfig
+@options.context
+@options.output
+def status(kubeconfig: Path | None, context: str | None, output: options.Format) -> None:
+    """Show the cluster's release and its operators. Exits 1 unless all is complete and healthy."""
+    standing = _read(kubeconfig, context)
+    if output is options.Format.JSON:
+        print_json(_status_json(standing))
+    else:
+        _print_status(standing)
+    if not standing.healthy:
+        sys.exit(1)
+
+
+@click.option("--timeline", is_flag=True, help="Show instead what happened when, oldest first.")
+@options.kubeconfig
+@options.context
+@options.output
+def history(timeline: bool, kubeconfig: Path | None, context: str | None, output: options.Format) -> None:
+    """List the releases that the cluster has had, newest first."""
+    if timeline:
+        _print_timeline(kubeconfig, context, output)
+        return
+    standing = _read(kubeconfig, context)
+    entries = mappings(standing.cluster_version, "status", "history")
+    if output is options.Format.JSON:
+        print_json({"history": entries})
+        return
+    if not entries:
+        print(_nothing(standing))
+        return
+    rows = [(e.get("version") or "-", e["state"], e["startedTime"], _took(e), e["image"]) for e in entries]
+    print_table([("VERSION", "STATE", "STARTED", "TOOK", "IMAGE"), *rows])
+    for entry in entries:
+        if entry.get("acceptedRisks"):
+            print(
+                "\n" + indented(f"{entry.get('version')} was accepted with risks:\n{entry['acceptedRisks']}")
+            )
+
+
+def _print_timeline(kubeconfig: Path | None, context: str | None, output: options.Format) -> None:
+    import asyncio
+
+    from cvo.cli.render.timeline import timeline_lines
+    from cvo.kube.credentials import Access
+    from cvo.state.summary import read_timeline
+
+    entries = asyncio.run(read_timeline(Access(kubeconfig, context)))
+    if output is options.Format.JSON:
+        print_json({"timeline": entries})
+    else:
+        print(
+            "\n".join(timeline_lines(entries)) or "There is no timeline: cvo has not worked in this cluster."
+        )
+
+
+def _read(kubeconfig: Path | None, context: str | None) -> "Standing":
+    import asyncio
+
+    from cvo.kube.credentials import Access
+    from cvo.state.summary import read_standing
+
+    return asyncio.run(read_standing(Access(kubeconfig, context)))
+
+
+def _nothing(standing: "Standing") -> str:
+    return one_line(
+        f'No release has been applied to the context "{standing.context}". See `cvo apply --help`.'
+    )
+
+
+def _took(entry: Json) -> str:
+    if not entry.get("completionTime"):
+        return "-"
+    elapsed = parse_timestamp(entry["completionTime"]) - parse_timestamp(entry["startedTime"])
+    return format_duration(elapsed.total_seconds()).replace(".0s", "s")
+
+
+def _since(found: Json) -> str:
+    moment = found.get("lastTransitionTime")
+    return (
+        format_duration(int((now() - parse_timestamp(moment)).total_seconds())).replace(".0s", "s")
+        if moment
+        else ""
+    )
+
+
+def _status_json(standing: "Standing") -> Json:
+    live = standing.cluster_version
+    head = (mappings(live, "status", "history") or [{}])[0]
+    return {
+        "context": standing.context,
+        "healthy": standing.healthy,
+        "version": head.get("version"),
+        "image": head.get("image"),
+        "state": head.get("state"),
+        "writer": standing.writer,
+        "conditions": mappings(live, "status", "conditions"),
+        "operators": [
+            {
+                "name": operator["metadata"]["name"],
+                "versions": dict(versions_of(operator)),
+                "conditions": mappings(operator, "status", "conditions"),
+            }
+            for operator in standing.operators
+        ],
+    }
+
+
+def _print_status(standing: "Standing") -> None:
+    live = standing.cluster_version
+    if not dig(live, "status", "history"):
+        print(_nothing(standing))
+        return
+    print(indented(condition(live, "Progressing").get("message", "")))
+    rows = [("Context:", standing.context), ("Release:", dig(live, "status", "desired", "image"))]
+    if standing.writer:
+        rows.append(("Writer:", standing.writer))
+    elif holds(live, "Progressing"):
+        rows.append(
+            ("Writer:", "none, so this will not go on by itself; run `cvo apply` or `cvo start` again")
+        )
+    print_table(rows)
+    normal = {
+        "Failing": "False",
+        "Invalid": "False",
+        "ReleaseAccepted": "True",
+        "Upgradeable": "True",
+        "ImplicitlyEnabledCapabilities": "False",
+    }
+    for name, expected in normal.items():
+        found = condition(live, name)
+        if found and found["status"] != expected and found.get("reason") != "ClusterVersionUpdating":
+            print("\n" + indented(f"{name}={found['status']} for {_since(found)}\n{explanation(found)}"))
+    if standing.operators:
+        print()
+        header = ("OPERATOR", "VERSION", "AVAILABLE", "PROGRESSING", "DEGRADED", "SINCE", "MESSAGE")
+        print_table([header, *map(_operator_row, standing.operators)])
+
+
+def _operator_row(operator: Json) -> tuple[str, ...]:
+    available, progressing, degraded = (
+        condition(operator, n) for n in ("Available", "Progressing", "Degraded")
+    )
+    unusual = [
+        c
+        for c, usual in ((available, "True"), (degraded, "False"), (progressing, "False"))
+        if c.get("status", usual) != usual
+    ]
+    return (
+        operator["metadata"]["name"],
+        dict(versions_of(operator)).get("operator") or "-",
+        *(found.get("status", "-") for found in (available, progressing, degraded)),
+        _since(unusual[0] if unusual else available) or "-",
+        explanation(unusual[0]) if unusual else "" if available else "it has not reported",
+    )

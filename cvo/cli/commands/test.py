@@ -1,0 +1,128 @@
+"""`cvo test`"""
+
+import re
+import signal
+import sys
+import time
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from cvo.cli import options
+from cvo.cli.options.types import PATH, Number
+from cvo.cli.render.console import print_json
+from cvo.errors import CvoError, UsageError
+from cvo.text import one_line
+
+if TYPE_CHECKING:
+    from cvo.testing.suite.config import Mapped, Side
+
+
+@click.option("--from", "old", type=PATH, metavar="DIR", help="The old manifests/, checkout or release.")
+@click.option("--to", "new", type=PATH, metavar="DIR", help="The new one.")
+@options.run
+@click.option("--run-from", multiple=True, metavar="[IMAGE=]COMMAND", help="For the old release.")
+@click.option("--run-to", multiple=True, metavar="[IMAGE=]COMMAND", help="For the new release.")
+@click.option("--add", multiple=True, metavar="PATH", help="More manifests, sought in each checkout.")
+@click.option(
+    "--given", type=PATH, multiple=True, metavar="PATH", help="Objects to create first, status included."
+)
+@click.option("--from-version", metavar="X.Y.Z", help="Default: its own, or 1.0.0.")
+@click.option("--to-version", metavar="X.Y.Z", help="Default: its own, or the next minor.")
+@click.option("--cluster", default="local", metavar="WHICH", help="local, kind, or context:NAME.")
+@click.option("--config", type=PATH, metavar="FILE", help="Default: cvo-test.toml, if it exists.")
+@click.option("--skip", multiple=True, metavar="STEP", help="Leave out a fault, or fresh-install.")
+@click.option("--scale", type=Number(0.01, 1000), default=1, metavar="N", help="Multiplies every threshold.")
+@click.option("--single-node", is_flag=True, help="Waive short losses of health during the update.")
+@click.option("--junit", type=PATH, metavar="FILE", help="Write a case for each operator and rule.")
+@click.option(
+    "--artifacts", type=PATH, default="cvo-artifacts", metavar="DIR", help="Where a failure leaves its files."
+)
+@options.output
+def test(
+    old: Path | None,
+    new: Path | None,
+    run: tuple[str, ...],
+    run_from: tuple[str, ...],
+    run_to: tuple[str, ...],
+    add: tuple[str, ...],
+    given: tuple[Path, ...],
+    from_version: str | None,
+    to_version: str | None,
+    cluster: str,
+    config: Path | None,
+    skip: tuple[str, ...],
+    scale: float,
+    single_node: bool,
+    junit: Path | None,
+    artifacts: Path,
+    output: options.Format,
+) -> None:
+    """Check an operator's install and update against the contract."""
+    from cvo.testing.runtime.providers import check_choice
+    from cvo.testing.suite.config import FILE, Config, read_config
+    from cvo.testing.suite.junit import as_junit
+    from cvo.testing.suite.run import run_test
+
+    began = time.monotonic()
+    check_choice(cluster)
+    if cluster != "local" and (run or run_from or run_to):
+        raise UsageError("--run, --run-from and --run-to are for the local cluster; elsewhere the images run")
+    stored = read_config(config or Path(FILE)) if config or Path(FILE).exists() else Config()
+    settings = replace(
+        stored,
+        old=_side(stored.old, old, from_version, run_from),
+        new=_side(stored.new, new, to_version, run_to),
+        runs=(*stored.runs, *map(_mapped, run)),
+        add=(*stored.add, *((pattern, Path()) for pattern in add)),
+        given=(*stored.given, *given),
+        skip=(*stored.skip, *skip),
+        single_node=single_node or stored.single_node,
+    )
+
+    def say(text: str) -> None:
+        print(f"{time.monotonic() - began:5.1f}s {one_line(text)}", file=sys.stderr)
+
+    if junit:
+        _write(junit, "")  # A bad path is found now, and an earlier result cannot pass for this one.
+        if junit.is_file() and not junit.is_symlink():
+            junit.unlink()
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    try:
+        result = run_test(settings, cluster, scale, artifacts, say)
+    except KeyboardInterrupt:
+        raise CvoError("interrupted; nothing was left running") from None
+    if junit:
+        _write(junit, as_junit(result.verdicts, time.monotonic() - began))
+    if output is options.Format.JSON:
+        print_json(
+            {"passed": not result.failed, "verdicts": [asdict(verdict) for verdict in result.verdicts]}
+        )
+    print(result.text, file=sys.stderr if output is options.Format.JSON else sys.stdout)
+    say("Failed" if result.failed else "Passed")
+    if result.failed:
+        sys.exit(1)
+
+
+def _side(stored: "Side", folder: Path | None, version: str | None, runs: tuple[str, ...]) -> "Side":
+    chosen = (*stored.runs, *map(_mapped, runs))
+    return replace(stored, folder=folder or stored.folder, version=version or stored.version, runs=chosen)
+
+
+def _mapped(text: str) -> "Mapped":
+    from cvo.testing.runtime.image_commands import SOLE_IMAGE
+    from cvo.testing.suite.config import Mapped
+
+    named = re.fullmatch(r"(\w[-\w.:/@]*)=(.*)", text, re.DOTALL)
+    return Mapped(named[1], named[2], Path()) if named else Mapped(SOLE_IMAGE, text, Path())
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None

@@ -1,0 +1,171 @@
+"""`cvo upgrade`"""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from cvo.cli import options
+from cvo.cli.options import payload_source, values
+from cvo.cli.render.console import print_json, print_table, print_warning
+from cvo.errors import RefusedError, UsageError
+from cvo.objects import Json, condition, dig, explanation, mappings
+from cvo.text import indented, one_line
+
+if TYPE_CHECKING:
+    from cvo.kube.client import Client
+    from cvo.updates.request import Wish
+
+_NO_RESIDENT = "no resident operator is running, so nothing would act on a request"
+
+
+@click.option("--to", metavar="VERSION", help="One of the listed updates.")
+@click.option("--to-latest", is_flag=True, help="The highest that is recommended.")
+@click.option("--to-image", metavar="IMAGE", help="Any release image.")
+@click.option("--clear", is_flag=True, help="Withdraw a request that has not begun.")
+@click.option("--channel", metavar="NAME", help="Set the channel; empty for none.")
+@click.option("--force", is_flag=True, help="Go on with no signature, and despite preconditions.")
+@click.option("--allow-not-recommended", is_flag=True, help="Take an update whose risks apply.")
+@click.option("--wait", is_flag=True, help="Stay until the update is complete.")
+@click.option("--timeout", metavar="DURATION", help="For --wait. Default: 0, for never.")
+@options.kubeconfig
+@options.context
+@options.output
+def upgrade(
+    to: str | None,
+    to_latest: bool,
+    to_image: str | None,
+    clear: bool,
+    channel: str | None,
+    force: bool,
+    allow_not_recommended: bool,
+    wait: bool,
+    timeout: str | None,
+    kubeconfig: Path | None,
+    context: str | None,
+    output: options.Format,
+) -> None:
+    """List the updates, or ask the resident operator for one."""
+    import asyncio
+
+    from cvo.kube.client import connect
+    from cvo.kube.credentials import Access
+    from cvo.kube.errors import KubeError
+    from cvo.kube.resources import CLUSTER_VERSIONS
+    from cvo.updates import request
+
+    asks = to is not None or to_latest or to_image is not None
+    if sum((to is not None, to_latest, to_image is not None, clear, channel is not None)) > 1:
+        raise UsageError("give only one of --to, --to-latest, --to-image, --clear and --channel")
+    if (force or allow_not_recommended) and not asks:
+        raise UsageError("--force and --allow-not-recommended go with --to, --to-latest or --to-image")
+    if timeout is not None and not wait:
+        raise UsageError("--timeout goes with --wait")
+    if to_image is not None:
+        to_image = to_image.removeprefix(payload_source.OCI)
+        _check_image(to_image)
+    limit = None if timeout is None else values.seconds("--timeout", timeout) or None
+
+    async def run(client: "Client") -> None:
+        live = await request.read_cluster_version(client)
+        said = ""
+        if asks:
+            live, said = await _ask(client, live, request.Wish(to, to_image, force, allow_not_recommended))
+        elif clear:
+            asked = any(dig(live, "spec", "desiredUpdate", key) for key in ("version", "image"))
+            begun = asked and not request.standing(live)
+            live = await request.send(client, live, None)
+            said = "Cleared the request." if asked else "There is no request to clear."
+            said += " It had been accepted, and is not undone." * begun
+        elif channel is not None:
+            live = await client.patch(CLUSTER_VERSIONS, live, {"spec": {"channel": channel or None}})
+            said = f"The channel is {channel or 'unset'}."
+        if wait:
+            print(one_line(said), file=sys.stderr, end="\n" * bool(said))
+            image = request.awaited(live)
+            version = await request.follow(
+                client, live, image, limit, lambda text: print(indented(text), file=sys.stderr)
+            )
+            live, said = await request.read_cluster_version(client), f"Cluster version is {version}"
+        if output is options.Format.JSON:
+            print_json(_as_json(live))
+        elif said:
+            print(one_line(said))
+        else:
+            _print_updates(live)
+            if not await request.has_resident(client):
+                print_warning("no resident operator is running, so this is not kept up to date")
+
+    async def connected() -> None:
+        async with connect(Access(kubeconfig, context)) as client:
+            await run(client)
+
+    try:
+        asyncio.run(connected())
+    except KubeError as error:
+        raise UsageError(f"the cluster refused a request: {error}") from None
+
+
+def _check_image(image: str) -> None:
+    from cvo.registry.errors import RegistryError
+    from cvo.registry.references import Reference
+
+    try:
+        Reference.parse(image)
+    except RegistryError as error:
+        raise UsageError(f"--to-image: {error}") from None
+
+
+async def _ask(client: "Client", live: Json, wish: "Wish") -> tuple[Json, str]:
+    from cvo.updates import request
+
+    chosen = request.choose_update(live, wish)
+    if chosen is None:
+        state = f"the cluster's release is {dig(live, 'status', 'desired', 'version')}."
+        if earlier := request.standing(live):
+            return await request.send(client, live, None), f"Withdrew the request for {earlier}: {state}"
+        return live, f"Nothing to do: {state}"
+    if not await request.has_resident(client):
+        raise RefusedError(_NO_RESIDENT, f"Run `cvo start`, or `cvo apply --payload oci://{chosen.image}`.")
+    return await request.send(
+        client, live, chosen
+    ), f"Requested the update to {chosen.version or chosen.image}."
+
+
+def _as_json(live: Json) -> Json:
+    return {
+        "version": dig(live, "status", "desired", "version"),
+        "channel": dig(live, "spec", "channel"),
+        "desiredUpdate": dig(live, "spec", "desiredUpdate"),
+        **{
+            key: mappings(live, "status", key)
+            for key in ("availableUpdates", "conditionalUpdates", "conditions")
+        },
+    }
+
+
+def _print_updates(live: Json) -> None:
+    print(indented(condition(live, "Progressing").get("message", "")))
+    channels = dig(live, "status", "desired", "channels")
+    others = f" (this release is in {', '.join(channels)})" if channels else ""
+    print(one_line(f"Channel: {dig(live, 'spec', 'channel') or 'none'}{others}"))
+    for name, usual in (
+        ("Invalid", "False"),
+        ("ReleaseAccepted", "True"),
+        ("Upgradeable", "True"),
+        ("RetrievedUpdates", "True"),
+    ):
+        found = condition(live, name)
+        if found.get("status", usual) != usual and found.get("reason") != "ClusterVersionUpdating":
+            print("\n" + indented(f"{name}={found['status']}\n{explanation(found) or 'Not checked yet.'}"))
+    if offered := mappings(live, "status", "availableUpdates"):
+        print("\nRecommended updates:")
+        print_table([("  VERSION", "IMAGE"), *((f"  {r['version']}", r["image"]) for r in offered)])
+    elif condition(live, "RetrievedUpdates").get("status") == "True":
+        print("\nNo update is recommended.")
+    for entry in mappings(live, "status", "conditionalUpdates"):
+        if (verdict := condition({"status": entry}, "Recommended")).get("status") != "True":
+            state = "is not recommended" if verdict.get("status") == "False" else "may have risks"
+            title = f"{entry['release']['version']} {state} ({verdict.get('reason')}):"
+            print("\n" + indented(f"{title}\n{verdict.get('message')}"))

@@ -1,0 +1,60 @@
+"""The single options that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+
+import click
+
+from cvo.cli.options.types import PATH, Decorator, OneOf
+from cvo.cli.startup import import_http
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+def _output(help: str) -> Decorator:
+    return click.option("--output", "-o", type=OneOf(Format), default="text", help=help)
+
+
+def _bound_for_a_cluster(_context: click.Context, _option: click.Parameter, value: object) -> object:
+    import_http()
+    return value
+
+
+def output_file(help: str, default: str | None = None) -> Decorator:
+    def check(_context: click.Context, _option: click.Parameter, path: str | None) -> Path | None:
+        if path in tuple(Format):
+            raise click.BadParameter(f"here it names a file, not a format. For that name, write ./{path}.")
+        return None if path is None else Path(path)
+
+    return click.option("--output", "-o", default=default, metavar="FILE", callback=check, help=help)
+
+
+output = _output("json is for programs.")
+stream = _output("json streams the events to stdout, one a line.")
+kubeconfig = click.option(
+    "--kubeconfig",
+    type=PATH,
+    metavar="FILE",
+    callback=_bound_for_a_cluster,
+    help="Default: KUBECONFIG, ~/.kube/config, or the pod's.",
+)
+context = click.option("--context", metavar="NAME", help="Default: the current context.")
+payload = click.option(
+    "--payload",
+    required=True,
+    metavar="PATH",
+    help="A release or a folder of manifests, a tar archive of either, or oci://IMAGE.",
+)
+archive = click.option(
+    "--from", "archive", type=PATH, metavar="ARCHIVE", help="Read what `cvo gather` wrote, not a cluster."
+)
+run = click.option(
+    "--run",
+    multiple=True,
+    metavar="IMAGE=COMMAND",
+    help="local: run that image's containers as this command, which may use {kubeconfig}, {namespace} "
+    "and {port}. May be repeated.",
+)

@@ -1,0 +1,143 @@
+"""A preview as text and as JSON. docs/diff.md is the contract."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby
+
+from cvo.cli.render.event_json import object_json
+from cvo.cli.render.plan import task_json
+from cvo.engine.diff import Preview
+from cvo.engine.differ import Action, Change
+from cvo.engine.events import Fate
+from cvo.objects import Json
+from cvo.plan.graph import Mode
+from cvo.text import one_line
+
+_Line = tuple[str, str]
+"""A style, as the parameter of an ANSI sequence, and text."""
+
+_PLAIN, _BOLD, _DIM, _RED, _GREEN, _YELLOW, _CYAN = "", "1", "2", "31", "32", "33", "36"
+_DIFF_STYLES = {"+": _GREEN, "-": _RED, "@": _CYAN}
+_ACTIONS = {
+    Action.CREATE: (_BOLD, "to create"),
+    Action.UPDATE: (_BOLD, "to update"),
+    Action.RECREATE: (f"{_BOLD};{_YELLOW}", "to recreate"),
+    Action.DELETE: (f"{_BOLD};{_YELLOW}", "to delete"),
+    Action.FAIL: (f"{_BOLD};{_RED}", "would fail"),
+    Action.UNCHANGED: (_DIM, "unchanged"),
+    Action.SKIP: (_DIM, "skipped"),
+}
+_FATES = {Fate.DELETED: ("prune", _YELLOW), Fate.KEPT: ("keep", _DIM), Fate.FAILED: ("fail", _RED)}
+
+
+def as_json(preview: Preview) -> Json:
+    found, release = preview.found, preview.found.payload.release
+    return {
+        "context": preview.context,
+        "step": found.step,
+        "mode": found.mode.value,
+        "version": release.version,
+        "image": release.image,
+        "differs": preview.differs,
+        "preconditions": {
+            "refused": preview.verdict.refused,
+            "message": preview.verdict.target.accepted_risks,
+        },
+        "standIns": list(map(object_json, preview.stand_ins)),
+        "levels": [
+            {"level": level, "changes": list(map(_change_json, changes))}
+            for level, changes in _levels(preview)
+        ],
+        "leftovers": [
+            {"object": object_json(left.identity), "action": _FATES[left.fate][0], "why": left.why}
+            for left in preview.leftovers
+        ],
+        "counts": dict(Counter(change.action for change in preview.changes)),
+        "warnings": preview.warnings,
+    }
+
+
+def _change_json(change: Change) -> Json:
+    fields = ("action", "diff", "why", "advice", "unverified", "immutable", "dropped", "awaits")
+    return {"task": task_json(change.task)} | {name: getattr(change, name) for name in fields}
+
+
+def _levels(preview: Preview) -> Iterator[tuple[str | None, Iterator[Change]]]:
+    return groupby(preview.changes, lambda change: change.task.manifest.file.level)
+
+
+def as_text(preview: Preview, *, colour: bool, brief: bool = False) -> str:
+    lines = ((style, one_line(text)) for style, text in _lines(preview, brief))
+    return "\n".join(f"\x1b[{style}m{text}\x1b[0m" if colour and style else text for style, text in lines)
+
+
+def _lines(preview: Preview, brief: bool) -> Iterator[_Line]:
+    yield _BOLD, f'Dry run: {preview.found.step} on the context "{preview.context}" ({preview.server})'
+    if preview.stand_ins:
+        yield from _heading("Stand-ins")
+        yield from ((_PLAIN, f"create {identity}") for identity in preview.stand_ins)
+    for level, changes in _levels(preview):
+        if shown := list(filter(_is_worth_showing, changes)):
+            yield from _heading(f"Run level {level}" if level else "No run level")
+            yield from (line for change in shown for line in _change(change, brief))
+    if preview.leftovers:
+        yield from _heading(
+            "No longer in the release" + ("" if preview.prunes else " (pruned only with --prune)")
+        )
+        for left in preview.leftovers:
+            word, style = _FATES[left.fate]
+            yield style, f"{word} {left.identity}" + (f": {left.why}" if left.why else "")
+    # Last, or a long diff would push it off the screen.
+    if risks := preview.verdict.target.accepted_risks:
+        yield from _heading("Preconditions")
+        yield from ((_RED if preview.verdict.refused else _YELLOW, f"  {line}") for line in risks.split("\n"))
+    yield _PLAIN, ""
+    yield from _totals(preview)
+
+
+def _heading(text: str) -> list[_Line]:
+    return [(_PLAIN, ""), (f"{_BOLD};{_CYAN}", f"== {text} ==")]
+
+
+def _is_worth_showing(change: Change) -> bool:
+    if change.action is Action.SKIP:
+        return bool(change.task.skip) and not change.task.disabled
+    return change.action is not Action.UNCHANGED or bool(change.unverified or change.awaits)
+
+
+def _change(change: Change, brief: bool) -> Iterator[_Line]:
+    manifest, failed = change.task.manifest, change.action is Action.FAIL
+    yield _ACTIONS[change.action][0], f"{change.action} {manifest.identity} ({manifest.source})"
+    if change.immutable:
+        covered = "" if failed else "; cvo/recreate covers it"
+        yield _RED if failed else _YELLOW, f"  ! immutable: {change.immutable}{covered}"
+    elif change.why:
+        yield _RED if failed else _DIM, f"  ! {change.why}"
+    for style, label, text in (
+        (_PLAIN, "try", change.advice),
+        (_YELLOW, "not verified", change.unverified),
+        (_YELLOW, "dropped, since the schema lacks it", ", ".join(change.dropped)),
+        (_DIM, "a gate, closed for now", change.awaits),
+    ):
+        if text:
+            yield style, f"  ! {label}: {text}"
+    if change.diff and not brief:
+        yield from ((_DIFF_STYLES.get(line[0], _PLAIN), line) for line in change.diff.split("\n"))
+
+
+def _totals(preview: Preview) -> Iterator[_Line]:
+    counts = Counter(change.action for change in preview.changes)
+    parts = [f"{counts[action]} {words}" for action, (_, words) in _ACTIONS.items() if counts[action]]
+    if prunable := sum(left.fate is Fate.DELETED for left in preview.leftovers):
+        parts.append(f"{prunable} to prune" if preview.prunes else f"{prunable} that --prune would delete")
+    unverified = sum(bool(change.unverified) for change in preview.changes)
+    text = ", ".join(parts) + (f"; {unverified} not verified" if unverified else "")
+    yield _BOLD, text if preview.differs else f"Nothing would change: {text}"
+    if failing := [
+        change.task.manifest.identity.ref for change in preview.changes if change.action is Action.FAIL
+    ]:
+        yield _RED, f"Would fail: {', '.join(failing[:10])}{' and more' if failing[10:] else ''}"
+    if preview.verdict.refused:
+        yield _RED, "`cvo apply` would refuse this release, unless given --force."
+    elif preview.found.mode is not Mode.RECONCILE and counts.keys() <= {Action.UNCHANGED, Action.SKIP}:
+        yield _PLAIN, f"The ClusterVersion would record {preview.found.payload.release.version}."

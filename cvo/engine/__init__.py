@@ -1,0 +1,1 @@
+"""Runs a Plan against a cluster, and emits events."""

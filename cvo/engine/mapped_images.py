@@ -1,0 +1,30 @@
+"""Catches a mistyped `cvo cluster up --run`, at the first moment when a release is at hand."""
+
+from cvo.engine.events import Emit, Warned
+from cvo.errors import UsageError
+from cvo.kube.client import Client
+from cvo.kube.resources import NODES
+from cvo.kube.retry import persist
+from cvo.objects import dig
+from cvo.payload.images import unused
+from cvo.payload.release import Release
+
+NODE = "cvo-node"
+"""The simulated node."""
+RUN_IMAGES = "cvo/run-images"
+"""On that node: the image patterns that it runs."""
+NO_LOG = "cvo: nothing has run in this container. See `cvo cluster up --run`."
+
+
+async def check_mapped_images(client: Client, release: Release, emit: Emit, *, force: bool) -> None:
+    if not client.transport.credentials.context.startswith("cvo-"):
+        return
+    node = await persist(lambda: client.get(NODES, NODE))
+    patterns = (dig(node, "metadata", "annotations", RUN_IMAGES) or "").split()
+    if patterns and (idle := unused(patterns, release.manifests)):
+        problem = f"the cluster's --run {', '.join(idle)} matches no image of {release.source}"
+        if not force:
+            raise UsageError(
+                problem, "Start the cluster with the right image, or pass --force if this is meant."
+            )
+        emit(Warned(problem))

@@ -1,0 +1,69 @@
+"""The event stream as plain log lines, in the words that people search upstream's logs for."""
+
+from cvo.apply.server_side import Outcome
+from cvo.engine import events
+from cvo.engine.sinks.summary import describe
+from cvo.status.blockers import Effect, is_operator
+from cvo.text import one_line
+from cvo.times import timestamp
+
+
+def log_lines(event: events.Event) -> list[str]:
+    text = _text(event)
+    return [f"{timestamp(event.time, 'milliseconds')} {one_line(text)}"] if text else []
+
+
+def repair_text(event: events.Repaired) -> str:
+    if event.outcome is Outcome.CREATED:
+        return f"Repaired {event.task}: not found, creating"
+    return f"Repaired {event.task}: it was changed" + (
+        f" by {', '.join(event.managers)}" if event.managers else ""
+    )
+
+
+def prune_text(event: events.Pruned) -> str:
+    return {
+        events.Fate.DELETED: f"Pruned {event.identity}",
+        events.Fate.GONE: f"Not pruning {event.identity}: it is already gone",
+        events.Fate.KEPT: f"Not pruning {event.identity}: {event.why}",
+        events.Fate.FAILED: f"error pruning {event.identity}: {event.why}",
+    }[event.fate]
+
+
+def _text(event: events.Event) -> str | None:
+    match event:
+        case events.Announced():
+            return f'{event.step} on the context "{event.context}" ({event.server})'
+        case events.Milestone(warning=True):
+            return f"warning: {event.message}"
+        case events.Noted():
+            return event.message
+        case events.Warned():
+            return f"warning: {event.message}"
+        case events.PassStarted():
+            state = f"in state {event.mode.state} at attempt {event.attempt}"
+            return f"apply: {event.payload.release.version} on generation {event.generation} {state}"
+        case events.TaskStarted():
+            return f"Running sync for {event.task}"
+        case events.Repaired():
+            return repair_text(event)
+        case events.DriftHeld():
+            return f"error running apply for {event.task}: {describe(event.blocker)}"
+        case events.DriftCleared():
+            return f"{event.task} is as its manifest says again"
+        case events.TaskApplied() if event.outcome is not Outcome.UNCHANGED:
+            return f"{event.outcome.title()} {event.task}"
+        case events.TaskBlocked(blocker=blocker):
+            if blocker.effect is Effect.WAIT or (is_operator(blocker) and not event.final):
+                return f"Waiting for {event.task}: {describe(blocker)}"
+            return f"error running apply for {event.task}: {describe(blocker)}"
+        case events.TaskFinished():
+            return f"Done syncing for {event.task}"
+        case events.TaskSkipped():
+            return f"Skipping {event.task}: {event.why}"
+        case events.Pruned():
+            return prune_text(event)
+        case events.Ended():
+            errors = "; ".join(held.blocker.message for _, held in event.held)
+            return f"Result of work: {event.ending}, errs=[{errors}]"
+    return None

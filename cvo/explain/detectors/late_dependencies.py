@@ -1,0 +1,111 @@
+"""An operator or workload that needs what only a later run level brings."""
+
+from collections.abc import Iterator
+
+from cvo.explain import evidence
+from cvo.explain.analysis import Case, Finding
+from cvo.explain.blockers import Obstacle
+from cvo.explain.progress import Step
+from cvo.health.pods import trouble
+from cvo.objects import CLUSTER_OPERATOR, SECRET, SERVICE, WORKLOADS, Identity, Json, dig, versions_of
+from cvo.payload.pod_references import mounted
+
+_STALLED_SECONDS = 120
+# A label or annotation that asks for injection, and the operator that does it on OpenShift.
+_INJECTORS = {
+    "config.openshift.io/inject-trusted-cabundle": "network",
+    "service.beta.openshift.io/inject-cabundle": "service-ca",
+    "service.alpha.openshift.io/inject-cabundle": "service-ca",
+}
+_SERVING_CERTIFICATE = tuple(f"service.{s}.openshift.io/serving-cert-secret-name" for s in ("beta", "alpha"))
+
+
+def waits_on_later_level(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+    """Where the supplier is known."""
+    yield from _findings(case, obstacle, guess=False)
+
+
+def may_wait_on_later_level(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+    """Where something is to be injected, and any later operator might be the one to do it."""
+    yield from _findings(case, obstacle, guess=True)
+
+
+def _findings(case: Case, obstacle: Obstacle, *, guess: bool) -> Iterator[Finding]:
+    found = trouble(case.own_pods(obstacle))
+    patient = obstacle.reason in ("ClusterOperatorUpdating", "WorkloadRollingOut", "JobRunning") and not found
+    if case.complete or (found and found.kind in ("image", "scheduling")):
+        return
+    later = case.queued_behind(obstacle)
+    for workload in case.live_workloads(obstacle):
+        for needed, optional in mounted(workload):
+            live = case.snapshot.get(needed)
+            if any((dig(live, "data") or {}).values()) or not (live or case.snapshot.lacks(needed)):
+                continue
+            blocks_pod = not live and not optional
+            if patient and not blocks_pod and case.quiet_seconds(obstacle) < _STALLED_SECONDS:
+                continue
+            if source := _source(case, needed, live, later, guess=guess):
+                state = "empty" if live else "absent"
+                yield _finding(
+                    case,
+                    obstacle,
+                    needed,
+                    f"{Identity.of(workload)} mounts {needed}, which is {state}",
+                    source,
+                    sure=blocks_pod and not guess,
+                )
+                return
+
+
+def _source(case: Case, needed: Identity, live: Json | None, later: list[Step], *, guess: bool) -> str | None:
+    """Where its content is to come from, if that is still to come."""
+    if step := next((s for s in later if s.identity == needed and not s.stored.get("delete")), None):
+        return f"{step.file} defines it, at {step.where}"
+    mark, injector = _mark(case, needed, live)
+    if not mark:
+        return None
+    if gate := case.story.step_of(Identity(*CLUSTER_OPERATOR, "", injector)):
+        return f"It is marked {mark}, for the operator {injector} at {gate.where}" if gate in later else None
+    if not case.story.steps and (operator := case.snapshot.operator(injector)):
+        if (version := dict(versions_of(operator)).get("operator")) == case.snapshot.version:
+            return None
+        return (
+            f"It is marked {mark}, for the operator {injector}, which is still at {version or 'no version'}"
+        )
+    if guess and (suppliers := [s for s in later if s.identity.type in (*WORKLOADS, CLUSTER_OPERATOR)]):
+        return f"It is marked {mark}, and these levels are still to run: {evidence.levels_of(suppliers)}"
+    return f"It is marked {mark}, and nothing has filled it" if guess and not case.story.steps else None
+
+
+def _mark(case: Case, needed: Identity, live: Json | None) -> tuple[str, str]:
+    notes = {**(dig(live, "metadata", "labels") or {}), **(dig(live, "metadata", "annotations") or {})}
+    for key, text in notes.items():
+        if key in _INJECTORS or ("inject" in key and text != "false"):
+            return key, _INJECTORS.get(key, "")
+    for service in case.snapshot.of(SERVICE, namespace=needed.namespace) if needed.type == SECRET else ():
+        for key in _SERVING_CERTIFICATE:
+            if dig(service, "metadata", "annotations", key) == needed.name:
+                return f"{key} on {Identity.of(service)}", "service-ca"
+    return "", ""
+
+
+def _finding(
+    case: Case, obstacle: Obstacle, needed: Identity, mount: str, source: str, *, sure: bool
+) -> Finding:
+    who = f"operator {obstacle.identity.name}" if obstacle.is_operator else obstacle.identity
+    later = case.queued_behind(obstacle)
+    held = f"Until it recovers, these run levels cannot run: {evidence.levels_of(later)}"
+    return Finding(
+        "WaitsOnLaterLevel",
+        f"The {who} {'waits' if sure else 'likely waits'} for {needed}, which only a later run level "
+        "supplies. That level cannot run until it recovers.",
+        (
+            *evidence.symptoms(case, obstacle),
+            mount,
+            source,
+            *([held] if later else []),
+            *evidence.operator_log(case, obstacle),
+        ),
+        f"To get through, supply {needed} by hand. To mend the release, move what supplies it to an earlier "
+        f"level, or have the {who} do without it until it comes.",
+    )

@@ -1,0 +1,122 @@
+"""What is wrong around an operator: the objects that it manages, and the nodes."""
+
+import re
+from collections.abc import Iterator
+
+from cvo.explain import evidence
+from cvo.explain.analysis import Case, Finding, last_status_change
+from cvo.explain.blockers import Obstacle
+from cvo.explain.snapshot import NODE, POD
+from cvo.objects import CLUSTER_OPERATOR, WORKLOADS, Identity, Json, condition, dig, holds
+
+_STILL_SECONDS = 300
+_UNDER_WAY = ("Updating", "Progressing", "Reconciling")
+
+
+def related_object_unhealthy(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+    live = case.snapshot.get(obstacle.identity)
+    said = " ".join(str(c.get("message")) for c in evidence.bad_conditions(live))
+    for obj in case.related(obstacle):
+        identity = Identity.of(obj)
+        if identity == obstacle.identity or identity.type in (*WORKLOADS, POD):
+            continue
+        bad = evidence.bad_conditions(obj)
+        # An operator copies the conditions of its own configuration. They are the symptom again, not a cause.
+        if _is_own_configuration(identity) and all(str(c.get("message")) in said for c in bad):
+            continue
+        if bad:
+            yield _finding(case, obstacle, obj, bad, "is unhealthy")
+
+
+def related_workload_unhealthy(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+    own = case.own_workloads(obstacle)
+    for obj in case.related(obstacle):
+        identity = Identity.of(obj)
+        if identity.type in WORKLOADS and identity not in own and (bad := evidence.bad_conditions(obj)):
+            yield _finding(case, obstacle, obj, bad, "is unhealthy")
+
+
+def related_object_unfinished(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+    for obj in case.related(obstacle):
+        busy = [condition(obj, name) for name in _UNDER_WAY if holds(obj, name)]
+        identity = Identity.of(obj)
+        if (
+            busy
+            and identity.type not in (*WORKLOADS, CLUSTER_OPERATOR)
+            and not _is_own_configuration(identity)
+        ):
+            yield _finding(case, obstacle, obj, busy, "has not finished")
+
+
+def _finding(case: Case, obstacle: Obstacle, obj: Json, conditions: list[Json], state: str) -> Finding:
+    identity, changed = Identity.of(obj), last_status_change(obj)
+    counts = [f"{key}: {value}" for key, value in (obj.get("status") or {}).items() if key.endswith("Count")]
+    moving = changed and (case.snapshot.taken - changed).total_seconds() < _STILL_SECONDS
+    if changed:
+        verdict = "it may still be moving" if moving else "nothing is moving"
+        counts_line = [f"Its status last changed {case.ago(changed)}, so {verdict}"]
+    else:
+        counts_line = ["Its status has no times, so there is no telling whether it is moving"]
+    kind = f"{identity.kind.lower()}.{identity.group}".rstrip(".")
+    place = f"-n {identity.namespace} " if identity.namespace else ""
+    return Finding(
+        "RelatedObjectUnhealthy",
+        f"The {identity} {state}. That is likely what holds up the operator {obstacle.identity.name}.",
+        (
+            *(evidence.quote(case, obj, found) for found in conditions[:4]),
+            *([", ".join(counts)] if counts else []),
+            *counts_line,
+            *evidence.symptoms(case, obstacle),
+        ),
+        f"See `kubectl {place}describe {kind} {identity.name}`."
+        + (" If it goes on changing, it is only slow." if moving else ""),
+    )
+
+
+def nodes_named(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+    """The operator, or one of its objects, speaks of a node that is down; or its own pod is on one."""
+    objects = filter(None, [case.snapshot.get(obstacle.identity), *case.related(obstacle)])
+    words = set(
+        re.findall(r"[\w][-.\w]*\w", " ".join(str(dig(obj, "status", "conditions")) for obj in objects))
+    )
+    words |= {dig(pod, "spec", "nodeName") for pod in case.own_pods(obstacle)}
+    if any(node["metadata"]["name"] in words for node in down_nodes(case)):
+        yield _nodes(case, obstacle, "That is likely what holds up")
+
+
+def nodes_down(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+    if down_nodes(case):
+        yield _nodes(case, obstacle, "That may be what holds up")
+
+
+def down_nodes(case: Case) -> list[Json]:
+    return [node for node in case.snapshot.of(NODE) if not holds(node, "Ready")]
+
+
+def node_lines(case: Case) -> list[str]:
+    nodes = down_nodes(case)
+    lines = [
+        evidence.quote(case, node, condition(node, "Ready") or {"type": "Ready", "status": "Unknown"})
+        + (" (cordoned)" if dig(node, "spec", "unschedulable") else "")
+        for node in nodes[:10]
+    ]
+    return lines + (
+        [f"Also not ready: {evidence.some([n['metadata']['name'] for n in nodes[10:]], 50)}"]
+        if nodes[10:]
+        else []
+    )
+
+
+def _nodes(case: Case, obstacle: Obstacle, link: str) -> Finding:
+    names = [node["metadata"]["name"] for node in down_nodes(case)]
+    subject = f"The node {names[0]} is" if len(names) == 1 else f"The nodes {evidence.some(names)} are"
+    return Finding(
+        "NodeNotReady",
+        f"{subject} not ready. {link} {obstacle.identity}.",
+        (*node_lines(case), *evidence.symptoms(case, obstacle)),
+        f"See `kubectl describe node {names[0]}`, and the machine's console.",
+    )
+
+
+def _is_own_configuration(identity: Identity) -> bool:
+    return identity.name == "cluster" and not identity.namespace

@@ -1,0 +1,218 @@
+"""Takes a snapshot: the release's state first, then outwards from each obstacle. It writes nothing."""
+
+import asyncio
+from dataclasses import replace
+from urllib.parse import quote
+
+from cvo.errors import UsageError
+from cvo.explain.analysis import Case
+from cvo.explain.blockers import Obstacle
+from cvo.explain.detectors.api_errors import backend_of
+from cvo.explain.object_query import Subject, identity_of
+from cvo.explain.reader import Reader
+from cvo.explain.snapshot import POD, WEBHOOKS, Snapshot
+from cvo.health.pods import is_finished, trouble
+from cvo.kube import resources as known
+from cvo.kube.client import Client, connect
+from cvo.kube.credentials import Access
+from cvo.kube.discovery import Discovery
+from cvo.kube.errors import KubeError
+from cvo.kube.resources import Resource
+from cvo.objects import SECRET, Identity, Json, holds, mappings
+from cvo.payload.pod_references import mounted
+from cvo.state import inventory
+from cvo.state.install import NAME
+from cvo.state.journal import Journal, name_of, read_journal
+from cvo.state.summary import read_writer
+from cvo.times import now
+
+_API_SERVICES = Resource("apiregistration.k8s.io/v1", "APIService", "apiservices", False)
+_ENDPOINT_SLICES = Resource("discovery.k8s.io/v1", "EndpointSlice", "endpointslices", True)
+_WEBHOOKS = [Resource(f"{kind.group}/v1", kind.name, f"{kind.name.lower()}s", False) for kind in WEBHOOKS]
+_IN_A_NAMESPACE = (*known.WORKLOAD_RESOURCES.values(), known.PODS, known.SERVICES)
+# The second are the last trace of pods that have gone.
+_EVENTS = ("type=Warning", "reason=SuccessfulDelete")
+_BY_KIND = {r.type: r for r in (*_IN_A_NAMESPACE, known.JOBS, known.CRDS, known.CONFIG_MAPS, known.SECRETS)}
+# These have no conditions, and an operator may list hundreds.
+_NOT_FOLLOWED = (
+    "configmaps",
+    "secrets",
+    "serviceaccounts",
+    "services",
+    "events",
+    "customresourcedefinitions",
+)
+_GROUPS_NOT_FOLLOWED = ("rbac.authorization.k8s.io", "networking.k8s.io")
+_MAX_OBSTACLES, _MAX_RELATED, _MAX_LOGS = 40, 60, 3
+
+
+async def take_snapshot(access: Access, subject: Subject | None = None) -> Snapshot:
+    async with connect(access) as client:
+        return await collect(client, subject)
+
+
+async def collect(client: Client, subject: Subject | None = None) -> Snapshot:
+    return await _Collection(client).run(subject)
+
+
+class _Collection:
+    def __init__(self, client: Client) -> None:
+        self._client, self._reader, self._discovery = client, Reader(client), Discovery(client)
+        self._related: dict[str, list[list[str]]] = {}
+        self._resources: dict[tuple[str, str], asyncio.Task[Resource | None]] = {}
+
+    async def run(self, subject: Subject | None) -> Snapshot:
+        reader, context = self._reader, self._client.transport.credentials.context
+        try:
+            live = await self._client.get(known.CLUSTER_VERSIONS, NAME)
+        except KubeError as error:
+            raise UsageError(f'cannot read the cluster of the context "{context}": {error}') from None
+        journal, writer = await asyncio.gather(self._journal(), read_writer(self._client))
+        planned = journal.plan.identities if journal.plan else frozenset()
+        workloads = (
+            r for kind, r in known.WORKLOAD_RESOURCES.items() if any(one.type == kind for one in planned)
+        )
+        await asyncio.gather(
+            reader.all(known.CLUSTER_OPERATORS),
+            reader.all(known.NODES),
+            *(reader.all(resource, only=planned) for resource in workloads),
+        )
+        base = Snapshot(
+            now(),
+            context,
+            live and reader.redactor.slim(live),
+            writer,
+            journal.plan.stored if journal.plan else None,
+            inventory.to_json(journal.inventory)["objects"],
+            journal.timeline,
+        )
+        # Each round may show where the next should look.
+        for look in (self._look_around, self._look_closer):
+            case = Case(self._so_far(base))
+            await asyncio.gather(*(look(case, obstacle) for obstacle in case.obstacles[:_MAX_OBSTACLES]))
+        if subject:
+            await self._look_for(case, subject)
+        snapshot, scrub = self._so_far(base), reader.redactor.scrub
+        return replace(
+            snapshot,
+            cluster_version=scrub(snapshot.cluster_version),
+            objects=scrub(snapshot.objects),
+            timeline=scrub(snapshot.timeline),
+            logs={name: reader.redactor.text(text) for name, text in sorted(reader.logs.items())},
+        )
+
+    def _so_far(self, base: Snapshot) -> Snapshot:
+        reader = self._reader
+        return replace(
+            base,
+            taken=now(),
+            objects=[obj for _, obj in sorted(reader.objects.items())],
+            related=self._related,
+            absent=sorted(map(list, reader.absent)),
+            gaps=sorted(reader.gaps),
+        )
+
+    async def _journal(self) -> Journal:
+        journal = Journal(None, {}, [])
+        async with self._reader.trying("the journal"):
+            journal = await read_journal(self._client)
+        self._reader.gaps += [
+            f"the journal's {name_of(part)}: {why}" for part, why in journal.unreadable.items()
+        ]
+        return journal
+
+    async def _look_around(self, case: Case, obstacle: Obstacle) -> None:
+        reader, identity = self._reader, obstacle.identity
+        await asyncio.gather(
+            *(self._get(one) for one in {identity, *case.own_workloads(obstacle)} if not obstacle.is_error),
+            *(self._namespace(name) for name in case.namespaces(obstacle)),
+            *(reader.all(resource) for resource in _WEBHOOKS),
+            *([self._follow(identity.name, case.snapshot.get(identity))] if obstacle.is_operator else ()),
+            *([reader.all(_API_SERVICES)] if obstacle.is_error else ()),
+            *([reader.get(known.NAMESPACES, identity.namespace)] if identity.namespace else ()),
+        )
+
+    async def _look_closer(self, case: Case, obstacle: Obstacle) -> None:
+        snapshot, reader = case.snapshot, self._reader
+        near = (pod for name in case.namespaces(obstacle) for pod in snapshot.of(POD, namespace=name))
+        sick = [pod for pod in near if trouble([pod]) or not (holds(pod, "Ready") or is_finished(pod))]
+        pods = [*case.own_pods(obstacle)[:2], *sorted(sick, key=lambda pod: not trouble([pod]))[:_MAX_LOGS]]
+        needs = {need for obj in case.live_workloads(obstacle) for need, _ in mounted(obj)}
+        # A pod's Secrets are read so that their values can be masked in its log.
+        needs |= {need for pod in pods for need, _ in mounted(pod) if need.type == SECRET}
+        hooks = (
+            hook for configuration in snapshot.of(*WEBHOOKS) for hook in mappings(configuration, "webhooks")
+        )
+        backends = set(filter(None, map(backend_of, hooks)))
+        await asyncio.gather(
+            *map(self._get, needs | backends),
+            *(reader.all(_ENDPOINT_SLICES, backend.namespace) for backend in backends),
+            *(
+                reader.log(pod, status)
+                for pod in {Identity.of(pod): pod for pod in pods}.values()
+                for section in ("initContainerStatuses", "containerStatuses")
+                for status in mappings(pod, "status", section)[:4]
+                if not (section.startswith("init") and status.get("ready"))
+            ),
+        )
+
+    async def _get(self, identity: Identity) -> None:
+        if resource := _BY_KIND.get(identity.type):
+            await self._reader.get(resource, identity.name, identity.namespace)
+
+    async def _namespace(self, name: str) -> None:
+        events = [self._reader.all(known.EVENTS, name, {"fieldSelector": which}) for which in _EVENTS]
+        await asyncio.gather(*events, *(self._reader.all(resource, name) for resource in _IN_A_NAMESPACE))
+
+    async def _follow(self, name: str, operator: Json | None) -> None:
+        async def follow(group: str, plural: str, namespace: str, name: str) -> list[Json]:
+            if not (resource := await self._resource(group, plural)):
+                return []
+            if not name or (resource.namespaced and not namespace):
+                found = await self._reader.all(resource, namespace)
+                return [obj for obj in found if name in ("", obj["metadata"]["name"])]
+            if resource in _IN_A_NAMESPACE:
+                await self._namespace(namespace)
+            return list(filter(None, [await self._reader.get(resource, name, namespace)]))
+
+        listed = mappings(operator, "status", "relatedObjects")
+        places = [
+            [str(item.get(key) or "") for key in ("group", "resource", "namespace", "name")]
+            for item in listed
+        ]
+        places = [p for p in places if p[1] not in _NOT_FOLLOWED and p[0] not in _GROUPS_NOT_FOLLOWED]
+        found = await asyncio.gather(*(follow(*place) for place in places[:_MAX_RELATED]))
+        identities = {Identity.of(obj): None for objects in found for obj in objects}
+        self._related[name] = list(map(list, identities))
+
+    async def _resource(self, group: str, plural: str) -> Resource | None:
+        async def find() -> Resource | None:
+            async with self._reader.trying(f"{plural}.{group}".rstrip(".")):
+                return await self._discovery.by_plural(quote(group, safe=""), plural)
+            return None
+
+        if (group, plural) not in self._resources:
+            self._resources[group, plural] = asyncio.create_task(find())
+        return await self._resources[group, plural]
+
+    async def _look_for(self, case: Case, subject: Subject) -> None:
+        reader, snapshot = self._reader, case.snapshot
+        planned = [step.stored for step in case.story.steps]
+        stored = [item for item in (*planned, *snapshot.inventory) if subject.matches(identity_of(item))]
+        versions = {
+            identity_of(item): item.get("apiVersion") or item["api_version"] for item in reversed(stored)
+        }
+        for identity, api_version in versions.items():
+            resource = None
+            async with reader.trying(str(identity)):
+                if not (resource := await self._discovery.find(api_version, identity.kind)):
+                    reader.absent.add(identity)
+            if resource:
+                await reader.get(resource, identity.name, identity.namespace)
+        if not case.story.steps:
+            kinds: list[Resource] = []
+            async with reader.trying("the cluster's kinds"):
+                kinds = await self._discovery.everything()
+            for resource in [one for one in kinds if subject.has_kind(*one.type)][:1]:
+                namespace = subject.namespace or self._client.transport.credentials.namespace
+                await reader.get(resource, subject.name, namespace)

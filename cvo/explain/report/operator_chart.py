@@ -1,0 +1,91 @@
+"""Each operator's conditions and versions, as a chart whose rows open to what changed."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import groupby, pairwise
+
+from cvo.explain.analysis import Case
+from cvo.explain.report import svg
+from cvo.explain.report.condition_history import Health, Reading, readings
+from cvo.explain.report.formatting import between, clock, date, note, table
+from cvo.explain.report.html import Content, Markup, tag
+from cvo.explain.report.task_spans import Schedule
+from cvo.explain.report.time_axis import Axis
+from cvo.explain.snapshot import moment
+from cvo.objects import explanation
+from cvo.text import counted
+
+_MAX_CHANGES = 40
+_LEGEND = (Health.AVAILABLE, Health.PROGRESSING, Health.DEGRADED, Health.UNAVAILABLE, Health.SILENT)
+
+
+def operators(case: Case, schedule: Schedule | None) -> Iterator[Content]:
+    snapshot = case.snapshot
+    accepted = moment(snapshot.history[0].get("startedTime")) if snapshot.history else None
+    found = readings(case, since := schedule.start if schedule else accepted)
+    if not found:
+        yield note("The cluster has no ClusterOperators.")
+        return
+    times = [reading.time for own in found.values() for reading in _turning_points(own)]
+    moments = [*times, *(schedule.moments if schedule else ())]
+    axis = Axis(since or min(times), max(snapshot.taken, *times), moments)
+    journaled = any(entry.get("type") == "operator" for _, entry in case.story.entries)
+    yield note(
+        f"{counted(len(found), 'operator')}, the least healthy first, since {date(axis.start)}. ",
+        "Changes are recorded only while cvo runs."
+        if journaled
+        else "With no journal, each is known only since its conditions last changed.",
+    )
+    keys = [*((health, health) for health in _LEGEND), ("version", "new version"), *svg.fold_legend(axis)]
+    yield tag("div.keys", svg.legend(keys))
+    names = sorted(found, key=lambda name: (list(Health).index(found[name][-1].health), name))
+    yield svg.chart(axis, "Operator", (_operator(axis, name, found[name]) for name in names))
+
+
+def _turning_points(own: list[Reading]) -> list[Reading]:
+    return [next(same) for _, same in groupby(own, lambda reading: (reading.health, reading.versions))]
+
+
+def _operator(axis: Axis, name: str, own: list[Reading]) -> Markup:
+    points, last = _turning_points(own), own[-1]
+    ends = [*(reading.time for reading in points[1:]), axis.end]
+    bars = (
+        svg.bar(axis, one.health, one.time, end, f"{one.health} for {between(one.time, end)}")
+        for one, end in zip(points, ends, strict=True)
+    )
+    versions = (
+        svg.rule("version", axis.place(new.time), new.version)
+        for old, new in pairwise(points)
+        if new.version and new.version != old.version
+    )
+    summary = tag(
+        "summary.row",
+        tag("span.name", name),
+        svg.track(bars, versions),
+        svg.status(last.health),
+        tag("span.took", last.version, title=last.version),
+    )
+    changed = (change for old, new in zip([None, *own], own, strict=False) for change in _changes(old, new))
+    rows = [(clock(time, axis.start), *said) for time, *said in sorted(changed, key=lambda change: change[0])]
+    hidden = note(counted(len(rows) - _MAX_CHANGES, "earlier change")) if len(rows) > _MAX_CHANGES else None
+    changes = table("changes", ("Time", "Change", "Reason and message"), rows[-_MAX_CHANGES:])
+    inside = tag("div.inside", hidden, changes if rows else note("It has reported nothing."))
+    return tag(f"details.operator.has-{last.health}", summary, inside)
+
+
+def _changes(old: Reading | None, new: Reading) -> Iterator[tuple[datetime, str, str]]:
+    time = new.time
+    if new.deleted:
+        yield time, "Deleted", ""
+        return
+    before = old.versions if old else {}
+    for name, version in new.versions.items():
+        if before.get(name) != version:
+            yield time, f"{name} at {version}", f"Was {before[name]}" if name in before else ""
+    said = {str(c.get("type")): (c.get("status"), explanation(c)) for c in (old.conditions if old else ())}
+    for found in new.conditions:
+        if said.get(str(found.get("type"))) != (found.get("status"), explanation(found)):
+            since = None if old else moment(found.get("lastTransitionTime"))
+            yield min(since or time, time), f"{found.get('type')}={found.get('status')}", explanation(found)
+    for name in sorted(said.keys() - new.statuses.keys()):
+        yield time, f"{name} withdrawn", ""

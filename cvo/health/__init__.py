@@ -1,0 +1,1 @@
+"""Judges whether an object is healthy. Pure."""

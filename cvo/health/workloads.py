@@ -1,0 +1,129 @@
+"""Judges whether a Deployment, DaemonSet or StatefulSet has finished rolling out. Pure."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
+
+from cvo.health import pods as podset
+from cvo.objects import DAEMON_SET, DEPLOYMENT, STATEFUL_SET, Identity, Json, Kind, condition, dig, holds
+from cvo.status.blockers import Blocker, Effect
+
+ROLLING_OUT = "WorkloadRollingOut"
+
+
+class _Counts(NamedTuple):
+    wanted: int
+    to_update: int
+    updated: int
+    available: int
+    surplus: int
+
+
+def _deployment(spec: Json, status: Json) -> _Counts:
+    wanted, updated = spec.get("replicas", 1), status.get("updatedReplicas", 0)
+    return _Counts(
+        wanted, wanted, updated, status.get("availableReplicas", 0), status.get("replicas", 0) - updated
+    )
+
+
+def _daemon_set(spec: Json, status: Json) -> _Counts:
+    wanted = status.get("desiredNumberScheduled", 0)
+    return _Counts(
+        wanted, wanted, status.get("updatedNumberScheduled", 0), status.get("numberAvailable", 0), 0
+    )
+
+
+def _stateful_set(spec: Json, status: Json) -> _Counts:
+    wanted = spec.get("replicas", 1)
+    to_update = max(wanted - (dig(spec, "updateStrategy", "rollingUpdate", "partition") or 0), 0)
+    surplus = max(status.get("replicas", 0) - wanted, 0)
+    return _Counts(
+        wanted, to_update, status.get("updatedReplicas", 0), status.get("availableReplicas", 0), surplus
+    )
+
+
+_COUNTS: dict[Kind, Callable[[Json, Json], _Counts]] = {
+    DEPLOYMENT: _deployment,
+    DAEMON_SET: _daemon_set,
+    STATEFUL_SET: _stateful_set,
+}
+
+
+def judge_rollout(live: Json, pods: Sequence[Json] = (), down_nodes: Collection[str] = ()) -> Blocker | None:
+    """With no pods given, the workload's own status is all that is judged."""
+    spec, status, identity = live["spec"], live.get("status") or {}, Identity.of(live)
+    if spec.get("paused") or dig(spec, "updateStrategy", "type") == "OnDelete":
+        return None
+    if status.get("observedGeneration", 0) < live["metadata"]["generation"]:
+        return _waiting(identity, "its controller has not seen the change yet", None)
+
+    running = [pod for pod in pods if not podset.is_finished(pod)]
+    reachable = [pod for pod in running if dig(pod, "spec", "nodeName") not in down_nodes]
+    stranded = [pod for pod in running if dig(pod, "spec", "nodeName") in down_nodes]
+    if identity.type == DEPLOYMENT:  # It has replaced these already, and its counts omit them.
+        stranded = [pod for pod in stranded if not podset.is_terminating(pod)]
+    unready = sum(not holds(pod, "Ready") for pod in stranded)
+    counts = _COUNTS[identity.type](spec, status)
+    if counts.updated + len(stranded) < counts.to_update:
+        detail = f"{counts.updated} of {counts.to_update} pods are updated"
+    elif counts.surplus > len(stranded):
+        detail = f"{_old_pods(counts.surplus)} still running"
+    elif counts.available + unready < counts.wanted:
+        detail = f"{counts.available} of {counts.wanted} pods are available"
+    elif leaving := podset.outgoing(reachable):
+        return _waiting(
+            identity, f"{_old_pods(len(leaving))} terminating: {leaving[0]['metadata']['name']}", None
+        )
+    else:
+        return None
+    stuck = podset.trouble(podset.suspects(reachable))
+    return judge_failure(live, stuck) or _waiting(identity, detail, stuck)
+
+
+def judge_failure(live: Json, stuck: podset.Trouble | None = None) -> Blocker | None:
+    """Only a rollout that its controller has given up on. This is all that --no-wait-workloads checks."""
+    identity = Identity.of(live)
+    replicas, available, progressing = (
+        condition(live, n) for n in ("ReplicaFailure", "Available", "Progressing")
+    )
+    if replicas.get("status") == "True":
+        text = f"has a replica failure {replicas.get('reason')}: {replicas.get('message')}"
+    elif progressing.get("status") != "False":
+        return None
+    elif available.get("status") == "False":
+        text = (
+            f"is not available {available.get('reason')} ({available.get('message')}) "
+            f"or progressing {progressing.get('reason')} ({progressing.get('message')})"
+        )
+    elif progressing.get("reason") == "ProgressDeadlineExceeded":
+        text = f"is Progressing=False: ProgressDeadlineExceeded: {progressing.get('message')}"
+    else:
+        return None
+    reason, summary = ("WorkloadNotProgressing", "cannot roll out")
+    if text.startswith("is not available"):
+        reason, summary = ("WorkloadNotAvailable", "has not yet successfully rolled out")
+    message = f"{identity.kind.lower()} {identity.place} {text}" + (f"; {stuck.text}" if stuck else "")
+    summary = f"the workload {identity.place} {summary}"
+    return Blocker(reason, Effect.FAIL, identity.ref, message, summary, advice=_advice(identity, stuck))
+
+
+def _old_pods(count: int) -> str:
+    return "1 old pod is" if count == 1 else f"{count} old pods are"
+
+
+def _advice(identity: Identity, stuck: podset.Trouble | None) -> str:
+    describe = f"kubectl -n {identity.namespace} describe {identity.kind.lower()} {identity.name}"
+    return (
+        stuck.advice if stuck else f"See `{describe}` and `kubectl -n {identity.namespace} get pods,events`."
+    )
+
+
+def _waiting(identity: Identity, detail: str, stuck: podset.Trouble | None) -> Blocker:
+    return Blocker(
+        ROLLING_OUT,
+        Effect.WAIT,
+        identity.ref,
+        f"{identity.kind.lower()} {identity.place} has not finished rolling out",
+        detail=stuck.text if stuck else detail,
+        advice=_advice(identity, stuck),
+        stuck=bool(stuck),
+    )

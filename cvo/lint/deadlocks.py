@@ -1,0 +1,100 @@
+"""Says what cannot happen until what, as the engine runs a graph."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from cvo.objects import CLUSTER_OPERATOR, JOB, WORKLOADS, dig
+from cvo.payload.selection import Task
+from cvo.plan.graph import Graph, Node
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Wait:
+    task: Task
+    supplier: Task
+    by_pods: bool
+    """The task can be applied, but its pods cannot start."""
+
+
+def is_awaited(task: Task) -> bool:
+    """Whether a pass waits for the task's pods."""
+    kind = task.manifest.identity.type
+    if kind not in WORKLOADS:
+        return kind == JOB
+    spec = task.manifest.body().get("spec")
+    return not (
+        dig(spec, "paused") or dig(spec, "replicas") == 0 or dig(spec, "updateStrategy", "type") == "OnDelete"
+    )
+
+
+class Ordering:
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self._node = graph, graph.node_of
+        self._last_stage = {node.chain: node.stage for node in graph.nodes}
+        self._next_gate: dict[Task, Task | None] = {}
+        gates: dict[int, Task] = {}
+        for task in sorted(self._node, key=lambda task: task.index, reverse=True):
+            chain = self._node[task].chain
+            self._next_gate[task] = gates.get(chain)
+            if task.applies and task.manifest.identity.type == CLUSTER_OPERATOR:
+                gates[chain] = task
+
+    def holder(self, wait: Wait) -> Task | None:
+        """The first task at which the chain stands still. A rollout holds up only a ClusterOperator."""
+        if not wait.by_pods or wait.task.manifest.identity.type == JOB:
+            return wait.task
+        return self._next_gate[wait.task]
+
+    def is_stuck(self, wait: Wait) -> bool:
+        """Whether the supplier is held back by the very task that waits for it."""
+        holder = self.holder(wait)
+        if holder and self.graph.waits_for(wait.supplier, holder):
+            return True
+        return self._node[wait.supplier].stage > self._last_stage[self._node[wait.task].chain]
+
+    def circles(self, waits: Sequence[Wait]) -> dict[Wait, Wait]:
+        """The waits by which chains that run side by side hold up one another, each with the next."""
+        holders = {
+            wait: holder
+            for wait in waits
+            if (holder := self.holder(wait))
+            and self._node[holder] is not self._node[wait.supplier]
+            and self._node[holder].stage == self._node[wait.supplier].stage
+        }
+        awaits: dict[Task, list[Task]] = {task: [] for task in self._node}
+        for node in self.graph.nodes:
+            for earlier, task in pairwise(node.tasks):
+                awaits[task].append(earlier)
+        for wait, holder in holders.items():
+            awaits[holder].append(wait.supplier)
+        knot = _knots(awaits)
+        caught = [wait for wait, holder in holders.items() if knot[holder] is knot[wait.supplier]]
+        first: dict[tuple[Node, Task], Wait] = {}
+        for wait in sorted(caught, key=lambda wait: holders[wait].index):
+            first.setdefault((self._node[holders[wait]], knot[wait.supplier]), wait)
+        return {wait: first[self._node[wait.supplier], knot[wait.supplier]] for wait in caught}
+
+
+def _knots(awaits: Mapping[Task, list[Task]]) -> dict[Task, Task]:
+    """For each task, one that stands for its strongly connected component. Kosaraju's algorithm."""
+    awaited_by: dict[Task, list[Task]] = {task: [] for task in awaits}
+    for task, others in awaits.items():
+        for other in others:
+            awaited_by[other].append(task)
+    seen: set[Task] = set()
+    finished = [task for root in awaits for task in _depth_first(root, awaited_by, seen)]
+    seen.clear()
+    return {task: root for root in reversed(finished) for task in _depth_first(root, awaits, seen)}
+
+
+def _depth_first(root: Task, edges: Mapping[Task, list[Task]], seen: set[Task]) -> Iterator[Task]:
+    """The unseen tasks that `root` leads to, each after those that it leads to."""
+    stack = [(root, False)]
+    while stack:
+        task, explored = stack.pop()
+        if explored:
+            yield task
+        elif task not in seen:
+            seen.add(task)
+            stack += [(task, True), *((other, False) for other in edges[task])]

@@ -1,0 +1,1 @@
+"""Detects and repairs changes to the release's objects."""

@@ -1,0 +1,78 @@
+"""Tells drift from an object's metadata alone, and a fight from a run of repairs. Pure.
+
+Whoever changes or removes a field takes it out of cvo's entry in managedFields. So that entry changes when
+the object leaves its manifest, and not when others write the status or fields of their own.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import orjson
+
+from cvo.apply.ownership import pod_additions
+from cvo.apply.server_side import content
+from cvo.kube.client import FIELD_MANAGER
+from cvo.objects import POD_SPECS, Json, mappings
+from cvo.payload.manifests import Manifest
+
+CALM_SECONDS = 60.0
+"""An object that is left alone for this long starts afresh."""
+FREE_REPAIRS = 4
+LONGEST_PAUSE = 300.0
+
+
+class Sighting(NamedTuple):
+    version: int
+    mark: int
+    """Equal for as long as the object is as cvo left it."""
+    others: tuple[tuple[str, int], ...]
+    """Each other field manager, with a digest of what it owns."""
+
+
+def sight(live: Json, manifest: Manifest) -> Sighting:
+    metadata = live["metadata"]
+    entries = [entry for entry in mappings(metadata, "managedFields") if entry.get("subresource") != "status"]
+    others = [entry for entry in entries if entry.get("manager") != FIELD_MANAGER]
+    marked: list[object] = [metadata["uid"]]
+    if not manifest.create_only:
+        marked += [metadata.get("deletionTimestamp"), [entry for entry in entries if entry not in others]]
+        if manifest.identity.type in POD_SPECS:
+            body = manifest.body()
+            marked += [list(pod_additions(entry.get("fieldsV1") or {}, body)) for entry in others]
+    owners = tuple((str(entry.get("manager")), _digest(entry.get("fieldsV1"))) for entry in others)
+    return Sighting(int(metadata["resourceVersion"]), _digest([part for part in marked if part]), owners)
+
+
+def content_digest(live: Json) -> int:
+    return _digest(content(live))
+
+
+def culprits(good: Sighting, drifted: Sighting, repaired: Sighting) -> tuple[str, ...]:
+    """Those from whom the repair took fields, or else those who have written since all was well."""
+    found = set(drifted.others) - set(repaired.others) or set(drifted.others) - set(good.others)
+    return tuple(sorted({name for name, _ in found}))
+
+
+@dataclass(frozen=True, slots=True)
+class Streak:
+    """Repairs of one object, each undone before it had been calm."""
+
+    repairs: int = 0
+    last: float = float("-inf")
+    rivals: tuple[str, ...] = ()
+
+    def at(self, now: float) -> "Streak":
+        return self if now < self.last + CALM_SECONDS else Streak()
+
+    def extended(self, now: float, rivals: tuple[str, ...]) -> "Streak":
+        return Streak(self.repairs + 1, now, rivals or self.rivals)
+
+    @property
+    def pause(self) -> float:
+        """How long the next repair must wait. With any pause, it is a fight."""
+        excess = self.repairs - FREE_REPAIRS
+        return 0 if excess < 0 else min(2.0 ** min(excess, 20), LONGEST_PAUSE)
+
+
+def _digest(value: object) -> int:
+    return hash(orjson.dumps(value, option=orjson.OPT_SORT_KEYS))

@@ -1,0 +1,168 @@
+"""Prometheus metrics: upstream's, and those of gates and drift, which come from the event stream."""
+
+from collections import Counter as Tally
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+    generate_latest,
+)
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from cvo.engine import events
+from cvo.engine.progress import Progress
+from cvo.kube.client import Client
+from cvo.kube.errors import KubeError
+from cvo.kube.informer import Watch
+from cvo.kube.resources import CONFIG_MAPS
+from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, WORKLOADS, Json, dig
+from cvo.operator.metrics.upstream import Sample, samples
+from cvo.payload.release import Release
+from cvo.payload.selection import Task
+from cvo.plan.graph import Mode
+from cvo.status.blockers import Effect, is_operator
+from cvo.times import now
+
+_GATED = {CLUSTER_OPERATOR, CRD, JOB, *WORKLOADS}
+_BUCKETS = (0.1, 0.5, 1, 5, 15, 60, 300, 900, 1800, 3600, 7200)
+_HELP = {
+    "cluster_installer": "Which installer made the cluster.",
+    "cluster_operator_condition_transitions": "Changes of a condition that this process has seen.",
+    "cluster_operator_conditions": "1 for a condition that is True, 0 for one that is False.",
+    "cluster_operator_payload_errors": "Errors met in applying a release's manifests.",
+    "cluster_operator_up": "1 while an operator is Available.",
+    "cluster_version": "The releases of note, each with its moment in seconds since the epoch.",
+    "cluster_version_available_updates": "How many updates are recommended.",
+    "cluster_version_capability": "1 for a capability that is enabled, 0 for one that is not.",
+    "cluster_version_conditional_update_condition_seconds": "When an update's condition last changed.",
+    "cluster_version_operator_update_retrieval_timestamp_seconds": "When updates were last retrieved.",
+    "cluster_version_risk_conditions": "1 for a risk that applies, 0 for one that does not, else -1.",
+    "cluster_version_payload": "How many manifests are applied, and how many pending.",
+    "cvo_drift_fight": "1 while another field manager keeps undoing the repairs of an object.",
+    "cvo_gate_waiting_seconds": "How long each wait that is going on has lasted.",
+    "cvo_leader": "1 in the replica that holds the Lease.",
+}
+
+
+class Leading(NamedTuple):
+    """What only the leader knows."""
+
+    cluster_version: Callable[[], Json]
+    operators: Watch
+    installer: dict[str, str]
+    retrieved_at: Callable[[], float]
+
+
+async def read_installer(client: Client) -> dict[str, str]:
+    for name, kind in (("openshift-install", "openshift-install"), ("openshift-install-manifests", "other")):
+        with suppress(KubeError):
+            if found := await client.get(CONFIG_MAPS, name, "openshift-config"):
+                return {"type": kind} | {
+                    key: dig(found, "data", key) or "<missing>" for key in ("version", "invoker")
+                }
+    return dict.fromkeys(("type", "version", "invoker"), "")
+
+
+class Metrics(Collector):
+    def __init__(self, own: Release) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self._own, self._progress = own, Progress()
+        self._cluster: Leading | None = None
+        self._at_rest = False
+        self._errors: Tally[str] = Tally()
+        self._transitions: Tally[tuple[str, str]] = Tally()
+        self._conditions: dict[str, dict[str, str]] = {}
+        self._fights: dict[Task, tuple[str, ...]] = {}
+        self._registry = registry = CollectorRegistry()
+        self._waits = Histogram(
+            "cvo_gate_wait_seconds",
+            "How long gates took to pass.",
+            ["kind"],
+            registry=registry,
+            buckets=_BUCKETS,
+        )
+        self._repairs = Counter(
+            "cvo_drift_repairs", "Objects restored to their manifests.", ["kind"], registry=registry
+        )
+        ProcessCollector(registry=registry)
+        registry.register(self)
+
+    def lead(self, leading: Leading) -> None:
+        self._cluster = leading
+
+    def render(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def __call__(self, event: events.Event) -> None:
+        self._progress(event)
+        match event:
+            case events.PassStarted():
+                self._at_rest, self._fights = event.mode is Mode.RECONCILE, {}
+            case events.Ended():
+                self._at_rest = event.ending is events.Ending.COMPLETED
+            case events.TaskFinished(task=task) if task.applies and task.manifest.identity.type in _GATED:
+                waited = event.time - self._progress.started[task]
+                self._waits.labels(task.manifest.identity.kind).observe(waited.total_seconds())
+            case events.Repaired():
+                self._repairs.labels(event.task.manifest.identity.kind).inc()
+            case events.OperatorChanged():
+                self._count_transitions(event)
+            case events.DriftCleared():
+                self._fights.pop(event.task, None)
+            case events.DriftHeld(blocker=blocker) | events.TaskBlocked(blocker=blocker):
+                if isinstance(event, events.DriftHeld):
+                    self._fights[event.task] = event.rivals
+                if blocker.effect is Effect.FAIL and not is_operator(blocker) and self._progress.begun:
+                    self._errors[self._progress.begun.payload.release.version] += 1
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        families: dict[str, GaugeMetricFamily] = {}
+        for name, labels, value in self._samples():
+            family = families.setdefault(name, GaugeMetricFamily(name, _HELP[name]))
+            family.add_sample(name, labels, float(value))
+        return iter(families.values())
+
+    def _samples(self) -> Iterator[Sample]:
+        yield Sample("cvo_leader", {}, bool(self._cluster))
+        if not self._cluster:
+            return
+        cluster_version, operators, installer, retrieved_at = self._cluster
+        yield from samples(cluster_version(), list(operators.objects.values()), self._own)
+        yield Sample("cluster_installer", installer, 1)
+        if retrieved_at():
+            yield Sample(
+                "cluster_version_operator_update_retrieval_timestamp_seconds", {"name": ""}, retrieved_at()
+            )
+        for (name, kind), count in self._transitions.items():
+            yield Sample("cluster_operator_condition_transitions", {"name": name, "condition": kind}, count)
+        progress = self._progress
+        if progress.begun:
+            version = progress.begun.payload.release.version
+            applied = len(progress.finished)
+            if self._at_rest:
+                applied = sum(not task.skip and task not in progress.drifting for task in progress.tasks)
+            for kind, count in (("applied", applied), ("pending", len(progress.tasks) - applied)):
+                yield Sample("cluster_version_payload", {"version": version, "type": kind}, count)
+            yield Sample("cluster_operator_payload_errors", {"version": version}, self._errors[version])
+        waits = {(held.blocker.subject, held.blocker.reason): held.since for held in progress.held.values()}
+        for (subject, reason), since in waits.items():
+            labels = {"waiting_on": subject, "reason": reason}
+            yield Sample("cvo_gate_waiting_seconds", labels, (now() - since).total_seconds())
+        for task, rivals in self._fights.items():
+            for rival in rivals:
+                yield Sample("cvo_drift_fight", {"object": task.manifest.identity.ref, "manager": rival}, 1)
+
+    def _count_transitions(self, event: events.OperatorChanged) -> None:
+        after = {} if event.deleted else {c.get("type", ""): c.get("status", "") for c in event.conditions}
+        before = self._conditions.get(event.name, after)
+        self._conditions[event.name] = after
+        for kind in before.keys() | after.keys():
+            if before.get(kind) != after.get(kind):
+                self._transitions[event.name, kind] += 1

@@ -1,0 +1,159 @@
+"""Keeps the lists of updates in the status fresh, and asks for the newest if told to."""
+
+import asyncio
+import random
+import time
+from contextlib import suppress
+
+from cvo.engine import events
+from cvo.kube.errors import KubeError
+from cvo.kube.resources import CLUSTER_VERSIONS
+from cvo.objects import Json, dig, holds, mappings
+from cvo.operator.active_release import Engine
+from cvo.operator.egress import read_route
+from cvo.registry.manifests import own_architecture
+from cvo.status.clusterversion import Advice, Complaint
+from cvo.status.history import is_completed
+from cvo.times import now
+from cvo.updates import risks, service
+from cvo.updates.graph import Offers, UpdatesError
+from cvo.updates.promql import Answer
+from cvo.updates.service import Question
+
+_KEEP_SECONDS = 24 * 3600
+"""How long the last answer stands in for a service that fails."""
+_ANSWER_SECONDS = 3600
+_BETWEEN_QUERIES = 1.0
+_NOTHING = Offers({}, [], [])
+
+
+class Advisor:
+    def __init__(self, engine: Engine) -> None:
+        self.retrieved_at = 0.0
+        """When the service last answered, or the question changed."""
+        self._engine, self._settings = engine, engine.settings.updates
+        self._interval = min(random.uniform(120, 240), engine.settings.resync)
+        self._changed = asyncio.Event()
+        self._known: tuple[Question, Offers, Complaint | None] | None = None
+        self._answers: dict[str, Answer] = {}
+        self._answered_at: dict[str, float] = {}
+
+    def wake(self) -> None:
+        """For any change of the ClusterVersion."""
+        self._changed.set()
+
+    async def run(self) -> None:
+        asked: Question | None = None
+        accepted: set[str] = set()
+        async with asyncio.TaskGroup() as group:
+            polling: asyncio.Task[None] | None = None
+            while True:
+                self._changed.clear()
+                if (question := self._question()) != asked:
+                    asked, self.retrieved_at = question, time.time()
+                    if polling:
+                        polling.cancel()
+                    polling = group.create_task(self._poll(question)) if question else None
+                if self._accepted() != accepted:
+                    accepted = self._accepted()
+                    self._publish()
+                if self._settings.automatic and self._known and self._known[0] == question:
+                    await self._take_newest()
+                await self._changed.wait()
+
+    async def _poll(self, question: Question) -> None:
+        offers = _NOTHING
+        while True:
+            problem, due = None, time.monotonic() + self._interval
+            try:
+                service.url_of(question)
+                offers = await service.ask(question, await read_route(self._engine.client))
+                self.retrieved_at = time.time()
+            except KubeError as error:
+                problem = Complaint("RemoteFailed", f"Unable to read the cluster's proxy settings: {error}")
+                due = time.monotonic() + 5
+            except UpdatesError as error:
+                problem = Complaint(error.reason, str(error))
+                if error.reason not in service.PASSING or time.time() - self.retrieved_at > _KEEP_SECONDS:
+                    offers = _NOTHING
+            self._known = question, offers, problem
+            self._publish()
+            await self._evaluate(offers, due)
+            await asyncio.sleep(max(due - time.monotonic(), min(self._interval, 1)))
+
+    async def _evaluate(self, offers: Offers, until: float) -> None:
+        """One query a second, the stalest first. One that failed is tried again in the next round."""
+        began = time.monotonic()
+        for query in self._answers.keys() - set(risks.queries(offers, self._answers)):
+            del self._answers[query], self._answered_at[query]
+
+        def is_due(query: str) -> bool:
+            life = _ANSWER_SECONDS if isinstance(self._answers.get(query), bool) else 0
+            return query not in self._answers or self._answered_at[query] + life < began
+
+        while due := list(filter(is_due, risks.queries(offers, self._answers))):
+            query = min(due, key=lambda one: self._answered_at.get(one, float("-inf")))
+            self._answers[query] = await self._settings.prometheus.evaluate(query)
+            self._answered_at[query] = time.monotonic()
+            self._publish()
+            if time.monotonic() > until:
+                return
+            await asyncio.sleep(_BETWEEN_QUERIES if self._settings.prometheus.url else 0)
+
+    def _publish(self) -> None:
+        if self._known:
+            question, offers, problem = self._known
+            reporter = self._engine.reporter
+            before = reporter.advice.fields if reporter.advice else reporter.live.get("status") or {}
+            fields = risks.status_fields(offers, self._answers, self._accepted(), before, now())
+            reporter.advice = Advice(question.version, fields, problem, offers.current)
+            reporter.wake()
+            self.wake()
+
+    async def _take_newest(self) -> None:
+        """Not in the midst of an update, or it would skip a step that the graph asks for."""
+        live = self._engine.reporter.live
+        advice = self._engine.reporter.advice  # The status may still have an earlier process's list.
+        history, offered = (
+            mappings(live, "status", "history"),
+            advice.fields["availableUpdates"] if advice else None,
+        )
+        if not (offered and history and is_completed(history[0])) or holds(live, "Progressing"):
+            return
+        newest = offered[0]
+        if newest["image"] not in (history[0].get("image"), dig(live, "spec", "desiredUpdate", "image")):
+            wish = {
+                "version": newest["version"],
+                "image": newest["image"],
+                "force": None,
+                "architecture": None,
+            }
+            seen = {"resourceVersion": live["metadata"]["resourceVersion"]}
+            with suppress(KubeError):  # A conflict means that another change is on its way here.
+                await self._engine.client.patch(
+                    CLUSTER_VERSIONS, live, {"metadata": seen, "spec": {"desiredUpdate": wish}}
+                )
+                self._engine.emit(
+                    events.Milestone(f"Asking for {newest['version']}, the newest update", "AutoUpdate")
+                )
+
+    def _question(self) -> Question | None:
+        live, target = self._engine.reporter.live, self._engine.reporter.target
+        if not (version := dig(live, "status", "desired", "version")):
+            return None
+        is_multi = "Multi" in (target and target.architecture, dig(live, "status", "desired", "architecture"))
+        to_multi = dig(live, "spec", "desiredUpdate", "architecture") == "Multi" and not is_multi
+        spec: Json = live.get("spec") or {}
+        upstream, channel, cluster_id = (
+            str(spec.get(key) or "") for key in ("upstream", "channel", "clusterID")
+        )
+        architecture = "multi" if is_multi or to_multi else own_architecture()
+        return Question(
+            self._settings.service or upstream, channel, cluster_id, version, architecture, to_multi
+        )
+
+    def _accepted(self) -> set[str]:
+        return {
+            str(risk.get("name"))
+            for risk in mappings(self._engine.reporter.live, "spec", "desiredUpdate", "acceptRisks")
+        }

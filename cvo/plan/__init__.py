@@ -1,0 +1,1 @@
+"""The Plan of a rollout: its tasks, their order and their dependencies. Pure."""

@@ -1,0 +1,1 @@
+"""What cvo stores in a cluster, as typed records."""

@@ -1,0 +1,1 @@
+"""A simulated kubelet, for a control plane with no nodes."""

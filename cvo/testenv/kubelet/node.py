@@ -1,0 +1,137 @@
+"""A simulated node: it takes every pod, runs the containers that --run maps, and pretends for the rest."""
+
+import asyncio
+from collections.abc import Mapping
+
+from cvo.engine.mapped_images import NODE, RUN_IMAGES
+from cvo.health.pods import is_finished, is_terminating
+from cvo.kube.client import Client
+from cvo.kube.errors import ApiError
+from cvo.kube.informer import Key, Watch, key_of
+from cvo.kube.resources import NODES, PODS
+from cvo.kube.retry import persist
+from cvo.objects import Json, dig, mappings
+from cvo.testenv.binaries import KUBERNETES_VERSION
+from cvo.testenv.kubelet.command_line import mapped_containers
+from cvo.testenv.kubelet.log_server import serve_logs
+from cvo.testenv.kubelet.pod_status import SIMULATE, ContainerState, pod_status, simulated_states
+from cvo.testenv.kubelet.process_pod import RealPod
+from cvo.testenv.reconciler import Controller
+from cvo.testenv.statedir import ClusterFolder, Settings
+from cvo.times import now, timestamp
+
+_ROLE = "node-role.kubernetes.io/"
+
+
+async def label_control_plane(client: Client) -> None:
+    """OpenShift's operators select the role's old name, which kubeadm no longer sets."""
+    for node in await client.list(NODES, selectors={"labelSelector": f"{_ROLE}control-plane"}):
+        await client.patch(NODES, node, {"metadata": {"labels": {f"{_ROLE}master": ""}}})
+
+
+class SimulatedNode:
+    def __init__(
+        self, client: Client, group: asyncio.TaskGroup, folder: ClusterFolder, settings: Settings
+    ) -> None:
+        self._client, self._group, self._folder, self._settings = client, group, folder, settings
+        self._real: dict[Key, RealPod] = {}
+        self._controller = Controller(group, self._reconcile)
+        self._pods = Watch(client, PODS)
+        self._pods.listen(self._controller.changed)
+
+    async def start(self) -> None:
+        port = await serve_logs(self._folder, lambda key: self._pods.objects.get(key))
+        await persist(lambda: self._register(port))
+        self._group.create_task(self._pods.run())
+
+    async def _register(self, port: int) -> None:
+        labels = {"kubernetes.io/hostname": NODE, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
+        labels |= {_ROLE + role: "" for role in ("control-plane", "master", "worker")}
+        annotations = {RUN_IMAGES: " ".join(self._settings.runs)} if self._settings.runs else {}
+        node = NODES.new(NODE, labels=labels, annotations=annotations)
+        room = {"cpu": "1000", "memory": "1000Gi", "pods": "10000"}
+        ready = {
+            "type": "Ready",
+            "status": "True",
+            "reason": "Simulated",
+            "lastTransitionTime": timestamp(now()),
+        }
+        status = {
+            "conditions": [ready],
+            "capacity": room,
+            "allocatable": room,
+            "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
+            "nodeInfo": {"kubeletVersion": f"v{KUBERNETES_VERSION}", "operatingSystem": "linux"},
+        }
+        await self._client.apply(NODES, node)
+        await self._client.patch(NODES, node, {"status": status}, "status")
+
+    async def _reconcile(self, key: Key) -> None:
+        pod = self._pods.objects.get(key)
+        if key in self._real and self._real[key].uid != dig(pod, "metadata", "uid"):
+            self._real.pop(key).stop(0)
+        if pod is None or dig(pod, "metadata", "annotations", SIMULATE) == "ignore":
+            return
+        node = pod["spec"].get("nodeName")
+        if not node:
+            if not is_terminating(pod) and not pod["spec"].get("schedulingGates"):
+                await self._bind(pod)
+        elif node != NODE:
+            return
+        elif is_terminating(pod):
+            await self._terminate(pod, self._real.get(key))
+        elif not is_finished(pod):
+            await self._report(pod, self._states(key, pod))
+
+    def _states(self, key: Key, pod: Json) -> Mapping[str, ContainerState]:
+        scripted = dig(pod, "metadata", "annotations", SIMULATE)
+        is_new = key not in self._real and not scripted and not dig(pod, "status", "containerStatuses")
+        if is_new:
+            self._settings = self._folder.settings()  # The test harness maps images as it goes.
+        if is_new and mapped_containers(self._settings.runs, pod["spec"]):
+            real = RealPod(
+                self._client, pod, self._folder, self._settings, lambda: self._controller.poke(key)
+            )
+            self._real[key] = real
+            self._group.create_task(real.run())
+        return self._real[key].states if key in self._real else simulated_states(pod)
+
+    async def _terminate(self, pod: Json, real: RealPod | None) -> None:
+        grace = pod["metadata"].get("deletionGracePeriodSeconds") or 0
+        if real and not real.over:
+            real.stop(grace)
+        elif grace:
+            if real:
+                await self._report(pod, real.states)
+            await self._client.delete(PODS, pod, gracePeriodSeconds=0)
+
+    async def _report(self, pod: Json, states: Mapping[str, ContainerState]) -> None:
+        status = pod_status(pod, states, now())
+        if any(dig(pod, "status", field) != value for field, value in status.items()):
+            changes = {"metadata": {"uid": pod["metadata"]["uid"]}, "status": status}
+            await self._client.patch(PODS, pod, changes, "status")
+
+    async def _bind(self, pod: Json) -> None:
+        binding = {
+            "apiVersion": "v1",
+            "kind": "Binding",
+            "metadata": {"name": pod["metadata"]["name"], "uid": pod["metadata"]["uid"]},
+            "target": {"kind": "Node", "name": _wanted_node(pod)},
+        }
+        try:
+            await self._client.post(PODS, pod, "binding", binding)
+        except ApiError as error:
+            if error.code != 422:
+                raise
+            # An admission policy holds the pod back, and a scheduler would try again.
+            asyncio.get_running_loop().call_later(0.1, self._controller.poke, key_of(pod))
+
+
+def _wanted_node(pod: Json) -> str:
+    """A DaemonSet's pod names its node."""
+    required = dig(pod, "spec", "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
+    fields = [
+        field for term in mappings(required, "nodeSelectorTerms") for field in mappings(term, "matchFields")
+    ]
+    return next((str(field["values"][0]) for field in fields if field["operator"] == "In"), NODE)

@@ -1,0 +1,153 @@
+"""Starts and stops a throw-away cluster, of either provider."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import IO
+
+from cvo import pki
+from cvo.errors import CvoError, UsageError
+from cvo.testenv import control_plane, kind
+from cvo.testenv.statedir import ClusterFolder, Settings
+
+_START_SECONDS = 150
+_STOP_SECONDS = 15
+_ALREADY_UP = "Use it, end it with `cvo cluster down`, or start another with --name."
+
+
+def up_local(folder: ClusterFolder, programs: Path, settings: Settings) -> Path:
+    """Returns the cluster's kubeconfig, once pods can run."""
+
+    def prepare() -> None:
+        commands = control_plane.prepare(folder.path, programs, folder.context)
+        if settings.audit:
+            commands["kube-apiserver"] += control_plane.audit_flags(folder.path, folder.log("audit"))
+        folder.save(replace(settings, commands=commands))
+
+    return _up(folder, settings, prepare)
+
+
+def up_kind(
+    folder: ClusterFolder,
+    settings: Settings,
+    node_image: str | None = None,
+    config: Path | None = None,
+    images: Sequence[str] = (),
+) -> Path:
+    """As `up_local`. `images` are copied from the engine to the nodes."""
+    name = folder.context
+    kind.check_images(kind.find_engine(), images)
+    if kind.exists(name):
+        raise UsageError(f'kind already has a cluster "{name}"', _ALREADY_UP)
+
+    def prepare() -> None:
+        folder.save(replace(settings, kind_name=name))  # First, so that whatever is made can be found.
+        kind.create(name, folder.kubeconfig, node_image, config)
+        kind.load(name, images)
+
+    return _up(folder, settings, prepare)
+
+
+def _up(folder: ClusterFolder, settings: Settings, prepare: Callable[[], None]) -> Path:
+    exported = Path(settings.exported) if settings.exported else None
+    try:
+        folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = folder.try_lock()
+    except OSError as error:
+        raise UsageError(f"cannot create {folder.path}: {error.strerror}", "Set XDG_STATE_HOME.") from None
+    # A kind cluster outlives its supervisor, as it does a reboot.
+    if lock is None or folder.kind_name():
+        if lock:
+            lock.close()
+        raise UsageError(
+            f'the cluster "{folder.path.name}" is already up, with the kubeconfig {folder.kubeconfig}',
+            _ALREADY_UP,
+        )
+    try:
+        with lock:
+            _clear(folder)
+            if exported and exported.exists() and exported.stat().st_size:
+                raise UsageError(f"{exported} exists, and cvo never edits a kubeconfig", "Name a new file.")
+            prepare()
+            if exported:
+                _export(folder, exported)
+            supervisor = _start(folder, lock)
+        _await_ready(folder, supervisor)
+    except BaseException:
+        down(folder)
+        raise
+    return exported or folder.kubeconfig
+
+
+def down(folder: ClusterFolder) -> bool:
+    """Whether there was a cluster to end."""
+    if not folder.path.exists():
+        return False
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        if pid := folder.supervisor():
+            with suppress(ProcessLookupError):
+                os.kill(pid, number)
+            deadline = time.monotonic() + _STOP_SECONDS
+            while folder.supervisor() and time.monotonic() < deadline:
+                time.sleep(0.02)
+    if name := folder.kind_name():
+        kind.find_engine()
+        kind.delete(name, folder.path / "unused")
+    _clear(folder)
+    shutil.rmtree(folder.path)
+    return True
+
+
+def _export(folder: ClusterFolder, path: Path) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        pki.write_private(path, folder.kubeconfig.read_bytes())
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _clear(folder: ClusterFolder) -> None:
+    """Removes what an ended cluster left, but for the lock."""
+    with suppress(OSError, ValueError, TypeError):
+        exported = folder.settings().exported
+        # Not if the user has since made the file their own.
+        if exported and Path(exported).read_bytes() == folder.kubeconfig.read_bytes():
+            Path(exported).unlink()
+    for entry in folder.path.iterdir():
+        if entry.is_dir():
+            shutil.rmtree(entry)
+        elif entry.name != "lock":
+            entry.unlink()
+
+
+def _start(folder: ClusterFolder, lock: IO[str]) -> "subprocess.Popen[bytes]":
+    with folder.log("supervisor").open("ab") as log:
+        supervisor = subprocess.Popen(
+            [sys.executable, "-P", "-m", "cvo.testenv.supervisor", str(folder.path)],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            pass_fds=[lock.fileno()],
+            start_new_session=True,
+        )
+    lock.truncate(0)
+    lock.write(str(supervisor.pid))
+    return supervisor
+
+
+def _await_ready(folder: ClusterFolder, supervisor: "subprocess.Popen[bytes]") -> None:
+    deadline = time.monotonic() + _START_SECONDS
+    while not folder.ready_file.exists():
+        if supervisor.poll() is not None:
+            raise CvoError(f"the cluster did not start: {folder.log('supervisor').read_text().strip()}")
+        if time.monotonic() > deadline:
+            program = "supervisor" if folder.kind_name() else "kube-apiserver"
+            raise CvoError(f"the cluster was not ready in {_START_SECONDS}s:\n{folder.log_tail(program)}")
+        time.sleep(0.02)

@@ -1,0 +1,126 @@
+"""The background process of a cluster: it runs the local control plane, and the simulators."""
+
+import asyncio
+import logging
+import os
+import shutil
+import signal
+import sys
+import time
+from pathlib import Path
+
+import orjson
+
+from cvo import pki
+from cvo.kube.client import Client, connect
+from cvo.kube.credentials import Access
+from cvo.kube.resources import CONFIG_MAPS, DEPLOYMENTS, SERVICE_ACCOUNTS
+from cvo.kube.retry import persist
+from cvo.testenv import kind, processes
+from cvo.testenv.kubelet import node
+from cvo.testenv.simulated_operators import Script, SimulatedOperators
+from cvo.testenv.statedir import ClusterFolder, Settings
+
+_log = logging.getLogger(__name__)
+_STARTING_SECONDS = 120
+
+
+class _Supervisor:
+    def __init__(self, folder: ClusterFolder) -> None:
+        self._folder = folder
+        self._settings: Settings = folder.settings()
+        self._pids: dict[str, int] = {}
+
+    async def run(self) -> None:
+        settings, local = self._settings, not self._settings.kind_name
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._follow_owner())
+            for name in ("etcd", "kube-apiserver") if local else ():
+                group.create_task(self._keep_running(name))
+            async with connect(Access(self._folder.kubeconfig), patience=_STARTING_SECONDS) as client:
+                await _until_ready(client)
+                if local:
+                    group.create_task(self._keep_running("kube-controller-manager"))
+                    await node.SimulatedNode(client, group, self._folder, settings).start()
+                    await _until_controllers_run(client)
+                else:
+                    await persist(lambda: node.label_control_plane(client))
+                if settings.simulate_operators:
+                    SimulatedOperators(
+                        client, group, lambda _: Script(settings.operator_delay), settings.runs
+                    )
+                self._folder.ready_file.touch()
+                await asyncio.Event().wait()
+
+    async def _keep_running(self, name: str) -> None:
+        """Starts the program again whenever it ends, which is how a restart is rehearsed."""
+        # etcd takes settings from the environment too, and refuses those that its flags repeat.
+        environment = {key: value for key, value in os.environ.items() if not key.startswith("ETCD_")}
+        environment.setdefault("GOGC", "300")  # Memory is cheaper than a laptop's cores.
+        folder, command = self._folder, self._settings.commands[name]
+        while True:
+            async with processes.running(command, folder.path, environment, folder.log(name)) as process:
+                self._pids[name] = process.pid
+                pki.write_private(folder.pids_file, orjson.dumps(self._pids))
+                code = await process.wait()
+            if not folder.ready_file.exists():
+                raise _StartError(f"{name} exited with code {code}:\n{folder.log_tail(name)}")
+            _log.warning("%s exited with code %s; starting it again", name, code)
+            await asyncio.sleep(1)
+
+    async def _follow_owner(self) -> None:
+        """Ends the cluster with the process that owns it, or when its folder is deleted."""
+        while self._folder.path.exists() and self._settings.owner in (None, os.getppid()):
+            await asyncio.sleep(0.5)
+        if self._settings.kind_name:
+            kind.delete(self._settings.kind_name, self._folder.path / "unused")
+        raise _StartError("its owner or its folder is gone")
+
+
+class _StartError(Exception):
+    pass
+
+
+async def _until_ready(client: Client) -> None:
+    while not await client.transport.is_ready():
+        await asyncio.sleep(0.05)
+
+
+async def _until_controllers_run(client: Client) -> None:
+    """The controllers start one by one, so the proof is the work of those that a release needs first."""
+    probe = DEPLOYMENTS.new("cvo-probe", "kube-system") | {
+        "spec": {
+            "selector": {"matchLabels": {"app": "cvo-probe"}},
+            "template": {
+                "metadata": {"labels": {"app": "cvo-probe"}},
+                "spec": {"containers": [{"name": "probe", "image": "probe.invalid/probe"}]},
+            },
+        }
+    }
+    for resource, name in ((SERVICE_ACCOUNTS, "default"), (CONFIG_MAPS, "kube-root-ca.crt")):
+        while not await client.get(resource, name, "kube-system"):
+            await asyncio.sleep(0.05)
+    while not (live := (await client.apply(DEPLOYMENTS, probe)).body)["status"].get("availableReplicas"):
+        await asyncio.sleep(0.05)
+    await client.delete(DEPLOYMENTS, live)
+
+
+async def _main(folder: ClusterFolder) -> None:
+    main, owner = asyncio.current_task(), folder.settings().owner
+    assert main
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, main.cancel)
+    try:
+        await _Supervisor(folder).run()
+    except* asyncio.CancelledError:
+        pass
+    except* (_StartError, OSError) as errors:
+        print(errors.exceptions[0], file=sys.stderr)
+    if owner not in (None, os.getppid()):  # No one is left to remove the keys and the data.
+        shutil.rmtree(folder.path, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    logging.Formatter.converter = time.gmtime
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
+    asyncio.run(_main(ClusterFolder(Path(sys.argv[1]))))

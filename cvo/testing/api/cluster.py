@@ -1,0 +1,207 @@
+"""The cluster that a test drives."""
+
+import copy
+import os
+import time
+import warnings
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from cvo.errors import UsageError
+from cvo.kube.discovery import Discovery
+from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS
+from cvo.kube.retry import persist
+from cvo.objects import Json, condition, dig, explanation, mappings
+from cvo.state.install import NAME
+from cvo.testenv.kubelet.command_line import parse_command
+from cvo.testenv.simulated_operators import Script
+from cvo.testing.api.controls import Faults, Update
+from cvo.testing.contract.thresholds import Thresholds, Waiver
+from cvo.testing.contract.verdicts import Report
+from cvo.testing.errors import ContractError, RolloutError
+from cvo.testing.releases import Release, several
+from cvo.testing.runtime import artifacts
+from cvo.testing.runtime.harness import Harness, thresholds_for
+from cvo.testing.runtime.image_commands import Run
+from cvo.testing.runtime.objects import Objects, read_objects
+from cvo.testing.runtime.rollout import Rollout
+from cvo.testing.suite import conformance
+from cvo.testing.timeline import Timeline
+
+
+class Cluster:
+    """A cluster for one test. The pytest fixture `cvo_cluster` is one; elsewhere, use a `with` block."""
+
+    def __init__(
+        self,
+        provider: str = "local",
+        *,
+        thresholds: Thresholds | None = None,
+        artifacts: str | os.PathLike[str] | None = None,
+    ) -> None:
+        """`provider` is `local`, `kind`, or `context:NAME`. A failure writes to the folder `artifacts`."""
+        folder = Path(artifacts) if artifacts else None
+        self._harness = Harness(provider, thresholds or thresholds_for(provider), folder)
+        self._loop, self._session = self._harness.loop, self._harness.session
+        self.faults = Faults(self._loop)
+        self.kubeconfig: Path | None = self._session.provider.access.kubeconfig
+        """An administrator's, for the test's own clients. None for an existing cluster."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._harness.close()
+
+    def run(self, image: str, command: str | Sequence[str], *, version: str | None = None) -> None:
+        """Runs that image's containers as a local command, in every release or in that `version` alone.
+
+        On any provider but `local`, the images themselves run.
+        """
+        if self._session.provider.runs_processes:
+            self._session.runs.append(Run(image, parse_command(command, image), version))
+
+    def script(
+        self,
+        operator: str,
+        *,
+        delay: float = 0,
+        stuck: bool = False,
+        unavailable: str | None = None,
+        degraded: str | None = None,
+        not_upgradeable: str | None = None,
+    ) -> None:
+        """Has the harness speak for a ClusterOperator from now on. Each text is a bad condition's message."""
+        self._session.scripts[operator] = Script(delay, stuck, unavailable, degraded, not_upgradeable)
+        self._loop.call(self._session.simulator.replay(operator))
+
+    def given(self, *objects: Objects) -> None:
+        """Creates objects, status included, or merges them into those that exist. Each is a dict or path."""
+        __tracebackhide__ = True
+        self._loop.call(self._session.surroundings.give(read_objects(objects)))
+
+    def install(self, release: Release) -> None:
+        __tracebackhide__ = True
+        if self._session.rollouts and self.history():
+            raise UsageError("this cluster already has a release; use `update`")
+        self._start(release, False).wait()
+
+    def update(self, release: Release, *, force: bool = False) -> None:
+        __tracebackhide__ = True
+        self.start_update(release, force=force).wait()
+
+    def start_update(self, release: Release, *, force: bool = False) -> Update:
+        if not self._session.rollouts:
+            raise UsageError("there is nothing to update; `install` a release first")
+        return self._start(release, force)
+
+    def exercise(
+        self,
+        old: Release,
+        new: Release,
+        *,
+        changes: Mapping[str, Objects] | None = None,
+        plant: Mapping[str, Sequence[str]] | None = None,
+        skip: Collection[str] = (),
+        waivers: Sequence[Waiver] = (),
+        single_node: bool = False,
+    ) -> Report:
+        """Installs `old`, updates to `new`, injects every fault, and checks the contract."""
+        __tracebackhide__ = True
+        config = self._harness.config
+        objects = {
+            name: read_objects([source]) for name, source in {**config.changes, **(changes or {})}.items()
+        }
+        programme = conformance.Programme(
+            objects, {**config.plant, **(plant or {})}, {*config.skip, *several(skip)}
+        )
+        conformance.check_pair(old, new)
+        self._loop.call(conformance.exercise(self._session, old, new, programme))
+        self._warn()
+        return self.check_contract(waivers=waivers, single_node=single_node)
+
+    def check_contract(self, *, waivers: Sequence[Waiver] = (), single_node: bool = False) -> Report:
+        """Gives operators their time to settle, then raises ContractError if any broke a rule."""
+        __tracebackhide__ = True
+        self._session.check_at_rest()
+        self._loop.call(conformance.settle(self._session))
+        report = self._harness.report(waivers, single_node)
+        if not report.verdicts:
+            raise UsageError("there is no contract to check: no operator has really run")
+        if report.failures:
+            raise ContractError(self._harness.explain(report), report)
+        for rollout in self._session.rollouts:
+            if not rollout.awaited:  # Or its failure would go unseen.
+                Update(self._loop, rollout, self._conclude).wait()
+        return report
+
+    def wait_for(
+        self,
+        type: str,
+        status: bool | str = True,
+        *,
+        operator: str | None = None,
+        message: str = "",
+        timeout: float | None = None,
+    ) -> dict[str, Any]:
+        """A condition of the ClusterVersion, or of an operator, once it has that status and `message`."""
+        __tracebackhide__ = True
+        seconds = self._session.thresholds.finish if timeout is None else timeout
+        deadline = time.monotonic() + seconds
+        while True:
+            found = condition({"status": self.status(operator)}, type)
+            if found.get("status") == str(status) and message in found.get("message", ""):
+                return found
+            if time.monotonic() > deadline:
+                wanted = f"{type}={status}" + (f" with {message!r}" if message else "")
+                actual = f"{found['status']} {explanation(found)}" if found else "absent"
+                raise AssertionError(
+                    f"after {seconds:g}s, {operator or 'the cluster'} is not {wanted}; it is {actual}"
+                )
+            time.sleep(0.05)
+
+    def status(self, operator: str | None = None) -> dict[str, Any]:
+        """That of the ClusterVersion, or of a ClusterOperator."""
+        resource, client = CLUSTER_OPERATORS if operator else CLUSTER_VERSIONS, self._session.client
+        return dig(self._loop.call(persist(lambda: client.get(resource, operator or NAME))), "status") or {}
+
+    def history(self) -> list[dict[str, Any]]:
+        """Newest first."""
+        return mappings(self.status(), "history")
+
+    def get(self, api_version: str, kind: str, name: str, namespace: str = "") -> dict[str, Any] | None:
+        async def read() -> Json | None:
+            resource = await Discovery(self._session.client).find(api_version, kind)
+            if resource and resource.namespaced and not namespace:
+                raise UsageError(f"a {kind} has a namespace; name it")
+            return resource and await self._session.client.get(resource, name, namespace)
+
+        return self._loop.call(persist(read))
+
+    def timeline(self) -> Timeline:
+        return copy.deepcopy(self._loop.call(self._session.timeline()))
+
+    def logs(self, operator: str) -> str:
+        return "".join(self._loop.call(artifacts.logs(self._session, operator)).values())
+
+    def _start(self, release: Release, force: bool) -> Update:
+        __tracebackhide__ = True
+        return Update(self._loop, self._loop.call(self._session.start(release, force=force)), self._conclude)
+
+    def _conclude(self, rollout: Rollout) -> None:
+        __tracebackhide__ = True
+        self._warn()
+        if not rollout.completed:
+            raise RolloutError(self._harness.explain())
+
+    def _warn(self) -> None:
+        for warning in self._harness.new_warnings():
+            warnings.warn(warning, stacklevel=2)
+
+
+def harness_of(cluster: Cluster) -> Harness:
+    return cluster._harness

@@ -1,0 +1,1 @@
+"""Runs a test's cluster, rollouts and faults."""

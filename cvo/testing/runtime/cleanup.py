@@ -1,0 +1,84 @@
+"""Keeps a test from harming a cluster that outlives it, and from leaving anything there for the next."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from cvo.apply.delete import locate
+from cvo.errors import CvoError, UsageError
+from cvo.kube.client import Client
+from cvo.kube.discovery import Discovery
+from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS, CONFIG_MAPS, CRDS, NAMESPACES
+from cvo.kube.retry import persist
+from cvo.objects import CRD, NAMESPACE, WORKLOADS, Identity, Json
+from cvo.state import journal
+from cvo.state.install import HOME, NAME
+
+_SYSTEM_NAMESPACES = frozenset({"kube-system", "local-path-storage"})
+_LEAVING_SECONDS = 120
+
+
+@dataclass(slots=True)
+class Lodging:
+    client: Client
+    throw_away: bool
+    others_namespaces: frozenset[str] = _SYSTEM_NAMESPACES
+    """Their pods are neither watched nor held back."""
+    created: list[tuple[str, Identity]] = field(default_factory=list)
+
+    @classmethod
+    async def enter(cls, client: Client, *, throw_away: bool) -> "Lodging":
+        if throw_away:
+            return cls(client, throw_away)
+        if await client.get(CLUSTER_VERSIONS, NAME):
+            raise UsageError(
+                f'the context "{client.transport.credentials.context}" already has a release',
+                "A test would replace it. Use a cluster that has no ClusterVersion.",
+            )
+        lodging = cls(
+            client, throw_away, frozenset(ns["metadata"]["name"] for ns in await client.list(NAMESPACES))
+        )
+        ours: list[Json] = [CLUSTER_VERSIONS.new(NAME)]
+        ours += [
+            CONFIG_MAPS.new(journal.name_of(p), HOME)
+            for p in (journal.PLAN, journal.INVENTORY, journal.TIMELINE)
+        ]
+        ours += [] if HOME in lodging.others_namespaces else [NAMESPACES.new(HOME)]
+        for resource in (CLUSTER_OPERATORS, CLUSTER_VERSIONS):
+            name = f"{resource.plural}.{resource.type.group}"
+            ours += [] if await client.get(CRDS, name) else [CRDS.new(name)]
+        lodging.created += [(obj["apiVersion"], Identity.of(obj)) for obj in ours]
+        return lodging
+
+    async def leave(self) -> None:
+        """Operators go first, since they would make things again. What holds other things goes last."""
+        if self.throw_away:
+            return
+        left = list(dict.fromkeys(self.created))
+        try:
+            async with asyncio.timeout(_LEAVING_SECONDS):
+                for kinds in (
+                    WORKLOADS,
+                    {identity.type for _, identity in left} - {CRD, NAMESPACE},
+                    {CRD, NAMESPACE},
+                ):
+                    await asyncio.gather(
+                        *(self._remove(item, left) for item in list(left) if item[1].type in kinds)
+                    )
+        except TimeoutError:
+            raise CvoError(
+                f"the test's objects did not go: {', '.join(str(i) for _, i in left[:10])}"
+            ) from None
+
+    async def _remove(self, item: tuple[str, Identity], left: list[tuple[str, Identity]]) -> None:
+        (api_version, identity), discovery = item, Discovery(self.client)
+        policy = "Foreground" if identity.type in WORKLOADS else "Background"
+
+        async def remains() -> bool:
+            found = await locate(self.client, discovery, identity, api_version)
+            if found and not found[1]["metadata"].get("deletionTimestamp"):
+                await self.client.delete(*found, propagationPolicy=policy)
+            return found is not None
+
+        while await persist(remains):
+            await asyncio.sleep(0.1)
+        left.remove(item)

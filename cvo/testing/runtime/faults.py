@@ -1,0 +1,244 @@
+"""What a test can do to an operator. Each fault marks the timeline, for the checker to judge what follows."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+
+from cvo.errors import UsageError
+from cvo.health.pods import is_finished, is_terminating
+from cvo.kube.discovery import Discovery
+from cvo.kube.informer import key_of
+from cvo.kube.lease import holder_of
+from cvo.kube.resources import CLUSTER_OPERATORS, LEASES, PODS, Resource
+from cvo.kube.retry import persist
+from cvo.objects import Identity, Json, condition, dig, mappings
+from cvo.testing.contract.operator_history import operands_by_operator
+from cvo.testing.runtime.session import Session, until
+from cvo.times import now, timestamp
+
+Reached = Callable[[], bool]
+"""Whether a hold has taken effect."""
+
+_RESTART_SECONDS = 180
+
+
+async def _mark(session: Session, operator: str, fault: str, **data: object) -> None:
+    if operator:
+        session.plan_of(operator)
+    await session.observer.catch_up()
+    session.observer.mark("fault", operator, fault=fault, **data)
+
+
+def pods_of(session: Session, workloads: Sequence[str] | set[str]) -> list[Json]:
+    observer = session.observer
+    alive = (
+        pod for pod in observer.pods.objects.values() if not is_terminating(pod) and not is_finished(pod)
+    )
+    return [pod for pod in alive if observer.workload_of(pod) in workloads]
+
+
+def operands_of(session: Session, operator: str) -> set[str]:
+    return operands_by_operator(session.observer.timeline()).get(operator, set())
+
+
+async def _own_pods(session: Session, operator: str) -> list[Json]:
+    await session.observer.catch_up()
+    if not (pods := pods_of(session, session.plan_of(operator)["workloads"])):
+        raise UsageError(f'the operator "{operator}" has no pod')
+    return pods
+
+
+@contextmanager
+def _holding(session: Session, what: str) -> Iterator[None]:
+    """No operator's clock runs meanwhile."""
+    session.stage.holds += 1
+    try:
+        yield
+    finally:
+        session.stage.holds -= 1
+        session.stage.released_at = time.time()
+        session.observer.mark("release", what)
+
+
+@asynccontextmanager
+async def hold_level(session: Session, name: str) -> AsyncIterator[Reached]:
+    holds = session.level_holds
+    holds.levels.append(name)
+    try:
+        with _holding(session, f"level/{name}"):
+            yield lambda: holds.waiting_at == name
+    finally:
+        holds.levels.remove(name)
+
+
+@asynccontextmanager
+async def hold_rollout(session: Session, workload: str | None) -> AsyncIterator[Reached]:
+    reached = False
+
+    def holds(pod: Json) -> bool:
+        nonlocal reached
+        owner = session.observer.workload_of(pod)
+        chosen = owner == workload if workload else owner not in session.shipped
+        reached |= chosen
+        return chosen
+
+    async with session.scheduling.holding(holds):
+        with _holding(session, workload or "operands"):
+            yield lambda: reached
+
+
+@asynccontextmanager
+async def slow_rollouts(session: Session) -> AsyncIterator[None]:
+    """Holds the first new pod of each operand, so that no rollout is too quick to be judged."""
+    first_seen: dict[str, float] = {}
+
+    def holds(pod: Json) -> bool:
+        owner = session.observer.workload_of(pod)
+        since = first_seen.setdefault(owner, time.monotonic())
+        return owner not in session.shipped and time.monotonic() - since < session.thresholds.hold
+
+    async with session.scheduling.holding(holds):
+        yield
+
+
+@asynccontextmanager
+async def keep_old_pod(session: Session, operator: str) -> AsyncIterator[Reached]:
+    """The pod is cut loose from its workload, which then replaces it and never stops it."""
+    old, client = (await _own_pods(session, operator))[0], session.client
+    owner = session.observer.workload_of(old)
+    if not owner.startswith("deployment/"):
+        raise UsageError(f"only a Deployment's pod can be kept alive, and {operator} runs as {owner}")
+    revision = old["metadata"]["labels"]["pod-template-hash"]
+
+    def overlaps() -> bool:
+        pods = (entry.data for entry in session.observer.latest("pod"))
+        return any(
+            pod["workload"] == owner and pod["revision"] != revision and pod["running"] for pod in pods
+        )
+
+    loose = {"metadata": {"ownerReferences": None, "labels": {"pod-template-hash": None}}}
+    await persist(lambda: client.patch(PODS, old, loose))
+    session.observer.mark("held", f"pod/{'/'.join(key_of(old))}")
+    try:
+        with _holding(session, f"pod/{'/'.join(key_of(old))}"):
+            yield overlaps
+    finally:
+        await persist(lambda: client.delete(PODS, old), seconds=_RESTART_SECONDS)
+
+
+async def plant_condition(
+    session: Session, operator: str, name: str, status: str, message: str, on: Json | None
+) -> None:
+    target = on or CLUSTER_OPERATORS.new(operator)
+    identity, client = Identity.of(target), session.client
+    resource = await Discovery(client).resolve(target["apiVersion"], identity.kind)
+    words = {"reason": "Planted", "message": message, "lastTransitionTime": timestamp(now())}
+
+    def plant(before: Json) -> Json:
+        others = [found for found in mappings(before, "conditions") if found.get("type") != name]
+        return before | {"conditions": [*others, {"type": name, "status": status} | words]}
+
+    async def await_clearing() -> None:
+        while (
+            condition(
+                await persist(lambda: client.get(resource, identity.name, identity.namespace)), name
+            ).get("status")
+            == status
+        ):
+            await asyncio.sleep(0.05)
+        await session.observer.catch_up()
+        session.observer.mark("cleared", operator, condition=name)
+
+    await _mark(session, operator, "plant-condition", condition=name)
+    await _edit_status(session, resource, identity, plant)
+    session.group.create_task(await_clearing())
+
+
+async def edit_related_objects(session: Session, operator: str) -> None:
+    await _mark(session, operator, "edit-related-objects")
+    wrong = {"relatedObjects": [{"group": "", "resource": "namespaces", "name": "edited-by-a-test"}]}
+    await _edit_status(
+        session, CLUSTER_OPERATORS, Identity.of(CLUSTER_OPERATORS.new(operator)), lambda was: was | wrong
+    )
+
+
+async def _edit_status(
+    session: Session, resource: Resource, identity: Identity, edit: Callable[[Json], Json]
+) -> None:
+    async def write() -> Json:
+        live = await session.client.get(resource, identity.name, identity.namespace)
+        if live is None:
+            raise UsageError(f"there is no {identity}")
+        edited = live | {"status": edit(live.get("status") or {})}
+        return await session.client.replace(resource, edited, "status" if resource.has_status else "")
+
+    session.observer.planted(await persist(write))
+
+
+async def delete_cluster_operator(session: Session, operator: str) -> None:
+    await _mark(session, operator, "delete-cluster-operator")
+    if live := await persist(lambda: session.client.get(CLUSTER_OPERATORS, operator)):
+        await persist(lambda: session.client.delete(CLUSTER_OPERATORS, live))
+
+
+async def kill_operator(session: Session, operator: str, *, judged: bool = True) -> None:
+    """Returns once another pod runs."""
+    pods, client = await _own_pods(session, operator), session.client
+    if judged:
+        await _mark(session, operator, "kill-operator")
+    namespace, names = key_of(pods[0])[0], [key_of(pod)[1] for pod in pods]
+    others = [
+        name for (space, name) in session.observer.pods.objects if space == namespace and name not in names
+    ]
+    leases = [lease for lease in await client.list(LEASES, namespace) if holder_of(lease)]
+    # A Go operator that runs as a local process names its Lease's holder after this machine, not its pod.
+    own = [lease for lease in leases if any(name in holder_of(lease) for name in names)]
+    own = own or [lease for lease in leases if not any(name in holder_of(lease) for name in others)]
+    for pod in pods:
+        await client.delete(PODS, pod, gracePeriodSeconds=0)
+    for lease in own:
+        await client.patch(LEASES, lease, {"spec": {"holderIdentity": "", "leaseDurationSeconds": 1}})
+
+    def replaced() -> bool:
+        current = pods_of(session, session.plan_of(operator)["workloads"])
+        return any(
+            key_of(pod)[1] not in names and dig(pod, "status", "phase") == "Running" for pod in current
+        )
+
+    await until(replaced, session.thresholds.settle)
+
+
+async def replace_operand_pod(session: Session, operator: str) -> None:
+    await session.observer.catch_up()
+    if not (pods := pods_of(session, operands_of(session, operator))):
+        raise UsageError(f'the operator "{operator}" has no operand pod')
+    await _mark(session, operator, "replace-operand-pod")
+    await persist(lambda: session.client.delete(PODS, pods[0]))
+
+
+async def restart_api_server(session: Session) -> None:
+    """Returns once it is ready again."""
+    with _holding(session, "api-server"):
+        await session.observer.catch_up()
+        await asyncio.to_thread(session.provider.restart_api_server)
+        async with asyncio.timeout(_RESTART_SECONDS):
+            for state in (True, False):
+                while await session.client.transport.is_ready() == state:
+                    await asyncio.sleep(0.02)
+    # Only now, so that the time in which nothing could be seen does not count as watching.
+    await _mark(session, "", "restart-api-server")
+
+
+async def reconfigure(session: Session, operator: str, objects: Sequence[Json]) -> None:
+    await _mark(session, operator, "reconfigure")
+    await session.surroundings.give(objects)
+
+
+async def idle(session: Session) -> None:
+    """Makes each operator reconcile with nothing changed, and watches."""
+    await _mark(session, "", "idle")
+    nudge = {"metadata": {"annotations": {"cvo/nudged": timestamp(now(), "milliseconds")}}}
+    for operator in list(session.observer.operators.objects.values()):
+        await session.client.patch(CLUSTER_OPERATORS, operator, nudge)
+    await asyncio.sleep(session.thresholds.hold)

@@ -1,0 +1,34 @@
+"""Reads the objects that a test gives, from dicts or from files."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from cvo.errors import UsageError
+from cvo.objects import Json
+from cvo.payload import build
+from cvo.payload.errors import Fault, PayloadError
+from cvo.payload.layout import File
+from cvo.payload.manifests import Manifest, read_manifests
+
+Objects = Mapping[str, Any] | str | os.PathLike[str]
+"""One object, or the path of a file or folder of them."""
+
+
+def read_objects(sources: Iterable[Objects]) -> list[Json]:
+    texts: list[tuple[str, str]] = []
+    for index, source in enumerate(sources, 1):
+        if isinstance(source, Mapping):
+            texts.append((f"object {index}", json.dumps(source)))
+        elif not isinstance(source, str | os.PathLike):
+            raise UsageError(f"a given object must be a dict or a path, not a {type(source).__name__}")
+        else:
+            texts += [
+                (piece.origin, piece.text) for piece in build.read_files("given", [str(Path(source))]).pieces
+            ]
+    results = [result for origin, text in texts for result in read_manifests(File(origin, None, ""), text)]
+    if faults := [result for result in results if isinstance(result, Fault)]:
+        raise PayloadError("of given objects", faults)
+    return [result.body() for result in results if isinstance(result, Manifest)]

@@ -1,0 +1,171 @@
+"""One install or update of a test: runs the engine, marks the timeline, and gives up on a stuck operator."""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from cvo.apply.server_side import Outcome
+from cvo.engine import events
+from cvo.engine.passes import Options
+from cvo.engine.progress import Progress
+from cvo.engine.rollout import apply_release
+from cvo.engine.sinks.log import log_lines
+from cvo.engine.sinks.summary import account
+from cvo.kube.credentials import Access
+from cvo.objects import CLUSTER_OPERATOR, WORKLOADS, Identity, Json, versions_of
+from cvo.payload.options import Choices
+from cvo.payload.release import Release
+from cvo.payload.selection import Payload, Task
+from cvo.plan.graph import Mode, build
+from cvo.testing.contract.thresholds import Thresholds
+from cvo.testing.runtime.observer import Observer
+
+# A process that has died this often will not be cured by waiting.
+_MOST_RESTARTS = 5
+
+
+def chain_of(task: Task) -> str:
+    return f"{task.manifest.file.level or '-'}/{task.manifest.file.component}"
+
+
+def operator_plans(payload: Payload) -> dict[str, Json]:
+    """What the release asks of each operator, and where it stands in an update."""
+    stages = {task: node.stage for node in build(payload.tasks, Mode.UPDATE).nodes for task in node.tasks}
+    applied = [task for task in payload.tasks if task.applies]
+    plans = {}
+    gates = [task for task in applied if task.manifest.identity.type == CLUSTER_OPERATOR]
+    workloads = [task for task in applied if task.manifest.identity.type in WORKLOADS]
+    for task in gates:
+        chain, name, component = chain_of(task), task.manifest.identity.name, task.manifest.file.component
+        own = [other for other in workloads if chain_of(other) == chain]
+        own = own or [other for other in workloads if other.manifest.file.component == component]
+        own = own or [
+            other for other in workloads if other.manifest.identity.name in (name, f"{name}-operator")
+        ]
+        plans[name] = {
+            "versions": dict(versions_of(task.manifest.body())),
+            "level": task.manifest.file.level,
+            "chain": chain,
+            "workloads": [other.manifest.identity.ref for other in own],
+            "later": sorted({chain_of(other) for other in applied if stages[other] > stages[task]} - {chain}),
+        }
+    return plans
+
+
+@dataclass(slots=True)
+class Stage:
+    """What a rollout needs of the test around it."""
+
+    access: Access
+    observer: Observer
+    thresholds: Thresholds
+    created: list[tuple[str, Identity]]
+    log: list[str]
+    holds: int = 0
+    """How many things the test is holding back."""
+    released_at: float = 0
+    warnings: list[str] = field(default_factory=list)
+    origins: dict[str, str] = field(default_factory=dict)
+    """For each file of an assembled release, the one that the author wrote."""
+
+    def in_own_terms(self, text: str) -> str:
+        return re.sub(
+            r"(release-)?manifests/[^\s:]+", lambda found: self.origins.get(found[0], found[0]), text
+        )
+
+
+class Rollout:
+    def __init__(
+        self, stage: Stage, release: Release, choices: Choices, options: Options, plan: Json
+    ) -> None:
+        """`plan` is the data of the timeline's `pass` entry."""
+        self.plan = plan
+        self.progress = Progress()
+        self.stand_ins: list[str] = []
+        self.ended: events.Ended | None = None
+        self.stuck: list[str] = []
+        self.awaited = False
+        self.stop = asyncio.Event()
+        self.forced = bool(choices.unmanaged)
+        self._stage, self._chains = stage, set[str]()
+        self._gave_up = ""
+        self.task = asyncio.create_task(self._run(release, choices, options))
+
+    @property
+    def completed(self) -> bool:
+        return self.ended is not None and self.ended.ending is events.Ending.COMPLETED
+
+    def account(self) -> str:
+        assert self.ended
+        head = f"{self.plan['version']} did not complete: {self._gave_up or self.ended.ending}"
+        return self._stage.in_own_terms("\n".join([head, *account(self.ended)]))
+
+    async def _run(self, release: Release, choices: Choices, options: Options) -> None:
+        observer = self._stage.observer
+        watching = asyncio.create_task(self._give_up_in_time())
+        try:
+            ending = await apply_release(self._stage.access, choices, release, options, self._hear, self.stop)
+        finally:
+            watching.cancel()
+        await observer.catch_up()
+        observer.mark("end", "stuck" if self._gave_up else ending.value, stuck=self.stuck)
+
+    def _hear(self, event: events.Event) -> None:
+        stage = self._stage
+        self.progress(event)
+        stage.log += log_lines(event)
+        match event:
+            case events.PassStarted():
+                stage.observer.mark("pass", "forced" if self.forced else event.mode.value, **self.plan)
+            case events.TaskStarted(task=task) if chain_of(task) not in self._chains:
+                self._chains.add(chain_of(task))
+                stage.observer.mark("chain", chain_of(task))
+            case events.TaskApplied(task=task, outcome=Outcome.CREATED):
+                stage.created.append((task.manifest.api_version, task.manifest.identity))
+            case events.StoodIn(identity=identity):
+                self.stand_ins += [identity.name] if identity.group else []
+                stage.created.append((f"{identity.group}/v1".lstrip("/"), identity))
+            case events.Warned() if not self.forced:
+                stage.warnings.append(stage.in_own_terms(event.message))
+            case events.Ended():
+                self.ended = event
+
+    async def _give_up_in_time(self) -> None:
+        while not self._gave_up:
+            await asyncio.sleep(0.1)
+            if self._stage.holds and not self.awaited:
+                continue
+            for task, held in self.progress.held.items():
+                names = self._operators(lambda plan: plan["chain"] == chain_of(task))  # noqa: B023
+                limit = max(map(self._stage.thresholds.finish_for, names or [""]))
+                if time.time() - max(held.since.timestamp(), self._stage.released_at) > limit:
+                    self._gave_up = f"the harness gave up after {limit:g}s, its threshold `finish`"
+                elif self._keeps_crashing(task):
+                    self._gave_up = (
+                        f"the harness gave up after {_MOST_RESTARTS} restarts of {task.manifest.identity}"
+                    )
+        waiting = [
+            task for task, each in self.progress.held.items() if each.blocker.reason != "DependencyPending"
+        ]
+        chains, refs = set(map(chain_of, waiting)), {task.manifest.identity.ref for task in waiting}
+        if self._stage.holds:  # Then no operator is to blame.
+            self._gave_up += ". The test is still holding something back: release that before waiting"
+        else:
+            self.stuck += self._operators(
+                lambda plan: plan["chain"] in chains or bool(refs & {*plan["workloads"]})
+            )
+        self.stop.set()
+
+    def _operators(self, chosen: Callable[[Json], bool]) -> Sequence[str]:
+        return [name for name, plan in self.plan["operators"].items() if chosen(plan)]
+
+    def _keeps_crashing(self, task: Task) -> bool:
+        pods = (pod.data for pod in self._stage.observer.latest("pod"))
+        return any(
+            pod["workload"] == task.manifest.identity.ref
+            and pod["restarts"] >= _MOST_RESTARTS
+            and not pod["running"]
+            for pod in pods
+        )

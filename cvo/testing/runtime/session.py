@@ -1,0 +1,216 @@
+"""The harness's life in one cluster. Everything here runs on its event loop."""
+
+import asyncio
+import itertools
+import time
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from cvo.engine.passes import Options
+from cvo.engine.scheduler import Pauses
+from cvo.errors import UsageError
+from cvo.explain.snapshot import Snapshot
+from cvo.kube.client import Client, connect
+from cvo.kube.discovery import Discovery
+from cvo.kube.retry import persist
+from cvo.objects import JOB, WORKLOADS, Json, mappings
+from cvo.payload import build
+from cvo.payload.inclusion import Selection, Unmanaged
+from cvo.payload.options import Choices
+from cvo.payload.selection import Payload, choose
+from cvo.plan.graph import Node
+from cvo.state import install
+from cvo.testenv.simulated_operators import Script, SimulatedOperators
+from cvo.testing import releases
+from cvo.testing.contract.thresholds import Thresholds
+from cvo.testing.releases import Release
+from cvo.testing.runtime.cleanup import Lodging
+from cvo.testing.runtime.image_commands import Run, commands_for, pod_specs, really_running
+from cvo.testing.runtime.observer import Observer
+from cvo.testing.runtime.openshift_fixtures import Surroundings
+from cvo.testing.runtime.pod_hold import Scheduling
+from cvo.testing.runtime.providers import Provider
+from cvo.testing.runtime.rollout import Rollout, Stage, operator_plans
+from cvo.testing.timeline import Timeline
+
+T = TypeVar("T")
+
+
+async def until(check: Callable[[], T], seconds: float | None = None) -> T:
+    """The first true value of `check`, or its last when the time is up."""
+    deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
+    while not (result := check()) and time.monotonic() < deadline:
+        await asyncio.sleep(0.02)
+    return result
+
+
+class LevelHolds(Pauses):
+    def __init__(self, observer: Observer) -> None:
+        self.levels: list[str] = []
+        self.waiting_at: str | None = None
+        self._observer = observer
+
+    async def before_stage(self, stage: Sequence[Node]) -> None:
+        here = {node.tasks[0].manifest.file.level for node in stage}
+        if held := next((level for level in self.levels if level in here), None):
+            await self._observer.catch_up()
+            self._observer.mark("held", f"level/{held}")
+            self.waiting_at = held
+            try:
+                await until(lambda: here.isdisjoint(self.levels))
+            finally:
+                self.waiting_at = None
+
+
+class Session:
+    def __init__(
+        self,
+        client: Client,
+        group: asyncio.TaskGroup,
+        provider: Provider,
+        lodging: Lodging,
+        scratch: Path,
+        thresholds: Thresholds,
+    ) -> None:
+        self.client, self.group, self.provider, self.thresholds = client, group, provider, thresholds
+        self.observer = Observer(client, group, lodging.others_namespaces)
+        self.surroundings = Surroundings(client, group, lodging.created)
+        self.scheduling = Scheduling(client, group, self.observer, lodging.others_namespaces, lodging.created)
+        self.level_holds = LevelHolds(self.observer)
+        self.stage = Stage(provider.access, self.observer, thresholds, lodging.created, [])
+        self.runs: list[Run] = []
+        self.scripts: dict[str, Script] = {}
+        self.simulator = SimulatedOperators(client, group, self.scripts.get, {})
+        self.script_the_rest = False
+        """Whether an operator that nothing runs is scripted, or an error."""
+        self.rollouts: list[Rollout] = []
+        self.plans: dict[str, Json] = {}
+        self.stuck_at: Snapshot | None = None
+        """The cluster as it was before the harness forced an update onwards."""
+        self.shipped: set[str] = set()
+        """The workloads of every release so far."""
+        self.payloads: list[Payload] = []
+        self._images: set[str] = set()
+        self._folders = (scratch / f"release-{number}" for number in itertools.count())
+
+    def plan_of(self, operator: str) -> Json:
+        if operator not in self.plans:
+            known = ", ".join(self.plans) or "none, since nothing has been installed"
+            raise UsageError(f'there is no operator "{operator}"; the operators are {known}')
+        return self.plans[operator]
+
+    def check_at_rest(self) -> None:
+        if self.rollouts and not self.rollouts[-1].task.done():
+            raise UsageError("an update is still running; wait for it, or stop it")
+
+    async def start(
+        self,
+        release: Release,
+        *,
+        force: bool = False,
+        past: Collection[str] = (),
+        pauses: Pauses | None = None,
+    ) -> Rollout:
+        """`past` are operators whose gates are left out."""
+        self.check_at_rest()
+        if not isinstance(release, Release):
+            raise UsageError(f"{release!r} is not a Release; make one with Release.from_folder")
+        names = releases.image_names(release)
+        placed = await asyncio.to_thread(self.provider.place_images, dict(names.values()))
+        images = {original: placed[real] for original, (real, _) in names.items()}
+        folder = next(self._folders)
+        pieces = releases.pieces_of(release, images)
+        built = build.write_folder(pieces, folder)
+        payload = choose(built, Selection())
+        plans = operator_plans(payload)
+        self._cast(release, payload, plans, images)
+        self.payloads.append(payload)
+        self.stage.origins |= {piece.path: piece.origin for piece in pieces}
+        self.stage.warnings += releases.warnings_of(release)
+
+        plans = {name: plan | {"scripted": name in self.scripts} for name, plan in plans.items()}
+        self.plans |= plans
+        self.shipped |= {
+            t.manifest.identity.ref for t in payload.tasks if t.manifest.identity.type in (*WORKLOADS, JOB)
+        }
+        retired, self._images = self._images - set(images.values()), set(images.values())
+        plan = {
+            "version": release.version,
+            "operators": plans,
+            "workloads": sorted(self.shipped),
+            "retired": sorted(retired),
+        }
+        await self.surroundings.add_version(release.version)
+        await self.observer.catch_up()
+        choices = Choices(folder, unmanaged=tuple(Unmanaged("clusteroperator", "", name) for name in past))
+        options = Options(None, force, stand_ins=True, pauses=pauses or self.level_holds)
+        self.rollouts.append(Rollout(self.stage, built, choices, options, plan))
+        return self.rollouts[-1]
+
+    def _cast(
+        self, release: Release, payload: Payload, plans: dict[str, Json], images: dict[str, str]
+    ) -> None:
+        """Sees to it that exactly one party speaks for each ClusterOperator: a process, or a script."""
+        names = plans.keys()
+        for name in releases.neighbours(release):
+            self.scripts.setdefault(name, Script())
+        if unknown := sorted(self.scripts.keys() - names - self.plans.keys()):
+            del self.scripts[unknown[0]]
+            raise UsageError(f'"{unknown[0]}" is scripted, but the operators are: {", ".join(names)}')
+        if not self.provider.runs_processes:
+            return
+        specs = pod_specs(payload, plans)
+        commands = commands_for(self.runs, release, payload, specs, images)
+        real = really_running(commands, specs)
+        choices = f"The images of {release.version}: {', '.join(images)}"
+        for name in names:
+            if name in real and name in self.scripts:
+                raise UsageError(
+                    f'"{name}" would both run in {release.version} and be scripted. Map it in every release.'
+                )
+            if name not in real and name not in self.scripts:
+                if name in self.plans:
+                    raise UsageError(
+                        f'"{name}" ran before, but no run maps its image in {release.version}. {choices}'
+                    )
+                if not self.script_the_rest:
+                    raise UsageError(
+                        f'nothing would report for the ClusterOperator "{name}". Run its image with '
+                        f'`run(IMAGE, COMMAND)`, or have it played with `script("{name}")`. {choices}'
+                    )
+                self.scripts[name] = Script()
+        self.provider.add_runs(commands)
+
+    async def timeline(self) -> Timeline:
+        await self.observer.catch_up()
+        discovery, recorded = Discovery(self.client), self.observer.timeline()
+        statuses = (entry.data for entry in recorded.of("operator") if entry.name not in self.scripts)
+        groups = {
+            str(r.get("group") or "") for data in statuses for r in mappings(data, "status", "relatedObjects")
+        }
+        for group in sorted(groups):
+            served = sorted(await persist(lambda: discovery.plurals(group)))  # noqa: B023
+            if [{"resources": served}] != [entry.data for entry in recorded.of("discovery", group)[-1:]]:
+                self.observer.mark("discovery", group, resources=served)
+        return self.observer.timeline()
+
+
+@asynccontextmanager
+async def open_session(provider: Provider, scratch: Path, thresholds: Thresholds) -> AsyncIterator[Session]:
+    async with connect(provider.access) as plain:
+        client = Client(plain.transport, manager="cvo-test")
+        lodging = await Lodging.enter(client, throw_away=provider.folder is not None)
+        session = None
+        try:
+            await asyncio.gather(install.ensure_crds(plain), install.ensure_namespace(plain))
+            async with asyncio.TaskGroup() as group:
+                session = Session(client, group, provider, lodging, scratch, thresholds)
+                await session.surroundings.set_up()
+                yield session
+        finally:
+            for rollout in session.rollouts if session else ():
+                rollout.task.cancel()
+                await asyncio.gather(rollout.task, return_exceptions=True)
+            await lodging.leave()

@@ -1,0 +1,1 @@
+"""What `cvo test` runs."""

@@ -1,0 +1,91 @@
+"""Whether an updated cluster's objects equal those of a fresh install."""
+
+import asyncio
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from cvo.apply.delete import locate
+from cvo.kube.discovery import Discovery
+from cvo.objects import CLUSTER_OPERATOR, SECRET, Identity, Json, mappings
+from cvo.payload.manifests import DELETE
+from cvo.testing.runtime.session import Session
+
+Snapshot = dict[Identity, Json | None]
+
+# What the server or a controller chooses afresh in every cluster.
+_INCIDENTAL = {
+    "caBundle",
+    "clusterIP",
+    "clusterIPs",
+    "healthCheckNodePort",
+    "nodePort",
+    "service-ca.crt",
+    "volumeName",
+    "controller-uid",
+    "batch.kubernetes.io/controller-uid",
+    "deployment.kubernetes.io/revision",
+    "deprecated.daemonset.template.generation",
+}
+_MOST_SHOWN = 80
+
+
+async def snapshot(session: Session, leave_out: Collection[Identity] = ()) -> Snapshot:
+    """The objects of the last release, create-only ones aside."""
+    discovery = Discovery(session.client)
+    manifests = {
+        task.manifest.identity: task.manifest.api_version
+        for task in session.payloads[-1].tasks
+        if task.applies and not task.manifest.create_only and task.manifest.identity.type != CLUSTER_OPERATOR
+    }
+    chosen = [identity for identity in manifests if identity not in leave_out]
+    found = await asyncio.gather(
+        *(locate(session.client, discovery, i, manifests[i], "default") for i in chosen)
+    )
+    return {identity: each and _essence(each[1]) for identity, each in zip(chosen, found, strict=True)}
+
+
+async def leftovers(session: Session) -> list[str]:
+    """The objects of the first release that the last one neither keeps nor deletes."""
+    discovery, named = (
+        Discovery(session.client),
+        {task.manifest.identity for task in session.payloads[-1].tasks},
+    )
+    return [
+        f'{manifest.identity} is left behind. To remove it, keep its manifest, annotated {DELETE}: "true"'
+        for manifest in (task.manifest for task in session.payloads[0].tasks if task.applies)
+        if manifest.identity not in named
+        and await locate(session.client, discovery, manifest.identity, manifest.api_version, "default")
+    ]
+
+
+def _essence(live: Json) -> Json:
+    metadata = {key: live["metadata"].get(key) or {} for key in ("labels", "annotations")}
+    essence = {key: value for key, value in live.items() if key != "status"} | {"metadata": metadata}
+    if live.get("type") == "kubernetes.io/service-account-token":
+        essence = {"type": live["type"]}
+    if mappings(live, "aggregationRule", "clusterRoleSelectors"):
+        essence.pop("rules", None)
+    return essence
+
+
+def differences(updated: Snapshot, fresh: Snapshot) -> list[str]:
+    def shown(value: Any, identity: Identity) -> str:
+        return "absent" if value is None else "***" if identity.type == SECRET else repr(value)[:_MOST_SHOWN]
+
+    return [
+        f"{identity}: {path or 'it'} is {shown(one, identity)} after the update, "
+        f"and {shown(other, identity)} when fresh"
+        for identity in updated
+        for path, one, other in _walk("", updated[identity], fresh.get(identity))
+    ]
+
+
+def _walk(path: str, one: Any, other: Any) -> Iterator[tuple[str, Any, Any]]:
+    if isinstance(one, dict) and isinstance(other, dict):
+        for key in sorted((one.keys() | other.keys()) - _INCIDENTAL):
+            yield from _walk(f"{path}.{key}".lstrip("."), one.get(key), other.get(key))
+    elif isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
+        for index, pair in enumerate(zip(one, other, strict=True)):
+            yield from _walk(f"{path}[{index}]", *pair)
+    elif one != other:
+        yield path, one, other

@@ -1,0 +1,300 @@
+"""The whole examination: install, update, and then each fault, so that every rule is put to the test."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, field
+
+from cvo.engine.scheduler import Pauses
+from cvo.errors import UsageError
+from cvo.explain.gather import collect
+from cvo.objects import CRD, NAMESPACE, WORKLOADS, Json, dig
+from cvo.plan.graph import Node
+from cvo.testing.contract.checker import check_contract
+from cvo.testing.contract.operator_history import is_settled
+from cvo.testing.releases import Release, neighbours, offline_payload
+from cvo.testing.runtime import faults
+from cvo.testing.runtime.rollout import Rollout, chain_of, operator_plans
+from cvo.testing.runtime.session import Session, until
+
+STEPS = (
+    "late-start",
+    "slow-rollouts",
+    "hold-levels",
+    "keep-old-pod",
+    "idle",
+    "reconfigure",
+    "replace-operand-pod",
+    "kill-operator",
+    "restart-api-server",
+    "edit-related-objects",
+    "delete-cluster-operator",
+    "plant-condition",
+    "fresh-install",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Programme:
+    changes: Mapping[str, Sequence[Json]] = field(default_factory=dict)
+    plant: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    skip: Collection[str] = ()
+    say: Callable[[str], None] = lambda text: None
+
+    def __post_init__(self) -> None:
+        if unknown := sorted(set(self.skip) - set(STEPS)):
+            raise UsageError(
+                f"there is no step {', '.join(unknown)} to skip; the steps are {', '.join(STEPS)}"
+            )
+
+
+def under_test(session: Session) -> list[str]:
+    return [name for name, plan in session.plans.items() if not plan["scripted"]]
+
+
+async def settle(session: Session) -> None:
+    """Waits until no verdict hangs on what happens next."""
+    while any(
+        v.pending for v in check_contract(session.observer.timeline(), thresholds=session.thresholds).verdicts
+    ):
+        await asyncio.sleep(0.2)
+
+
+def check_pair(old: Release, new: Release) -> None:
+    """Finds, with no cluster, what would make the examination fail halfway or mean nothing."""
+    before, after = (operator_plans(offline_payload(release)) for release in (old, new))
+    shared = (before.keys() & after.keys()) - {*neighbours(old), *neighbours(new)}
+    if shared and all(before[name]["versions"] == after[name]["versions"] for name in shared):
+        raise UsageError(
+            f"{', '.join(sorted(shared))} has the same versions in both releases, so no update is tested",
+            "In the ClusterOperator's manifest and the operator's env, write the version as 0.0.1-snapshot.",
+        )
+
+
+async def exercise(session: Session, old: Release, new: Release, programme: Programme) -> None:
+    """Stops at the first rollout that does not complete."""
+    await _Exercise(session, programme).run(old, new)
+
+
+class _Exercise:
+    def __init__(self, session: Session, programme: Programme) -> None:
+        self._session, self._programme = session, programme
+        self._skip = {*programme.skip, *(() if session.provider.folder else ["restart-api-server"])}
+
+    async def run(self, old: Release, new: Release) -> None:
+        session, programme = self._session, self._programme
+        programme.say(f"Installing {old.version}")
+        if not await self._slowly(lambda: self._install(old)):
+            return
+        for operator in (*programme.changes, *programme.plant):
+            session.plan_of(operator)
+        for operator, names in programme.plant.items():
+            for name in names:
+                await faults.plant_condition(
+                    session, operator, name, "True", "Left by an earlier version.", None
+                )
+        programme.say(f"Updating to {new.version}")
+        if await self._slowly(lambda: self._update(new)):
+            await self._faults()
+        elif (stuck := session.rollouts[-1].stuck) and any(session.plans[name]["later"] for name in stuck):
+            programme.say(
+                f"Forcing the update past {', '.join(stuck)}, to see whether a later level is the cure"
+            )
+            await self._force_past(new, stuck)
+
+    async def _slowly(self, work: Callable[[], Awaitable[Rollout | None]]) -> bool:
+        async with AsyncExitStack() as stack:
+            if "slow-rollouts" not in self._skip:
+                await stack.enter_async_context(faults.slow_rollouts(self._session))
+            rollout = await work()
+            if rollout and not rollout.completed:
+                return False
+            await self._come_to_rest()
+        return True
+
+    async def _come_to_rest(self) -> None:
+        """An operator that reported too early has a rollout, or its first failure, still to come."""
+        session, thresholds = self._session, self._session.thresholds
+
+        def at_rest() -> bool:
+            operators = [
+                entry for entry in session.observer.latest("operator") if entry.name in under_test(session)
+            ]
+            workloads = session.observer.latest("workload")
+            still = (
+                time.time() - max((entry.time for entry in (*operators, *workloads)), default=0)
+                > thresholds.hold / 2
+            )
+            return still and all(map(is_settled, operators)) and all(w.data["rolled_out"] for w in workloads)
+
+        await until(at_rest, thresholds.settle)
+        await settle(session)
+
+    async def _install(self, release: Release) -> Rollout:
+        pauses = None if "late-start" in self._skip else _LateStart(self._session)
+        rollout = await self._session.start(release, force=True, pauses=pauses)
+        if not under_test(self._session):
+            raise UsageError(
+                "the release has no ClusterOperator whose operator really runs, so there is nothing to test"
+            )
+        await rollout.task
+        return rollout
+
+    async def _update(self, release: Release) -> Rollout:
+        session = self._session
+        rollout = await session.start(
+            release, force=True, pauses=(pauses := _UpdatePauses(session, self._skip))
+        )
+        try:
+            await rollout.task
+            if rollout.completed:
+                await asyncio.gather(*pauses.overlaps)
+        finally:
+            for overlap in pauses.overlaps:
+                overlap.cancel()
+            await asyncio.gather(*pauses.overlaps, return_exceptions=True)
+        return rollout
+
+    async def _force_past(self, release: Release, stuck: list[str]) -> None:
+        session = self._session
+        session.stuck_at = await collect(session.client)
+        await (await session.start(release, force=True, past=stuck)).task
+        states = session.observer.latest
+        await until(
+            lambda: all(is_settled(e) for e in states("operator") if e.name in stuck),
+            session.thresholds.settle,
+        )
+
+    async def _faults(self) -> None:
+        session, changes = self._session, self._programme.changes
+
+        def each(
+            fault: Callable[[Session, str], Awaitable[None]], names: Sequence[str] | None = None
+        ) -> Callable[[], Awaitable[None]]:
+            async def inject() -> None:
+                for name in under_test(session) if names is None else names:
+                    await fault(session, name)
+
+            return inject
+
+        with_operands = [
+            name for name in under_test(session) if faults.pods_of(session, faults.operands_of(session, name))
+        ]
+        with_pods = [name for name in under_test(session) if session.plans[name]["workloads"]]
+        steps: dict[str, Callable[[], Awaitable[None]] | None] = {
+            "idle": lambda: faults.idle(session),
+            "reconfigure": each(
+                lambda _, name: faults.reconfigure(session, name, changes[name]), list(changes)
+            )
+            if changes
+            else None,
+            "replace-operand-pod": each(faults.replace_operand_pod, with_operands) if with_operands else None,
+            "kill-operator": each(faults.kill_operator, with_pods),
+            "restart-api-server": lambda: faults.restart_api_server(session),
+            "edit-related-objects": each(faults.edit_related_objects),
+            "delete-cluster-operator": each(faults.delete_cluster_operator),
+            # Last, since it may restart the operator, which would hide a hang from the steps above.
+            "plant-condition": each(self._plant),
+        }
+        for name, step in steps.items():
+            if step and name not in self._skip:
+                self._programme.say(f"Fault: {name}")
+                await self._slowly(step)
+
+    async def _plant(self, session: Session, operator: str) -> None:
+        """An operator may clear conditions only as it starts, which is enough after an update."""
+
+        def cleared() -> int:
+            return len(session.observer.timeline().of("cleared", operator))
+
+        if ("", operator) not in session.observer.operators.objects:
+            return
+        before = cleared()
+        await faults.plant_condition(
+            session, operator, "Degraded", "True", "Left by an earlier version.", None
+        )
+        if not await until(lambda: cleared() > before, session.thresholds.hold):
+            with suppress(UsageError):
+                await faults.kill_operator(session, operator, judged=False)
+
+
+class _LateStart(Pauses):
+    """Other components start after the operators under test, unless those cannot start without them."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    async def before_node(self, node: Node) -> None:
+        session = self._session
+        plans = [session.plans[name] for name in under_test(session)]
+        first = any(task.manifest.identity.type in (*WORKLOADS, CRD, NAMESPACE) for task in node.tasks)
+        if not first and all(plan["chain"] != chain_of(node.tasks[0]) for plan in plans):
+            own = {ref for plan in plans for ref in plan["workloads"]}
+
+            def running() -> list[bool]:
+                return [
+                    pod.data["running"]
+                    for pod in session.observer.latest("pod")
+                    if pod.data["workload"] in own
+                ]
+
+            if await until(running, session.thresholds.overlap):
+                await until(lambda: any(running()), session.thresholds.settle / 2)
+
+
+class _UpdatePauses(Pauses):
+    """Holds the update between operators' run levels, and keeps each old operator pod beside the new."""
+
+    def __init__(self, session: Session, skip: Collection[str]) -> None:
+        self.overlaps: list[asyncio.Task[None]] = []
+        self._session, self._skip = session, skip
+        self._passed: set[str] = set()
+        self._overlapped: set[str] = set()
+        self._unwatched = False
+        """An operator has been updated since the last hold."""
+
+    async def before_stage(self, stage: Sequence[Node]) -> None:
+        session = self._session
+        chains = {chain_of(node.tasks[0]) for node in stage}
+        here = {name for name, plan in session.plans.items() if plan["chain"] in chains} - self._passed
+        tested = here.intersection(under_test(session))
+        if "hold-levels" not in self._skip and (self._unwatched or (tested and self._passed)):
+            await asyncio.gather(*self.overlaps)
+            await session.observer.catch_up()
+            session.observer.mark("held", f"level/{stage[0].tasks[0].manifest.file.level}")
+            await asyncio.sleep(session.thresholds.hold)
+        self._passed |= here
+        self._unwatched = bool(tested)
+
+    async def before_node(self, node: Node) -> None:
+        session, chain = self._session, chain_of(node.tasks[0])
+        name = next((name for name in under_test(session) if session.plans[name]["chain"] == chain), None)
+        if (
+            name
+            and chain not in self._overlapped
+            and "keep-old-pod" not in self._skip
+            and self._can_overlap(name)
+        ):
+            self._overlapped.add(chain)
+            kept = asyncio.Event()
+            self.overlaps.append(overlap := asyncio.create_task(self._overlap(name, kept)))
+            await until(lambda: kept.is_set() or overlap.done())
+
+    def _can_overlap(self, operator: str) -> bool:
+        """With the Recreate strategy, two pods never run at once."""
+        pods = faults.pods_of(self._session, self._session.plans[operator]["workloads"])
+        owner = self._session.observer.workload_of(pods[0]) if pods else ""
+        bodies = (
+            t.manifest.body() for t in self._session.payloads[-1].tasks if t.manifest.identity.ref == owner
+        )
+        return owner.startswith("deployment/") and all(
+            dig(b, "spec", "strategy", "type") != "Recreate" for b in bodies
+        )
+
+    async def _overlap(self, operator: str, kept: asyncio.Event) -> None:
+        session, thresholds = self._session, self._session.thresholds
+        async with faults.keep_old_pod(session, operator) as overlaps:
+            kept.set()
+            if await until(overlaps, thresholds.settle):
+                await asyncio.sleep(thresholds.overlap)

@@ -1,0 +1,156 @@
+"""The other side of the resident operator: asks it for an update, and follows how that goes."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from cvo.errors import CvoError, RefusedError, UsageError
+from cvo.kube.client import Client
+from cvo.kube.informer import Watch, named
+from cvo.kube.lease import holder_of, is_resident, seconds_left
+from cvo.kube.resources import CLUSTER_VERSIONS, LEASES
+from cvo.kube.retry import persist
+from cvo.objects import Json, condition, dig, holds, mappings
+from cvo.payload.metadata import is_version
+from cvo.state.install import HOME, NAME
+from cvo.status import spec
+from cvo.status.history import is_completed
+from cvo.status.spec import Request
+
+
+@dataclass(frozen=True, slots=True)
+class Wish:
+    version: str | None = None
+    image: str | None = None
+    """With neither, it is for the latest."""
+    force: bool = False
+    despite_risks: bool = False
+
+
+async def read_cluster_version(client: Client) -> Json:
+    live = await client.get(CLUSTER_VERSIONS, NAME)
+    if not live or not dig(live, "status", "history"):
+        context = client.transport.credentials.context
+        raise UsageError(f'no release has been applied to the context "{context}"', "See `cvo start --help`.")
+    return live
+
+
+async def has_resident(client: Client) -> bool:
+    lease = await client.get(LEASES, NAME, HOME)
+    return bool(lease and holder_of(lease) and is_resident(lease) and seconds_left(lease) > 0)
+
+
+def choose_update(live: Json, wish: Wish) -> Request | None:
+    """None where the cluster has that already, or there is nothing later. Pure."""
+    current, offered = dig(live, "status", "desired") or {}, mappings(live, "status", "availableUpdates")
+    if wish.version is not None and not is_version(wish.version):
+        raise UsageError(f'--to "{wish.version}" is not a semantic version', "Write it like 1.2.3.")
+    key, wanted = ("image", wish.image) if wish.image else ("version", wish.version)
+    in_the_dark = not offered and not holds(live, "RetrievedUpdates")
+    why = f"no updates are known: {condition(live, 'RetrievedUpdates').get('message') or 'not checked yet'}"
+    if wanted is None:
+        if in_the_dark:
+            raise CvoError(why)
+        return Request(offered[0]["version"], offered[0]["image"], wish.force) if offered else None
+    if current.get(key) == wanted:
+        return None
+    matches = [release for release in offered if release.get(key) == wanted]
+    for entry in () if matches else mappings(live, "status", "conditionalUpdates"):
+        if dig(entry, "release", key) == wanted:
+            if not (wish.despite_risks or wish.force):
+                said = condition({"status": entry}, "Recommended").get("message", "")
+                raise RefusedError(
+                    f"{entry['release']['version']} is not recommended for this cluster:\n{said}",
+                    "Pass --allow-not-recommended to take that risk; the history records it.",
+                )
+            matches.append(entry["release"])
+    if len({release["image"] for release in matches}) > 1:
+        raise UsageError(f"{wanted} is offered as several images", "Choose one with --to-image.")
+    if matches:
+        return Request(matches[0]["version"], matches[0]["image"], wish.force)
+    if wish.image:
+        return Request("", wish.image, wish.force)
+    if in_the_dark:
+        raise UsageError(
+            f"{wanted} cannot be found, since {why}", "Mend that, or name its image with --to-image."
+        )
+    listed = ", ".join(release["version"] for release in offered) or "none"
+    raise UsageError(
+        f"{wanted} is not among the updates: {listed}", "For a release that is not, use --to-image."
+    )
+
+
+def standing(live: Json) -> str:
+    """The version or image of a request that may yet take the cluster elsewhere, if any. Pure."""
+    if request := spec.request(live):
+        accepted = request.image == dig(live, "status", "desired", "image")
+        return "" if accepted else request.version or request.image
+    version = dig(live, "spec", "desiredUpdate", "version") or ""
+    met = any(entry.get("version") == version for entry in mappings(live, "status", "history"))
+    return "" if met else version
+
+
+def awaited(live: Json) -> str:
+    """The image that the cluster is to have. Pure."""
+    if request := spec.request(live):
+        return request.image
+    if version := standing(live):
+        raise RefusedError(
+            f"the request for {version} does not name one available update",
+            "`cvo upgrade` lists them, and `cvo upgrade --clear` withdraws it.",
+        )
+    return str(dig(live, "status", "desired", "image"))
+
+
+async def send(client: Client, live: Json, request: Request | None) -> Json:
+    """None withdraws the request. Accepted risks stay accepted."""
+    fields = {"version": None, "image": None, "force": None, "architecture": None}
+    if request:
+        fields |= {key: value for key, value in request._asdict().items() if value}
+    keeps = request or dig(live, "spec", "desiredUpdate", "acceptRisks")
+    return await persist(
+        lambda: client.patch(CLUSTER_VERSIONS, live, {"spec": {"desiredUpdate": fields if keeps else None}}),
+        seconds=10,
+    )
+
+
+async def follow(
+    client: Client, live: Json, image: str, seconds: float | None, say: Callable[[str], None]
+) -> str:
+    """Returns the version, once the release of that image is complete."""
+    generation, said = live["metadata"]["generation"], ""
+    async with Watch(client, CLUSTER_VERSIONS, "", named(NAME)).running() as watch:
+        try:
+            async with asyncio.timeout(seconds):
+                while True:
+                    found = watch.objects.get(("", NAME))
+                    if found and found["metadata"]["generation"] >= generation:
+                        version, text = _state(found, image, generation)
+                        if version:
+                            return version
+                        if text and text != said:
+                            say(said := text)
+                    await watch.next_change()
+        except TimeoutError:
+            raise CvoError(
+                f"timed out; the update goes on. {said}", "`cvo explain` says what it waits for."
+            ) from None
+
+
+def _state(live: Json, image: str, generation: int) -> tuple[str | None, str]:
+    head, accepted = (mappings(live, "status", "history") or [{}])[0], condition(live, "ReleaseAccepted")
+    if head.get("image") == image:
+        done = is_completed(head) and not holds(live, "Progressing")
+        return head.get("version") if done else None, condition(live, "Progressing").get("message", "")
+    if awaited(live) != image:
+        raise CvoError("the request has been withdrawn or replaced", "`cvo upgrade` shows how things stand.")
+    if (dig(live, "status", "observedGeneration") or 0) < generation or image not in accepted.get(
+        "message", ""
+    ):
+        return None, ""
+    if accepted.get("status") == "False":
+        raise RefusedError(
+            f"the operator has refused it: {accepted['message']}",
+            "The request stands, and is tried again. `cvo upgrade --clear` withdraws it.",
+        )
+    return None, accepted["message"]

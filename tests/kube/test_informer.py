@@ -1,0 +1,83 @@
+"""A watch stays true through what a long life brings."""
+
+import asyncio
+
+import pytest
+
+from cvo.kube import informer
+from cvo.kube.client import connect
+from cvo.kube.credentials import Access
+from cvo.kube.errors import ApiError
+from cvo.kube.informer import Watch
+from cvo.kube.resources import CONFIG_MAPS, Resource
+from tests.support.manifests import config_map, crd, manifest, widget
+from tests.support.relay import Relay
+from tests.support.waiting import LIMIT
+
+
+async def until(watch, names):
+    async with asyncio.timeout(LIMIT):
+        while not watch.live or {name for _, name in watch.objects} - {"kube-root-ca.crt"} != names:
+            await watch.next_change()
+
+
+async def test_an_expired_watch_lists_again_and_tells_what_it_missed(cluster, ns, group, monkeypatch):
+    """A kind's events go back only as far as its CRD."""
+    cluster.apply(crd(group))
+    old, new = (manifest(f"{group}/v1", "Widget", name, ns) for name in ("old", "new"))
+    widgets = Resource(f"{group}/v1", "Widget", "widgets", True)
+    codes, told, follow = [], [], Watch._follow
+
+    async def follow_after_long_ago(watch):
+        if not codes:
+            cluster.delete(old)
+            cluster.apply(new)
+            watch.version = 1
+        try:
+            await follow(watch)
+        except ApiError as error:
+            codes.append(error.code)
+            raise
+
+    monkeypatch.setattr(Watch, "_follow", follow_after_long_ago)
+    cluster.apply(old)
+    async with (
+        connect(Access(cluster.kubeconfig)) as client,
+        Watch(client, widgets, ns).running() as watch,
+    ):
+        watch.listen(lambda obj: obj and told.append(obj["metadata"]["name"]))
+        await until(watch, {"new"})
+    assert codes == [410]
+    assert (told.count("old"), told.count("new")) == (2, 1)
+
+
+async def test_a_watch_that_goes_silent_is_given_up(cluster, ns, tmp_path, monkeypatch):
+    monkeypatch.setattr(informer, "_SILENCE_SECONDS", 1)
+    with Relay(cluster, tmp_path) as relay:
+        async with (
+            connect(Access(relay.kubeconfig)) as client,
+            Watch(client, CONFIG_MAPS, ns).running() as watch,
+        ):
+            await watch.settled()
+            cluster.apply(config_map("heard", ns))
+            await until(watch, {"heard"})
+            states = []
+            watch.listen(lambda obj: obj or states.append(watch.live))
+            relay.silence()
+            cluster.apply(config_map("unheard", ns))
+            await until(watch, {"heard", "unheard"})
+    assert states[:2] == [False, True]
+
+
+@pytest.mark.parametrize("metadata_only", [False, True])
+async def test_an_optional_kind_is_empty_until_it_is_served(cluster, ns, group, monkeypatch, metadata_only):
+    monkeypatch.setattr(informer, "_LOOK_FOR_KIND_SECONDS", 0.1)
+    widgets = Resource(f"{group}/v1", "Widget", "widgets", True)
+    async with connect(Access(cluster.kubeconfig)) as client:
+        watch = Watch(client, widgets, optional=True, metadata_only=metadata_only)
+        async with watch.running():
+            await watch.settled()
+            cluster.apply(crd(group))
+            cluster.apply(widget(group, ns, {"size": 1}))
+            await until(watch, {"one"})
+    assert ("spec" in watch.objects[ns, "one"]) != metadata_only

@@ -1,0 +1,45 @@
+"""A stored journal with any one value wrong is called damaged, or can be used."""
+
+import base64
+import gzip
+import json
+from pathlib import Path
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cvo.cli.render.timeline import timeline_lines
+from cvo.explain.analysis import Case
+from cvo.explain.diagnosis import diagnose
+from cvo.explain.overview import overview
+from cvo.explain.report.page import render
+from cvo.explain.snapshot import Snapshot
+from cvo.state import inventory
+from cvo.state.journal import PARSERS, DamagedError, parse
+from cvo.times import now
+from tests.support.mutations import JUNK, mutated, paths
+
+VERSION, *STORED = json.loads((Path(__file__).parents[1] / "stored" / "journal-1.json").read_text())
+PARTS = {
+    part: json.loads(gzip.decompress(base64.b64decode(stored["binaryData"]["json.gz"])))
+    for part, stored in zip(PARSERS, STORED, strict=True)
+}
+
+
+@settings(max_examples=150)
+@given(st.sampled_from([path for path in paths(PARTS) if len(path) > 1]), JUNK)
+def test_any_one_wrong_value(path, junk):
+    try:
+        plan, objects, entries = (
+            parse(part, content) for part, content in mutated(PARTS, path, junk).items()
+        )
+    except DamagedError:
+        return
+    snapshot = Snapshot(
+        now(), "c", VERSION, None, plan.stored, inventory.to_json(objects)["objects"], entries
+    )
+    case = Case(snapshot)
+    assert overview(case)
+    assert diagnose(case)
+    assert "<html" in render(snapshot)
+    assert list(timeline_lines(entries))

@@ -1,0 +1,98 @@
+"""`cvo cluster` with the kind provider."""
+
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from cvo.testenv import kind
+from tests.support.clusters import Cluster
+from tests.support.examples import EXAMPLES, build_images
+from tests.support.manifests import deployment, operator
+from tests.support.processes import command_lines
+from tests.support.runs import cvo
+from tests.support.waiting import eventually
+
+
+@pytest.mark.parametrize(
+    ("programs", "words"),
+    [
+        ({}, "kind is not on PATH"),
+        ({"kind": ""}, "there is no docker or podman or nerdctl on PATH"),
+        ({"kind": "", "docker": "echo no daemon >&2; exit 1"}, "no daemon"),
+    ],
+)
+def test_what_is_missing_is_named(tmp_path, programs, words):
+    for program, script in programs.items():
+        (tmp_path / program).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / program).chmod(0o755)
+    environment = {"PATH": str(tmp_path), "XDG_STATE_HOME": str(tmp_path), "KIND_EXPERIMENTAL_PROVIDER": ""}
+    result = cvo("cluster", "up", "--provider", "kind", env=environment)
+    assert (result.returncode, words in result.stderr, "--provider local" in result.stderr) == (2, True, True)
+
+
+@pytest.mark.parametrize("flags", [["--load", "a"], ["--provider", "kind", "--run", "a=sh"]])
+def test_a_flag_of_the_other_provider_is_an_error(flags):
+    result = cvo("cluster", "up", *flags)
+    assert (result.returncode, f"{flags[-2]} is for" in result.stderr) == (2, True)
+
+
+@pytest.mark.kind
+def test_up_load_and_down(tmp_path):
+    name, images = f"cli-{os.getpid()}", build_images()
+    (tmp_path / "mine").write_text("# my own\n")
+    environment = {"XDG_STATE_HOME": str(tmp_path), "KUBECONFIG": str(tmp_path / "mine")}
+
+    def command(*args):
+        return cvo("cluster", *args, "--name", name, env=environment)
+
+    up = ("up", "--provider", "kind", "-o", "json")
+    assert "has no image absent.invalid/a" in command(*up, "--load", "absent.invalid/a").stderr
+    try:
+        result = command(*up, "--simulate-operators")
+        assert result.returncode == 0, result.stderr
+        assert command(*up).returncode == 2
+        assert command("load", *images).returncode == 0
+        cluster = Cluster(Path(json.loads(result.stdout)["kubeconfig"]), tmp_path)
+        app = deployment("app", "default", images[-1], command=["python3", "/app/operand.py", "serve", "1"])
+        cluster.roll("1.0.0", {"10_app": [app, operator("app", "1.0.0")]})
+    finally:
+        assert command("down").returncode == 0
+    assert not kind.exists(f"cvo-{name}")
+    assert (tmp_path / "mine").read_text() == "# my own\n"
+
+
+@pytest.mark.kind
+@pytest.mark.skipif(
+    "offline" not in os.environ.get("CVO_EXAMPLE_BASE", ""), reason="not under hack/with-kind"
+)
+@pytest.mark.parametrize("ending", ["failure", signal.SIGINT, signal.SIGKILL])
+def test_with_kind_leaves_nothing_however_it_ends(ending):
+    marker = f"marker-{os.getpid()}"
+    script = f"""docker run -d "$CVO_EXAMPLE_BASE" python3 -c 'import time; time.sleep(600) # {marker}' >&2
+        dirname "$DOCKER_CONFIG"; read; exit 7"""
+    command = [EXAMPLES.parent / "hack" / "with-kind", "--engine-only", "bash", "-ec", script]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        scratch = Path(process.stdout.readline().strip())
+
+        def remains():
+            cgroups = [path for path, *_ in os.walk("/sys/fs/cgroup") if scratch.name in path]
+            return [
+                scratch.exists(),
+                bool(cgroups),
+                marker in command_lines(),
+                scratch.name in command_lines(),
+            ]
+
+        assert all(remains())
+        if ending == "failure":
+            process.communicate("\n")
+        else:
+            process.send_signal(ending)
+        assert process.wait() == {"failure": 7, signal.SIGINT: 130, signal.SIGKILL: -9}[ending]
+        if ending == signal.SIGKILL:
+            eventually(lambda: not any(remains()))
+        assert not any(remains())

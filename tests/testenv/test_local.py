@@ -1,0 +1,88 @@
+"""`cvo cluster up` and `down`, with the local provider."""
+
+import json
+import os
+import platform
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from cvo.errors import UsageError
+from cvo.testenv import binaries
+from tests.support.processes import is_running, listening_addresses
+from tests.support.runs import cvo
+from tests.support.waiting import eventually
+
+
+@pytest.fixture
+def command(tmp_path):
+    environment = {
+        "XDG_STATE_HOME": str(tmp_path / "state"),
+        "KUBECONFIG": str(tmp_path / "mine"),
+        "CVO_CLUSTER_BIN": str(binaries.find_programs()),
+    }
+    (tmp_path / "mine").write_text("# my own\n")
+    yield lambda *args, **env: cvo("cluster", *args, env=environment | env)
+    cvo("cluster", "down", env=environment)
+
+
+def test_a_cluster_is_private_and_leaves_nothing_behind(command, tmp_path):
+    copy = tmp_path / "copy"
+    folder = Path(json.loads(command("up", "-o", "json", "--kubeconfig", copy).stdout)["folder"])
+    pids = json.loads((folder / "pids.json").read_text()).values()
+    assert set().union(*map(listening_addresses, pids)) == {"0100007F"}
+    assert {path.stat().st_mode & 0o077 for path in (folder, copy, *folder.glob("*.key"))} == {0}
+    assert "No release has been applied" in cvo("status", "--kubeconfig", copy).stdout
+
+    again = command("up")
+    assert (again.returncode, "already up" in again.stderr) == (2, True)
+    assert command("down").returncode == 0
+    assert not any([*map(is_running, pids), folder.exists(), copy.exists()])
+    assert (tmp_path / "mine").read_text() == "# my own\n"
+
+
+def test_killing_the_supervisor_ends_the_control_plane(own_cluster):
+    pids = [own_cluster.pid(program) for program in binaries.PROGRAMS]
+    os.kill(own_cluster.folder.supervisor(), signal.SIGKILL)
+    assert eventually(lambda: not any(map(is_running, pids)))
+
+
+def test_a_test_s_cluster_goes_when_the_test_is_killed(tmp_path):
+    code = "from cvo.testing import Cluster; it = Cluster(); print(it.kubeconfig, flush=True); input()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(
+        [sys.executable, "-c", code], env=os.environ | {"TMPDIR": str(tmp_path)}, **pipes
+    ) as test:
+        folder = Path(test.stdout.readline().decode()).parent
+        pids = json.loads((folder / "pids.json").read_text()).values()
+        test.kill()
+    assert eventually(lambda: not any([*map(is_running, pids), folder.exists()]))
+
+
+def test_an_existing_kubeconfig_is_never_overwritten(command, tmp_path):
+    result = command("up", "--kubeconfig", tmp_path / "mine")
+    assert (result.returncode, (tmp_path / "mine").read_text()) == (2, "# my own\n")
+
+
+def test_a_folder_without_the_programs_is_an_error(command, tmp_path):
+    result = command("up", CVO_CLUSTER_BIN=str(tmp_path))
+    assert (result.returncode, "has no etcd, kube-apiserver" in result.stderr) == (2, True)
+
+
+def test_a_program_that_fails_to_start_is_quoted(command, tmp_path):
+    for program in binaries.PROGRAMS:
+        (tmp_path / program).write_text("#!/bin/sh\necho wrong build; exit 7\n")
+        (tmp_path / program).chmod(0o755)
+    result = command("up", CVO_CLUSTER_BIN=str(tmp_path))
+    assert (result.returncode, "exited with code 7:\n  wrong build" in result.stderr) == (1, True)
+
+
+def test_another_platform_is_pointed_to_kind(monkeypatch):
+    monkeypatch.delenv("CVO_CLUSTER_BIN", raising=False)
+    monkeypatch.setattr(platform, "machine", lambda: "riscv64")
+    with pytest.raises(UsageError, match=r"no control plane binaries for .* on riscv64") as caught:
+        binaries.find_programs()
+    assert "kind" in caught.value.advice
