@@ -20,7 +20,7 @@ with atheris.instrument_imports(include=["cvo", "tarfile"]):
     from cvo.payload import templates
     from cvo.payload.inclusion import Selection
     from cvo.payload.release import load_release
-    from cvo.payload.selection import choose
+    from cvo.payload.selection import select
     from cvo.payload.sources import read_tree
     from cvo.registry.errors import RegistryError
     from cvo.registry.layers import LayerReader
@@ -42,7 +42,7 @@ def manifests(data: bytes) -> None:
     (folder := SCRATCH / "payload").mkdir(exist_ok=True)
     (folder / "0000_10_a_x.yaml").write_bytes(data)
     with suppress(UsageError):
-        choose(load_release(folder), Selection())
+        select(load_release(folder), Selection())
 
 
 def archive(data: bytes) -> None:

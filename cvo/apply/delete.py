@@ -15,5 +15,5 @@ async def locate(
     return (resource, live) if resource and live else None
 
 
-def is_leaving(live: Json | None) -> bool:
+def is_terminating(live: Json | None) -> bool:
     return bool(dig(live, "metadata", "deletionTimestamp"))

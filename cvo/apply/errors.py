@@ -11,7 +11,7 @@ from typing import NamedTuple
 from cvo.kube.errors import ApiError, KubeError, NotServedError
 from cvo.objects import SECRET, Json, dig
 from cvo.payload.selection import Task
-from cvo.status.blockers import Blocker, Effect
+from cvo.status.blockers import Blocker, Severity
 
 _MAX_TEXT = 600
 _BULKY_VALUE = re.compile(r"^Invalid value: .{120,}: (?=[^:]+$)", re.DOTALL)
@@ -92,10 +92,10 @@ def failure(task: Task, error: Exception | str, advice: str = "", text: str = ""
     text = text if len(text) <= _MAX_TEXT else f"{text[: _MAX_TEXT // 2]} ... {text[-_MAX_TEXT // 2 :]}"
     message = ": ".join(filter(None, (f"Could not update {task}", words.cause, text)))
     subject = task.manifest.identity.ref
-    return Blocker(_PREFIX + words.reason, Effect.FAIL, subject, message, words.summary, text, advice)
+    return Blocker(_PREFIX + words.reason, Severity.FAIL, subject, message, words.summary, text, advice)
 
 
-def fight(task: Task, rivals: Sequence[str]) -> Blocker:
+def drift_conflict(task: Task, rivals: Sequence[str]) -> Blocker:
     """It holds back no manifest."""
     who = (
         f"the field manager {', '.join(rivals)} keeps changing it"
@@ -106,7 +106,7 @@ def fight(task: Task, rivals: Sequence[str]) -> Blocker:
         f"{who}, so its repairs are backed off. Stop that, leave the field out of the manifest, or make the "
         "object unmanaged in the ClusterVersion's spec.overrides"
     )
-    return replace(failure(task, ApiError(409, {}), text=text), effect=Effect.REPORT)
+    return replace(failure(task, ApiError(409, {}), text=text), effect=Severity.REPORT)
 
 
 def invalid_fields(error: ApiError) -> str:

@@ -26,7 +26,7 @@ _INJECTS_CA = (
 _STRING_MAPS = ("annotations", "labels", "data", "stringData", "matchLabels", "nodeSelector")
 
 
-def prepare(body: Json, resource: Resource, namespace: str) -> Json:
+def normalize(body: Json, resource: Resource, namespace: str) -> Json:
     """May change `body`."""
     kind = resource.type
     if is_built_in(kind) and kind != CRD:

@@ -4,12 +4,12 @@ import asyncio
 import re
 from collections.abc import Callable
 
-from cvo.apply.normalize import prepare
+from cvo.apply.normalize import normalize
 from cvo.kube.client import Client
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import ApiError
 from cvo.kube.resources import CRDS, NAMESPACES, Resource
-from cvo.kube.retry import persist
+from cvo.kube.retry import retry_transient
 from cvo.objects import Json, Kind, dig
 from cvo.payload.kinds import Definition, is_built_in, is_built_in_and_namespaced
 from cvo.payload.manifests import Manifest
@@ -18,7 +18,7 @@ from cvo.payload.selection import Payload
 LABEL = "cvo/stand-in"
 
 
-def is_stand_in(obj: Json) -> bool:
+def is_placeholder(obj: Json) -> bool:
     return bool(dig(obj, "metadata", "labels", LABEL) == "true")
 
 
@@ -37,7 +37,7 @@ async def needed(client: Client, discovery: Discovery, payload: Payload, crds: l
             namespaced = is_built_in_and_namespaced(kind)
         elif kind in live:
             namespaced = Definition.of(live[kind]).namespaced
-            if is_stand_in(live[kind]) and not _versions(manifests) <= set(
+            if is_placeholder(live[kind]) and not _versions(manifests) <= set(
                 Definition.of(live[kind]).versions
             ):
                 stand_ins.append(crd_for(kind, _versions(manifests), namespaced, live[kind]))
@@ -90,10 +90,10 @@ def crd_for(kind: Kind, versions: set[str], namespaced: bool, earlier: Json | No
     }
 
 
-def in_the_way(real: Json, crds: list[Json]) -> Json | None:
+def conflicting(real: Json, crds: list[Json]) -> Json | None:
     """The stand-in that the real CRD cannot simply be applied over."""
     wanted = Definition.of(real)
-    for crd in filter(is_stand_in, crds):
+    for crd in filter(is_placeholder, crds):
         have = Definition.of(crd)
         if have.kind == wanted.kind and (
             have[:3] != wanted[:3] or not set(have.versions) <= set(wanted.versions)
@@ -102,7 +102,9 @@ def in_the_way(real: Json, crds: list[Json]) -> Json | None:
     return None
 
 
-async def give_way(client: Client, stand_in: Json, real: Json, warn: Callable[[str], None]) -> None:
+async def replace_placeholder(
+    client: Client, stand_in: Json, real: Json, warn: Callable[[str], None]
+) -> None:
     """Replaces a stand-in with the real CRD, and carries its objects over."""
     try:
         await client.create(CRDS, real, dry_run=True)
@@ -111,13 +113,13 @@ async def give_way(client: Client, stand_in: Json, real: Json, warn: Callable[[s
             raise
     objects = await client.list(_resource(stand_in))
     await client.delete(CRDS, stand_in)
-    while await persist(lambda: client.get(CRDS, stand_in["metadata"]["name"])):
+    while await retry_transient(lambda: client.get(CRDS, stand_in["metadata"]["name"])):
         await asyncio.sleep(0.1)
-    await persist(lambda: client.apply(CRDS, real))
+    await retry_transient(lambda: client.apply(CRDS, real))
     resource = _resource(real)
     for obj in objects:
         namespace = obj["metadata"].get("namespace") or "default"
-        body = prepare(obj | {"apiVersion": resource.api_version}, resource, namespace)
+        body = normalize(obj | {"apiVersion": resource.api_version}, resource, namespace)
         for pause in (0.1, 0.5, 2, None):  # Until the new kind is served.
             try:
                 await client.create(resource, body)

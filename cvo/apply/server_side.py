@@ -12,7 +12,7 @@ import orjson
 
 from cvo.apply import ownership
 from cvo.apply.errors import BusyError, ManifestError, invalid_fields
-from cvo.apply.ssa_fixups import repaired
+from cvo.apply.ssa_fixups import fix_up
 from cvo.apply.unknown_fields import drop_unknown
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError
@@ -29,7 +29,7 @@ _GO_VALUE = re.compile(r"&value\.value\w+\{Value:([^{}]*)\}")
 _STALE_VERSION = "request to convert CR to an invalid group/version"
 
 
-class Outcome(StrEnum):
+class ApplyResult(StrEnum):
     CREATED = "created"
     CONFIGURED = "configured"
     RECREATED = "recreated"
@@ -41,7 +41,7 @@ class ImmutableError(ManifestError):
     """The manifest is valid, but the live object cannot be changed to it."""
 
 
-class Receipt(NamedTuple):
+class LastApplied(NamedTuple):
     """Proof that a live object still is what a body made it, so that the body need not be sent."""
 
     uid: str
@@ -51,7 +51,7 @@ class Receipt(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Applied:
-    outcome: Outcome
+    outcome: ApplyResult
     live: Json
     digest: str = ""
     """Empty where the body must be sent again next time."""
@@ -61,8 +61,10 @@ class Applied:
     """The change for which the object was recreated."""
 
     @property
-    def receipt(self) -> Receipt:
-        return Receipt(self.live["metadata"]["uid"], self.live["metadata"]["resourceVersion"], self.digest)
+    def receipt(self) -> LastApplied:
+        return LastApplied(
+            self.live["metadata"]["uid"], self.live["metadata"]["resourceVersion"], self.digest
+        )
 
 
 async def create_if_absent(
@@ -75,16 +77,16 @@ async def create_if_absent(
             reply = await client.apply(
                 resource, body | {"metadata": body["metadata"] | {"resourceVersion": "1"}}
             )
-            return Applied(Outcome.CREATED, reply.body, warnings=reply.warnings)
+            return Applied(ApplyResult.CREATED, reply.body, warnings=reply.warnings)
     if live := await _read(client, resource, body):
-        return Applied(Outcome.UNCHANGED, live)
+        return Applied(ApplyResult.UNCHANGED, live)
     try:
         reply = await client.create(resource, body)
     except ApiError as error:
         if error.code in (400, 413, 422):
             raise ManifestError(invalid_fields(error)) from None
         raise
-    return Applied(Outcome.CREATED, reply.body, warnings=reply.warnings)
+    return Applied(ApplyResult.CREATED, reply.body, warnings=reply.warnings)
 
 
 async def apply(
@@ -92,7 +94,7 @@ async def apply(
     resource: Resource,
     body: Json,
     *,
-    receipt: Receipt | None = None,
+    receipt: LastApplied | None = None,
     recreate: bool = False,
     seen: Json | None = None,
 ) -> Applied:
@@ -101,7 +103,7 @@ async def apply(
     digest = "" if resource.type == SECRET else hashlib.sha256(orjson.dumps(body)).hexdigest()[:16]
 
     def if_unchanged(found: Json | None) -> Applied | None:
-        applied = Applied(Outcome.UNCHANGED, found, digest) if found and digest else None
+        applied = Applied(ApplyResult.UNCHANGED, found, digest) if found and digest else None
         return applied if applied and applied.receipt == receipt else None
 
     if unchanged := if_unchanged(seen):
@@ -110,8 +112,8 @@ async def apply(
     if unchanged := if_unchanged(live):
         return unchanged
 
-    sending = _Sending(client, resource, body)
-    outcome, immutable = Outcome.CONFIGURED, ""
+    sending = _ApplyRequest(client, resource, body)
+    outcome, immutable = ApplyResult.CONFIGURED, ""
     try:
         reply = await (sending.over(live) if live else sending.send())
     except ApiError as error:
@@ -122,12 +124,12 @@ async def apply(
         refusal = _immutable_error(error, resource, live, body)
         if not recreate or resource.type in HOLDS_DATA:
             raise refusal from None
-        reply, outcome, immutable = await sending.instead_of(live), Outcome.RECREATED, str(refusal)
-    _check_not_leaving(reply.body)
-    if outcome is Outcome.CONFIGURED and reply.code == 201:
-        outcome = Outcome.CREATED
+        reply, outcome, immutable = await sending.instead_of(live), ApplyResult.RECREATED, str(refusal)
+    _check_not_terminating(reply.body)
+    if outcome is ApplyResult.CONFIGURED and reply.code == 201:
+        outcome = ApplyResult.CREATED
     elif live and content(live) == content(reply.body):
-        outcome = Outcome.UNCHANGED
+        outcome = ApplyResult.UNCHANGED
     return Applied(
         outcome,
         reply.body,
@@ -138,7 +140,7 @@ async def apply(
     )
 
 
-class _Sending:
+class _ApplyRequest:
     def __init__(self, client: Client, resource: Resource, body: Json) -> None:
         self._client, self._resource, self._body = client, resource, body
         self.dropped: list[str] = []
@@ -159,7 +161,7 @@ class _Sending:
         except ApiError as error:
             if has_stale_owners(error):
                 await self._own(live, ownership.at_version(live, self._body["apiVersion"]))
-            elif error.code == 422 and (mended := repaired(live, self._body, error)):
+            elif error.code == 422 and (mended := fix_up(live, self._body, error)):
                 try:
                     live = await self._client.replace(self._resource, mended)
                 except ApiError as second:
@@ -208,11 +210,11 @@ def _place(obj: Json) -> tuple[str, str]:
 async def _read(client: Client, resource: Resource, body: Json) -> Json | None:
     live = await client.get(resource, *_place(body))
     if live:
-        _check_not_leaving(live)
+        _check_not_terminating(live)
     return live
 
 
-def _check_not_leaving(live: Json) -> None:
+def _check_not_terminating(live: Json) -> None:
     """An apply to an object that is being deleted succeeds, and is then lost."""
     if live["metadata"].get("deletionTimestamp"):
         finalizers = [*live["metadata"].get("finalizers", ()), *(dig(live, "spec", "finalizers") or ())]

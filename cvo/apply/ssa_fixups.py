@@ -16,7 +16,7 @@ _WHOLE: dict[Kind, str] = {
 }
 
 
-def repaired(live: Json, body: Json, error: ApiError) -> Json | None:
+def fix_up(live: Json, body: Json, error: ApiError) -> Json | None:
     """`live` with the parts at fault taken whole from the manifest, or None if that cannot help."""
     kind = Identity.of(body).type
     parts = set()

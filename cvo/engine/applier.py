@@ -6,36 +6,36 @@ from collections.abc import Mapping, Sequence
 import orjson
 
 from cvo.apply import placeholders
-from cvo.apply.delete import is_leaving, locate
+from cvo.apply.delete import is_terminating, locate
 from cvo.apply.inject import inject
-from cvo.apply.normalize import prepare
-from cvo.apply.server_side import Applied, Outcome, apply, create_if_absent
+from cvo.apply.normalize import normalize
+from cvo.apply.server_side import Applied, ApplyResult, apply, create_if_absent
 from cvo.engine.census import Census
 from cvo.engine.events import Emit, Warned
 from cvo.kube.client import Client
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import ApiError, NotServedError
-from cvo.kube.informer import Watches, key_of
+from cvo.kube.informer import InformerFactory, key_of
 from cvo.kube.resources import CLUSTER_OPERATORS, CRDS, Resource
 from cvo.objects import CRD, JOB, NAMESPACE, WORKLOADS, Identity, Json, Kind, dig, mappings, versions_of
 from cvo.payload.kinds import Definition
 from cvo.payload.selection import Payload, Task
 from cvo.plan.graph import Graph
-from cvo.state.inventory import Entry
+from cvo.state.inventory import InventoryEntry
 
 GATE = "cvo/gate"
 """On a ClusterOperator that a pass has reached: the versions and workloads that it waits for, as JSON."""
 
 
-class Writer:
+class Applier:
     def __init__(
         self,
         client: Client,
         discovery: Discovery,
-        watches: Watches,
+        watches: InformerFactory,
         payload: Payload,
         graph: Graph,
-        inventory: Mapping[Identity, Entry],
+        inventory: Mapping[Identity, InventoryEntry],
         emit: Emit,
         census: Census | None = None,
     ) -> None:
@@ -65,9 +65,9 @@ class Writer:
                 self._discovery.forget(identity.type)
                 raise NotServedError(manifest.api_version, identity.kind) from None
             raise
-        if applied.outcome is Outcome.CREATED and identity.type == NAMESPACE:
+        if applied.outcome is ApplyResult.CREATED and identity.type == NAMESPACE:
             self._new_namespaces.add(identity.name)
-        elif applied.outcome is Outcome.CREATED and identity.type == CRD:
+        elif applied.outcome is ApplyResult.CREATED and identity.type == CRD:
             self._new_kinds.add(Definition.of(applied.live).kind)
         for warning in applied.warnings:
             if warning not in self._heard:  # One deprecation can touch every Deployment of a release.
@@ -78,7 +78,7 @@ class Writer:
     async def body_for(self, task: Task, resource: Resource) -> Json:
         """What is sent for the task."""
         namespace = task.manifest.identity.namespace or self._payload.selection.namespace
-        body = prepare(self._body(task), resource, namespace)
+        body = normalize(self._body(task), resource, namespace)
         await inject(self._client, body)
         return body
 
@@ -91,7 +91,7 @@ class Writer:
         if found is None:
             return None
         resource, live = found
-        if not is_leaving(live):
+        if not is_terminating(live):
             entry = self._inventory.get(manifest.identity)
             if entry and entry.deleted and entry.release == self._payload.release.image:
                 self._emit(
@@ -99,12 +99,12 @@ class Writer:
                 )
                 return None
             await self._client.delete(resource, live)
-        return Applied(Outcome.DELETED, live)
+        return Applied(ApplyResult.DELETED, live)
 
     async def announce_operator(self, task: Task, chain: Sequence[Task] | None) -> Applied:
         """Creates the ClusterOperator if it is absent. With `chain`, marks it as the one awaited."""
         manifest = task.manifest.body()
-        body = prepare(task.manifest.body() | {"spec": {}}, CLUSTER_OPERATORS, "")
+        body = normalize(task.manifest.body() | {"spec": {}}, CLUSTER_OPERATORS, "")
         body = {key: body[key] for key in ("apiVersion", "kind", "metadata", "spec")}
         if chain is not None:
             workloads = [
@@ -120,11 +120,11 @@ class Writer:
         if not live.get("status") and (related := mappings(manifest, "status", "relatedObjects")):
             live = await self._seed_related_objects(live, related)
         if reply.code == 201:
-            return Applied(Outcome.CREATED, live)
+            return Applied(ApplyResult.CREATED, live)
         same = before and all(
             before["metadata"].get(k) == live["metadata"].get(k) for k in ("annotations", "labels")
         )
-        return Applied(Outcome.UNCHANGED if same else Outcome.CONFIGURED, live)
+        return Applied(ApplyResult.UNCHANGED if same else ApplyResult.CONFIGURED, live)
 
     async def _seed_related_objects(self, live: Json, related: list[Json]) -> Json:
         """So that there is somewhere to look even if the operator never starts."""
@@ -188,8 +188,10 @@ class Writer:
         # A list of all CRDs can take seconds, and is not worth waiting for.
         crds = self._watches.if_live(CRDS) or self._watches.of(CRDS, placeholders.LABEL)
         await crds.settled()
-        if stand_in := placeholders.in_the_way(real, list(crds.objects.values())):
+        if stand_in := placeholders.conflicting(real, list(crds.objects.values())):
             await self.give_way(stand_in, real)
 
     async def give_way(self, stand_in: Json, real: Json) -> None:
-        await placeholders.give_way(self._client, stand_in, real, lambda text: self._emit(Warned(text)))
+        await placeholders.replace_placeholder(
+            self._client, stand_in, real, lambda text: self._emit(Warned(text))
+        )

@@ -5,13 +5,13 @@ from contextlib import contextmanager
 
 from cvo.engine import events
 from cvo.engine.masking import Mask
-from cvo.kube.informer import Watch, key_of
+from cvo.kube.informer import Informer, key_of
 from cvo.objects import Json, mappings, versions_of
 
 _REMEMBERED = 2000
 
 
-class Stream:
+class EventBus:
     def __init__(self, *consumers: events.Emit) -> None:
         self.consumers = list(consumers)
         self._mask = Mask()
@@ -38,7 +38,7 @@ class Stream:
             self.consumers = [consumer for consumer in self.consumers if consumer not in consumers]
 
     @contextmanager
-    def following(self, operators: Watch) -> Iterator[None]:
+    def following(self, operators: Informer) -> Iterator[None]:
         """Tells of each ClusterOperator as it is, and then of each change."""
         last: dict[str, object] = {}
 

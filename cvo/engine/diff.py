@@ -6,26 +6,26 @@ from dataclasses import dataclass, replace
 from cvo.apply import placeholders
 from cvo.apply.dryrun import Rehearsal
 from cvo.engine import events, gates
-from cvo.engine.differ import Action, Change, Forecaster
-from cvo.engine.events import Fate, Pruned
+from cvo.engine.differ import Action, Change, Differ
+from cvo.engine.events import Pruned, PruneResult
 from cvo.engine.mapped_images import check_mapped_images
 from cvo.engine.masking import text_mask
 from cvo.engine.passes import Options
 from cvo.engine.preflight import Verdict, judge
-from cvo.engine.prune import settle, why_not_at_all
-from cvo.engine.prune_candidates import Leftover, handed_over, leftovers
+from cvo.engine.prune import prune_one, why_not_at_all
+from cvo.engine.prune_candidates import PruneCandidate, candidates, handed_over
 from cvo.engine.survey import Survey, survey
 from cvo.engine.upgradeable import UpgradeableSources
 from cvo.errors import UsageError
 from cvo.kube.client import Client, DryRunClient, connect
-from cvo.kube.credentials import Access
+from cvo.kube.credentials import ConnectionOptions
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import KubeError
-from cvo.kube.informer import Watches, watching
+from cvo.kube.informer import InformerFactory, informer_factory
 from cvo.kube.resources import CLUSTER_OPERATORS, CRDS
 from cvo.objects import Identity
-from cvo.payload.options import Choices
-from cvo.payload.release import Release
+from cvo.payload.options import LoadOptions
+from cvo.payload.release import LoadedRelease
 from cvo.plan import graph
 from cvo.plan.graph import Mode
 
@@ -33,7 +33,7 @@ _WORKERS = 16
 
 
 @dataclass(frozen=True, slots=True)
-class Preview:
+class DiffResult:
     context: str
     server: str
     found: Survey
@@ -52,15 +52,17 @@ class Preview:
             self.found.mode is not Mode.RECONCILE
             or bool(self.stand_ins)
             or any(change.action not in (Action.UNCHANGED, Action.SKIP) for change in self.changes)
-            or (self.prunes and any(left.fate is not Fate.KEPT for left in self.leftovers))
+            or (self.prunes and any(left.fate is not PruneResult.KEPT for left in self.leftovers))
         )
 
 
-async def preview(access: Access, choices: Choices, release: Release, options: Options) -> Preview:
+async def diff_release(
+    access: ConnectionOptions, choices: LoadOptions, release: LoadedRelease, options: Options
+) -> DiffResult:
     async with connect(access) as connected:
         client = DryRunClient(connected.transport)
         try:
-            async with watching(client, gates.KEEP) as watches:
+            async with informer_factory(client, gates.TRANSFORMS) as watches:
                 return await _preview(client, watches, choices, release, options)
         except BaseExceptionGroup as errors:
             error: BaseException = errors
@@ -73,8 +75,8 @@ async def preview(access: Access, choices: Choices, release: Release, options: O
 
 
 async def _preview(
-    client: Client, watches: Watches, choices: Choices, release: Release, options: Options
-) -> Preview:
+    client: Client, watches: InformerFactory, choices: LoadOptions, release: LoadedRelease, options: Options
+) -> DiffResult:
     discovery = Discovery(client)
     found = await survey(client, discovery, choices, release)
     payload, warnings = found.payload, list(found.warnings())
@@ -93,13 +95,13 @@ async def _preview(
         await (crds := watches.of(CRDS)).settled()
         stand_ins = await placeholders.needed(client, discovery, payload, list(crds.objects.values()))
     ordered = graph.order(payload, found.mode, install_by_levels=options.install_by_levels)
-    forecaster = Forecaster(Rehearsal(client.transport), discovery, watches, found, ordered, stand_ins, hear)
+    forecaster = Differ(Rehearsal(client.transport), discovery, watches, found, ordered, stand_ins, hear)
     workers = options.workers or _WORKERS
     changes = await forecaster.all(workers)
     if why := why_not_at_all(found.journal):
         warnings.append(why)
     credentials = client.transport.credentials
-    result = Preview(
+    result = DiffResult(
         credentials.context,
         credentials.server,
         found,
@@ -113,7 +115,7 @@ async def _preview(
     return _masked(result)
 
 
-def _masked(preview: Preview) -> Preview:
+def _masked(preview: DiffResult) -> DiffResult:
     """A webhook or an operator may repeat a Secret's value in what it says of any object."""
     hide, target = text_mask(preview.found.payload), preview.verdict.target
     return replace(
@@ -139,9 +141,9 @@ async def _leftovers(client: Client, discovery: Discovery, found: Survey, worker
     inventory = handed_over(found.journal.inventory, found.journal.plan, payload)
     pool = asyncio.Semaphore(workers)
 
-    async def work(leftover: Leftover) -> Pruned:
+    async def work(leftover: PruneCandidate) -> Pruned:
         async with pool:
-            return await settle(client, discovery, payload, leftover)
+            return await prune_one(client, discovery, payload, leftover)
 
-    settled = await asyncio.gather(*map(work, leftovers(inventory, payload)))
-    return [each for each in settled if each.fate is not Fate.GONE]
+    settled = await asyncio.gather(*map(work, candidates(inventory, payload)))
+    return [each for each in settled if each.fate is not PruneResult.GONE]

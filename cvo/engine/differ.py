@@ -9,22 +9,22 @@ from enum import StrEnum
 from functools import partial
 from typing import TypeVar
 
-from cvo.apply.delete import is_leaving
+from cvo.apply.delete import is_terminating
 from cvo.apply.diff import conceal, unified
 from cvo.apply.dryrun import Rehearsal
 from cvo.apply.errors import ManifestError
 from cvo.apply.merge import merged
-from cvo.apply.server_side import Applied, ImmutableError, Outcome
+from cvo.apply.server_side import Applied, ApplyResult, ImmutableError
 from cvo.apply.unknown_fields import drop_field
 from cvo.engine import events
-from cvo.engine.applier import GATE, Writer
-from cvo.engine.retry import Attempts
-from cvo.engine.scheduler import TaskFailedError, Worker
+from cvo.engine.applier import GATE, Applier
+from cvo.engine.retry import RetryPolicy
+from cvo.engine.scheduler import TaskFailedError, WorkerSlot
 from cvo.engine.survey import Survey
 from cvo.health import registry
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import ApiError, KubeError, NotServedError
-from cvo.kube.informer import Watches
+from cvo.kube.informer import InformerFactory
 from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS, CRDS, Resource
 from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, NAMESPACE, Identity, Json, Kind, dig, versions_of
 from cvo.payload.kinds import Definition
@@ -68,7 +68,7 @@ class _UnverifiableError(Exception):
     pass
 
 
-class _Impatient(Worker):
+class _Impatient(WorkerSlot):
     """Gives up where a rollout would report the task as blocked, and wait."""
 
     def __init__(self, task: Task, blocked: Collection[Task]) -> None:
@@ -83,17 +83,17 @@ class _Impatient(Worker):
         raise TaskFailedError
 
 
-class _DryWriter(Writer):
+class _DryWriter(Applier):
     async def give_way(self, stand_in: Json, real: Json) -> None:
         await self._client.delete(CRDS, stand_in)
 
 
-class Forecaster:
+class Differ:
     def __init__(
         self,
         client: Rehearsal,
         discovery: Discovery,
-        watches: Watches,
+        watches: InformerFactory,
         found: Survey,
         graph: Graph,
         stand_ins: Sequence[Json],
@@ -102,7 +102,7 @@ class Forecaster:
         payload, inventory = found.payload, found.journal.inventory
         self._client, self._discovery, self._found, self._payload = client, discovery, found, payload
         self._writer = _DryWriter(client, discovery, watches, payload, graph, inventory, emit)
-        self._attempts = Attempts(payload, graph, self._hear)
+        self._attempts = RetryPolicy(payload, graph, self._hear)
         self._chain = graph.chains()
         self._blockers: dict[Task, Blocker] = {}
         self._new_schemas: set[Kind] = set()
@@ -193,7 +193,7 @@ class Forecaster:
 
     async def _delete(self, task: Task) -> Change:
         deleted = await self._writer.delete(task)
-        if deleted and is_leaving(deleted.live):
+        if deleted and is_terminating(deleted.live):
             return Change(task, Action.UNCHANGED, why="it is already being deleted")
         return Change(task, Action.DELETE if deleted else Action.UNCHANGED)
 
@@ -209,7 +209,7 @@ class Forecaster:
             for path in applied.dropped:
                 drop_field(after, path)
         change = _compared(task, before, after)
-        if before and applied.outcome in (Outcome.CREATED, Outcome.RECREATED):
+        if before and applied.outcome in (ApplyResult.CREATED, ApplyResult.RECREATED):
             change = replace(
                 change, action=Action.RECREATE, immutable=conceal(applied.immutable, before, after)
             )

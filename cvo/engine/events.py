@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
-from cvo.apply.server_side import Outcome, Receipt
+from cvo.apply.server_side import ApplyResult, LastApplied
 from cvo.objects import Identity, Json
 from cvo.payload.selection import Payload, Task
 from cvo.plan.graph import Graph, Mode
-from cvo.status.blockers import Blocker, Held
+from cvo.status.blockers import BlockedSince, Blocker
 from cvo.times import now
 
 
@@ -79,8 +79,8 @@ class TaskStarted(TaskEvent):
 class TaskApplied(TaskEvent):
     """The object is as the manifest says. Its gate, if it has one, is still to come."""
 
-    outcome: Outcome
-    receipt: Receipt | None
+    outcome: ApplyResult
+    receipt: LastApplied | None
     live: Json | None = field(default=None, kw_only=True, repr=False)
     """The server's answer. It is not to be kept."""
 
@@ -139,7 +139,7 @@ class OperatorChanged(Event):
     deleted: bool
 
 
-class Fate(StrEnum):
+class PruneResult(StrEnum):
     DELETED = "deleted"
     GONE = "gone"
     KEPT = "kept"
@@ -151,11 +151,11 @@ class Pruned(Event):
     """What `--prune` did about an object that the release no longer has."""
 
     identity: Identity
-    fate: Fate
+    fate: PruneResult
     why: str = ""
 
 
-class Ending(StrEnum):
+class Result(StrEnum):
     COMPLETED = "completed"
     FAILED = "failed"
     TIMED_OUT = "timeout"
@@ -164,12 +164,12 @@ class Ending(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Ended(Event):
-    ending: Ending
+    ending: Result
     version: str
     seconds: float
-    held: tuple[tuple[Task, Held], ...] = ()
+    held: tuple[tuple[Task, BlockedSince], ...] = ()
     busy: tuple[Task, ...] = ()
     """Started, and waiting for no more than the server's answer."""
     unreached: tuple[Task, ...] = ()
-    outcomes: dict[Outcome, int] = field(default_factory=dict)
+    outcomes: dict[ApplyResult, int] = field(default_factory=dict)
     pruned: tuple[Pruned, ...] = ()

@@ -9,9 +9,9 @@ from cvo.apply.errors import failure
 from cvo.health.pods import owned_by, selector_of
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError
-from cvo.kube.informer import Key, Watch, Watches, key_of, version_of
+from cvo.kube.informer import Informer, InformerFactory, Key, key_of, version_of
 from cvo.kube.resources import CRDS, NODES, PODS, Resource
-from cvo.kube.retry import persist
+from cvo.kube.retry import retry_transient
 from cvo.objects import Json, dig, holds, mappings
 from cvo.payload.selection import Task
 from cvo.status.blockers import Blocker
@@ -34,7 +34,7 @@ def _slim_node(node: Json) -> Json:
     return {"metadata": {"name": node["metadata"]["name"]}, "ready": holds(node, "Ready")}
 
 
-KEEP: dict[Resource, Callable[[Json], Json]] = {CRDS: _slim_crd, NODES: _slim_node}
+TRANSFORMS: dict[Resource, Callable[[Json], Json]] = {CRDS: _slim_crd, NODES: _slim_node}
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +44,7 @@ class Rule:
     hopeless: Callable[[Json], bool] = lambda live: False
 
 
-class HopelessError(Exception):
+class TerminalError(Exception):
     def __init__(self, blocker: Blocker) -> None:
         self.blocker = blocker
 
@@ -53,7 +53,7 @@ class Gate:
     def __init__(
         self,
         client: Client,
-        watches: Watches,
+        watches: InformerFactory,
         resource: Resource,
         task: Task,
         restore: Callable[[], Awaitable[Json]],
@@ -72,7 +72,7 @@ class Gate:
     def written(self, live: Json) -> None:
         """The server's answer to a request. Whatever the watch shows from before it is out of date."""
         live["metadata"].pop("managedFields", None)
-        self._written = KEEP.get(self._watch.resource, lambda obj: obj)(live)
+        self._written = TRANSFORMS.get(self._watch.resource, lambda obj: obj)(live)
 
     def is_open(self, rule: Rule) -> bool:
         live = self._current(rule)
@@ -80,7 +80,7 @@ class Gate:
 
     async def wait(self, rule: Rule, report: Callable[[Blocker], None], *, old_pods: bool = False) -> None:
         """`old_pods` says that pods of an earlier revision may still be terminating."""
-        pods: Watch | None = None
+        pods: Informer | None = None
         watch_pods_at = asyncio.get_running_loop().time() + _PODS_AFTER
         async with AsyncExitStack() as stack:
             while True:
@@ -95,7 +95,7 @@ class Gate:
                     blocker = self._judge(rule, live, await self._read_pods(live))
                     watch_pods_at = 0
                 if blocker and rule.hopeless(live):
-                    raise HopelessError(blocker)
+                    raise TerminalError(blocker)
                 if blocker is None and self._is_fresh():
                     return
                 if self._watch.error:
@@ -144,12 +144,12 @@ class Gate:
     async def _read_pods(self, live: Json) -> list[Json]:
         selectors = {"labelSelector": selector_of(live)}
         try:
-            return await persist(lambda: self._client.list(PODS, key_of(live)[0], selectors))
+            return await retry_transient(lambda: self._client.list(PODS, key_of(live)[0], selectors))
         except ApiError:  # Someone who may not read pods gets the workload's own word.
             return []
 
-    async def _watch_pods(self, live: Json, stack: AsyncExitStack) -> Watch:
-        pods = Watch(self._client, PODS, key_of(live)[0], {"labelSelector": selector_of(live)})
+    async def _watch_pods(self, live: Json, stack: AsyncExitStack) -> Informer:
+        pods = Informer(self._client, PODS, key_of(live)[0], {"labelSelector": selector_of(live)})
         for watch in (pods, self._watches.of(NODES)):
             stack.enter_context(watch.listening(lambda _: self._changed.set()))
         return await stack.enter_async_context(pods.running())

@@ -4,10 +4,10 @@ from cvo.engine.events import Emit, Warned
 from cvo.errors import UsageError
 from cvo.kube.client import Client
 from cvo.kube.resources import NODES
-from cvo.kube.retry import persist
+from cvo.kube.retry import retry_transient
 from cvo.objects import dig
 from cvo.payload.images import unused
-from cvo.payload.release import Release
+from cvo.payload.release import LoadedRelease
 
 NODE = "cvo-node"
 """The simulated node."""
@@ -16,10 +16,10 @@ RUN_IMAGES = "cvo/run-images"
 NO_LOG = "cvo: nothing has run in this container. See `cvo cluster up --run`."
 
 
-async def check_mapped_images(client: Client, release: Release, emit: Emit, *, force: bool) -> None:
+async def check_mapped_images(client: Client, release: LoadedRelease, emit: Emit, *, force: bool) -> None:
     if not client.transport.credentials.context.startswith("cvo-"):
         return
-    node = await persist(lambda: client.get(NODES, NODE))
+    node = await retry_transient(lambda: client.get(NODES, NODE))
     patterns = (dig(node, "metadata", "annotations", RUN_IMAGES) or "").split()
     if patterns and (idle := unused(patterns, release.manifests)):
         problem = f"the cluster's --run {', '.join(idle)} matches no image of {release.source}"

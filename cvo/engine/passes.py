@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from cvo.apply import placeholders
 from cvo.engine import events
-from cvo.engine.scheduler import Pauses, run_graph
-from cvo.engine.tasks import ClusterSteps
+from cvo.engine.scheduler import Hooks, run_graph
+from cvo.engine.tasks import TaskRunner
 from cvo.kube.client import Client
 from cvo.kube.discovery import Discovery
-from cvo.kube.informer import Watches
+from cvo.kube.informer import InformerFactory
 from cvo.kube.resources import CRDS, NAMESPACES
-from cvo.kube.retry import persist
+from cvo.kube.retry import retry_transient
 from cvo.objects import Identity
 from cvo.payload.selection import Payload
 from cvo.plan.graph import Mode
@@ -27,12 +27,12 @@ class Options:
     workers: int | None = None
     install_by_levels: bool = False
     wait_workloads: bool = True
-    pauses: Pauses | None = None
+    pauses: Hooks | None = None
     prune: bool = False
 
 
 async def create_stand_ins(
-    client: Client, discovery: Discovery, watches: Watches, payload: Payload, emit: events.Emit
+    client: Client, discovery: Discovery, watches: InformerFactory, payload: Payload, emit: events.Emit
 ) -> None:
     async def create() -> None:
         crds = watches.of(CRDS)
@@ -41,13 +41,13 @@ async def create_stand_ins(
             await client.apply(NAMESPACES if body["kind"] == "Namespace" else CRDS, body)
             emit(events.StoodIn(f"Created a stand-in for {Identity.of(body)}", Identity.of(body)))
 
-    await persist(create)
+    await retry_transient(create)
 
 
 async def run_pass(
     client: Client,
     discovery: Discovery,
-    watches: Watches,
+    watches: InformerFactory,
     begun: events.PassStarted,
     inventory: Inventory,
     options: Options,
@@ -56,7 +56,7 @@ async def run_pass(
     tireless: bool = False,
 ) -> bool:
     """Whether every task succeeded. In a `tireless` pass a task that has failed keeps trying."""
-    steps = ClusterSteps(
+    steps = TaskRunner(
         client,
         discovery,
         watches,

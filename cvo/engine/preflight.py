@@ -3,23 +3,23 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from cvo.apply.placeholders import is_stand_in
+from cvo.apply.placeholders import is_placeholder
 from cvo.engine import events
 from cvo.engine.survey import Survey
 from cvo.engine.upgradeable import UpgradeableSources
 from cvo.errors import RefusedError
 from cvo.kube.client import Client
-from cvo.kube.informer import Watches
+from cvo.kube.informer import InformerFactory
 from cvo.kube.resources import CLUSTER_VERSIONS, CRDS
-from cvo.kube.retry import persist
+from cvo.kube.retry import retry_transient
 from cvo.objects import Json, dig, holds, mappings
 from cvo.payload.selection import Payload
 from cvo.plan.graph import Mode
 from cvo.registry.manifests import own_architecture
 from cvo.state.install import NAME
 from cvo.status import preconditions, spec, upgradeable
-from cvo.status.clusterversion import Complaint, Target, named, refused_status
-from cvo.status.preconditions import Finding
+from cvo.status.clusterversion import Condition, Target, named, refused_status
+from cvo.status.preconditions import PreconditionResult
 from cvo.times import now
 
 
@@ -28,28 +28,33 @@ class Verdict:
     target: Target
     """Its accepted risks are all that the preconditions found."""
     refused: bool
-    objection: upgradeable.Objection | None
+    objection: upgradeable.UpgradeBlocker | None
     advice: str = ""
 
     @property
-    def refusal(self) -> Complaint:
+    def refusal(self) -> Condition:
         target = self.target
         opening = f"Preconditions failed for payload loaded {named(target.version, target.image)}"
-        return Complaint("PreconditionChecks", f"{opening}: {target.accepted_risks}")
+        return Condition("PreconditionChecks", f"{opening}: {target.accepted_risks}")
 
 
 async def judge(
-    watches: Watches, survey: Survey, sources: UpgradeableSources, *, force: bool, requested: bool = False
+    watches: InformerFactory,
+    survey: Survey,
+    sources: UpgradeableSources,
+    *,
+    force: bool,
+    requested: bool = False,
 ) -> Verdict:
     """A release that is `requested` in the spec is also held against the update service's advice."""
     payload, release, live = survey.payload, survey.payload.release, survey.cluster_version
-    findings: list[Finding] = []
+    findings: list[PreconditionResult] = []
     objection = None
     if live and survey.history and not survey.is_head:
-        objection = upgradeable.objection(
+        objection = upgradeable.upgrade_blocker(
             live["spec"],
             dig(live, "status", "desired", "version") or "",
-            await persist(lambda: sources.read(True)),
+            await retry_transient(lambda: sources.read(True)),
             progressing=holds(live, "Progressing"),
         )
         findings += preconditions.check(live, release.version, release.metadata.previous, objection)
@@ -80,7 +85,7 @@ async def accept(client: Client, live: Json, verdict: Verdict, emit: events.Emit
             status = refused_status(current, verdict.refusal, verdict.objection, now())
             await client.replace(CLUSTER_VERSIONS, current | {"status": status}, "status")
 
-    await persist(record)
+    await retry_transient(record)
     raise RefusedError(
         f"{target.version} was refused, and no manifest was applied. {target.accepted_risks}",
         f"{verdict.advice or 'Resolve that.'} Or pass --force to go on regardless, which history records.",
@@ -94,7 +99,7 @@ async def withdraw_request(client: Client, live: Json, target: Target, emit: eve
     image = request.image if request else image
     asked, actual = (image, target.image) if image else (version, target.version)
     if asked and asked != actual:
-        await persist(lambda: client.patch(CLUSTER_VERSIONS, live, {"spec": {"desiredUpdate": None}}))
+        await retry_transient(lambda: client.patch(CLUSTER_VERSIONS, live, {"spec": {"desiredUpdate": None}}))
         emit(events.Warned(f"removed spec.desiredUpdate, which asked for {version or image}"))
 
 
@@ -112,16 +117,16 @@ def _target(payload: Payload) -> Target:
     )
 
 
-def _dropped_versions(payload: Payload, crds: dict[str, Json]) -> Iterator[Finding]:
+def _dropped_versions(payload: Payload, crds: dict[str, Json]) -> Iterator[PreconditionResult]:
     """The server would refuse such a CRD, but only halfway through the update."""
     for task, definition in payload.definitions.values():
         name = task.manifest.identity.name
         stored = set(dig(crds.get(name), "status", "storedVersions") or ())
-        if stored <= set(definition.versions) or is_stand_in(crds[name]) or task.manifest.create_only:
+        if stored <= set(definition.versions) or is_placeholder(crds[name]) or task.manifest.create_only:
             continue
         kept = {version.get("name") for version in mappings(task.manifest.body(), "spec", "versions")}
         if dropped := sorted(stored - kept):
-            yield Finding(
+            yield PreconditionResult(
                 "CustomResourceStoredVersions",
                 "StoredVersionRemoved",
                 f"{task.manifest.source} drops {', '.join(dropped)} from {name}, but objects may still be "

@@ -3,10 +3,10 @@
 from collections import Counter
 from datetime import datetime
 
-from cvo.apply.server_side import Outcome
+from cvo.apply.server_side import ApplyResult
 from cvo.engine import events
 from cvo.payload.selection import Task
-from cvo.status.blockers import Held
+from cvo.status.blockers import BlockedSince
 
 
 class Progress:
@@ -15,22 +15,22 @@ class Progress:
         self.started: dict[Task, datetime] = {}
         self.finished: dict[Task, datetime] = {}
         self.skipped: dict[Task, datetime] = {}
-        self.outcomes: dict[Task, Outcome] = {}
-        self.held: dict[Task, Held] = {}
+        self.outcomes: dict[Task, ApplyResult] = {}
+        self.held: dict[Task, BlockedSince] = {}
         self.failed: set[Task] = set()
-        self.drifting: dict[Task, Held] = {}
+        self.drifting: dict[Task, BlockedSince] = {}
 
     def __call__(self, event: events.Event) -> None:
         match event:
             case events.PassStarted():
                 vars(self).update(vars(Progress()), begun=event)
             case events.DriftHeld(task=task):
-                self.drifting[task] = Held(event.blocker, event.time)
+                self.drifting[task] = BlockedSince(event.blocker, event.time)
             case events.DriftCleared():
                 self.drifting.pop(event.task, None)
             case events.TaskStarted():
                 self.started[event.task] = event.time
-            case events.TaskApplied() if self.outcomes.get(event.task) in (None, Outcome.UNCHANGED):
+            case events.TaskApplied() if self.outcomes.get(event.task) in (None, ApplyResult.UNCHANGED):
                 self.outcomes[event.task] = event.outcome
             case events.TaskBlocked(task=task):
                 # One clock for a task, so that an operator cannot restart it by flapping.
@@ -38,7 +38,7 @@ class Progress:
                     since = self.held[task].since if task in self.held else event.time
                 else:
                     since = self.started.get(task, event.time)
-                self.held[task] = Held(event.blocker, since)
+                self.held[task] = BlockedSince(event.blocker, since)
                 if event.final:
                     self.failed.add(task)
             case events.TaskCleared():
@@ -52,7 +52,7 @@ class Progress:
     def tasks(self) -> tuple[Task, ...]:
         return self.begun.payload.tasks if self.begun else ()
 
-    def ended(self, ending: events.Ending, version: str, seconds: float) -> events.Ended:
+    def ended(self, ending: events.Result, version: str, seconds: float) -> events.Ended:
         open_tasks = [t for t in self.tasks if t not in self.finished and t not in self.skipped]
         return events.Ended(
             ending,

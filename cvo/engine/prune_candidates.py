@@ -9,7 +9,7 @@ from cvo.objects import CONFIG_MAP, DEPLOYMENT, STATEFUL_SET, Identity, Json, di
 from cvo.payload.inclusion import why_unmanaged
 from cvo.payload.selection import Payload
 from cvo.state.install import HOME, NAME
-from cvo.state.inventory import Entry, Inventory
+from cvo.state.inventory import Inventory, InventoryEntry
 from cvo.state.journal import INVENTORY, PLAN, TIMELINE, name_of
 from cvo.state.plan import Plan
 
@@ -26,9 +26,9 @@ _OWN_STATE = {
 
 
 @dataclass(frozen=True, slots=True)
-class Leftover:
+class PruneCandidate:
     identity: Identity
-    entry: Entry
+    entry: InventoryEntry
     namesakes: Mapping[str, str]
     """By namespace, where the release names an object of this kind and name."""
     stays: str = ""
@@ -47,7 +47,7 @@ def handed_over(inventory: Inventory, earlier: Plan | None, payload: Payload) ->
     related = bool(earlier.identities & present)
     had = {Identity(*(task[key] for key in Identity._fields)): task for task in earlier.stored["tasks"]}
 
-    def inherited(identity: Identity, entry: Entry) -> Entry:
+    def inherited(identity: Identity, entry: InventoryEntry) -> InventoryEntry:
         if identity in present or not related:
             return replace(entry, dropped_by="", index=0, unmanaged=False)
         if task := had.get(identity):
@@ -58,7 +58,7 @@ def handed_over(inventory: Inventory, earlier: Plan | None, payload: Payload) ->
     return {identity: inherited(identity, entry) for identity, entry in inventory.items()}
 
 
-def leftovers(inventory: Inventory, payload: Payload) -> Iterator[Leftover]:
+def candidates(inventory: Inventory, payload: Payload) -> Iterator[PruneCandidate]:
     """Last applied, first. `inventory` has been handed over to the payload."""
     present = {task.manifest.identity for task in payload.tasks}
     # One object can go by two identities, as when it is served in two groups.
@@ -68,10 +68,10 @@ def leftovers(inventory: Inventory, payload: Payload) -> Iterator[Leftover]:
         if identity not in present and entry.uid not in in_use and not entry.deleted:
             namesakes = mentions.get(identity._replace(namespace=""), {})
             stays = _still_named(identity.namespace, namesakes) or _why_it_stays(identity, entry, payload)
-            yield Leftover(identity, entry, namesakes, stays)
+            yield PruneCandidate(identity, entry, namesakes, stays)
 
 
-def _why_it_stays(identity: Identity, entry: Entry, payload: Payload) -> str:
+def _why_it_stays(identity: Identity, entry: InventoryEntry, payload: Payload) -> str:
     if entry.dropped_by != payload.release.image:
         return "it is from a release that is not known to share an object with this one"
     if identity.type in HOLDS_DATA:
@@ -85,7 +85,7 @@ def _why_it_stays(identity: Identity, entry: Entry, payload: Payload) -> str:
     return "" if entry.created else "cvo did not create it"
 
 
-def why_live_stays(leftover: Leftover, live: Json) -> str:
+def why_live_stays(leftover: PruneCandidate, live: Json) -> str:
     """The reasons that only the object itself can give."""
     if live["metadata"]["uid"] != leftover.entry.uid:
         return "it is not the object that cvo created, but a later one of that name"

@@ -12,13 +12,13 @@ import tenacity
 
 from cvo.apply.errors import ManifestError, failure
 from cvo.engine.events import Emit, TaskBlocked, TaskCleared
-from cvo.engine.scheduler import TaskFailedError, Worker
+from cvo.engine.scheduler import TaskFailedError, WorkerSlot
 from cvo.kube.errors import ApiError, KubeError, NotServedError
 from cvo.kube.retry import BACKOFF, retried
 from cvo.payload.kinds import is_built_in
 from cvo.payload.selection import Payload, Task
 from cvo.plan.graph import Graph
-from cvo.status.blockers import Blocker, Effect
+from cvo.status.blockers import Blocker, Severity
 
 T = TypeVar("T")
 
@@ -33,7 +33,7 @@ _LONGEST_REST = 60.0
 _STAND_INS = "Add it to the payload, create it in the cluster, or pass --stand-ins."
 
 
-class Attempts:
+class RetryPolicy:
     def __init__(self, payload: Payload, graph: Graph, emit: Emit, *, tireless: bool = False) -> None:
         """If `tireless`, a task that has failed tries again, ever more slowly: the cluster may change."""
         self._tireless = tireless
@@ -60,7 +60,7 @@ class Attempts:
         raise TaskFailedError
 
     async def after_failure(
-        self, task: Task, worker: Worker, until: Callable[[], Awaitable[object]] | None = None
+        self, task: Task, worker: WorkerSlot, until: Callable[[], Awaitable[object]] | None = None
     ) -> None:
         """Returns when a task that has given up may try again."""
         if not self._tireless:
@@ -86,7 +86,7 @@ class Attempts:
     def changed_since(self, supplier: Task, moment: float) -> bool:
         return self._changed_at.get(supplier, float("-inf")) > moment
 
-    async def persist(self, task: Task, worker: Worker, action: Callable[[], Awaitable[T]]) -> T:
+    async def persist(self, task: Task, worker: WorkerSlot, action: Callable[[], Awaitable[T]]) -> T:
         """Repeats `action` until it succeeds. Raises TaskFailedError once it never can."""
         while True:
             try:
@@ -94,7 +94,7 @@ class Attempts:
             except TaskFailedError:
                 await self.after_failure(task, worker)
 
-    async def _persist(self, task: Task, worker: Worker, action: Callable[[], Awaitable[T]]) -> T:
+    async def _persist(self, task: Task, worker: WorkerSlot, action: Callable[[], Awaitable[T]]) -> T:
         awaited: Task | None = None
         failures = itertools.count(1)
 
@@ -164,5 +164,7 @@ class Attempts:
     def _await(self, task: Task, supplier: Task) -> Task:
         ref = supplier.manifest.identity.ref
         advice = f"It comes from {supplier.manifest.source}, which has not been applied yet."
-        self.block(task, Blocker("DependencyPending", Effect.WAIT, ref, f"{task} needs {ref}", advice=advice))
+        self.block(
+            task, Blocker("DependencyPending", Severity.WAIT, ref, f"{task} needs {ref}", advice=advice)
+        )
         return supplier

@@ -6,29 +6,29 @@ from contextlib import suppress
 from dataclasses import replace
 
 from cvo.engine import events, gates, passes
-from cvo.engine.bus import Stream
-from cvo.engine.events import Ending
+from cvo.engine.bus import EventBus
+from cvo.engine.events import Result
 from cvo.engine.mapped_images import check_mapped_images
 from cvo.engine.passes import Options
 from cvo.engine.preflight import accept, judge
 from cvo.engine.progress import Progress
 from cvo.engine.prune import prune
-from cvo.engine.sinks.journal import Recorder
-from cvo.engine.sinks.status import Reporter
+from cvo.engine.sinks.journal import JournalWriter
+from cvo.engine.sinks.status import StatusWriter
 from cvo.engine.survey import Survey, survey
 from cvo.engine.upgradeable import UpgradeableSources
 from cvo.errors import UsageError
 from cvo.kube.client import Client, connect
-from cvo.kube.credentials import Access
+from cvo.kube.credentials import ConnectionOptions
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import KubeError, first_cause
-from cvo.kube.informer import Watches
+from cvo.kube.informer import InformerFactory
 from cvo.kube.lease import Lease
 from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS, CRDS
-from cvo.kube.retry import persist
+from cvo.kube.retry import retry_transient
 from cvo.objects import dig
-from cvo.payload.options import Choices
-from cvo.payload.release import Release
+from cvo.payload.options import LoadOptions
+from cvo.payload.release import LoadedRelease
 from cvo.plan import graph
 from cvo.state import install
 
@@ -36,13 +36,13 @@ _CLOSING_SECONDS = 4
 
 
 async def apply_release(
-    access: Access,
-    choices: Choices,
-    release: Release,
+    access: ConnectionOptions,
+    choices: LoadOptions,
+    release: LoadedRelease,
     options: Options,
     emit: events.Emit,
     stop: asyncio.Event,
-) -> Ending:
+) -> Result:
     """`release` is what `choices` loaded. Setting `stop` ends the run as a timeout does, in good order."""
     async with connect(access) as client:
         return await _Rollout(client, choices, release, options, emit).run(stop)
@@ -50,7 +50,12 @@ async def apply_release(
 
 class _Rollout:
     def __init__(
-        self, client: Client, choices: Choices, release: Release, options: Options, emit: events.Emit
+        self,
+        client: Client,
+        choices: LoadOptions,
+        release: LoadedRelease,
+        options: Options,
+        emit: events.Emit,
     ) -> None:
         self._choices, self._release, self._options = choices, release, options
         self._plain_client = client
@@ -58,21 +63,21 @@ class _Rollout:
         self._client = Client(client.transport, self._lease.permit)
         self._discovery = Discovery(client)
         self._progress = Progress()
-        self._emit = Stream(self._progress, self._note_pruned, emit)
+        self._emit = EventBus(self._progress, self._note_pruned, emit)
         self._pruned: list[events.Pruned] = []
-        self._reporter: Reporter | None = None
-        self._recorder: Recorder | None = None
+        self._reporter: StatusWriter | None = None
+        self._recorder: JournalWriter | None = None
         self._began = time.monotonic()
 
-    async def run(self, stop: asyncio.Event) -> Ending:
+    async def run(self, stop: asyncio.Event) -> Result:
         work, stopping = asyncio.create_task(self._work()), asyncio.create_task(stop.wait())
-        ending = Ending.FAILED
+        ending = Result.FAILED
         try:
             await asyncio.wait((work, stopping), timeout=self._options.timeout, return_when="FIRST_COMPLETED")
             if work.done():
                 ending = work.result()
             else:
-                ending = Ending.INTERRUPTED if stop.is_set() else Ending.TIMED_OUT
+                ending = Result.INTERRUPTED if stop.is_set() else Result.TIMED_OUT
             return ending
         except BaseException:
             if self._progress.begun is None:
@@ -88,24 +93,24 @@ class _Rollout:
         if isinstance(event, events.Pruned):
             self._pruned.append(event)
 
-    async def _close(self, ending: Ending) -> None:
+    async def _close(self, ending: Result) -> None:
         ended = self._progress.ended(ending, self._release.version, time.monotonic() - self._began)
         self._emit(replace(ended, pruned=tuple(self._pruned)))
         if self._lease.lost:
             return
         last_writes = [self._recorder.flush()] if self._recorder else []
-        if self._reporter and self._progress.begun and ending is not Ending.COMPLETED:
+        if self._reporter and self._progress.begun and ending is not Result.COMPLETED:
             last_writes.append(self._reporter.flush())
         with suppress(TimeoutError):
             async with asyncio.timeout(_CLOSING_SECONDS):
                 await asyncio.gather(*last_writes, return_exceptions=True)
         await self._lease.release()
 
-    async def _work(self) -> Ending:
+    async def _work(self) -> Result:
         try:
             found = await self._survey(None)
             await check_mapped_images(self._client, self._release, self._emit, force=self._options.force)
-            await persist(lambda: install.ensure_namespace(self._plain_client))
+            await retry_transient(lambda: install.ensure_namespace(self._plain_client))
             await self._lease.acquire(lambda text: self._emit(events.Noted(text)))
         except KubeError as error:
             raise UsageError(
@@ -113,7 +118,7 @@ class _Rollout:
             ) from None
         try:
             async with asyncio.TaskGroup() as group:
-                watches = Watches(self._client, group, gates.KEEP)
+                watches = InformerFactory(self._client, group, gates.TRANSFORMS)
                 background = [group.create_task(self._lease.keep())]
                 if found.payload.definitions:
                     watches.of(CRDS)  # The slowest list of all, and the preconditions wait for it.
@@ -141,10 +146,14 @@ class _Rollout:
         return found
 
     async def _lead(
-        self, found: Survey, group: asyncio.TaskGroup, watches: Watches, background: list[asyncio.Task[None]]
-    ) -> Ending:
+        self,
+        found: Survey,
+        group: asyncio.TaskGroup,
+        watches: InformerFactory,
+        background: list[asyncio.Task[None]],
+    ) -> Result:
         client, options, payload, mode = self._client, self._options, found.payload, found.mode
-        live = found.cluster_version or await persist(lambda: install.ensure_cluster_version(client))
+        live = found.cluster_version or await retry_transient(lambda: install.ensure_cluster_version(client))
         operators = watches.of(CLUSTER_OPERATORS)
         await operators.settled()
         sources = UpgradeableSources(client, self._discovery, watches, found.journal.inventory)
@@ -152,11 +161,11 @@ class _Rollout:
         target = await accept(client, live, verdict, self._emit)
         if (chosen := self._choices.capabilities) and chosen != dig(live, "spec", "capabilities"):
             changes = {"spec": {"capabilities": chosen}}
-            live = await persist(lambda: client.patch(CLUSTER_VERSIONS, live, changes))
+            live = await retry_transient(lambda: client.patch(CLUSTER_VERSIONS, live, changes))
 
-        self._reporter = reporter = Reporter(client, live, sources.read, self._emit)
+        self._reporter = reporter = StatusWriter(client, live, sources.read, self._emit)
         reporter.target = target
-        self._recorder = recorder = Recorder(
+        self._recorder = recorder = JournalWriter(
             client, found.journal, self._emit, waits_for_jobs=options.wait_workloads
         )
         self._emit.consumers += [sources, reporter, recorder]
@@ -172,10 +181,10 @@ class _Rollout:
             if not await passes.run_pass(
                 client, self._discovery, watches, begun, inventory, options, self._emit
             ):
-                return Ending.FAILED
+                return Result.FAILED
         reporting.cancel()
         reporter.completed = True
         await reporter.flush()
         if options.prune:
             await prune(client, self._discovery, payload, recorder.journal, self._emit)
-        return Ending.COMPLETED
+        return Result.COMPLETED

@@ -18,14 +18,14 @@ class TaskFailedError(Exception):
     """The task has given up, and has said why in an event."""
 
 
-class Worker:
+class WorkerSlot:
     """The right to send requests. A task that waits gives it up meanwhile."""
 
     def __init__(self, pool: asyncio.Semaphore | None = None) -> None:
         self._pool = pool
         self._held = False
 
-    async def __aenter__(self) -> "Worker":
+    async def __aenter__(self) -> "WorkerSlot":
         if self._pool:
             await self._pool.acquire()
             self._held = True
@@ -44,7 +44,7 @@ class Worker:
 
 
 @dataclass(frozen=True, slots=True)
-class Remainder:
+class BackgroundWait:
     """The part of a task that holds up no other manifest of its chain."""
 
     work: Coroutine[Any, Any, None]
@@ -59,12 +59,12 @@ class Steps(Protocol):
     async def begin(self, node: Node) -> None: ...
 
     async def run(
-        self, task: Task, worker: Worker, rollouts: Sequence[asyncio.Task[None]]
-    ) -> Remainder | None:
+        self, task: Task, worker: WorkerSlot, rollouts: Sequence[asyncio.Task[None]]
+    ) -> BackgroundWait | None:
         """`rollouts` are the remainders so far that hold the task's chain."""
 
 
-class Pauses:
+class Hooks:
     """Where a test may hold a pass back. These hold nothing."""
 
     async def before_stage(self, stage: Sequence[Node]) -> None:
@@ -75,11 +75,11 @@ class Pauses:
 
 
 async def run_graph(
-    graph: Graph, steps: Steps, workers: int, patience: float = PATIENCE, pauses: Pauses | None = None
+    graph: Graph, steps: Steps, workers: int, patience: float = PATIENCE, pauses: Hooks | None = None
 ) -> bool:
     """Whether every task succeeded."""
     async with asyncio.TaskGroup() as group:
-        run = _Run(group, steps, workers, patience, pauses or Pauses())
+        run = _Run(group, steps, workers, patience, pauses or Hooks())
         try:
             return await run.all(graph)
         finally:
@@ -89,7 +89,7 @@ async def run_graph(
 
 class _Run:
     def __init__(
-        self, group: asyncio.TaskGroup, steps: Steps, workers: int, patience: float, pauses: Pauses
+        self, group: asyncio.TaskGroup, steps: Steps, workers: int, patience: float, pauses: Hooks
     ) -> None:
         self._pauses = pauses
         self.spawned: list[asyncio.Task[None]] = []
@@ -116,7 +116,7 @@ class _Run:
     async def _node(self, node: Node) -> None:
         rollouts = self._rollouts.setdefault(node.chain, [])
         await self._pauses.before_node(node)
-        async with Worker(self._pool) as worker:
+        async with WorkerSlot(self._pool) as worker:
             await self._steps.begin(node)
             for task in node.tasks:
                 if remainder := await self._steps.run(task, worker, rollouts):

@@ -9,13 +9,13 @@ from cvo.kube.client import Client
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import KubeError
 from cvo.kube.resources import CLUSTER_VERSIONS, FEATURE_GATES
-from cvo.kube.retry import persist
+from cvo.kube.retry import retry_transient
 from cvo.objects import Json, Kind, dig, holds, mappings
 from cvo.payload.inclusion import Selection
 from cvo.payload.kinds import is_built_in
-from cvo.payload.options import Choices
-from cvo.payload.release import DEFAULT_PROFILE, Release
-from cvo.payload.selection import Payload, choose
+from cvo.payload.options import LoadOptions
+from cvo.payload.release import DEFAULT_PROFILE, LoadedRelease
+from cvo.payload.selection import Payload, select
 from cvo.plan.graph import Mode
 from cvo.state.install import NAME
 from cvo.state.journal import Journal, name_of, read_journal
@@ -96,15 +96,15 @@ class Survey:
 async def survey(
     client: Client,
     discovery: Discovery,
-    choices: Choices,
-    release: Release,
+    choices: LoadOptions,
+    release: LoadedRelease,
     earlier: Payload | None = None,
     known: Json | None = None,
 ) -> Survey:
     """`earlier` is used again if nothing that chose it has changed. `known` is the ClusterVersion."""
     live, feature_gate, journal = await asyncio.gather(
-        asyncio.sleep(0, known) if known else persist(lambda: client.get(CLUSTER_VERSIONS, NAME)),
-        persist(lambda: client.get(FEATURE_GATES, "cluster")),
+        asyncio.sleep(0, known) if known else retry_transient(lambda: client.get(CLUSTER_VERSIONS, NAME)),
+        retry_transient(lambda: client.get(FEATURE_GATES, "cluster")),
         read_journal(client),
     )
     plan = journal.plan
@@ -127,7 +127,7 @@ async def survey(
         return Survey(live, journal, earlier)
     if selection.profile != release.profile:
         release = choices.load(selection.profile)
-    return Survey(live, journal, choose(release, selection))
+    return Survey(live, journal, select(release, selection))
 
 
 def _enabled_gates(feature_gate: Json | None, versions: tuple[str, ...]) -> frozenset[str] | None:
@@ -137,7 +137,7 @@ def _enabled_gates(feature_gate: Json | None, versions: tuple[str, ...]) -> froz
     return None if entry is None else frozenset(str(gate.get("name")) for gate in mappings(entry, "enabled"))
 
 
-async def _namespaced_kinds(discovery: Discovery, release: Release) -> frozenset[Kind]:
+async def _namespaced_kinds(discovery: Discovery, release: LoadedRelease) -> frozenset[Kind]:
     unplaced = {
         (m.api_version, m.identity.type)
         for m in release.manifests

@@ -6,21 +6,21 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from cvo.apply.server_side import Applied, Outcome
-from cvo.engine.applier import Writer
+from cvo.apply.server_side import Applied, ApplyResult
+from cvo.engine.applier import Applier
 from cvo.engine.census import Census
 from cvo.engine.events import Emit, PassStarted, TaskApplied, TaskFinished, TaskSkipped, TaskStarted, Warned
-from cvo.engine.gates import Gate, HopelessError, Rule
-from cvo.engine.retry import SCHEMA_LAG, Attempts
-from cvo.engine.scheduler import Remainder, TaskFailedError, Worker
+from cvo.engine.gates import Gate, Rule, TerminalError
+from cvo.engine.retry import SCHEMA_LAG, RetryPolicy
+from cvo.engine.scheduler import BackgroundWait, TaskFailedError, WorkerSlot
 from cvo.health import registry
 from cvo.health.workloads import judge_failure, judge_rollout
 from cvo.kube.client import Client
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import KubeError
-from cvo.kube.informer import Watches
+from cvo.kube.informer import InformerFactory
 from cvo.kube.resources import CLUSTER_OPERATORS, CRDS, JOBS, WORKLOAD_RESOURCES, Resource
-from cvo.kube.retry import persist
+from cvo.kube.retry import retry_transient
 from cvo.objects import (
     CLUSTER_OPERATOR,
     CRD,
@@ -35,7 +35,7 @@ from cvo.objects import (
 )
 from cvo.payload.selection import Task
 from cvo.plan.graph import Mode, Node
-from cvo.state.inventory import Entry
+from cvo.state.inventory import InventoryEntry
 
 _BUSY_SCHEMA_LAG = 15.0
 
@@ -46,14 +46,14 @@ def _lag(applied: Applied, definer: Task) -> float:
     return _BUSY_SCHEMA_LAG if any(name in definer.manifest.encoded for name in names) else SCHEMA_LAG
 
 
-class ClusterSteps:
+class TaskRunner:
     def __init__(
         self,
         client: Client,
         discovery: Discovery,
-        watches: Watches,
+        watches: InformerFactory,
         begun: PassStarted,
-        inventory: Mapping[Identity, Entry],
+        inventory: Mapping[Identity, InventoryEntry],
         emit: Emit,
         *,
         wait_workloads: bool,
@@ -66,8 +66,8 @@ class ClusterSteps:
         self._at_once = mode is Mode.INSTALL and not graph.by_levels
         # The resident needs each object whole, to tell later drift from it.
         census = None if tireless else Census(client, graph)
-        self._writer = Writer(client, discovery, watches, payload, graph, inventory, emit, census)
-        self._attempts = Attempts(payload, graph, emit, tireless=tireless)
+        self._writer = Applier(client, discovery, watches, payload, graph, inventory, emit, census)
+        self._attempts = RetryPolicy(payload, graph, emit, tireless=tireless)
         self._passed: dict[Identity, tuple[Gate, Rule, Rule]] = {}
         """Each gate that has passed, with its rule between stages and its rule at the end."""
         self._announced: set[Task] = set()
@@ -90,7 +90,7 @@ class ClusterSteps:
     async def _read_operators(self) -> None:
         """A watch can be dead for most of a minute before that shows, and Completed must not rest on it."""
         gates = {key.name: gate for key, (gate, *_) in self._passed.items() if key.type == CLUSTER_OPERATOR}
-        operators = await persist(lambda: self._client.list(CLUSTER_OPERATORS)) if gates else []
+        operators = await retry_transient(lambda: self._client.list(CLUSTER_OPERATORS)) if gates else []
         by_name = {live["metadata"]["name"]: live for live in operators}
         for name, gate in gates.items():
             gate.written(by_name.get(name) or await gate.restore())
@@ -112,8 +112,8 @@ class ClusterSteps:
                         self._emit(TaskApplied(task, applied.outcome, applied.receipt))
 
     async def run(
-        self, task: Task, worker: Worker, rollouts: Sequence[asyncio.Task[None]]
-    ) -> Remainder | None:
+        self, task: Task, worker: WorkerSlot, rollouts: Sequence[asyncio.Task[None]]
+    ) -> BackgroundWait | None:
         manifest, kind = task.manifest, task.manifest.identity.type
         if task.skip or (manifest.deletes and self._mode is not Mode.UPDATE):
             self._emit(TaskSkipped(task, task.skip or "it is marked for deletion, which only an update does"))
@@ -136,18 +136,18 @@ class ClusterSteps:
         self._emit(TaskFinished(task))
         return remainder
 
-    async def _delete(self, task: Task, worker: Worker) -> None:
+    async def _delete(self, task: Task, worker: WorkerSlot) -> None:
         deleted = await self._attempts.persist(task, worker, partial(self._writer.delete, task))
-        outcome = Outcome.DELETED if deleted else Outcome.UNCHANGED
+        outcome = ApplyResult.DELETED if deleted else ApplyResult.UNCHANGED
         self._emit(TaskApplied(task, outcome, deleted.receipt if deleted else None))
 
-    async def _object(self, task: Task, worker: Worker) -> Remainder | None:
+    async def _object(self, task: Task, worker: WorkerSlot) -> BackgroundWait | None:
         sent_at = time.monotonic()
         applied = await self._apply(task, worker, warn=False)
         if task.manifest.identity.type == NAMESPACE:
             self._attempts.arrive(task, changed=False)
         if applied.dropped and (definer := self._attempts.definer(task)):
-            return Remainder(self._apply_in_full(task, applied, definer, sent_at), holds_chain=False)
+            return BackgroundWait(self._apply_in_full(task, applied, definer, sent_at), holds_chain=False)
         self._warn_of_dropped(task, applied)
         return None
 
@@ -157,10 +157,10 @@ class ClusterSteps:
         while applied.dropped and self._attempts.changed_since(definer, sent_at - _lag(applied, definer)):
             await asyncio.sleep(SCHEMA_LAG / 8)
             sent_at = time.monotonic()
-            applied = await self._apply(task, Worker(), warn=False)
+            applied = await self._apply(task, WorkerSlot(), warn=False)
         self._warn_of_dropped(task, applied)
 
-    async def _crd(self, task: Task, worker: Worker) -> None:
+    async def _crd(self, task: Task, worker: WorkerSlot) -> None:
         gate = self._gate(CRDS, task, self._apply)
         applied = await self._apply(task, worker)
         gate.written(applied.live)
@@ -168,12 +168,12 @@ class ClusterSteps:
         if not gate.is_open(rule):
             await worker.idle(self._pass(gate, rule))
         self._discovery.learn(applied.live)
-        self._attempts.arrive(task, changed=applied.outcome is not Outcome.UNCHANGED)
+        self._attempts.arrive(task, changed=applied.outcome is not ApplyResult.UNCHANGED)
 
-    async def _job(self, task: Task, worker: Worker) -> None:
+    async def _job(self, task: Task, worker: WorkerSlot) -> None:
         entry = self._inventory.get(task.manifest.identity)
         if entry and entry.has_run_for(self._payload.release.image):
-            self._emit(TaskApplied(task, Outcome.UNCHANGED, entry.receipt))
+            self._emit(TaskApplied(task, ApplyResult.UNCHANGED, entry.receipt))
             return None
         gate = self._gate(JOBS, task, self._apply)
         applied = await self._apply(task, worker)
@@ -193,7 +193,7 @@ class ClusterSteps:
                 )
                 gate.written((await self._apply(task, worker)).live)
 
-    async def _workload(self, task: Task, worker: Worker) -> Remainder | None:
+    async def _workload(self, task: Task, worker: WorkerSlot) -> BackgroundWait | None:
         gate = self._gate(WORKLOAD_RESOURCES[task.manifest.identity.type], task, self._apply)
         applied = await self._apply(task, worker)
         gate.written(applied.live)
@@ -207,15 +207,15 @@ class ClusterSteps:
 
         async def roll_out() -> None:
             rule = Rule(judge_rollout, reads_pods=True)
-            await self._pass(gate, rule, old_pods=applied.outcome is not Outcome.CREATED)
+            await self._pass(gate, rule, old_pods=applied.outcome is not ApplyResult.CREATED)
             self._passed[task.manifest.identity] = gate, rule, rule
             self._emit(TaskFinished(task))
 
-        return Remainder(roll_out(), holds_chain=True)
+        return BackgroundWait(roll_out(), holds_chain=True)
 
     async def _operator(
-        self, task: Task, worker: Worker, rollouts: Sequence[asyncio.Task[None]]
-    ) -> Remainder | None:
+        self, task: Task, worker: WorkerSlot, rollouts: Sequence[asyncio.Task[None]]
+    ) -> BackgroundWait | None:
         expected = versions_of(task.manifest.body())
         while not expected:
             with suppress(TaskFailedError):
@@ -245,7 +245,7 @@ class ClusterSteps:
 
         await worker.idle(believe())
         if self._at_once and not gate.is_open(healthy):
-            return Remainder(settle(), holds_chain=False)
+            return BackgroundWait(settle(), holds_chain=False)
         self._passed[task.manifest.identity] = gate, between, healthy
         self._emit(TaskFinished(task))
         return None
@@ -270,15 +270,15 @@ class ClusterSteps:
         for gate in minding:
             self._attempts.clear(gate.task)
 
-    async def _announce(self, task: Task, worker: Worker) -> Applied:
+    async def _announce(self, task: Task, worker: WorkerSlot) -> Applied:
         action = partial(self._writer.announce_operator, task, self._chain[task])
         applied = await self._attempts.persist(task, worker, action)
-        foretold = task in self._announced and applied.outcome is not Outcome.CREATED
-        outcome = Outcome.UNCHANGED if foretold else applied.outcome
+        foretold = task in self._announced and applied.outcome is not ApplyResult.CREATED
+        outcome = ApplyResult.UNCHANGED if foretold else applied.outcome
         self._emit(TaskApplied(task, outcome, applied.receipt, live=applied.live))
         return applied
 
-    async def _apply(self, task: Task, worker: Worker, warn: bool = True) -> Applied:
+    async def _apply(self, task: Task, worker: WorkerSlot, warn: bool = True) -> Applied:
         applied = await self._attempts.persist(task, worker, partial(self._writer.apply, task))
         self._emit(TaskApplied(task, applied.outcome, applied.receipt, live=applied.live))
         if warn:
@@ -293,23 +293,23 @@ class ClusterSteps:
             )
 
     def _gate(
-        self, resource: Resource, task: Task, write: Callable[[Task, Worker], Awaitable[Applied]]
+        self, resource: Resource, task: Task, write: Callable[[Task, WorkerSlot], Awaitable[Applied]]
     ) -> Gate:
         async def restore() -> Json:
             self._emit(
                 Warned(f"{task.manifest.identity} was deleted while it was awaited; creating it again")
             )
-            return (await write(task, Worker())).live
+            return (await write(task, WorkerSlot())).live
 
         return Gate(self._client, self._watches, resource, task, restore)
 
     async def _pass(self, gate: Gate, rule: Rule, *, old_pods: bool = False) -> None:
         try:
             await gate.wait(rule, partial(self._attempts.block, gate.task), old_pods=old_pods)
-        except HopelessError as error:
+        except TerminalError as error:
             self._attempts.give_up(gate.task, error.blocker)
         self._attempts.clear(gate.task)
 
     @staticmethod
     def _is_left_alone(task: Task, applied: Applied) -> bool:
-        return task.manifest.create_only and applied.outcome is not Outcome.CREATED
+        return task.manifest.create_only and applied.outcome is not ApplyResult.CREATED

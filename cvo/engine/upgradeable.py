@@ -5,16 +5,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from cvo.apply.delete import is_leaving, locate
+from cvo.apply.delete import is_terminating, locate
 from cvo.engine import events
 from cvo.kube.client import Client
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import ApiError, KubeError
-from cvo.kube.informer import Watch, Watches, named
+from cvo.kube.informer import Informer, InformerFactory, named
 from cvo.kube.resources import CLUSTER_OPERATORS, CONFIG_MAPS
 from cvo.objects import Identity, dig
 from cvo.state.inventory import Inventory
-from cvo.status.upgradeable import Sources
+from cvo.status.upgradeable import UpgradeInputs
 
 _ADMIN_MAPS = (("admin-gates", "openshift-config-managed"), ("admin-acks", "openshift-config"))
 
@@ -22,31 +22,35 @@ _ADMIN_MAPS = (("admin-gates", "openshift-config-managed"), ("admin-acks", "open
 class UpgradeableSources:
     """It follows the event stream for new deletions."""
 
-    def __init__(self, client: Client, discovery: Discovery, watches: Watches, inventory: Inventory) -> None:
+    def __init__(
+        self, client: Client, discovery: Discovery, watches: InformerFactory, inventory: Inventory
+    ) -> None:
         self._client, self._discovery, self._watches = client, discovery, watches
         self._operators = watches.of(CLUSTER_OPERATORS)
         self._deleted = {key: (e.api_version, e.uid) for key, e in inventory.items() if e.deleted and e.uid}
         self._deleting = asyncio.Event()
-        self._last = Sources()
+        self._last = UpgradeInputs()
 
     def __call__(self, event: events.Event) -> None:
         if isinstance(event, events.TaskApplied) and event.task.manifest.deletes and event.receipt:
             self._deleted[event.task.manifest.identity] = event.task.manifest.api_version, event.receipt.uid
             self._deleting.set()
 
-    async def read(self, afresh: bool) -> Sources:
+    async def read(self, afresh: bool) -> UpgradeInputs:
         if afresh:
             gates, acks = await asyncio.gather(
                 *(self._client.get(CONFIG_MAPS, *place) for place in _ADMIN_MAPS)
             )
             await asyncio.gather(*(self._forget_if_gone(*item) for item in self._deleted.items()))
-            self._last = Sources((), list(self._deleted), dig(gates, "data") or {}, dig(acks, "data") or {})
+            self._last = UpgradeInputs(
+                (), list(self._deleted), dig(gates, "data") or {}, dig(acks, "data") or {}
+            )
         return replace(self._last, operators=list(self._operators.objects.values()))
 
     async def follow(self, changed: Callable[[], None]) -> None:
         """Calls `changed` whenever what `read` reads afresh may differ."""
         for name, namespace in _ADMIN_MAPS:
-            watch = Watch(self._client, CONFIG_MAPS, namespace, named(name), metadata_only=True)
+            watch = Informer(self._client, CONFIG_MAPS, namespace, named(name), metadata_only=True)
             self._watches.start(watch).listen(lambda _: changed())
         followed: set[str] = set()
         async with asyncio.TaskGroup() as group:
@@ -62,11 +66,11 @@ class UpgradeableSources:
         with suppress(KubeError):  # The status is read afresh every few seconds in any case.
             if resource := await self._discovery.find(api_version, identity.kind):
                 place = identity.namespace, named(identity.name)
-                async with Watch(self._client, resource, *place, metadata_only=True).running() as watch:
+                async with Informer(self._client, resource, *place, metadata_only=True).running() as watch:
                     await watch.settled()
-                    if any(map(is_leaving, watch.objects.values())):
+                    if any(map(is_terminating, watch.objects.values())):
                         changed()
-                    while any(map(is_leaving, watch.objects.values())):
+                    while any(map(is_terminating, watch.objects.values())):
                         await watch.next_change()
         changed()
 
@@ -74,5 +78,5 @@ class UpgradeableSources:
         api_version, uid = deleted
         with suppress(ApiError):  # An API that is down may still hold the object.
             found = await locate(self._client, self._discovery, identity, api_version)
-            if not (found and found[1]["metadata"]["uid"] == uid and is_leaving(found[1])):
+            if not (found and found[1]["metadata"]["uid"] == uid and is_terminating(found[1])):
                 self._deleted.pop(identity, None)

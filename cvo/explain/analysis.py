@@ -24,7 +24,7 @@ class Finding:
     advice: str
 
 
-class Case:
+class Analysis:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self.story: Story = read_story(snapshot)

@@ -10,7 +10,7 @@ from pathlib import Path
 import orjson
 
 from cvo.errors import UsageError
-from cvo.explain.analysis import Case
+from cvo.explain.analysis import Analysis
 from cvo.explain.diagnosis import diagnose
 from cvo.explain.overview import headline, overview
 from cvo.explain.snapshot import Snapshot, moment
@@ -75,7 +75,7 @@ def _try_out(snapshot: Snapshot) -> None:
     parts = {INVENTORY: {"objects": snapshot.inventory}, TIMELINE: {"entries": snapshot.timeline}}
     for part, stored in (parts | ({} if snapshot.plan is None else {PLAN: snapshot.plan})).items():
         parse(part, stored)
-    case = Case(snapshot)
+    case = Analysis(snapshot)
     snapshot.taken.timestamp()
     snapshot.operator("")
     "".join([snapshot.context, *snapshot.gaps, *snapshot.logs.values(), headline(case)])

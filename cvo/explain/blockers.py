@@ -21,7 +21,7 @@ from cvo.objects import (
     mappings,
     versions_of,
 )
-from cvo.status.blockers import Effect
+from cvo.status.blockers import Severity
 from cvo.status.history import is_completed
 
 _COULD_NOT = re.compile(r'Could not update (\w+) "(?:([^"/]+)/)?([^"]+)" \(\d+ of \d+\).*')
@@ -160,7 +160,13 @@ def _judged(snapshot: Snapshot, obstacle: Obstacle) -> Obstacle | None:
     elif identity.type in WORKLOADS:
         down = {node["metadata"]["name"] for node in snapshot.of(NODE) if not holds(node, "Ready")}
         blocker = judge_rollout(live, pods := snapshot.pods_of([live]), down)
-        if blocker and is_complete(snapshot) and pods and blocker.effect is Effect.WAIT and not blocker.stuck:
+        if (
+            blocker
+            and is_complete(snapshot)
+            and pods
+            and blocker.effect is Severity.WAIT
+            and not blocker.stuck
+        ):
             return None  # At rest, pods come and go.
     else:
         return None if holds(live, "Complete") or holds(live, "Established") else obstacle

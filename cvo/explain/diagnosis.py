@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator
 
-from cvo.explain.analysis import Case, Finding
+from cvo.explain.analysis import Analysis, Finding
 from cvo.explain.blockers import Obstacle
 from cvo.explain.detectors import api_errors, late_dependencies, operators, related_objects, workloads
 from cvo.objects import condition, explanation, holds
 
-Detector = Callable[[Case, Obstacle], Iterator[Finding]]
+Detector = Callable[[Analysis, Obstacle], Iterator[Finding]]
 Causes = list[tuple[Obstacle, list[Finding]]]
 
 STALLED_SECONDS = 120
@@ -62,16 +62,16 @@ ORDINARY_WAITS = (
 )
 
 
-def diagnose(case: Case) -> list[Finding]:
+def diagnose(case: Analysis) -> list[Finding]:
     return conclude(case, explain_causes(case))
 
 
-def explain_causes(case: Case) -> Causes:
+def explain_causes(case: Analysis) -> Causes:
     """An obstacle that only lacks another manifest's namespace or CRD says nothing new."""
     return [(one, explain_obstacle(case, one)) for one in case.obstacles if one.reason != "DependencyPending"]
 
 
-def conclude(case: Case, causes: Causes) -> list[Finding]:
+def conclude(case: Analysis, causes: Causes) -> list[Finding]:
     """In the order of the release, since what comes first may be why the rest is stuck."""
     findings = [finding for _, found in causes for finding in found]
     findings.sort(key=lambda finding: finding.code in ("OperatorUnhealthy", "OperatorStalled", "SlowRollout"))
@@ -85,7 +85,7 @@ def conclude(case: Case, causes: Causes) -> list[Finding]:
     return [*findings, *_of_the_cluster(case, stuck=bool(findings))]
 
 
-def explain_obstacle(case: Case, obstacle: Obstacle) -> list[Finding]:
+def explain_obstacle(case: Analysis, obstacle: Obstacle) -> list[Finding]:
     if obstacle.reason == "ClusterOperatorNoVersions":
         return list(operators.unexplained(case, obstacle))
     detectors = (
@@ -96,14 +96,14 @@ def explain_obstacle(case: Case, obstacle: Obstacle) -> list[Finding]:
     return next(filter(None, (list(detector(case, obstacle))[:3] for detector in detectors)), [])
 
 
-def _is_stalled(case: Case, obstacle: Obstacle) -> bool:
+def _is_stalled(case: Analysis, obstacle: Obstacle) -> bool:
     live = case.snapshot.get(obstacle.identity)
     starting = obstacle.is_operator and case.story.mode == "install" and not holds(live, "Degraded")
     ordinary = obstacle.reason in ORDINARY_WAITS or (starting and not case.complete)
     return not (ordinary and case.snapshot.writer and case.quiet_seconds(obstacle) < STALLED_SECONDS)
 
 
-def _of_the_cluster(case: Case, *, stuck: bool) -> Iterator[Finding]:
+def _of_the_cluster(case: Analysis, *, stuck: bool) -> Iterator[Finding]:
     snapshot, live = case.snapshot, case.snapshot.cluster_version
     if (accepted := condition(live, "ReleaseAccepted")).get("status") == "False":
         advice = (

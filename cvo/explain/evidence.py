@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from cvo.engine.mapped_images import NO_LOG
-from cvo.explain.analysis import Case
+from cvo.explain.analysis import Analysis
 from cvo.explain.blockers import Obstacle
 from cvo.explain.progress import Step
 from cvo.explain.snapshot import event_time, moment
@@ -43,13 +43,13 @@ def bad_conditions(obj: Json | None) -> list[Json]:
     return [c for c in mappings(obj, "status", "conditions") if is_bad(str(c.get("type")), c.get("status"))]
 
 
-def quote(case: Case, obj: Json, found: Json) -> str:
+def quote(case: Analysis, obj: Json, found: Json) -> str:
     since = moment(found.get("lastTransitionTime"))
     state = f"{found.get('type')}={found.get('status')}" + (f" for {case.span(since)}" if since else "")
     return ": ".join(filter(None, (f"{Identity.of(obj)} is {state}", shortened(explanation(found), 800))))
 
 
-def symptoms(case: Case, obstacle: Obstacle) -> list[str]:
+def symptoms(case: Analysis, obstacle: Obstacle) -> list[str]:
     """What the obstacle says of itself."""
     live = case.snapshot.get(obstacle.identity)
     bad = [c for c in bad_conditions(live) if c.get("type") in ("Available", "Degraded", "Failing")]
@@ -58,14 +58,14 @@ def symptoms(case: Case, obstacle: Obstacle) -> list[str]:
     return [shortened(obstacle.message, 800)]
 
 
-def warnings(case: Case, obj: Json, limit: int = 2) -> Iterator[str]:
+def warnings(case: Analysis, obj: Json, limit: int = 2) -> Iterator[str]:
     for event in case.snapshot.warnings_about(obj)[:limit]:
         time, count = moment(event_time(event)), event.get("count") or 1
         when = (case.ago(time) if time else "undated") + (f", {count} times" if count != 1 else "")
         yield f"Warning event ({when}): {shortened(explanation(event))}"
 
 
-def log_tail(case: Case, pod: Json) -> Iterator[str]:
+def log_tail(case: Analysis, pod: Json) -> Iterator[str]:
     prefix = f"{Identity.of(pod).place}/"
     for name, text in [pair for pair in case.snapshot.logs.items() if pair[0].startswith(prefix)][:2]:
         if lines := list(
@@ -74,11 +74,11 @@ def log_tail(case: Case, pod: Json) -> Iterator[str]:
             yield "\n".join([f"The log of {name} ends:", *map(shortened, reversed(lines))])
 
 
-def operator_log(case: Case, obstacle: Obstacle) -> list[str]:
+def operator_log(case: Analysis, obstacle: Obstacle) -> list[str]:
     return [line for pod in case.own_pods(obstacle)[:1] for line in log_tail(case, pod)]
 
 
-def see_logs(case: Case, obstacle: Obstacle) -> str:
+def see_logs(case: Analysis, obstacle: Obstacle) -> str:
     for pod in case.own_pods(obstacle)[:1]:
         return f"`kubectl -n {pod['metadata']['namespace']} logs {pod['metadata']['name']}`"
     return "the operator's log"

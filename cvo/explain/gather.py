@@ -5,16 +5,16 @@ from dataclasses import replace
 from urllib.parse import quote
 
 from cvo.errors import UsageError
-from cvo.explain.analysis import Case
+from cvo.explain.analysis import Analysis
 from cvo.explain.blockers import Obstacle
 from cvo.explain.detectors.api_errors import backend_of
-from cvo.explain.object_query import Subject, identity_of
+from cvo.explain.object_query import ObjectQuery, identity_of
 from cvo.explain.reader import Reader
 from cvo.explain.snapshot import POD, WEBHOOKS, Snapshot
-from cvo.health.pods import is_finished, trouble
+from cvo.health.pods import is_finished, pod_problem
 from cvo.kube import resources as known
 from cvo.kube.client import Client, connect
-from cvo.kube.credentials import Access
+from cvo.kube.credentials import ConnectionOptions
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import KubeError
 from cvo.kube.resources import Resource
@@ -46,12 +46,12 @@ _GROUPS_NOT_FOLLOWED = ("rbac.authorization.k8s.io", "networking.k8s.io")
 _MAX_OBSTACLES, _MAX_RELATED, _MAX_LOGS = 40, 60, 3
 
 
-async def take_snapshot(access: Access, subject: Subject | None = None) -> Snapshot:
+async def take_snapshot(access: ConnectionOptions, subject: ObjectQuery | None = None) -> Snapshot:
     async with connect(access) as client:
         return await collect(client, subject)
 
 
-async def collect(client: Client, subject: Subject | None = None) -> Snapshot:
+async def collect(client: Client, subject: ObjectQuery | None = None) -> Snapshot:
     return await _Collection(client).run(subject)
 
 
@@ -61,7 +61,7 @@ class _Collection:
         self._related: dict[str, list[list[str]]] = {}
         self._resources: dict[tuple[str, str], asyncio.Task[Resource | None]] = {}
 
-    async def run(self, subject: Subject | None) -> Snapshot:
+    async def run(self, subject: ObjectQuery | None) -> Snapshot:
         reader, context = self._reader, self._client.transport.credentials.context
         try:
             live = await self._client.get(known.CLUSTER_VERSIONS, NAME)
@@ -88,7 +88,7 @@ class _Collection:
         )
         # Each round may show where the next should look.
         for look in (self._look_around, self._look_closer):
-            case = Case(self._so_far(base))
+            case = Analysis(self._so_far(base))
             await asyncio.gather(*(look(case, obstacle) for obstacle in case.obstacles[:_MAX_OBSTACLES]))
         if subject:
             await self._look_for(case, subject)
@@ -121,7 +121,7 @@ class _Collection:
         ]
         return journal
 
-    async def _look_around(self, case: Case, obstacle: Obstacle) -> None:
+    async def _look_around(self, case: Analysis, obstacle: Obstacle) -> None:
         reader, identity = self._reader, obstacle.identity
         await asyncio.gather(
             *(self._get(one) for one in {identity, *case.own_workloads(obstacle)} if not obstacle.is_error),
@@ -132,11 +132,14 @@ class _Collection:
             *([reader.get(known.NAMESPACES, identity.namespace)] if identity.namespace else ()),
         )
 
-    async def _look_closer(self, case: Case, obstacle: Obstacle) -> None:
+    async def _look_closer(self, case: Analysis, obstacle: Obstacle) -> None:
         snapshot, reader = case.snapshot, self._reader
         near = (pod for name in case.namespaces(obstacle) for pod in snapshot.of(POD, namespace=name))
-        sick = [pod for pod in near if trouble([pod]) or not (holds(pod, "Ready") or is_finished(pod))]
-        pods = [*case.own_pods(obstacle)[:2], *sorted(sick, key=lambda pod: not trouble([pod]))[:_MAX_LOGS]]
+        sick = [pod for pod in near if pod_problem([pod]) or not (holds(pod, "Ready") or is_finished(pod))]
+        pods = [
+            *case.own_pods(obstacle)[:2],
+            *sorted(sick, key=lambda pod: not pod_problem([pod]))[:_MAX_LOGS],
+        ]
         needs = {need for obj in case.live_workloads(obstacle) for need, _ in mounted(obj)}
         # A pod's Secrets are read so that their values can be masked in its log.
         needs |= {need for pod in pods for need, _ in mounted(pod) if need.type == SECRET}
@@ -195,7 +198,7 @@ class _Collection:
             self._resources[group, plural] = asyncio.create_task(find())
         return await self._resources[group, plural]
 
-    async def _look_for(self, case: Case, subject: Subject) -> None:
+    async def _look_for(self, case: Analysis, subject: ObjectQuery) -> None:
         reader, snapshot = self._reader, case.snapshot
         planned = [step.stored for step in case.story.steps]
         stored = [item for item in (*planned, *snapshot.inventory) if subject.matches(identity_of(item))]

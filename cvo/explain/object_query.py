@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from cvo.apply.placeholders import plural
 from cvo.errors import UsageError
 from cvo.explain import evidence
-from cvo.explain.analysis import Case, Finding
+from cvo.explain.analysis import Analysis, Finding
 from cvo.explain.blockers import Obstacle
 from cvo.explain.detectors.related_objects import node_lines
 from cvo.explain.diagnosis import explain_obstacle
@@ -32,7 +32,7 @@ _SHORT = {
 
 
 @dataclass(frozen=True, slots=True)
-class Subject:
+class ObjectQuery:
     kind: str
     group: str
     namespace: str
@@ -40,7 +40,7 @@ class Subject:
     name: str
 
     @classmethod
-    def parse(cls, text: str, namespace: str | None) -> "Subject":
+    def parse(cls, text: str, namespace: str | None) -> "ObjectQuery":
         match = re.fullmatch(r"([A-Za-z0-9]+)(?:\.([-.a-z0-9]+))?/(?:([-a-z0-9]+)/)?([^/%]+)", text)
         if not match or match[4] in (".", "..") or (match[3] and namespace not in (None, match[3])):
             raise UsageError(f'"{text}" must read KIND/NAME, with -n for a namespace, or KIND/NAMESPACE/NAME')
@@ -58,7 +58,7 @@ class Subject:
         return f'{self.kind} "{self.namespace}{"/" * bool(self.namespace)}{self.name}"'
 
 
-def explain_subject(case: Case, subject: Subject) -> list[Finding]:
+def explain_subject(case: Analysis, subject: ObjectQuery) -> list[Finding]:
     steps = {step.identity: step for step in case.story.steps if subject.matches(step.identity)}
     if steps:
         return list(dict.fromkeys(finding for step in steps.values() for finding in _of_step(case, step)))
@@ -84,7 +84,7 @@ def identity_of(stored: Json) -> Identity:
     return Identity(*(str(stored[key]) for key in Identity._fields))
 
 
-def _of_step(case: Case, step: Step) -> Iterator[Finding]:
+def _of_step(case: Analysis, step: Step) -> Iterator[Finding]:
     snapshot, identity = case.snapshot, step.identity
     lines = [
         f"It is manifest {step.index} of {step.total}, from {step.file}, at {step.where}",
@@ -130,7 +130,7 @@ def _of_step(case: Case, step: Step) -> Iterator[Finding]:
         yield Finding(APPLIED, f"The {identity} has been applied for {snapshot.version}.", tuple(lines), "")
 
 
-def _not_reached(case: Case, step: Step, lines: list[str]) -> Iterator[Finding]:
+def _not_reached(case: Analysis, step: Step, lines: list[str]) -> Iterator[Finding]:
     ahead = [o for o in case.obstacles if o.step and case.story.is_behind(step, o.step)]
     queue = sum(case.story.is_behind(step, other) for other in case.queued_behind())
     lines += [f"It is queued behind {_place(obstacle)}: {obstacle.message}" for obstacle in ahead[:3]]
@@ -151,7 +151,7 @@ def _place(obstacle: Obstacle) -> str:
     return f"{obstacle}, at {obstacle.step.where}" if obstacle.step else str(obstacle)
 
 
-def _presence(case: Case, identity: Identity) -> list[str]:
+def _presence(case: Analysis, identity: Identity) -> list[str]:
     if case.snapshot.lacks(identity):
         return ["It is not in the cluster"]
     live = case.snapshot.get(identity)
@@ -159,7 +159,7 @@ def _presence(case: Case, identity: Identity) -> list[str]:
     return [f"It is in the cluster{leaving}"] if live else []
 
 
-def _in_no_release(case: Case, subject: Subject) -> Finding:
+def _in_no_release(case: Analysis, subject: ObjectQuery) -> Finding:
     snapshot = case.snapshot
     for item in snapshot.inventory:
         if subject.matches(identity := identity_of(item)):
@@ -189,7 +189,7 @@ def _in_no_release(case: Case, subject: Subject) -> Finding:
     )
 
 
-def _with_no_journal(case: Case, subject: Subject) -> Iterator[Finding]:
+def _with_no_journal(case: Analysis, subject: ObjectQuery) -> Iterator[Finding]:
     snapshot = case.snapshot
     for override in mappings(snapshot.cluster_version, "spec", "overrides"):
         identity = Identity(*(str(override.get(key) or "") for key in Identity._fields))

@@ -1,13 +1,13 @@
 """Where the rollout stands, in a few lines. Pure."""
 
 from cvo.explain import evidence
-from cvo.explain.analysis import Case
+from cvo.explain.analysis import Analysis
 from cvo.explain.snapshot import moment
 from cvo.objects import condition
 from cvo.status.history import last_completed
 
 
-def headline(case: Case) -> str:
+def headline(case: Analysis) -> str:
     snapshot = case.snapshot
     if not snapshot.history:
         return f'No release has been applied to the context "{snapshot.context}".'
@@ -21,7 +21,7 @@ def headline(case: Case) -> str:
     return what + (f", for {case.span(started)} so far." if started else ".")
 
 
-def overview(case: Case) -> list[tuple[str, str]]:
+def overview(case: Analysis) -> list[tuple[str, str]]:
     """Labels and their texts."""
     snapshot = case.snapshot
     rows: list[tuple[str, str]] = []

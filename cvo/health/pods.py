@@ -11,7 +11,7 @@ _NO_IMAGE = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidIm
 _OPERATORS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
 
 
-class Trouble(NamedTuple):
+class PodProblem(NamedTuple):
     kind: str
     """`scheduling`, `image`, `crash` or `start`."""
     text: str
@@ -80,17 +80,17 @@ def creation_time(pod: Json) -> str:
     return str(pod["metadata"].get("creationTimestamp", ""))
 
 
-def trouble(pods: Iterable[Json]) -> Trouble | None:
+def pod_problem(pods: Iterable[Json]) -> PodProblem | None:
     """Why the newest stuck pod is stuck."""
     newest_first = sorted(pods, key=creation_time, reverse=True)
     return next((found for pod in newest_first if not is_terminating(pod) for found in _troubles(pod)), None)
 
 
-def _troubles(pod: Json) -> Iterator[Trouble]:
+def _troubles(pod: Json) -> Iterator[PodProblem]:
     name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
     describe = f"See `kubectl -n {namespace} describe pod {name}`."
     if (scheduled := condition(pod, "PodScheduled")).get("status") == "False":
-        yield Trouble("scheduling", f"pod {name}: {explanation(scheduled)}", describe)
+        yield PodProblem("scheduling", f"pod {name}: {explanation(scheduled)}", describe)
     for status in (
         *mappings(pod, "status", "initContainerStatuses"),
         *mappings(pod, "status", "containerStatuses"),
@@ -104,18 +104,20 @@ def _troubles(pod: Json) -> Iterator[Trouble]:
                 f"Check that the image {image} exists and that the nodes may pull it. "
                 f"On kind, load a local image with `kind load docker-image {image}{_kind_name_flag(pod)}`."
             )
-            yield Trouble("image", f"pod {name}: {reason}: {_first_line(waiting.get('message', ''))}", advice)
+            yield PodProblem(
+                "image", f"pod {name}: {reason}: {_first_line(waiting.get('message', ''))}", advice
+            )
         elif reason == "CrashLoopBackOff" or (ended.get("exitCode") and not status.get("ready")):
             previous = "" if dig(status, "state", "terminated") else " --previous"
             label = "CrashLoopBackOff" if reason == "CrashLoopBackOff" else ended.get("reason", "Error")
             said = f": {_last_line(ended['message'])}" if ended.get("message") else ""
-            yield Trouble(
+            yield PodProblem(
                 "crash",
                 f"pod {name}: {label}: container {container} exited with code {ended.get('exitCode')}{said}",
                 f"See `kubectl -n {namespace} logs {name} -c {container}{previous}`.",
             )
         elif reason and reason not in _STARTING:
-            yield Trouble("start", f"pod {name}: {_first_line(explanation(waiting))}", describe)
+            yield PodProblem("start", f"pod {name}: {_first_line(explanation(waiting))}", describe)
 
 
 def _kind_name_flag(pod: Json) -> str:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from cvo.apply.errors import failure
-from cvo.health.pods import trouble
+from cvo.health.pods import pod_problem
 from cvo.objects import WORKLOADS, Json, condition, dig, explanation, holds, mappings, versions_of
 from cvo.payload.selection import Task
-from cvo.status.blockers import Blocker, Effect, operator_blocker
+from cvo.status.blockers import Blocker, Severity, operator_blocker
 
 Versions = Sequence[tuple[str, str]]
 
@@ -20,13 +20,13 @@ def judge_operator(live: Json, expected: Versions, *, installing: bool, advice: 
             "To rehearse with no operators, use `cvo cluster up --simulate-operators`."
         )
         detail = "it has reported no conditions"
-        return operator_blocker(name, "ClusterOperatorNotAvailable", Effect.FAIL, detail, advice)
+        return operator_blocker(name, "ClusterOperatorNotAvailable", Severity.FAIL, detail, advice)
     if not holds(live, "Available"):
         return operator_blocker(
-            name, "ClusterOperatorNotAvailable", Effect.FAIL, _says(live, "Available"), look
+            name, "ClusterOperatorNotAvailable", Severity.FAIL, _says(live, "Available"), look
         )
     if condition(live, "Degraded").get("status") != "False":
-        effect = Effect.REPORT if installing else Effect.GRACE
+        effect = Severity.REPORT if installing else Severity.GRACE
         return operator_blocker(name, "ClusterOperatorDegraded", effect, _says(live, "Degraded"), look)
     reported = versions_of(live)
     if behind := [(key, version) for key, version in expected if (key, version) not in reported]:
@@ -35,7 +35,7 @@ def judge_operator(live: Json, expected: Versions, *, installing: bool, advice: 
         )
         if holds(live, "Progressing"):
             detail += f"; {_says(live, 'Progressing')}"
-        return operator_blocker(name, "ClusterOperatorUpdating", Effect.WAIT, detail, look)
+        return operator_blocker(name, "ClusterOperatorUpdating", Severity.WAIT, detail, look)
     return None
 
 
@@ -51,7 +51,7 @@ def ahead_of_its_operator(gate: Task, chain: Sequence[Task]) -> str:
 def no_versions(task: Task) -> Blocker:
     advice = f"In {task.manifest.source}, list under status.versions the versions that it will report."
     name = task.manifest.identity.name
-    return operator_blocker(name, "ClusterOperatorNoVersions", Effect.FAIL, "", advice)
+    return operator_blocker(name, "ClusterOperatorNoVersions", Severity.FAIL, "", advice)
 
 
 def _says(operator: Json, name: str) -> str:
@@ -68,7 +68,7 @@ def judge_crd(task: Task, live: Json) -> Blocker | None:
     if holds(live, "Established"):
         return None
     ref = task.manifest.identity.ref
-    return Blocker("CustomResourceDefinitionPending", Effect.WAIT, ref, f"{ref} is not established")
+    return Blocker("CustomResourceDefinitionPending", Severity.WAIT, ref, f"{ref} is not established")
 
 
 def job_failure(task: Task, live: Json, pods: Sequence[Json] = ()) -> Blocker | None:
@@ -79,7 +79,7 @@ def job_failure(task: Task, live: Json, pods: Sequence[Json] = ()) -> Blocker | 
         f"See `kubectl -n {namespace} logs job/{name}`. To run it again, "
         f"`kubectl -n {namespace} delete job {name}`, and repeat any `cvo apply`."
     )
-    stuck = trouble(pods)
+    stuck = pod_problem(pods)
     text = f"the Job failed: {explanation(condition(live, 'Failed'))}" + (f"; {stuck.text}" if stuck else "")
     return failure(task, text, advice)
 
@@ -87,13 +87,13 @@ def job_failure(task: Task, live: Json, pods: Sequence[Json] = ()) -> Blocker | 
 def judge_job(task: Task, live: Json, pods: Sequence[Json]) -> Blocker | None:
     if holds(live, "Complete"):
         return None
-    identity, stuck = task.manifest.identity, trouble(pods)
+    identity, stuck = task.manifest.identity, pod_problem(pods)
     counts = [f"{dig(live, 'status', key) or 0} {key}" for key in ("active", "succeeded", "failed")]
     detail = "it is suspended" if dig(live, "spec", "suspend") else ", ".join(counts)
     advice = f"See `kubectl -n {identity.namespace} describe job {identity.name}`."
     return job_failure(task, live, pods) or Blocker(
         "JobRunning",
-        Effect.WAIT,
+        Severity.WAIT,
         identity.ref,
         f"job {identity.place} has not succeeded",
         detail=stuck.text if stuck else detail,

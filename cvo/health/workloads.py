@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cvo.health import pods as podset
 from cvo.objects import DAEMON_SET, DEPLOYMENT, STATEFUL_SET, Identity, Json, Kind, condition, dig, holds
-from cvo.status.blockers import Blocker, Effect
+from cvo.status.blockers import Blocker, Severity
 
 ROLLING_OUT = "WorkloadRollingOut"
 
@@ -75,11 +75,11 @@ def judge_rollout(live: Json, pods: Sequence[Json] = (), down_nodes: Collection[
         )
     else:
         return None
-    stuck = podset.trouble(podset.suspects(reachable))
+    stuck = podset.pod_problem(podset.suspects(reachable))
     return judge_failure(live, stuck) or _waiting(identity, detail, stuck)
 
 
-def judge_failure(live: Json, stuck: podset.Trouble | None = None) -> Blocker | None:
+def judge_failure(live: Json, stuck: podset.PodProblem | None = None) -> Blocker | None:
     """Only a rollout that its controller has given up on. This is all that --no-wait-workloads checks."""
     identity = Identity.of(live)
     replicas, available, progressing = (
@@ -103,24 +103,24 @@ def judge_failure(live: Json, stuck: podset.Trouble | None = None) -> Blocker | 
         reason, summary = ("WorkloadNotAvailable", "has not yet successfully rolled out")
     message = f"{identity.kind.lower()} {identity.place} {text}" + (f"; {stuck.text}" if stuck else "")
     summary = f"the workload {identity.place} {summary}"
-    return Blocker(reason, Effect.FAIL, identity.ref, message, summary, advice=_advice(identity, stuck))
+    return Blocker(reason, Severity.FAIL, identity.ref, message, summary, advice=_advice(identity, stuck))
 
 
 def _old_pods(count: int) -> str:
     return "1 old pod is" if count == 1 else f"{count} old pods are"
 
 
-def _advice(identity: Identity, stuck: podset.Trouble | None) -> str:
+def _advice(identity: Identity, stuck: podset.PodProblem | None) -> str:
     describe = f"kubectl -n {identity.namespace} describe {identity.kind.lower()} {identity.name}"
     return (
         stuck.advice if stuck else f"See `{describe}` and `kubectl -n {identity.namespace} get pods,events`."
     )
 
 
-def _waiting(identity: Identity, detail: str, stuck: podset.Trouble | None) -> Blocker:
+def _waiting(identity: Identity, detail: str, stuck: podset.PodProblem | None) -> Blocker:
     return Blocker(
         ROLLING_OUT,
-        Effect.WAIT,
+        Severity.WAIT,
         identity.ref,
         f"{identity.kind.lower()} {identity.place} has not finished rolling out",
         detail=stuck.text if stuck else detail,

@@ -6,12 +6,12 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from cvo.errors import UsageError
-from cvo.kube.credentials import Access, load_credentials
+from cvo.kube.credentials import ConnectionOptions, load_credentials
 from cvo.kube.errors import ApiError, KubeError
 from cvo.kube.kubeconfig import NO_CLUSTER_ADVICE
 from cvo.kube.resources import CRDS, Resource
-from cvo.kube.retry import persist
-from cvo.kube.transport import JSON, Permit, Reply, Transport
+from cvo.kube.retry import retry_transient
+from cvo.kube.transport import JSON, Reply, Transport, WriteGuard
 from cvo.objects import Json
 
 FIELD_MANAGER = "cvo"
@@ -30,7 +30,7 @@ class Client:
     def __init__(
         self,
         transport: Transport,
-        permit: Permit | None = None,
+        permit: WriteGuard | None = None,
         manager: str = FIELD_MANAGER,
     ) -> None:
         self._manager = manager
@@ -124,14 +124,14 @@ class DryRunClient(Client):
 
 
 @asynccontextmanager
-async def connect(access: Access, *, patience: float = 2) -> AsyncIterator[Client]:
+async def connect(access: ConnectionOptions, *, patience: float = 2) -> AsyncIterator[Client]:
     """A client of a cluster that has answered, within `patience` seconds of trying."""
     credentials = await asyncio.to_thread(load_credentials, access)
     transport = Transport(access, credentials)
     try:
         try:
             async with asyncio.timeout(patience + _CONNECT_SECONDS):
-                await persist(lambda: transport.request("GET", "/api"), seconds=patience)
+                await retry_transient(lambda: transport.request("GET", "/api"), seconds=patience)
         except (KubeError, TimeoutError) as error:
             refused = isinstance(error, ApiError) and error.code in (401, 403)
             raise UsageError(

@@ -10,7 +10,7 @@ from urllib.parse import quote, urlsplit
 
 from cvo.errors import UsageError
 from cvo.kube.auth import Login, log_in
-from cvo.kube.kubeconfig import NO_CLUSTER_ADVICE, Context, Entry, choose_context
+from cvo.kube.kubeconfig import NO_CLUSTER_ADVICE, Context, NamedEntry, choose_context
 from cvo.net.http import proxy_for
 from cvo.objects import Json
 
@@ -20,7 +20,7 @@ _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
 @dataclass(frozen=True, slots=True)
-class Access:
+class ConnectionOptions:
     """Which cluster the user means."""
 
     kubeconfig: Path | None = None
@@ -40,14 +40,14 @@ class Credentials:
     headers: list[tuple[str, str]] = field(repr=False)
 
 
-def load_credentials(access: Access) -> Credentials:
+def load_credentials(access: ConnectionOptions) -> Credentials:
     """Blocks, for as long as an exec plugin takes."""
     if access.kubeconfig and not access.kubeconfig.exists():
         raise UsageError(f"the kubeconfig {access.kubeconfig} does not exist", NO_CLUSTER_ADVICE)
     named = str(access.kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config")
     paths = [path for part in named.split(os.pathsep) if part and (path := Path(part).expanduser()).exists()]
     paths = [path for path in paths if path.stat().st_size]
-    if not paths and (not os.environ.get("KUBERNETES_SERVICE_HOST") or access != Access()):
+    if not paths and (not os.environ.get("KUBERNETES_SERVICE_HOST") or access != ConnectionOptions()):
         raise UsageError(f"no cluster is configured: there is no kubeconfig at {named}", NO_CLUSTER_ADVICE)
     try:
         return _credentials(choose_context(paths, access.context) if paths else _pod_context())
@@ -62,8 +62,8 @@ def _pod_context() -> Context:
     return Context(
         IN_CLUSTER,
         (_SERVICE_ACCOUNT / "namespace").read_text().strip(),
-        Entry({"server": server, "certificate-authority": "ca.crt"}, _SERVICE_ACCOUNT),
-        Entry({"tokenFile": "token"}, _SERVICE_ACCOUNT),
+        NamedEntry({"server": server, "certificate-authority": "ca.crt"}, _SERVICE_ACCOUNT),
+        NamedEntry({"tokenFile": "token"}, _SERVICE_ACCOUNT),
     )
 
 
@@ -89,7 +89,7 @@ def _credentials(context: Context) -> Credentials:
     )
 
 
-def _tls(cluster: Entry, login: Login) -> ssl.SSLContext:
+def _tls(cluster: NamedEntry, login: Login) -> ssl.SSLContext:
     # Not create_default_context: from Python 3.13 it refuses cluster certificates that kubectl accepts.
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:

@@ -20,7 +20,7 @@ Key = tuple[str, str]
 """Namespace and name."""
 Listener = Callable[[Json | None], object]
 """Called with the object that changed or went, or with None when the watch breaks or recovers."""
-Keep = Callable[[Json], Json | None]
+Transform = Callable[[Json], Json | None]
 """Cuts an object down to the part that is worth its memory. None leaves it out."""
 
 _LOOK_FOR_KIND_SECONDS = 5
@@ -43,14 +43,14 @@ def named(name: str) -> dict[str, str]:
     return {"fieldSelector": "metadata.name=" + re.sub(r"([\\,=])", r"\\\1", name)}
 
 
-class Watch:
+class Informer:
     def __init__(
         self,
         client: Client,
         resource: Resource,
         namespace: str = "",
         selectors: Mapping[str, str] | None = None,
-        keep: Keep = lambda obj: obj,
+        keep: Transform = lambda obj: obj,
         *,
         patient: bool = True,
         optional: bool = False,
@@ -101,7 +101,7 @@ class Watch:
                 await changed.wait()
 
     @asynccontextmanager
-    async def running(self) -> AsyncIterator["Watch"]:
+    async def running(self) -> AsyncIterator["Informer"]:
         task = asyncio.create_task(self.run())
         try:
             yield self
@@ -192,28 +192,28 @@ class Watch:
             listener(None)
 
 
-class Watches:
+class InformerFactory:
     """One cluster-wide watch of each resource, started on first use and run in a task group."""
 
-    def __init__(self, client: Client, group: asyncio.TaskGroup, keep: Mapping[Resource, Keep]) -> None:
+    def __init__(self, client: Client, group: asyncio.TaskGroup, keep: Mapping[Resource, Transform]) -> None:
         self._client = client
         self._group = group
         self._keep = keep
-        self._watches: dict[tuple[Resource, str], Watch] = {}
+        self._watches: dict[tuple[Resource, str], Informer] = {}
         self._tasks: list[asyncio.Task[None]] = []
 
-    def of(self, resource: Resource, label: str = "") -> Watch:
+    def of(self, resource: Resource, label: str = "") -> Informer:
         if (resource, label) not in self._watches:
             selectors = {"labelSelector": label} if label else {}
             keep = self._keep.get(resource, lambda obj: obj)
-            self._watches[resource, label] = self.start(Watch(self._client, resource, "", selectors, keep))
+            self._watches[resource, label] = self.start(Informer(self._client, resource, "", selectors, keep))
         return self._watches[resource, label]
 
-    def if_live(self, resource: Resource) -> Watch | None:
+    def if_live(self, resource: Resource) -> Informer | None:
         watch = self._watches.get((resource, ""))
         return watch if watch and watch.live else None
 
-    def start(self, watch: Watch) -> Watch:
+    def start(self, watch: Informer) -> Informer:
         """Runs a watch that nobody shares."""
         self._tasks.append(self._group.create_task(watch.run()))
         return watch
@@ -224,8 +224,10 @@ class Watches:
 
 
 @asynccontextmanager
-async def watching(client: Client, keep: Mapping[Resource, Keep]) -> AsyncIterator[Watches]:
+async def informer_factory(
+    client: Client, keep: Mapping[Resource, Transform]
+) -> AsyncIterator[InformerFactory]:
     async with asyncio.TaskGroup() as group:
-        watches = Watches(client, group, keep)
+        watches = InformerFactory(client, group, keep)
         yield watches
         watches.stop()

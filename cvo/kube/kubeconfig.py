@@ -15,7 +15,7 @@ NO_CLUSTER_ADVICE = "Point KUBECONFIG at a cluster's kubeconfig, or start a thro
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class NamedEntry:
     """A context, cluster or user."""
 
     fields: Json = field(default_factory=dict, repr=False)
@@ -42,8 +42,8 @@ class Entry:
 class Context:
     name: str
     namespace: str
-    cluster: Entry
-    user: Entry
+    cluster: NamedEntry
+    user: NamedEntry
 
 
 def choose_context(paths: Sequence[Path], name: str | None) -> Context:
@@ -51,13 +51,13 @@ def choose_context(paths: Sequence[Path], name: str | None) -> Context:
     files = [(_read(path), path.absolute().parent) for path in paths]
     contexts, clusters, users = (
         {
-            str(item.get("name")): Entry(item[kind] if isinstance(item.get(kind), dict) else {}, folder)
+            str(item.get("name")): NamedEntry(item[kind] if isinstance(item.get(kind), dict) else {}, folder)
             for file, folder in reversed(files)
             for item in mappings(file, f"{kind}s")
         }
         for kind in ("context", "cluster", "user")
     )
-    name = name or next(filter(None, (Entry(file).text("current-context") for file, _ in files)), None)
+    name = name or next(filter(None, (NamedEntry(file).text("current-context") for file, _ in files)), None)
     if name is None or name not in contexts:
         problem = f'there is no context "{name}"' if name else "there is no current context"
         choice = f"Choose one with --context: {', '.join(sorted(contexts))}."
@@ -67,7 +67,7 @@ def choose_context(paths: Sequence[Path], name: str | None) -> Context:
     cluster, user, namespace = map(contexts[name].text, ("cluster", "user", "namespace"))
     if cluster not in clusters:
         raise ValueError(f'the context "{name}" names the cluster "{cluster}", which is not defined')
-    return Context(name, namespace or "default", clusters[cluster], users.get(user, Entry()))
+    return Context(name, namespace or "default", clusters[cluster], users.get(user, NamedEntry()))
 
 
 def _read(path: Path) -> Json:

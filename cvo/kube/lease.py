@@ -12,9 +12,9 @@ from typing import NamedTuple
 from cvo.errors import CvoError, RefusedError
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError, KubeError
-from cvo.kube.informer import Watch, named, version_of
+from cvo.kube.informer import Informer, named, version_of
 from cvo.kube.resources import LEASES, NAMESPACES
-from cvo.kube.retry import persist
+from cvo.kube.retry import retry_transient
 from cvo.objects import Json, dig
 from cvo.times import format_duration, now, parse_timestamp, timestamp
 
@@ -68,11 +68,11 @@ class Lease:
         self._held: Json | None = None
         self._renewed_at = (-math.inf, -math.inf)
         self._renewed = asyncio.Event()
-        self._watch: Watch | None = None
+        self._watch: Informer | None = None
 
-    def watch(self) -> Watch:
+    def watch(self) -> Informer:
         """A resident runs this, and so sees at once that the Lease is free, taken from it, or knocked on."""
-        self._watch = self._watch or Watch(self._client, LEASES, self._namespace, named(self._name))
+        self._watch = self._watch or Informer(self._client, LEASES, self._namespace, named(self._name))
         return self._watch
 
     async def acquire(self, say: Callable[[str], None]) -> None:
@@ -96,7 +96,7 @@ class Lease:
             await self._claim(lease)
             return True
 
-        while not await persist(attempt):
+        while not await retry_transient(attempt):
             await asyncio.sleep(_POLL)
 
     async def stand_by(self, say: Callable[[str], None]) -> None:
@@ -158,7 +158,7 @@ class Lease:
         self._renewed_at = (-math.inf, -math.inf)
         with suppress(KubeError, TimeoutError):
             async with asyncio.timeout(2):
-                await persist(attempt, seconds=0.2)
+                await retry_transient(attempt, seconds=0.2)
 
     async def _until_due(self) -> None:
         if not (self._held and self.may_write()):

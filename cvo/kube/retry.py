@@ -15,7 +15,7 @@ BACKOFF = tenacity.wait_exponential(multiplier=0.05, max=2) + tenacity.wait_rand
 _REFUSAL_TRIES = 5
 
 
-async def persist(action: Callable[[], Awaitable[T]], *, seconds: float | None = None) -> T:
+async def retry_transient(action: Callable[[], Awaitable[T]], *, seconds: float | None = None) -> T:
     """Repeats `action` after an outage or a write conflict, for ever unless `seconds` is given."""
     refusals = 0
 

@@ -15,14 +15,14 @@ from yarl import URL
 
 from cvo import __version__
 from cvo.errors import UsageError
-from cvo.kube.credentials import IN_CLUSTER, Access, Credentials, load_credentials
+from cvo.kube.credentials import IN_CLUSTER, ConnectionOptions, Credentials, load_credentials
 from cvo.kube.errors import ApiError, KubeError, UnreachableError
 from cvo.kube.retry import retried
 from cvo.objects import Json
 
 JSON = "application/json"
 
-Permit = Callable[[], Awaitable[None]]
+WriteGuard = Callable[[], Awaitable[None]]
 """Awaited before each try of a write."""
 
 # Just above the server's own limit on a request.
@@ -40,7 +40,7 @@ class Reply:
 
 
 class Transport:
-    def __init__(self, access: Access, credentials: Credentials) -> None:
+    def __init__(self, access: ConnectionOptions, credentials: Credentials) -> None:
         self.credentials = credentials
         self._access = access
         self._reloading: asyncio.Task[Credentials] | None = None
@@ -61,7 +61,7 @@ class Transport:
         params: Mapping[str, str] | None = None,
         body: Any = None,
         headers: Mapping[str, str] | None = None,
-        permit: Permit | None = None,
+        permit: WriteGuard | None = None,
     ) -> Reply:
         data = None if body is None else _encode(body)
         headers = {"Accept": JSON, "Content-Type": JSON, **(headers or {})}
@@ -131,7 +131,7 @@ class Transport:
         data: bytes | None,
         headers: Mapping[str, str],
         timeout: aiohttp.ClientTimeout,
-        permit: Permit | None = None,
+        permit: WriteGuard | None = None,
     ) -> aiohttp.ClientResponse:
         async def send() -> aiohttp.ClientResponse:
             if time.time() > self.credentials.expires:
@@ -164,7 +164,7 @@ class Transport:
         if self._reloading is None or self._reloading.done():
             # By name, so that a `kubectl config use-context` meanwhile cannot redirect a rollout.
             context = self.credentials.context
-            access = Access(self._access.kubeconfig, None if context == IN_CLUSTER else context)
+            access = ConnectionOptions(self._access.kubeconfig, None if context == IN_CLUSTER else context)
             self._reloading = asyncio.create_task(asyncio.to_thread(load_credentials, access))
         try:
             fresh = await asyncio.shield(self._reloading)

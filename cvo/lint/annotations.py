@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
-from cvo.lint.context import Subject
+from cvo.lint.context import LintContext
 from cvo.lint.fields import pod_spec
-from cvo.lint.findings import Code, Finding
+from cvo.lint.findings import Code, LintFinding
 from cvo.lint.spelling import meant
 from cvo.objects import CLUSTER_OPERATOR, DAEMON_SET, DEPLOYMENT, containers, dig
 from cvo.payload import capabilities, inclusion
@@ -130,7 +130,7 @@ def _intended(key: str) -> str | None:
     return meant(key, _KEYS, slips=3 if "openshift" in key else 2)
 
 
-def keys(subject: Subject) -> Iterator[Finding]:
+def keys(subject: LintContext) -> Iterator[LintFinding]:
     for manifest in subject.payload.release.manifests:
         for key in manifest.annotations:
             if (better := _intended(key)) and better not in manifest.annotations:
@@ -148,7 +148,7 @@ def keys(subject: Subject) -> Iterator[Finding]:
                 )
 
 
-def values(subject: Subject) -> Iterator[Finding]:
+def values(subject: LintContext) -> Iterator[LintFinding]:
     for manifest in subject.payload.release.manifests:
         for key, value in manifest.annotations.items():
             if check := _CHECKS.get(_row(key)):
@@ -157,7 +157,7 @@ def values(subject: Subject) -> Iterator[Finding]:
                     yield subject.finding(code, manifest, field, message, advice, cause=message)
 
 
-def profiles(subject: Subject) -> Iterator[Finding]:
+def profiles(subject: LintContext) -> Iterator[LintFinding]:
     manifests, chosen = subject.payload.release.manifests, subject.payload.selection.profile
     if not any(map(inclusion.profiles, manifests)):
         return

@@ -8,22 +8,22 @@ from functools import cached_property
 
 from cvo.lint.deadlocks import Ordering
 from cvo.lint.fields import POD_KINDS, pod_spec
-from cvo.lint.findings import Code, Finding, Severity
+from cvo.lint.findings import Code, FindingLevel, LintFinding
 from cvo.objects import FieldPath, Identity, Json
 from cvo.payload import templates
 from cvo.payload.inclusion import Selection
-from cvo.payload.layout import Layout, survey
+from cvo.payload.layout import Layout, detect_layout
 from cvo.payload.manifests import Manifest
 from cvo.payload.metadata import read_images
-from cvo.payload.options import Choices
-from cvo.payload.selection import Payload, Task, choose
+from cvo.payload.options import LoadOptions
+from cvo.payload.selection import Payload, Task, select
 from cvo.payload.sources import read_tree
 from cvo.payload.yaml_documents import Document, decode, to_text
 from cvo.plan import graph
 
 
 @dataclass(frozen=True)
-class Subject:
+class LintContext:
     payload: Payload
     layout: Layout
     paths: tuple[str, ...]
@@ -72,12 +72,12 @@ class Subject:
         *,
         sure: bool = False,
         cause: str = "",
-    ) -> Finding:
+    ) -> LintFinding:
         """`message` goes on from the object's name."""
         identity, line = manifest.identity, self._line(manifest, field)
         text = f"{identity} {message}"
-        return Finding(
-            code, Severity.of(sure=sure), manifest.file.path, line, identity.ref, text, advice, cause
+        return LintFinding(
+            code, FindingLevel.of(sure=sure), manifest.file.path, line, identity.ref, text, advice, cause
         )
 
     def _line(self, manifest: Manifest, field: FieldPath) -> int:
@@ -91,11 +91,11 @@ class Subject:
         return documents[count - 1].line_of((*manifest.place, *field)) if count else manifest.line
 
 
-def load(choices: Choices, *, install_by_levels: bool = False) -> Subject:
+def load(choices: LoadOptions, *, install_by_levels: bool = False) -> LintContext:
     """Raises UsageError for a payload that cannot be loaded."""
-    payload = choose(choices.load(), choices.over(Selection()))
+    payload = select(choices.load(), choices.over(Selection()))
     tree = read_tree(choices.source)
-    layout = survey(tree)
+    layout = detect_layout(tree)
 
     def text_of(path: str) -> str:
         with suppress(OSError, KeyError):  # It was read a moment ago, and only line numbers are lost.
@@ -111,4 +111,4 @@ def load(choices: Choices, *, install_by_levels: bool = False) -> Subject:
     }
     install = graph.order(payload, graph.Mode.INSTALL, install_by_levels=install_by_levels)
     update = graph.order(payload, graph.Mode.UPDATE)
-    return Subject(payload, layout, tuple(sorted(tree)), texts, Ordering(install), Ordering(update))
+    return LintContext(payload, layout, tuple(sorted(tree)), texts, Ordering(install), Ordering(update))

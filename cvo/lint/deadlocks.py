@@ -68,7 +68,7 @@ class Ordering:
                 awaits[task].append(earlier)
         for wait, holder in holders.items():
             awaits[holder].append(wait.supplier)
-        knot = _knots(awaits)
+        knot = _strongly_connected(awaits)
         caught = [wait for wait, holder in holders.items() if knot[holder] is knot[wait.supplier]]
         first: dict[tuple[Node, Task], Wait] = {}
         for wait in sorted(caught, key=lambda wait: holders[wait].index):
@@ -76,7 +76,7 @@ class Ordering:
         return {wait: first[self._node[wait.supplier], knot[wait.supplier]] for wait in caught}
 
 
-def _knots(awaits: Mapping[Task, list[Task]]) -> dict[Task, Task]:
+def _strongly_connected(awaits: Mapping[Task, list[Task]]) -> dict[Task, Task]:
     """For each task, one that stands for its strongly connected component. Kosaraju's algorithm."""
     awaited_by: dict[Task, list[Task]] = {task: [] for task in awaits}
     for task, others in awaits.items():

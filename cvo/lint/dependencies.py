@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from cvo.lint import needs
-from cvo.lint.context import Subject
+from cvo.lint.context import LintContext
 from cvo.lint.deadlocks import Ordering, Wait, is_awaited
-from cvo.lint.findings import Code, Finding
+from cvo.lint.findings import Code, LintFinding
 from cvo.objects import CLUSTER_OPERATOR, CONFIG_MAP, CRD, JOB, NAMESPACE, FieldPath, Identity, Kind, dig
 from cvo.payload.kinds import Definition, is_built_in_and_namespaced
 from cvo.payload.manifests import Manifest
@@ -24,7 +24,7 @@ _INJECTORS = {
 }
 
 
-def late_suppliers(subject: Subject) -> Iterator[Finding]:
+def late_suppliers(subject: LintContext) -> Iterator[LintFinding]:
     """An install starts from nothing, so being stuck there is sure. An update may find the object there."""
     waits = dict(_waits(subject))
     orders = [(order, order.circles(list(waits))) for order in (subject.install, subject.update)]
@@ -35,7 +35,7 @@ def late_suppliers(subject: Subject) -> Iterator[Finding]:
                 break
 
 
-def _waits(subject: Subject) -> Iterator[tuple[Wait, FieldPath]]:
+def _waits(subject: LintContext) -> Iterator[tuple[Wait, FieldPath]]:
     for need in needs.namespaces(subject):
         if supplier := subject.suppliers.get(need.needed):
             yield Wait(need.task, supplier, by_pods=False), need.field
@@ -50,7 +50,9 @@ def _waits(subject: Subject) -> Iterator[tuple[Wait, FieldPath]]:
             yield Wait(need.task, supplier, by_pods=not refused), need.field
 
 
-def _late(subject: Subject, order: Ordering, wait: Wait, field: FieldPath, circle: Wait | None) -> Finding:
+def _late(
+    subject: LintContext, order: Ordering, wait: Wait, field: FieldPath, circle: Wait | None
+) -> LintFinding:
     manifest, supplier = wait.task.manifest, wait.supplier.manifest
     sure = order is subject.install
     outcome = "hangs" if wait.by_pods or circle else "fails"
@@ -73,7 +75,7 @@ def _late(subject: Subject, order: Ordering, wait: Wait, field: FieldPath, circl
     return subject.finding(code, manifest, field, message, f"{advice}.", sure=sure, cause=cause)
 
 
-def _whereabouts(subject: Subject, order: Ordering, wait: Wait) -> str:
+def _whereabouts(subject: LintContext, order: Ordering, wait: Wait) -> str:
     task, supplier = wait.task, wait.supplier
     if order.graph.node_of[supplier].chain == order.graph.node_of[task].chain:
         holder = order.holder(wait)
@@ -87,7 +89,7 @@ def _whereabouts(subject: Subject, order: Ordering, wait: Wait) -> str:
     return f"later, behind {job.manifest.identity}" if job else "later"
 
 
-def late_injectors(subject: Subject) -> Iterator[Finding]:
+def late_injectors(subject: LintContext) -> Iterator[LintFinding]:
     for need in needs.of_pods(subject):
         supplier = subject.suppliers.get(need.needed)
         if not supplier or need.needed.type != CONFIG_MAP or not is_awaited(need.task):
@@ -111,12 +113,12 @@ def late_injectors(subject: Subject) -> Iterator[Finding]:
                 )
 
 
-def _is_at_a_later_level(subject: Subject, later: Task, task: Task) -> bool:
+def _is_at_a_later_level(subject: LintContext, later: Task, task: Task) -> bool:
     differs = later.manifest.file.level != task.manifest.file.level
     return differs and subject.update.graph.waits_for(later, task)
 
 
-def missing_suppliers(subject: Subject) -> Iterator[Finding]:
+def missing_suppliers(subject: LintContext) -> Iterator[LintFinding]:
     """What the release has no manifest for may be the cluster's, or an operator's. What it drops is not."""
     dropped = dict(_dropped(subject))
     kinds = {Definition.of(m.body()).kind: m.identity for m, _ in dropped.values() if _defines_a_kind(m)}
@@ -147,7 +149,7 @@ def _defines_a_kind(manifest: Manifest) -> bool:
     return manifest.identity.type == CRD and not manifest.deletes
 
 
-def _is_a_forgotten_account(subject: Subject, needed: Identity) -> bool:
+def _is_a_forgotten_account(subject: LintContext, needed: Identity) -> bool:
     """In a namespace that the release creates, the cluster has none of its own."""
     return (
         needed.type == needs.SERVICE_ACCOUNT
@@ -156,7 +158,7 @@ def _is_a_forgotten_account(subject: Subject, needed: Identity) -> bool:
     )
 
 
-def _dropped(subject: Subject) -> Iterator[tuple[Identity, tuple[Manifest, str]]]:
+def _dropped(subject: LintContext) -> Iterator[tuple[Identity, tuple[Manifest, str]]]:
     for manifest, why in subject.payload.excluded:
         identity = manifest.identity
         if not identity.namespace and is_built_in_and_namespaced(identity.type):
@@ -168,7 +170,7 @@ def _dropped(subject: Subject) -> Iterator[tuple[Identity, tuple[Manifest, str]]
             yield task.manifest.identity, (task.manifest, task.skip or "it is marked for deletion")
 
 
-def unserved_versions(subject: Subject) -> Iterator[Finding]:
+def unserved_versions(subject: LintContext) -> Iterator[LintFinding]:
     served: dict[Kind, list[str]] = {}
     for task in subject.applied:
         if task.manifest.identity.type == CRD:

@@ -8,9 +8,9 @@ from typing import Any
 
 import yaml
 
-from cvo.lint.context import Subject
+from cvo.lint.context import LintContext
 from cvo.lint.fields import spelled
-from cvo.lint.findings import Code, Finding, Severity
+from cvo.lint.findings import Code, FindingLevel, LintFinding
 from cvo.objects import SERVICE, FieldPath, Json, containers, entries
 from cvo.payload.manifests import Manifest
 from cvo.payload.selection import Task
@@ -34,7 +34,7 @@ _SERVICE_LISTS: _Keys = {"ports": ("port", "protocol")}
 _DEFAULTS = {"protocol": "TCP"}
 
 
-def objects(subject: Subject) -> Iterator[Finding]:
+def objects(subject: LintContext) -> Iterator[LintFinding]:
     for task in subject.applied:
         manifest, first = task.manifest, subject.suppliers[task.manifest.identity]
         if first is task:
@@ -53,7 +53,7 @@ def objects(subject: Subject) -> Iterator[Finding]:
         )
 
 
-def list_entries(subject: Subject) -> Iterator[Finding]:
+def list_entries(subject: LintContext) -> Iterator[LintFinding]:
     for task in subject.applied:
         if task.manifest.identity.type == SERVICE:
             yield from _repeats(subject, task, ("spec",), task.manifest.body().get("spec"), _SERVICE_LISTS)
@@ -64,8 +64,8 @@ def list_entries(subject: Subject) -> Iterator[Finding]:
 
 
 def _repeats(
-    subject: Subject, task: Task, at: FieldPath, holder: Json | None, lists: _Keys
-) -> Iterator[Finding]:
+    subject: LintContext, task: Task, at: FieldPath, holder: Json | None, lists: _Keys
+) -> Iterator[LintFinding]:
     for name, keys in lists.items():
         seen: set[str] = set()
         for place, entry in entries(at, holder, name):
@@ -84,7 +84,7 @@ def _repeats(
             seen.add(key)
 
 
-def mapping_keys(subject: Subject) -> Iterator[Finding]:
+def mapping_keys(subject: LintContext) -> Iterator[LintFinding]:
     by_file: dict[str, list[Manifest]] = {task.manifest.file.path: [] for task in subject.applied}
     for manifest in subject.payload.release.manifests:
         by_file.get(manifest.file.path, []).append(manifest)
@@ -97,7 +97,9 @@ def mapping_keys(subject: Subject) -> Iterator[Finding]:
             owner = manifest.identity
             message = f'{owner} repeats the key "{key}", so the value on line {first} is lost'
             advice = "Keep one. If these are two objects or two list items, a `---` or a `-` is missing."
-            yield Finding(Code.DUPLICATE_KEY, Severity.WARNING, path, line, owner.ref, message, advice, path)
+            yield LintFinding(
+                Code.DUPLICATE_KEY, FindingLevel.WARNING, path, line, owner.ref, message, advice, path
+            )
 
 
 @dataclass(slots=True)

@@ -5,8 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from cvo.lint.context import Subject
-from cvo.lint.findings import Code, Finding, Severity
+from cvo.lint.context import LintContext
+from cvo.lint.findings import Code, FindingLevel, LintFinding
 from cvo.lint.spelling import meant
 from cvo.payload.layout import EXTENSIONS
 from cvo.payload.sources import IMAGE_REFERENCES, METADATA, looks_like_payload_file
@@ -16,11 +16,11 @@ _NEAR_MISS = re.compile(r"(?:0{3,5}[-_.]|0000)([0-9]+)[-_.]?([a-zA-Z][^_]*)(?:_(
 _SET_ASIDE = (".bak", ".orig", ".disabled", ".swp", "~", ".md")
 
 
-def _finding(code: Code, path: str, message: str, advice: str, cause: str = "") -> Finding:
-    return Finding(code, Severity.WARNING, path, 1, None, message, advice, cause)
+def _finding(code: Code, path: str, message: str, advice: str, cause: str = "") -> LintFinding:
+    return LintFinding(code, FindingLevel.WARNING, path, 1, None, message, advice, cause)
 
 
-def names(subject: Subject) -> Iterator[Finding]:
+def names(subject: LintContext) -> Iterator[LintFinding]:
     for file in subject.layout.files:
         stem, extension = posixpath.splitext(file.name)
         near = _NEAR_MISS.fullmatch(stem)
@@ -38,7 +38,7 @@ def names(subject: Subject) -> Iterator[Finding]:
         yield _finding(Code.MISNAMED_FILE, file.path, message, f"Rename it {better}.")
 
 
-def level_widths(subject: Subject) -> Iterator[Finding]:
+def level_widths(subject: LintContext) -> Iterator[LintFinding]:
     """A plain folder's levels compare as numbers, and a release's as text."""
     levels = [(file, file.level) for file in subject.layout.files if file.level and not subject.layout.plain]
     widths = Counter(len(level) for _, level in levels)
@@ -55,7 +55,7 @@ def level_widths(subject: Subject) -> Iterator[Finding]:
             yield _finding(Code.LEVEL_WIDTH, file.path, message, advice, level)
 
 
-def unread(subject: Subject) -> Iterator[Finding]:
+def unread(subject: LintContext) -> Iterator[LintFinding]:
     layout = subject.layout
     read = {*subject.texts, layout.metadata, layout.image_references, f"manifests/{IMAGE_REFERENCES}"}
     folders = {posixpath.dirname(path) for path in (*subject.texts, layout.image_references)}
@@ -84,14 +84,14 @@ def _is_meant_as_a_manifest(name: str) -> bool:
     )
 
 
-def empty(subject: Subject) -> Iterator[Finding]:
+def empty(subject: LintContext) -> Iterator[LintFinding]:
     for path, text in subject.texts.items():
         if text.isspace():
             advice = "Remove it, or check the step that writes it."
             yield _finding(Code.EMPTY_FILE, path, "the file is empty", advice)
 
 
-def release_metadata(subject: Subject) -> Iterator[Finding]:
+def release_metadata(subject: LintContext) -> Iterator[LintFinding]:
     for warning in subject.payload.release.metadata.warnings:
         message = warning.removeprefix(f"{METADATA}: ")
         yield _finding(

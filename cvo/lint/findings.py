@@ -6,13 +6,13 @@ from enum import StrEnum
 from cvo.objects import Json
 
 
-class Severity(StrEnum):
+class FindingLevel(StrEnum):
     ERROR = "error"
     """It will surely fail or hang."""
     WARNING = "warning"
 
     @classmethod
-    def of(cls, *, sure: bool) -> "Severity":
+    def of(cls, *, sure: bool) -> "FindingLevel":
         return cls.ERROR if sure else cls.WARNING
 
 
@@ -47,9 +47,9 @@ class Code(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class LintFinding:
     code: Code
-    severity: Severity
+    severity: FindingLevel
     file: str
     line: int
     object: str | None

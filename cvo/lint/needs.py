@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from cvo.lint.context import Subject
+from cvo.lint.context import LintContext
 from cvo.objects import (
     CONFIG_MAP,
     NAMESPACE,
@@ -13,7 +13,7 @@ from cvo.objects import (
     Kind,
 )
 from cvo.payload.kinds import is_built_in, is_built_in_and_namespaced
-from cvo.payload.pod_references import Reference, references
+from cvo.payload.pod_references import PodReference, references
 from cvo.payload.selection import Task
 
 SERVICE_ACCOUNT = Kind("", "ServiceAccount")
@@ -31,21 +31,21 @@ class Need:
     needed: Identity
 
 
-def namespaces(subject: Subject) -> Iterator[Need]:
+def namespaces(subject: LintContext) -> Iterator[Need]:
     for task in subject.applied:
         identity = task.manifest.identity
         if identity.namespace not in ("", *_GIVEN_NAMESPACES) and _is_namespaced(subject, identity.type):
             yield Need(task, ("metadata", "namespace"), Identity(*NAMESPACE, "", identity.namespace))
 
 
-def _is_namespaced(subject: Subject, kind: Kind) -> bool:
+def _is_namespaced(subject: LintContext, kind: Kind) -> bool:
     """A namespace on a kind that has none is ignored."""
     if defined := subject.payload.definitions.get(kind):
         return defined[1].namespaced
     return is_built_in_and_namespaced(kind) if is_built_in(kind) else kind not in GIVEN_KINDS
 
 
-def of_pods(subject: Subject) -> Iterator[Need]:
+def of_pods(subject: LintContext) -> Iterator[Need]:
     """Each ServiceAccount, ConfigMap and Secret without which a pod cannot start, once a task."""
     for task, (at, spec) in subject.pods.items():
         seen = set(_GIVEN_IN_A_NAMESPACE)
@@ -55,7 +55,7 @@ def of_pods(subject: Subject) -> Iterator[Need]:
                 yield Need(task, field, Identity(*kind, task.manifest.identity.namespace, name))
 
 
-def _account(at: FieldPath, spec: Json) -> Iterator[Reference]:
+def _account(at: FieldPath, spec: Json) -> Iterator[PodReference]:
     key = "serviceAccountName" if spec.get("serviceAccountName") else "serviceAccount"
     if (name := spec.get(key)) and isinstance(name, str):
-        yield Reference(SERVICE_ACCOUNT, name, (*at, key), optional=False)
+        yield PodReference(SERVICE_ACCOUNT, name, (*at, key), optional=False)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from cvo.lint.context import Subject
-from cvo.lint.findings import Code, Finding
+from cvo.lint.context import LintContext
+from cvo.lint.findings import Code, LintFinding
 from cvo.objects import CLUSTER_OPERATOR, WORKLOADS, containers, entries, versions_of
 from cvo.payload.build import PLACEHOLDER
 from cvo.payload.release import DEFAULT_VERSION
@@ -13,7 +13,7 @@ from cvo.payload.selection import Task
 _VERSION_VARIABLES = ("RELEASE_VERSION", "OPERATOR_IMAGE_VERSION")
 
 
-def _gates(subject: Subject) -> Iterator[Task]:
+def _gates(subject: LintContext) -> Iterator[Task]:
     return (task for task in subject.applied if task.manifest.identity.type == CLUSTER_OPERATOR)
 
 
@@ -29,7 +29,7 @@ def _shares_component(workload: Task, gate: Task) -> bool:
     return workload.manifest.file.component == gate.manifest.file.component
 
 
-def gates_ahead(subject: Subject) -> Iterator[Finding]:
+def gates_ahead(subject: LintContext) -> Iterator[LintFinding]:
     """A gate's operator is a workload named for it, or failing that one of its component."""
     workloads = [task for task in subject.applied if task.manifest.identity.type in WORKLOADS]
     update = subject.update.graph
@@ -54,7 +54,7 @@ def gates_ahead(subject: Subject) -> Iterator[Finding]:
             )
 
 
-def versions(subject: Subject) -> Iterator[Finding]:
+def versions(subject: LintContext) -> Iterator[LintFinding]:
     for gate in _gates(subject):
         manifest = gate.manifest
         if not (expected := versions_of(manifest.body())):
@@ -75,7 +75,7 @@ def versions(subject: Subject) -> Iterator[Finding]:
 
 
 def _version_problem(
-    subject: Subject, gate: Task, name: str, version: str, first: str
+    subject: LintContext, gate: Task, name: str, version: str, first: str
 ) -> tuple[str, str, bool] | None:
     if not name or not version:
         return "waits for a version with an empty name or value", "Fill it in, or remove the entry.", True
@@ -96,7 +96,7 @@ def _version_problem(
     return None
 
 
-def _told_versions(subject: Subject, gate: Task) -> list[str]:
+def _told_versions(subject: LintContext, gate: Task) -> list[str]:
     return [
         value
         for task, pod in subject.pods.items()

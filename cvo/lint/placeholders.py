@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from cvo.lint.context import Subject
+from cvo.lint.context import LintContext
 from cvo.lint.deadlocks import is_awaited
 from cvo.lint.fields import spelled, strings
-from cvo.lint.findings import Code, Finding
+from cvo.lint.findings import Code, LintFinding
 from cvo.objects import CLUSTER_OPERATOR, CRD, SECRET, WORKLOADS, FieldPath, containers
 from cvo.payload.build import PLACEHOLDER
 from cvo.payload.selection import Task
@@ -30,7 +30,7 @@ def _found(task: Task, pattern: re.Pattern[str], hint: bytes) -> Iterator[tuple[
                 yield field, "a placeholder" if manifest.identity.type == SECRET else match[0]
 
 
-def versions(subject: Subject) -> Iterator[Finding]:
+def versions(subject: LintContext) -> Iterator[LintFinding]:
     release = subject.payload.release.version
     for task in subject.applied:
         for field, text in _found(task, _VERSION, PLACEHOLDER.encode()):
@@ -50,7 +50,7 @@ def versions(subject: Subject) -> Iterator[Finding]:
             )
 
 
-def _could_be_reported(subject: Subject, gate: Task) -> bool:
+def _could_be_reported(subject: LintContext, gate: Task) -> bool:
     """An operator that is handed the same placeholder reports it."""
     return any(
         task.manifest.identity.type in WORKLOADS
@@ -60,7 +60,7 @@ def _could_be_reported(subject: Subject, gate: Task) -> bool:
     )
 
 
-def templates(subject: Subject) -> Iterator[Finding]:
+def templates(subject: LintContext) -> Iterator[LintFinding]:
     for task in subject.applied:
         if task.manifest.file.templated:
             continue  # What is left there was quoted in order to stay.
@@ -77,7 +77,7 @@ def templates(subject: Subject) -> Iterator[Finding]:
             )
 
 
-def images(subject: Subject) -> Iterator[Finding]:
+def images(subject: LintContext) -> Iterator[LintFinding]:
     for task, pod in subject.pods.items():
         if "image.openshift.io/triggers" in task.manifest.annotations:
             continue  # A controller fills in its images.

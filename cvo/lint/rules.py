@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable
 
 from cvo.lint import annotations, dependencies, duplicates, files, operators, placeholders
-from cvo.lint.context import Subject
-from cvo.lint.findings import Finding
+from cvo.lint.context import LintContext
+from cvo.lint.findings import LintFinding
 
-RULES: tuple[Callable[[Subject], Iterable[Finding]], ...] = (
+RULES: tuple[Callable[[LintContext], Iterable[LintFinding]], ...] = (
     operators.gates_ahead,
     operators.versions,
     dependencies.late_suppliers,
@@ -30,7 +30,7 @@ RULES: tuple[Callable[[Subject], Iterable[Finding]], ...] = (
 )
 
 
-def check(subject: Subject) -> list[Finding]:
+def check(subject: LintContext) -> list[LintFinding]:
     """Every finding, by file and line."""
     found = dict.fromkeys(finding for rule in RULES for finding in rule(subject))
     return sorted(found, key=lambda finding: (finding.file, finding.line))

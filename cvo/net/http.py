@@ -41,7 +41,7 @@ class StatusError(WebError):
 
 
 @dataclass(frozen=True, slots=True)
-class Route:
+class EgressConfig:
     """How to reach the outside."""
 
     proxies: Mapping[str, str] = field(default_factory=urllib.request.getproxies_environment)
@@ -71,7 +71,7 @@ def session() -> aiohttp.ClientSession:
 
 
 @asynccontextmanager
-async def reaching(url: str, seconds: float | None) -> AsyncIterator[None]:
+async def translate_errors(url: str, seconds: float | None) -> AsyncIterator[None]:
     """Turns whatever goes wrong on the way to `url`, or its taking longer than that, into a WebError."""
     where = origin(url)
     try:
@@ -112,10 +112,10 @@ async def read_at_most(response: aiohttp.ClientResponse, limit: int) -> bytes:
 
 
 async def get(
-    url: str, route: Route, *, limit: int, seconds: float, headers: Mapping[str, str] | None = None
+    url: str, route: EgressConfig, *, limit: int, seconds: float, headers: Mapping[str, str] | None = None
 ) -> bytes:
     async with (
-        reaching(url, seconds),
+        translate_errors(url, seconds),
         session() as http,
         http.get(url, headers=headers, **route.options(url)) as response,
     ):

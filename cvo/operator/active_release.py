@@ -7,21 +7,21 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from cvo.engine import events, gates, passes
-from cvo.engine.applier import Writer
-from cvo.engine.bus import Stream
+from cvo.engine.applier import Applier
+from cvo.engine.bus import EventBus
 from cvo.engine.preflight import withdraw_request
 from cvo.engine.progress import Progress
 from cvo.engine.prune import prune
-from cvo.engine.sinks.journal import Recorder
-from cvo.engine.sinks.status import Reporter
+from cvo.engine.sinks.journal import JournalWriter
+from cvo.engine.sinks.status import StatusWriter
 from cvo.engine.survey import Survey
 from cvo.kube.client import Client
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import KubeError, first_cause
-from cvo.kube.informer import Watches, watching
+from cvo.kube.informer import InformerFactory, informer_factory
 from cvo.kube.resources import CLUSTER_OPERATORS
 from cvo.objects import JOB, Identity
-from cvo.operator.drift.repair import Keeper
+from cvo.operator.drift.repair import DriftReconciler
 from cvo.operator.health_monitor import deployments_of, keeping_vigil
 from cvo.operator.settings import Settings
 from cvo.payload.selection import Payload
@@ -42,20 +42,20 @@ class Engine:
 
     client: Client
     discovery: Discovery
-    watches: Watches
-    reporter: Reporter
-    emit: Stream
+    watches: InformerFactory
+    reporter: StatusWriter
+    emit: EventBus
     settings: Settings
 
 
-class Tenure:
+class ActiveRelease:
     def __init__(self, engine: Engine, found: Survey, target: Target) -> None:
         self.payload = found.payload
         self.fault: KubeError | None = None
         """What ended it, if it has ended by itself."""
         self._engine, self._found, self._target = engine, found, target
         waits = engine.settings.engine.wait_workloads
-        self._recorder = Recorder(engine.client, found.journal, engine.emit, waits_for_jobs=waits)
+        self._recorder = JournalWriter(engine.client, found.journal, engine.emit, waits_for_jobs=waits)
         self._progress = Progress()
 
     def serves(self, found: Survey | None) -> bool:
@@ -90,11 +90,11 @@ class Tenure:
         if found.cluster_version and found.history and not found.is_head:
             await withdraw_request(client, found.cluster_version, self._target, emit)
         async with asyncio.TaskGroup() as group:
-            watches = Watches(client, group, {})
-            writer = Writer(
+            watches = InformerFactory(client, group, {})
+            writer = Applier(
                 client, engine.discovery, engine.watches, self.payload, begun.graph, inventory, emit
             )
-            keeper = Keeper(client, engine.discovery, watches, group, writer, begun, emit)
+            keeper = DriftReconciler(client, engine.discovery, watches, group, writer, begun, emit)
             deployments = deployments_of(client, self.payload)
             if begun.mode is Mode.RECONCILE:  # First, so that no status is written with nothing judged.
                 await watches.start(deployments).settled()
@@ -112,13 +112,13 @@ class Tenure:
                 await reporter.flush()
                 await self._keep(begun.mode, keeper)
 
-    async def _keep(self, mode: Mode, keeper: Keeper) -> None:
+    async def _keep(self, mode: Mode, keeper: DriftReconciler) -> None:
         engine, emit, options = self._engine, self._engine.emit, self._engine.settings.engine
         if mode is not Mode.RECONCILE:
             emit(events.Noted(f"Sync succeeded, transitioning from {mode.state} to Reconciling"))
         else:
             if options.stand_ins:
-                async with watching(engine.client, gates.KEEP) as watches:
+                async with informer_factory(engine.client, gates.TRANSFORMS) as watches:
                     await passes.create_stand_ins(
                         engine.client, engine.discovery, watches, self.payload, emit
                     )
@@ -133,10 +133,10 @@ class Tenure:
 
     async def _roll_out(self, begun: events.PassStarted) -> None:
         engine, emit, options = self._engine, self._engine.emit, self._engine.settings.engine
-        ending, began = events.Ending.INTERRUPTED, time.monotonic()
+        ending, began = events.Result.INTERRUPTED, time.monotonic()
         try:
             await engine.reporter.flush()  # History must show the attempt before anything changes.
-            async with watching(engine.client, gates.KEEP) as watches:
+            async with informer_factory(engine.client, gates.TRANSFORMS) as watches:
                 tools = engine.client, engine.discovery, watches
                 if options.stand_ins:
                     await passes.create_stand_ins(*tools, self.payload, emit)
@@ -144,7 +144,7 @@ class Tenure:
                     *tools, begun, self._found.journal.inventory, options, emit, tireless=True
                 ):
                     raise _PassError(f"the rollout of {self._target.version} has failed, and begins again")
-            ending = events.Ending.COMPLETED
+            ending = events.Result.COMPLETED
         finally:
             emit(self._progress.ended(ending, self._target.version, time.monotonic() - began))
 

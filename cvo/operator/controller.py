@@ -6,29 +6,29 @@ from contextlib import suppress
 from dataclasses import replace
 
 from cvo.engine import events
-from cvo.engine.bus import Stream
-from cvo.engine.sinks.status import Reporter
+from cvo.engine.bus import EventBus
+from cvo.engine.sinks.status import StatusWriter
 from cvo.engine.upgradeable import UpgradeableSources
 from cvo.errors import UsageError
 from cvo.kube.client import Client
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import KubeError
-from cvo.kube.informer import Watch, Watches, named, watching
+from cvo.kube.informer import Informer, InformerFactory, informer_factory, named
 from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS, FEATURE_GATES
-from cvo.kube.retry import persist
+from cvo.kube.retry import retry_transient
 from cvo.objects import Json, condition, dig
-from cvo.operator.active_release import Engine, Tenure
-from cvo.operator.fetcher import Shelf
+from cvo.operator.active_release import ActiveRelease, Engine
+from cvo.operator.fetcher import ReleaseFetcher
 from cvo.operator.metrics.collector import Leading, Metrics, read_installer
 from cvo.operator.retrieval import Retriever
 from cvo.operator.settings import Settings
 from cvo.operator.target import Decider, Decision
-from cvo.operator.update_poller import Advisor
+from cvo.operator.update_poller import UpdatePoller
 from cvo.payload.selection import Payload
 from cvo.state import install
 from cvo.state.journal import read_journal
 from cvo.status import spec
-from cvo.status.clusterversion import Complaint, Remarks
+from cvo.status.clusterversion import Condition, ControllerStatus
 
 _AFTER_A_FAULT = 5.0
 _AFTER_A_REFUSAL = 30.0
@@ -36,14 +36,14 @@ _AFTER_A_REFUSAL = 30.0
 _BETWEEN_DECISIONS = 0.1
 
 
-class Leader:
+class Controller:
     def __init__(
-        self, client: Client, own: Payload, settings: Settings, stream: Stream, metrics: Metrics
+        self, client: Client, own: Payload, settings: Settings, stream: EventBus, metrics: Metrics
     ) -> None:
         self._client, self._own, self._settings = client, own, settings
         self._stream, self._metrics = stream, metrics
-        self._reporter: Reporter | None = None
-        self._tenure: Tenure | None = None
+        self._reporter: StatusWriter | None = None
+        self._tenure: ActiveRelease | None = None
         self._changed = asyncio.Event()
         self._spec_seen: object = None
         self._objection_seen: object = None
@@ -51,20 +51,20 @@ class Leader:
     async def run(self) -> None:
         client, discovery = self._client, Discovery(self._client)
         await install.ensure_crds(client)
-        live = await persist(lambda: install.ensure_cluster_version(client))
+        live = await retry_transient(lambda: install.ensure_cluster_version(client))
         # The flag is a first setting. A restart must not undo what has been asked for since.
         if (chosen := self._settings.choices.capabilities) and not dig(live, "spec", "capabilities"):
-            live = await persist(
+            live = await retry_transient(
                 lambda: client.patch(CLUSTER_VERSIONS, live, {"spec": {"capabilities": chosen}})
             )
-        async with watching(client, {}) as watches, asyncio.TaskGroup() as group:
+        async with informer_factory(client, {}) as watches, asyncio.TaskGroup() as group:
             operators = watches.of(CLUSTER_OPERATORS)
             await operators.settled()
             sources = UpgradeableSources(client, discovery, watches, (await read_journal(client)).inventory)
-            self._reporter = reporter = Reporter(client, live, sources.read, self._stream)
+            self._reporter = reporter = StatusWriter(client, live, sources.read, self._stream)
             self._stream.consumers += [sources, reporter]
             engine = Engine(client, discovery, watches, reporter, self._stream, self._settings)
-            advisor = Advisor(engine)
+            advisor = UpdatePoller(engine)
             self._metrics.lead(
                 Leading(
                     lambda: reporter.live,
@@ -77,7 +77,7 @@ class Leader:
             group.create_task(advisor.run())
             group.create_task(sources.follow(self._follow(watches, reporter, advisor)))
             retriever = Retriever(client, self._own, allow_unsigned=self._settings.updates.allow_unsigned)
-            shelf = Shelf(engine, retriever, group, self._changed.set)
+            shelf = ReleaseFetcher(engine, retriever, group, self._changed.set)
             await self._loop(engine, Decider(engine, self._own.release, sources, shelf), group)
 
     async def flush(self) -> None:
@@ -100,7 +100,7 @@ class Leader:
                     patience = min(patience, _AFTER_A_REFUSAL)
             except (KubeError, UsageError) as error:
                 self._stream(events.Warned(f"Error ensuring the cluster version is up to date: {error}"))
-                reporter.remarks = replace(reporter.remarks, fault=Complaint("", str(error)))
+                reporter.remarks = replace(reporter.remarks, fault=Condition("", str(error)))
                 patience = _AFTER_A_FAULT
             reporter.wake()
             await asyncio.sleep(_BETWEEN_DECISIONS)
@@ -118,7 +118,7 @@ class Leader:
         if not (decision.survey and decision.target):
             engine.reporter.target = None
         elif not self._tenure:
-            self._tenure = Tenure(engine, decision.survey, decision.target)
+            self._tenure = ActiveRelease(engine, decision.survey, decision.target)
             self._tenure.start(group, self._changed.set)
 
     async def _end_tenure(self) -> None:
@@ -128,7 +128,7 @@ class Leader:
             if self._reporter:  # So that the head of history is settled before it is read.
                 await self._reporter.flush()
 
-    def _remark(self, reporter: Reporter, remarks: Remarks) -> None:
+    def _remark(self, reporter: StatusWriter, remarks: ControllerStatus) -> None:
         for said, before in (
             (remarks.refusal, reporter.remarks.refusal),
             (remarks.fault, reporter.remarks.fault),
@@ -141,9 +141,11 @@ class Leader:
                 self._stream(events.Milestone(said.message, reason, warning=True))
         reporter.remarks = remarks
 
-    def _follow(self, watches: Watches, reporter: Reporter, advisor: Advisor) -> Callable[[], None]:
+    def _follow(
+        self, watches: InformerFactory, reporter: StatusWriter, advisor: UpdatePoller
+    ) -> Callable[[], None]:
         """Wires every input to the loop and the status. Returns what Upgradeable's sources should call."""
-        versions = watches.start(Watch(self._client, CLUSTER_VERSIONS, "", named(install.NAME)))
+        versions = watches.start(Informer(self._client, CLUSTER_VERSIONS, "", named(install.NAME)))
 
         def version_changed(_: Json | None) -> None:
             if found := versions.objects.get(("", install.NAME)):
@@ -168,6 +170,6 @@ class Leader:
 
         versions.listen(version_changed)
         watches.of(CLUSTER_OPERATORS).listen(lambda _: source_changed(afresh=False))
-        gates = Watch(self._client, FEATURE_GATES, "", named("cluster"), optional=True, metadata_only=True)
+        gates = Informer(self._client, FEATURE_GATES, "", named("cluster"), optional=True, metadata_only=True)
         watches.start(gates).listen(lambda _: self._changed.set())
         return source_changed

@@ -13,7 +13,7 @@ from cvo.kube.client import Client
 from cvo.kube.errors import KubeError
 from cvo.kube.resources import CLUSTER_VERSIONS, EVENTS
 from cvo.state.install import HOME, NAME
-from cvo.status.blockers import Effect, is_operator
+from cvo.status.blockers import Severity, is_operator
 from cvo.times import now, timestamp
 
 _INTERVAL = 1.0
@@ -23,18 +23,18 @@ _REMEMBERED = 500
 _MAX_MESSAGE = 1000
 
 
-class _Notice(NamedTuple):
+class _Event(NamedTuple):
     warning: bool
     reason: str
     message: str
 
 
-class Notices:
+class EventRecorder:
     def __init__(self, client: Client, identity: str) -> None:
         self._client, self._identity = client, identity
-        self._pending: dict[_Notice, str] = {}
-        self._counts: Counter[_Notice] = Counter()
-        self._first: dict[_Notice, str] = {}
+        self._pending: dict[_Event, str] = {}
+        self._counts: Counter[_Event] = Counter()
+        self._first: dict[_Event, str] = {}
         self._wake = asyncio.Event()
 
     def __call__(self, event: events.Event) -> None:
@@ -61,7 +61,7 @@ class Notices:
                 await self._publish(notice)
             self._pending.pop(notice, None)
 
-    async def _publish(self, notice: _Notice) -> None:
+    async def _publish(self, notice: _Event) -> None:
         """A repeat has the same name, and so only raises the count."""
         digest = hashlib.sha256(ascii((self._identity, notice, self._first[notice])).encode()).hexdigest()
         about = {"apiVersion": CLUSTER_VERSIONS.api_version, "kind": CLUSTER_VERSIONS.kind, "name": NAME}
@@ -78,20 +78,18 @@ class Notices:
         await self._client.apply(EVENTS, body)
 
 
-def _notice(event: events.Event) -> _Notice | None:
+def _notice(event: events.Event) -> _Event | None:
     match event:
         case events.Milestone():
-            return _Notice(event.warning, event.reason, event.message)
+            return _Event(event.warning, event.reason, event.message)
         case events.Repaired():
-            return _Notice(False, "DriftRepaired", repair_text(event))
+            return _Event(False, "DriftRepaired", repair_text(event))
         case events.DriftHeld():
-            return _Notice(
-                True, "DriftFight" if event.rivals else "DriftNotRepaired", describe(event.blocker)
-            )
-        case events.TaskBlocked(blocker=blocker) if blocker.effect is Effect.FAIL and (
+            return _Event(True, "DriftFight" if event.rivals else "DriftNotRepaired", describe(event.blocker))
+        case events.TaskBlocked(blocker=blocker) if blocker.effect is Severity.FAIL and (
             event.final or not is_operator(blocker)
         ):
-            return _Notice(True, blocker.reason, describe(blocker))
-        case events.Ended(ending=events.Ending.COMPLETED):
-            return _Notice(False, "Completed", f"Done applying {event.version}")
+            return _Event(True, blocker.reason, describe(blocker))
+        case events.Ended(ending=events.Result.COMPLETED):
+            return _Event(False, "Completed", f"Done applying {event.version}")
     return None

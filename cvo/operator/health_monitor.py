@@ -8,7 +8,7 @@ from cvo.engine.events import Emit, TaskBlocked, TaskCleared
 from cvo.health.registry import judge_operator
 from cvo.health.workloads import judge_failure
 from cvo.kube.client import Client
-from cvo.kube.informer import Key, Watch, key_of
+from cvo.kube.informer import Informer, Key, key_of
 from cvo.kube.resources import DEPLOYMENTS
 from cvo.objects import CLUSTER_OPERATOR, DEPLOYMENT, Json, versions_of
 from cvo.payload.selection import Payload, Task
@@ -17,21 +17,21 @@ from cvo.status.blockers import Blocker
 _Judge = Callable[[Json | None], Blocker | None]
 
 
-def deployments_of(client: Client, payload: Payload) -> Watch:
+def deployments_of(client: Client, payload: Payload) -> Informer:
     wanted = {_key(task) for task in payload.tasks if task.manifest.identity.type == DEPLOYMENT}
 
     def keep(live: Json) -> Json | None:
         return live | {"spec": {}} if key_of(live) in wanted else None
 
-    return Watch(client, DEPLOYMENTS, keep=keep)
+    return Informer(client, DEPLOYMENTS, keep=keep)
 
 
 @contextmanager
-def keeping_vigil(payload: Payload, operators: Watch, deployments: Watch, emit: Emit) -> Iterator[None]:
+def keeping_vigil(payload: Payload, operators: Informer, deployments: Informer, emit: Emit) -> Iterator[None]:
     """Both watches have settled, so that all is judged by the time that this is entered."""
     blockers: dict[Task, Blocker | None] = {}
 
-    def look(task: Task, watch: Watch, judge: _Judge, _: object = None) -> None:
+    def look(task: Task, watch: Informer, judge: _Judge, _: object = None) -> None:
         blocker = judge(watch.objects.get(_key(task)))
         if blocker != blockers.get(task):
             blockers[task] = blocker

@@ -4,25 +4,25 @@ import asyncio
 from contextlib import AsyncExitStack, suppress
 
 from cvo.engine import events
-from cvo.engine.bus import Stream
+from cvo.engine.bus import EventBus
 from cvo.engine.survey import survey
 from cvo.errors import UsageError
 from cvo.kube import lease as leases
 from cvo.kube.client import Client, connect
-from cvo.kube.credentials import Access
+from cvo.kube.credentials import ConnectionOptions
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import KubeError, first_cause
 from cvo.kube.resources import INFRASTRUCTURES
-from cvo.kube.retry import persist
+from cvo.kube.retry import retry_transient
 from cvo.objects import dig
-from cvo.operator.controller import Leader
-from cvo.operator.event_recorder import Notices
+from cvo.operator.controller import Controller
+from cvo.operator.event_recorder import EventRecorder
 from cvo.operator.memory import keep_trim
 from cvo.operator.metrics.collector import Metrics
 from cvo.operator.retrieval import Retriever
 from cvo.operator.server.endpoints import serving
 from cvo.operator.settings import Settings
-from cvo.payload.release import Release
+from cvo.payload.release import LoadedRelease
 from cvo.payload.selection import Payload
 from cvo.state import install
 
@@ -31,8 +31,12 @@ _CONNECT_SECONDS = 5
 _CLOSING_SECONDS = 10
 
 
-async def reside(
-    access: Access, release: Release, settings: Settings, emit: events.Emit, stop: asyncio.Event
+async def run_operator(
+    access: ConnectionOptions,
+    release: LoadedRelease,
+    settings: Settings,
+    emit: events.Emit,
+    stop: asyncio.Event,
 ) -> None:
     """Returns once `stop` is set. `release` is the operator's own."""
     work = asyncio.create_task(_reside(access, release, settings, emit))
@@ -47,9 +51,11 @@ async def reside(
         raise first_cause(error) from None
 
 
-async def _reside(access: Access, release: Release, settings: Settings, emit: events.Emit) -> None:
+async def _reside(
+    access: ConnectionOptions, release: LoadedRelease, settings: Settings, emit: events.Emit
+) -> None:
     metrics = Metrics(release)
-    stream = Stream(emit, metrics)
+    stream = EventBus(emit, metrics)
     async with AsyncExitStack() as stack:
         client = await stack.enter_async_context(connect(access, patience=_CONNECT_SECONDS))
         credentials = client.transport.credentials
@@ -65,7 +71,7 @@ async def _reside(access: Access, release: Release, settings: Settings, emit: ev
                     settings.listening, client, metrics.render, lambda: _why_not_ready(lease), stream
                 )
                 await stack.enter_async_context(server)
-            await persist(lambda: install.ensure_namespace(client))
+            await retry_transient(lambda: install.ensure_namespace(client))
             await stack.enter_async_context(lease.watch().running())
             stack.push_async_callback(lease.release)
             await lease.stand_by(lambda text: stream(events.Noted(text)))
@@ -81,11 +87,11 @@ async def _lead(
     lease: leases.Lease,
     own: Payload,
     settings: Settings,
-    stream: Stream,
+    stream: EventBus,
     metrics: Metrics,
 ) -> None:
-    notices = Notices(client, lease.identity)
-    leader = Leader(client, own, settings, stream, metrics)
+    notices = EventRecorder(client, lease.identity)
+    leader = Controller(client, own, settings, stream, metrics)
     stream.consumers.append(notices)
     stream(events.Milestone(f"{lease.identity} became leader", "LeaderElection"))
     try:
@@ -108,7 +114,7 @@ async def _lead(
 async def _timings(client: Client, settings: Settings) -> leases.Timings:
     if settings.lease_duration:
         return leases.RESIDENT.scaled_to(settings.lease_duration)
-    infrastructure = await persist(lambda: client.get(INFRASTRUCTURES, "cluster"))
+    infrastructure = await retry_transient(lambda: client.get(INFRASTRUCTURES, "cluster"))
     alone = dig(infrastructure, "status", "controlPlaneTopology") == "SingleReplica"
     return leases.RESIDENT_ON_ONE_NODE if alone else leases.RESIDENT
 

@@ -12,7 +12,7 @@ from cvo.kube.client import Client
 from cvo.kube.errors import ApiError, KubeError
 from cvo.kube.resources import CONFIG_MAPS, SECRETS
 from cvo.objects import Json, dig
-from cvo.operator.egress import read_route
+from cvo.operator.egress import read_egress
 from cvo.payload.selection import Payload
 from cvo.registry.access import RegistryAccess
 from cvo.registry.errors import RegistryError
@@ -55,7 +55,7 @@ class Retriever:
         """The registry hears nothing of a release that is refused."""
         with _downloading():
             digest = Reference.parse(request.image).digest
-            route = await read_route(self._client)
+            route = await read_egress(self._client)
         try:
             signatures = await self._verifier.verify(digest, self._config_maps(), cluster_version, route)
         except VerificationError as error:
@@ -77,7 +77,7 @@ class Retriever:
         return f"Target release {target} cannot be verified, but continuing anyway because {why}: {error}"
 
     async def _access(self) -> RegistryAccess:
-        route = await read_route(self._client)
+        route = await read_egress(self._client)
         access = await asyncio.to_thread(RegistryAccess.from_environment)
         access = replace(access, route=replace(route, more_authorities=access.route.more_authorities))
         for namespace, name in _PULL_SECRETS:

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 
 from cvo.engine.passes import Options
-from cvo.operator.server.tls import Listening
-from cvo.payload.options import Choices
+from cvo.operator.server.tls import ListenOptions
+from cvo.payload.options import LoadOptions
 from cvo.updates.promql import Prometheus
 
 
 @dataclass(frozen=True, slots=True)
-class Updates:
+class UpdateSettings:
     service: str = ""
     """It takes the place of spec.upstream."""
     automatic: bool = False
@@ -19,9 +19,9 @@ class Updates:
 
 @dataclass(frozen=True, slots=True)
 class Settings:
-    choices: Choices
+    choices: LoadOptions
     engine: Options
-    listening: Listening | None = None
+    listening: ListenOptions | None = None
     resync: float = 600
     lease_duration: float | None = None
-    updates: Updates = field(default_factory=Updates)
+    updates: UpdateSettings = field(default_factory=UpdateSettings)

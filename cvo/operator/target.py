@@ -8,43 +8,45 @@ from cvo.engine.preflight import judge
 from cvo.engine.survey import Survey, survey
 from cvo.engine.upgradeable import UpgradeableSources
 from cvo.errors import UsageError
-from cvo.kube.informer import watching
+from cvo.kube.informer import informer_factory
 from cvo.objects import Json, dig, mappings
-from cvo.operator.active_release import Engine, Tenure
-from cvo.operator.fetcher import Candidate, Order, Shelf, failed
+from cvo.operator.active_release import ActiveRelease, Engine
+from cvo.operator.fetcher import FetchedRelease, FetchRequest, ReleaseFetcher, failed
 from cvo.operator.target_rules import names, pending_request, why_not_own
-from cvo.payload.release import CONTENT_IMAGE, Release
+from cvo.payload.release import CONTENT_IMAGE, LoadedRelease
 from cvo.status import history, spec
-from cvo.status.clusterversion import Complaint, Remarks, Target, named
+from cvo.status.clusterversion import Condition, ControllerStatus, Target, named
 from cvo.status.spec import Request
 
 
 @dataclass(frozen=True, slots=True)
 class Decision:
-    remarks: Remarks
+    remarks: ControllerStatus
     survey: Survey | None = None
     """None to apply nothing."""
     target: Target | None = None
 
 
 class Decider:
-    def __init__(self, engine: Engine, own: Release, sources: UpgradeableSources, shelf: Shelf) -> None:
+    def __init__(
+        self, engine: Engine, own: LoadedRelease, sources: UpgradeableSources, shelf: ReleaseFetcher
+    ) -> None:
         self._engine, self._sources, self._shelf = engine, sources, shelf
-        self._own = Candidate(replace(engine.settings.choices, capabilities=None), own)
-        self._in_use: Candidate | None = None
-        self._orders: list[Order] = []
+        self._own = FetchedRelease(replace(engine.settings.choices, capabilities=None), own)
+        self._in_use: FetchedRelease | None = None
+        self._orders: list[FetchRequest] = []
         self._recognised = False
 
-    async def decide(self, tenure: Tenure | None) -> Decision:
+    async def decide(self, tenure: ActiveRelease | None) -> Decision:
         """Another release takes over if it is wanted and accepted. Until then the head of history stays."""
         live, self._orders = self._engine.reporter.live, []
-        remarks = Remarks(live["metadata"]["generation"])
+        remarks = ControllerStatus(live["metadata"]["generation"])
         await self._recognise_own(live)
         found = await self._survey(self._own, tenure, live)
         entries, own = _history(found), self._own.release
         force = self._engine.settings.engine.force
         objection = why_not_own(entries, own.version, own.image, force=force)
-        outcome: Decision | Complaint | None = None
+        outcome: Decision | Condition | None = None
         if request := pending_request(live):
             objection = "spec.desiredUpdate asks for another"
             if not names(entries[0], request):
@@ -59,11 +61,11 @@ class Decider:
         return outcome
 
     async def _consider_request(
-        self, request: Request, own: Survey, tenure: Tenure | None, live: Json
-    ) -> Decision | Complaint:
+        self, request: Request, own: Survey, tenure: ActiveRelease | None, live: Json
+    ) -> Decision | Condition:
         is_own = request.image == self._own.release.image
-        candidate = self._own if is_own else self._look(Order(request, on_record=False), own)
-        if isinstance(candidate, Complaint):
+        candidate = self._own if is_own else self._look(FetchRequest(request, on_record=False), own)
+        if isinstance(candidate, Condition):
             return candidate
         if request.version not in ("", actual := candidate.release.version):
             expected = f"the expected upstream version {request.version}"
@@ -74,13 +76,19 @@ class Decider:
             found = own if is_own else await self._survey(candidate, tenure, live)
         except UsageError as error:
             return failed("LoadPayload", request, str(error))
-        remarks = Remarks(live["metadata"]["generation"])
+        remarks = ControllerStatus(live["metadata"]["generation"])
         return await self._consider(candidate, found, remarks, force=request.force, requested=True)
 
     async def _consider(
-        self, candidate: Candidate, found: Survey, remarks: Remarks, *, force: bool, requested: bool = False
-    ) -> Decision | Complaint:
-        async with watching(self._engine.client, gates.KEEP) as watches:
+        self,
+        candidate: FetchedRelease,
+        found: Survey,
+        remarks: ControllerStatus,
+        *,
+        force: bool,
+        requested: bool = False,
+    ) -> Decision | Condition:
+        async with informer_factory(self._engine.client, gates.TRANSFORMS) as watches:
             verdict = await judge(watches, found, self._sources, force=force, requested=requested)
         if verdict.refused:
             return verdict.refusal
@@ -93,13 +101,13 @@ class Decider:
         )
 
     async def _stay(
-        self, head: Json, own: Survey, tenure: Tenure | None, remarks: Remarks, objection: str
+        self, head: Json, own: Survey, tenure: ActiveRelease | None, remarks: ControllerStatus, objection: str
     ) -> Decision:
         live = own.cluster_version or {}
         candidate = self._payload_of(head, own) if own.history else None
-        if isinstance(candidate, Complaint) and candidate.status == "Unknown":
+        if isinstance(candidate, Condition) and candidate.status == "Unknown":
             return Decision(remarks)
-        if isinstance(candidate, Candidate):
+        if isinstance(candidate, FetchedRelease):
             found = own if candidate is self._own else await self._survey(candidate, tenure, live)
             if found.is_head and isinstance(
                 kept := await self._consider(candidate, found, remarks, force=False), Decision
@@ -111,27 +119,29 @@ class Decider:
             f"{named(head.get('version', ''), head.get('image', ''))}, and does not apply its own, "
             f"{named(release.version, release.image)}, since {objection}."
         )
-        text += f" {candidate.message}" if isinstance(candidate, Complaint) else ""
-        return Decision(replace(remarks, fault=Complaint("PayloadUnavailable", text)))
+        text += f" {candidate.message}" if isinstance(candidate, Condition) else ""
+        return Decision(replace(remarks, fault=Condition("PayloadUnavailable", text)))
 
-    def _payload_of(self, head: Json, own: Survey) -> Candidate | Complaint | None:
+    def _payload_of(self, head: Json, own: Survey) -> FetchedRelease | Condition | None:
         for candidate in filter(None, (self._own, self._in_use)):
             if history.describes(head, candidate.release.version, candidate.release.image):
                 return candidate
         image = head.get("image") or ""
         if "@" in image and not image.startswith(CONTENT_IMAGE):
-            return self._look(Order(Request(head.get("version") or "", image), on_record=True), own)
+            return self._look(FetchRequest(Request(head.get("version") or "", image), on_record=True), own)
         # A tag may have moved since, so only a request that still stands can vouch for it.
         request = spec.request(own.cluster_version or {})
         return (
-            self._look(Order(request, on_record=False), own) if request and request.image == image else None
+            self._look(FetchRequest(request, on_record=False), own)
+            if request and request.image == image
+            else None
         )
 
-    def _look(self, order: Order, own: Survey) -> Candidate | Complaint:
+    def _look(self, order: FetchRequest, own: Survey) -> FetchedRelease | Condition:
         self._orders.append(order)
         return self._shelf.look(order, self._own.choices, own.payload.selection.profile)
 
-    async def _survey(self, candidate: Candidate, tenure: Tenure | None, live: Json) -> Survey:
+    async def _survey(self, candidate: FetchedRelease, tenure: ActiveRelease | None, live: Json) -> Survey:
         earlier = tenure.payload if tenure and tenure.payload.release is candidate.release else None
         return await survey(
             self._engine.client, self._engine.discovery, candidate.choices, candidate.release, earlier, live
@@ -144,7 +154,7 @@ class Decider:
         unnamed = own.choices.image is None and not image.startswith(CONTENT_IMAGE)
         if not self._recognised and unnamed and head.get("version") == own.release.version:
             choices = replace(own.choices, image=image)
-            named_so = Candidate(choices, await asyncio.to_thread(choices.load, own.release.profile))
+            named_so = FetchedRelease(choices, await asyncio.to_thread(choices.load, own.release.profile))
             if (await self._survey(named_so, None, live)).payload.version_hash == dig(
                 live, "status", "versionHash"
             ):

@@ -10,9 +10,9 @@ from cvo.kube.errors import KubeError
 from cvo.kube.resources import CLUSTER_VERSIONS
 from cvo.objects import Json, dig, holds, mappings
 from cvo.operator.active_release import Engine
-from cvo.operator.egress import read_route
+from cvo.operator.egress import read_egress
 from cvo.registry.manifests import own_architecture
-from cvo.status.clusterversion import Advice, Complaint
+from cvo.status.clusterversion import AvailableUpdates, Condition
 from cvo.status.history import is_completed
 from cvo.times import now
 from cvo.updates import risks, service
@@ -27,14 +27,14 @@ _BETWEEN_QUERIES = 1.0
 _NOTHING = Offers({}, [], [])
 
 
-class Advisor:
+class UpdatePoller:
     def __init__(self, engine: Engine) -> None:
         self.retrieved_at = 0.0
         """When the service last answered, or the question changed."""
         self._engine, self._settings = engine, engine.settings.updates
         self._interval = min(random.uniform(120, 240), engine.settings.resync)
         self._changed = asyncio.Event()
-        self._known: tuple[Question, Offers, Complaint | None] | None = None
+        self._known: tuple[Question, Offers, Condition | None] | None = None
         self._answers: dict[str, Answer] = {}
         self._answered_at: dict[str, float] = {}
 
@@ -67,13 +67,13 @@ class Advisor:
             problem, due = None, time.monotonic() + self._interval
             try:
                 service.url_of(question)
-                offers = await service.ask(question, await read_route(self._engine.client))
+                offers = await service.ask(question, await read_egress(self._engine.client))
                 self.retrieved_at = time.time()
             except KubeError as error:
-                problem = Complaint("RemoteFailed", f"Unable to read the cluster's proxy settings: {error}")
+                problem = Condition("RemoteFailed", f"Unable to read the cluster's proxy settings: {error}")
                 due = time.monotonic() + 5
             except UpdatesError as error:
-                problem = Complaint(error.reason, str(error))
+                problem = Condition(error.reason, str(error))
                 if error.reason not in service.PASSING or time.time() - self.retrieved_at > _KEEP_SECONDS:
                     offers = _NOTHING
             self._known = question, offers, problem
@@ -106,7 +106,7 @@ class Advisor:
             reporter = self._engine.reporter
             before = reporter.advice.fields if reporter.advice else reporter.live.get("status") or {}
             fields = risks.status_fields(offers, self._answers, self._accepted(), before, now())
-            reporter.advice = Advice(question.version, fields, problem, offers.current)
+            reporter.advice = AvailableUpdates(question.version, fields, problem, offers.current)
             reporter.wake()
             self.wake()
 

@@ -13,10 +13,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cvo.errors import UsageError
-from cvo.payload.errors import Fault, LineError, PayloadError
+from cvo.payload.errors import LineError, PayloadError, Problem
 from cvo.payload.layout import EXTENSIONS
 from cvo.payload.metadata import KIND, is_version, read_images
-from cvo.payload.release import Release, load_release
+from cvo.payload.release import LoadedRelease, load_release
 from cvo.payload.sources import IMAGE_REFERENCES, METADATA, read_file
 from cvo.payload.yaml_documents import to_text
 
@@ -29,7 +29,7 @@ _LOCATOR = r"(?::\w[\w.-]*|@\w+:[0-9a-fA-F]+)?"
 
 
 @dataclass(frozen=True, slots=True)
-class Piece:
+class BuiltFile:
     path: str
     """Its place in the release."""
     origin: str
@@ -38,7 +38,7 @@ class Piece:
 
 @dataclass(frozen=True, slots=True)
 class Component:
-    pieces: tuple[Piece, ...]
+    pieces: tuple[BuiltFile, ...]
     images: Mapping[str, str] = field(default_factory=dict)
     """From its image-references: each short name, and the pullspec that its manifests use for it."""
     warnings: tuple[str, ...] = ()
@@ -85,7 +85,7 @@ def read_component(name: str, folder: Path, extra: Iterable[str] = ()) -> Compon
 
 
 def read_files(name: str, patterns: Iterable[str]) -> Component:
-    files: dict[Path, Piece] = {}
+    files: dict[Path, BuiltFile] = {}
     warnings: list[str] = []
     for pattern, new_name in map(split_new_name, patterns):
         found = [pattern] if Path(pattern).exists() else sorted(glob.glob(pattern))  # noqa: PTH207
@@ -98,7 +98,7 @@ def read_files(name: str, patterns: Iterable[str]) -> Component:
             raise UsageError(f"there is no .yaml, .yml or .json file at {pattern}")
         for path in paths:
             if path.name.endswith(EXTENSIONS):
-                files[path.resolve()] = Piece(place(name, new_name or path.name), str(path), _read(path))
+                files[path.resolve()] = BuiltFile(place(name, new_name or path.name), str(path), _read(path))
             elif path.name.lower().endswith(EXTENSIONS):
                 warnings.append(f"{path} is not read: a manifest's name must end in .yaml, .yml or .json")
             elif path.is_dir() and any(inner.name.endswith(EXTENSIONS) for inner in path.iterdir()):
@@ -121,14 +121,14 @@ def assemble(
     images: Mapping[str, str],
     versions: Mapping[str, str],
     previous: Iterable[str] = (),
-) -> list[Piece]:
+) -> list[BuiltFile]:
     """`images` overrides pullspecs by short name. `versions` fills the `0.0.1-snapshot-NAME` placeholders."""
     for text in (version, *previous):
         if not is_version(text):
             raise UsageError(f'"{text}" is not a semantic version', "Write it like 1.2.3.")
     merged = _merged_images(components, images)
-    pieces: dict[str, Piece] = {}
-    faults: list[Fault] = []
+    pieces: dict[str, BuiltFile] = {}
+    faults: list[Problem] = []
     for component in components:
         swaps = {source: merged[name] for name, source in component.images.items()}
         for piece in component.pieces:
@@ -148,7 +148,7 @@ def assemble(
         METADATA: {"kind": KIND, "version": version, "previous": sorted(set(previous))},
         IMAGE_REFERENCES: stream | {"spec": {"tags": tags}},
     }
-    described = (Piece(f"{FOLDER}/{n}", n, json.dumps(d, indent=2) + "\n") for n, d in documents.items())
+    described = (BuiltFile(f"{FOLDER}/{n}", n, json.dumps(d, indent=2) + "\n") for n, d in documents.items())
     return sorted((*pieces.values(), *described), key=lambda piece: piece.path)
 
 
@@ -182,7 +182,7 @@ def version_names(text: str) -> set[str]:
 
 
 def _with_versions(
-    piece: Piece, text: str, version: str, versions: Mapping[str, str], faults: list[Fault]
+    piece: BuiltFile, text: str, version: str, versions: Mapping[str, str], faults: list[Problem]
 ) -> str:
     def value(match: re.Match[str]) -> str:
         if not match[1]:
@@ -190,13 +190,13 @@ def _with_versions(
         name = match[1].removeprefix("-")
         if name != match[1] and name not in versions:
             problem = f"{match[0]} has no value; give it with --component-version {name}=X.Y.Z"
-            faults.append(Fault(piece.origin, text.count("\n", 0, match.start()) + 1, problem))
+            faults.append(Problem(piece.origin, text.count("\n", 0, match.start()) + 1, problem))
         return versions.get(name, match[0]) if name != match[1] else match[0]
 
     return _VERSIONS.sub(value, text)
 
 
-def write_folder(pieces: Sequence[Piece], folder: Path) -> Release:
+def write_folder(pieces: Sequence[BuiltFile], folder: Path) -> LoadedRelease:
     """Loads what it has written. A fault names the file that the piece came from."""
     for piece in pieces:
         (folder / piece.path).parent.mkdir(parents=True, exist_ok=True)
@@ -209,7 +209,7 @@ def write_folder(pieces: Sequence[Piece], folder: Path) -> Release:
         raise PayloadError("being assembled", faults) from None
 
 
-def publish(pieces: Sequence[Piece], target: Path) -> Release:
+def publish(pieces: Sequence[BuiltFile], target: Path) -> LoadedRelease:
     """Writes a new folder, `.tar` or `.tar.gz`, whole or not at all."""
     try:
         if target.exists() and (not target.is_dir() or any(target.iterdir())):
@@ -230,7 +230,7 @@ def publish(pieces: Sequence[Piece], target: Path) -> Release:
     return release
 
 
-def _tar(pieces: Sequence[Piece]) -> bytes:
+def _tar(pieces: Sequence[BuiltFile]) -> bytes:
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as archive:
         for piece in pieces:

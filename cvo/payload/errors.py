@@ -6,7 +6,7 @@ from typing import NamedTuple
 from cvo.errors import UsageError
 
 
-class Fault(NamedTuple):
+class Problem(NamedTuple):
     path: str
     line: int
     text: str
@@ -24,7 +24,7 @@ class LineError(Exception):
 
 
 class PayloadError(UsageError):
-    def __init__(self, source: str, faults: Iterable[Fault]) -> None:
+    def __init__(self, source: str, faults: Iterable[Problem]) -> None:
         self.faults = sorted(set(faults))
         count = "1 fault" if len(self.faults) == 1 else f"{len(self.faults)} faults"
         lines = "".join(f"\n  {fault}" for fault in self.faults)

@@ -38,7 +38,7 @@ class Layout:
     warnings: tuple[str, ...]
 
 
-def survey(paths: Collection[str]) -> Layout:
+def detect_layout(paths: Collection[str]) -> Layout:
     tops = {path.partition("/")[0] for path in paths if "/" in path}
     loose = any("/" not in path and path.endswith(EXTENSIONS) for path in paths)
     image_root = "release-manifests" in tops or ("manifests" in tops and not loose)

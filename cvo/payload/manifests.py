@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from cvo.objects import CLUSTER_OPERATOR, CRD, SECRET, FieldPath, Identity, Json, dig, mappings
-from cvo.payload.errors import Fault, LineError
+from cvo.payload.errors import LineError, Problem
 from cvo.payload.layout import File
 from cvo.payload.yaml_documents import Document, decode
 
@@ -61,17 +61,17 @@ class Manifest:
         )
 
 
-def read_manifests(file: File, text: str) -> Iterator[Manifest | Fault]:
+def read_manifests(file: File, text: str) -> Iterator[Manifest | Problem]:
     seen: dict[Identity, int] = {}
     for document in decode(text):
         if isinstance(document, LineError):
-            yield Fault(file.path, document.line, str(document))
+            yield Problem(file.path, document.line, str(document))
             continue
         for path, value in _objects(document.value, ()):
             for result in _manifest(file, document, path, value):
                 if isinstance(result, Manifest) and result.identity in seen:
                     problem = f"duplicate resource: {result.identity} is also on line {seen[result.identity]}"
-                    yield Fault(file.path, result.line, problem)
+                    yield Problem(file.path, result.line, problem)
                     continue
                 if isinstance(result, Manifest):
                     seen[result.identity] = result.line
@@ -91,15 +91,15 @@ def _objects(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
         yield from _objects(implied | item if isinstance(item, dict) else item, (*path, "items", index))
 
 
-def _manifest(file: File, document: Document, path: FieldPath, value: Any) -> Iterator[Manifest | Fault]:
+def _manifest(file: File, document: Document, path: FieldPath, value: Any) -> Iterator[Manifest | Problem]:
     if problems := list(_problems(value)):
-        yield from (Fault(file.path, document.line_of(path + where), text) for where, text in problems)
+        yield from (Problem(file.path, document.line_of(path + where), text) for where, text in problems)
         return
     line = document.line_of(path) if path else document.line
     try:
         encoded = orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
     except orjson.JSONEncodeError as error:
-        yield Fault(file.path, line, f"the object cannot be written as JSON: {error}")
+        yield Problem(file.path, line, f"the object cannot be written as JSON: {error}")
         return
     annotations = {key: text or "" for key, text in (value["metadata"].get("annotations") or {}).items()}
     yield Manifest(Identity.of(value), value["apiVersion"], annotations, file, line, encoded, path)

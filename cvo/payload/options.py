@@ -5,11 +5,11 @@ from pathlib import Path
 
 from cvo.objects import Json
 from cvo.payload.inclusion import Selection, Unmanaged
-from cvo.payload.release import DEFAULT_PROFILE, Release, load_release
+from cvo.payload.release import DEFAULT_PROFILE, LoadedRelease, load_release
 
 
 @dataclass(frozen=True, slots=True)
-class Choices:
+class LoadOptions:
     """None leaves a choice to the cluster, or to the default."""
 
     source: Path
@@ -23,7 +23,7 @@ class Choices:
     unmanaged: tuple[Unmanaged, ...] = ()
     namespace: str | None = None
 
-    def load(self, profile: str = DEFAULT_PROFILE) -> Release:
+    def load(self, profile: str = DEFAULT_PROFILE) -> LoadedRelease:
         return load_release(
             self.source, version=self.version, image=self.image, profile=self.profile or profile
         )

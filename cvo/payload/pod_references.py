@@ -17,7 +17,7 @@ from cvo.objects import (
 )
 
 
-class Reference(NamedTuple):
+class PodReference(NamedTuple):
     kind: Kind
     name: str
     field: FieldPath
@@ -33,7 +33,7 @@ def mounted(obj: Json) -> list[tuple[Identity, bool]]:
     return list(found.items())
 
 
-def references(at: FieldPath, spec: Json) -> Iterator[Reference]:
+def references(at: FieldPath, spec: Json) -> Iterator[PodReference]:
     """Those of the pod spec that is at `at`."""
     # The kubelet sets up only the volumes that a container uses.
     used = [mount.get("name") for _, one in containers(at, spec) for mount in mappings(one, "volumeMounts")]
@@ -53,7 +53,7 @@ def references(at: FieldPath, spec: Json) -> Iterator[Reference]:
 
 def _named(
     at: FieldPath, holder: object, config_map: str, secret: str, secret_name: str = "name"
-) -> Iterator[Reference]:
+) -> Iterator[PodReference]:
     for kind, key, field in ((CONFIG_MAP, config_map, "name"), (SECRET, secret, secret_name)):
         if (name := dig(holder, key, field)) and isinstance(name, str):
-            yield Reference(kind, name, (*at, key, field), dig(holder, key, "optional") is True)
+            yield PodReference(kind, name, (*at, key, field), dig(holder, key, "optional") is True)

@@ -8,8 +8,8 @@ from typing import TypeVar
 
 from cvo.errors import UsageError
 from cvo.payload import templates
-from cvo.payload.errors import Fault, LineError, PayloadError
-from cvo.payload.layout import File, Layout, survey
+from cvo.payload.errors import LineError, PayloadError, Problem
+from cvo.payload.layout import File, Layout, detect_layout
 from cvo.payload.manifests import Manifest, read_manifests
 from cvo.payload.metadata import Metadata, is_version, read_date, read_images, read_metadata
 from cvo.payload.sources import Tree, read_tree
@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
-class Release:
+class LoadedRelease:
     source: str
     metadata: Metadata
     image: str
@@ -43,12 +43,12 @@ class Release:
 
 def load_release(
     source: Path, *, version: str | None = None, image: str | None = None, profile: str = DEFAULT_PROFILE
-) -> Release:
+) -> LoadedRelease:
     """Raises PayloadError with every fault found."""
     if version is not None and not is_version(version):
         raise UsageError(f'--version "{version}" is not a semantic version', "Write it like 1.2.3.")
     reader = _Reader(read_tree(source))
-    layout = survey(reader.tree)
+    layout = detect_layout(reader.tree)
     declared = reader.parse(layout.metadata, read_metadata)
     if declared and version not in (None, declared.version):
         raise UsageError(f"--version is {version}, but {layout.metadata} says {declared.version}")
@@ -68,7 +68,9 @@ def load_release(
     empty = (f"{file.path} is empty" for file in layout.files if reader.texts[file.path].isspace())
     warnings = (*layout.warnings, *empty, *metadata.warnings)
     date = reader.parse(layout.image_references, read_date) or 0
-    return Release(str(source), metadata, image, layout.plain, tuple(manifests), warnings, profile, date)
+    return LoadedRelease(
+        str(source), metadata, image, layout.plain, tuple(manifests), warnings, profile, date
+    )
 
 
 class _Reader:
@@ -77,7 +79,7 @@ class _Reader:
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
         self.texts: dict[str, str] = {}
-        self.faults: list[Fault] = []
+        self.faults: list[Problem] = []
         self._text = self._decoded = self._documents = 0
 
     def parse(self, path: str, parser: Callable[[str], T]) -> T | None:
@@ -90,18 +92,18 @@ class _Reader:
             _within(self._text, MAX_TEXT, path, f"its files hold more than {MAX_TEXT // 2**20} MiB")
             return parser(self.texts[path])
         except UnicodeEncodeError:
-            self.faults.append(Fault(ascii(path), 0, "the file's name is not UTF-8"))
+            self.faults.append(Problem(ascii(path), 0, "the file's name is not UTF-8"))
         except OSError as error:
-            self.faults.append(Fault(path, 0, f"cannot be read: {error.strerror or error}"))
+            self.faults.append(Problem(path, 0, f"cannot be read: {error.strerror or error}"))
         except LineError as error:
-            self.faults.append(Fault(path, error.line, str(error)))
+            self.faults.append(Problem(path, error.line, str(error)))
         return None
 
     def manifests(self, file: File, values: templates.Values) -> list[Manifest]:
         text = self.texts.get(file.path, "")
         if file.templated:
             rendered = templates.render(text, values)
-            self.faults += [Fault(file.path, error.line, str(error)) for error in rendered.errors]
+            self.faults += [Problem(file.path, error.line, str(error)) for error in rendered.errors]
             text = "" if rendered.errors else rendered.text
         results = []
         for result in read_manifests(file, text):
@@ -114,7 +116,7 @@ class _Reader:
             _within(
                 self._decoded, MAX_DECODED, file.path, f"it decodes to more than {MAX_DECODED // 2**20} MiB"
             )
-        self.faults += [result for result in results if isinstance(result, Fault)]
+        self.faults += [result for result in results if isinstance(result, Problem)]
         return [result for result in results if isinstance(result, Manifest)]
 
 

@@ -12,7 +12,7 @@ from cvo.payload.capabilities import Capabilities
 from cvo.payload.inclusion import Selection
 from cvo.payload.kinds import Definition, is_built_in_and_namespaced
 from cvo.payload.manifests import Manifest
-from cvo.payload.release import Release
+from cvo.payload.release import LoadedRelease
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -37,7 +37,7 @@ class Task:
 
 @dataclass(frozen=True, slots=True)
 class Payload:
-    release: Release
+    release: LoadedRelease
     selection: Selection
     capabilities: Capabilities
     tasks: tuple[Task, ...]
@@ -50,7 +50,7 @@ class Payload:
     """The first task that defines each custom kind."""
 
 
-def choose(release: Release, selection: Selection) -> Payload:
+def select(release: LoadedRelease, selection: Selection) -> Payload:
     major = int(release.version.partition(".")[0])
     by_profile = any(inclusion.profiles(manifest) for manifest in release.manifests)
     verdicts = [(m, inclusion.why_excluded(m, selection, major, by_profile)) for m in release.manifests]
@@ -102,7 +102,7 @@ def _with_namespaces(manifests: list[Manifest], selection: Selection) -> list[Ma
     ]
 
 
-def _check_unmanaged(selection: Selection, release: Release, included: list[Manifest]) -> None:
+def _check_unmanaged(selection: Selection, release: LoadedRelease, included: list[Manifest]) -> None:
     """A mistyped name would leave managed the very object that the user means to protect."""
     identities = {manifest.identity for manifest in (*release.manifests, *included)}
     for item in selection.unmanaged:
@@ -121,7 +121,7 @@ def _version_hash(manifests: Iterable[Manifest]) -> str:
     return base64.urlsafe_b64encode(digest.digest()[:8]).decode()
 
 
-def _warnings(release: Release, included: list[Manifest], by_profile: bool) -> Iterator[str]:
+def _warnings(release: LoadedRelease, included: list[Manifest], by_profile: bool) -> Iterator[str]:
     if by_profile and (unnamed := [m for m in release.manifests if not inclusion.profiles(m)]):
         listed = ", ".join(manifest.source for manifest in unnamed[:3]) + (" and more" if unnamed[3:] else "")
         subject = f"{len(unnamed)} manifests name" if unnamed[1:] else "1 manifest names"
@@ -136,7 +136,7 @@ def _warnings(release: Release, included: list[Manifest], by_profile: bool) -> I
             yield f'{manifest.source}: skipping {manifest.identity}: unknown capability "{min(unknown)}"'
 
 
-def _nothing_included(release: Release, first: tuple[Manifest, str | None]) -> UsageError:
+def _nothing_included(release: LoadedRelease, first: tuple[Manifest, str | None]) -> UsageError:
     named = sorted({name for manifest in release.manifests for name in inclusion.profiles(manifest)})
     return UsageError(
         f"every manifest of {release.source} is left out; the first, {first[0].source}, because {first[1]}",

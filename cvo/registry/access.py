@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from cvo.net.http import Route
+from cvo.net.http import EgressConfig
 from cvo.objects import Json
 from cvo.registry.errors import RegistryError
 
 
 @dataclass(frozen=True, slots=True)
 class RegistryAccess:
-    route: Route = field(default_factory=Route)
+    route: EgressConfig = field(default_factory=EgressConfig)
     auths: Json = field(default_factory=dict, repr=False)
     """The `auths` of a Docker config."""
     insecure: frozenset[str] = frozenset()
@@ -36,7 +36,7 @@ class RegistryAccess:
             auths = _merged(auths, config.get("auths") or {})
             named = {"": config.get("credsStore"), **(config.get("credHelpers") or {})}
             helpers |= {host: name for host, name in named.items() if name and isinstance(name, str)}
-        route = Route(more_authorities=_authorities())
+        route = EgressConfig(more_authorities=_authorities())
         return cls(route, auths, frozenset(map(str.strip, hosts)) - {""}, helpers)
 
     def with_docker_config(self, text: str | bytes) -> "RegistryAccess":

@@ -21,7 +21,7 @@ _HELPER_SECONDS = 30
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Credentials:
+class RegistryCredentials:
     user: str = ""
     password: str = ""
     refresh_token: str = ""
@@ -36,7 +36,7 @@ def canonical(host: str) -> str:
     return HUB if host.lower() in (HUB_API, "index.docker.io") else host.lower()
 
 
-async def find(access: RegistryAccess, reference: Reference) -> Credentials | None:
+async def find(access: RegistryAccess, reference: Reference) -> RegistryCredentials | None:
     host = canonical(reference.registry)
     if found := configured(access.auths, reference):
         return found
@@ -45,7 +45,7 @@ async def find(access: RegistryAccess, reference: Reference) -> Credentials | No
     return await _ask(helper, _HUB_LOGIN if host == HUB else host) if helper else None
 
 
-def configured(auths: Json, reference: Reference) -> Credentials | None:
+def configured(auths: Json, reference: Reference) -> RegistryCredentials | None:
     """A key is a host, which may have `*` for a label, and perhaps a path. The most specific wins."""
     labels = canonical(reference.registry).split(".")
     matches: list[tuple[bool, int, int, str]] = []
@@ -65,17 +65,17 @@ def configured(auths: Json, reference: Reference) -> Credentials | None:
     return _read(auths[key := max(matches)[-1]], key) if matches else None
 
 
-def _read(entry: Json, key: str) -> Credentials:
+def _read(entry: Json, key: str) -> RegistryCredentials:
     user, password = str(entry.get("username") or ""), str(entry.get("password") or "")
     if entry.get("auth"):
         try:
             user, password = base64.b64decode(f"{entry['auth']}==").decode().split(":", 1)
         except ValueError:
             raise RegistryError(f"the auth for {key} is not base64 of USER:PASSWORD") from None
-    return Credentials(user, password, str(entry.get("identitytoken") or ""))
+    return RegistryCredentials(user, password, str(entry.get("identitytoken") or ""))
 
 
-async def _ask(helper: str, server: str) -> Credentials | None:
+async def _ask(helper: str, server: str) -> RegistryCredentials | None:
     program = f"docker-credential-{helper}"
     if not re.fullmatch(r"[\w.-]+", helper):
         raise RegistryError(f'"{helper}" is not the name of a credential helper')
@@ -103,4 +103,6 @@ async def _ask(helper: str, server: str) -> Credentials | None:
         raise RegistryError(f"{program} did not answer with a Username and a Secret") from None
     if not secret:
         return None
-    return Credentials(refresh_token=secret) if user == "<token>" else Credentials(user, secret)
+    return (
+        RegistryCredentials(refresh_token=secret) if user == "<token>" else RegistryCredentials(user, secret)
+    )

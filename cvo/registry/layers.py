@@ -33,7 +33,7 @@ class Limits:
 
 
 @dataclass(frozen=True, slots=True)
-class File:
+class LayerFile:
     stored: Path
     size: int
 
@@ -44,7 +44,7 @@ class Folder:
 
 
 @dataclass(frozen=True, slots=True)
-class Link:
+class LayerLink:
     target: str
     hard: bool
 
@@ -54,7 +54,7 @@ class Special:
     """A device or a pipe."""
 
 
-Entry = File | Folder | Link | Special
+Entry = LayerFile | Folder | LayerLink | Special
 
 
 @dataclass(slots=True)
@@ -131,7 +131,7 @@ class LayerReader:
         if member.isdir():
             return Folder()
         if member.issym() or member.islnk():
-            return Link(member.linkname, hard=member.islnk())
+            return LayerLink(member.linkname, hard=member.islnk())
         if not member.isfile() or member.issparse():
             return Special()
         if member.size < 0:
@@ -142,7 +142,7 @@ class LayerReader:
         stored = self._store / str(self._payload_entries)
         with stored.open("xb") as file:
             stream.advance(member.size, file)
-        return File(stored, member.size)
+        return LayerFile(stored, member.size)
 
 
 def _within(amount: int, limit: int, what: str, unit: str) -> None:

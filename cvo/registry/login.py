@@ -11,7 +11,7 @@ from cvo.registry.access import RegistryAccess
 from cvo.registry.errors import RegistryError
 from cvo.registry.manifests import read_object
 from cvo.registry.references import Reference
-from cvo.registry.transport import TransientError, Transport
+from cvo.registry.transport import RegistryTransport, TransientError
 
 _PART = re.compile(r'([\w-]+)(?:\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,]*)))?')
 _MAX_ANSWER_SIZE = 2**20
@@ -29,12 +29,12 @@ def read_challenges(headers: Iterable[str]) -> dict[str, dict[str, str]]:
     return challenges
 
 
-class Login:
-    def __init__(self, transport: Transport, access: RegistryAccess, reference: Reference) -> None:
+class RegistryLogin:
+    def __init__(self, transport: RegistryTransport, access: RegistryAccess, reference: Reference) -> None:
         self._transport = transport
         self._access = access
         self._reference = reference
-        self._credentials: credentials.Credentials | None = None
+        self._credentials: credentials.RegistryCredentials | None = None
         self._secrets: set[str] = set()
         self.authorization = ""
 

@@ -13,7 +13,7 @@ MAX_DOCUMENT_SIZE = 4 * 2**20
 MAX_LAYERS = 256
 
 
-class Format(NamedTuple):
+class ImageFormat(NamedTuple):
     """Media types. Registries refuse an image that mixes two formats."""
 
     listing: str
@@ -22,13 +22,13 @@ class Format(NamedTuple):
     layer: str
 
 
-OCI = Format(
+OCI = ImageFormat(
     "application/vnd.oci.image.index.v1+json",
     "application/vnd.oci.image.manifest.v1+json",
     "application/vnd.oci.image.config.v1+json",
     "application/vnd.oci.image.layer.v1.tar+gzip",
 )
-DOCKER = Format(
+DOCKER = ImageFormat(
     "application/vnd.docker.distribution.manifest.list.v2+json",
     "application/vnd.docker.distribution.manifest.v2+json",
     "application/vnd.docker.container.image.v1+json",
@@ -64,7 +64,7 @@ class Descriptor:
 @dataclass(frozen=True, slots=True)
 class Image:
     digest: str
-    format: Format
+    format: ImageFormat
     config: Descriptor
     layers: tuple[Descriptor, ...]
 
@@ -72,7 +72,7 @@ class Image:
 @dataclass(frozen=True, slots=True)
 class Index:
     digest: str
-    format: Format
+    format: ImageFormat
     images: tuple[Descriptor, ...]
 
     def choose(self, architecture: str) -> Descriptor:

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from cvo.payload.sources import FOLDERS
 from cvo.registry.errors import RegistryError
-from cvo.registry.layers import Changes, File, Folder, LayerReader, Link, Name, Special
+from cvo.registry.layers import Changes, Folder, LayerFile, LayerLink, LayerReader, Name, Special
 
 _MAX_HOPS = 16
 
-Tree = dict[str, "Tree | File | Link | Special"]
+Tree = dict[str, "Tree | LayerFile | LayerLink | Special"]
 
 
-def stack(layers: Iterable[Changes]) -> dict[Name, File]:
+def stack(layers: Iterable[Changes]) -> dict[Name, LayerFile]:
     """The files that are left, given the lowest layer first. A link stands for the file that it names."""
     root: Tree = {}
     for changes in layers:
@@ -29,10 +29,10 @@ def stack(layers: Iterable[Changes]) -> dict[Name, File]:
             if isinstance(entry, Folder):
                 if not isinstance(parent.get(name[-1]), dict):
                     parent[name[-1]] = {}
-            elif isinstance(entry, Link) and entry.hard:
+            elif isinstance(entry, LayerLink) and entry.hard:
                 # It keeps the content that its target has now.
                 target = _find(root, _steps(entry.target))
-                parent[name[-1]] = target if isinstance(target, File | Link) else entry
+                parent[name[-1]] = target if isinstance(target, LayerFile | LayerLink) else entry
             else:
                 parent[name[-1]] = entry
     for top, node in root.items():
@@ -41,13 +41,13 @@ def stack(layers: Iterable[Changes]) -> dict[Name, File]:
     return {name: _file(root, name) for name in _leaves(root, ())}
 
 
-def write(files: dict[Name, File], root: Path, reader: LayerReader) -> None:
+def write(files: dict[Name, LayerFile], root: Path, reader: LayerReader) -> None:
     # Links multiply what the layers held.
     if sum(file.size for file in files.values()) > (limit := reader.limits.payload_bytes):
         raise RegistryError(f"the payload holds more than {limit // 2**20} MiB, counting its links")
     for folder in FOLDERS:
         (root / folder).mkdir(parents=True)
-    placed: dict[File, Path] = {}
+    placed: dict[LayerFile, Path] = {}
     for name, file in files.items():
         reader.count(0)
         path = root.joinpath(*name)
@@ -64,8 +64,8 @@ def _steps(path: str) -> Name:
     return tuple(filter(None, posixpath.normpath(f"/{path}").split("/")))
 
 
-def _find(root: Tree, name: Name) -> Tree | File | Link | Special | None:
-    node: Tree | File | Link | Special | None = root
+def _find(root: Tree, name: Name) -> Tree | LayerFile | LayerLink | Special | None:
+    node: Tree | LayerFile | LayerLink | Special | None = root
     for step in name:
         node = node.get(step) if isinstance(node, dict) else None
     return node
@@ -88,15 +88,15 @@ def _leaves(folder: Tree, at: Name) -> Iterator[Name]:
             yield (*at, step)
 
 
-def _file(root: Tree, name: Name) -> File:
+def _file(root: Tree, name: Name) -> LayerFile:
     at = name
     for _ in range(_MAX_HOPS):
         node = _find(root, at)
-        if isinstance(node, File):
+        if isinstance(node, LayerFile):
             return node
         if isinstance(node, Special):
             raise RegistryError(f"{'/'.join(at)} is not a regular file")
-        if not isinstance(node, Link) or node.hard:
+        if not isinstance(node, LayerLink) or node.hard:
             break
         at = _steps(posixpath.join("/", *at[:-1], node.target))
     raise RegistryError(f"{'/'.join(name)} links to something that is not a file of the payload")

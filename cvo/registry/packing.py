@@ -13,9 +13,9 @@ from cvo.digests import digest_of
 from cvo.errors import UsageError
 from cvo.payload.build import FOLDER, assemble
 from cvo.payload.errors import LineError
-from cvo.payload.layout import survey
+from cvo.payload.layout import detect_layout
 from cvo.payload.metadata import read_images
-from cvo.payload.release import Release, load_release
+from cvo.payload.release import LoadedRelease, load_release
 from cvo.payload.sources import FOLDERS, IMAGE_REFERENCES, MAX_ARCHIVE_SIZE, METADATA, read_tree
 from cvo.payload.yaml_documents import Document, decode, to_text
 from cvo.registry.layers import WHITEOUT
@@ -29,11 +29,11 @@ class Layer:
     comment: str
 
 
-def pack(payload: Path, version: str | None) -> tuple[Release, Layer]:
+def pack(payload: Path, version: str | None) -> tuple[LoadedRelease, Layer]:
     """Only files that a load reads are packed. Raises UsageError for a payload that would not load."""
     release = load_release(payload, version=version)
     tree = read_tree(payload)
-    layout = survey(tree)
+    layout = detect_layout(tree)
     if layout.metadata not in tree and version is None:
         raise UsageError(f"the payload {payload} has no {METADATA}", "Give its version with --version X.Y.Z.")
     files = {piece.path: piece.text.encode() for piece in assemble(release.version, [], {}, {})}

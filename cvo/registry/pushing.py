@@ -11,10 +11,10 @@ from pathlib import Path
 
 from cvo.digests import digest_of
 from cvo.objects import Json, dig, mappings
-from cvo.payload.release import Release
+from cvo.payload.release import LoadedRelease
 from cvo.registry.access import RegistryAccess
 from cvo.registry.errors import RegistryError, failing_to
-from cvo.registry.manifests import MAX_DOCUMENT_SIZE, OCI, Descriptor, Format, Image, read_object
+from cvo.registry.manifests import MAX_DOCUMENT_SIZE, OCI, Descriptor, Image, ImageFormat, read_object
 from cvo.registry.packing import Layer, clearing_layer, pack
 from cvo.registry.references import Reference
 from cvo.registry.repository import Repository, connect
@@ -56,7 +56,7 @@ class _Builder:
     """Uploads all that a manifest refers to, and returns the manifest."""
 
     target: Repository
-    release: Release
+    release: LoadedRelease
     payload: Layer
 
     async def on_base(self, source: Repository, base: Reference) -> Json:
@@ -76,7 +76,12 @@ class _Builder:
         return {"schemaVersion": 2, "mediaType": named.format.listing, "manifests": entries}
 
     async def image(
-        self, kind: Format, config: Json, below: Sequence[Descriptor], added: Sequence[Layer], labels: Json
+        self,
+        kind: ImageFormat,
+        config: Json,
+        below: Sequence[Descriptor],
+        added: Sequence[Layer],
+        labels: Json,
     ) -> Json:
         config = _extended(config, self.release, added, labels)
         return {
@@ -114,7 +119,7 @@ class _Builder:
         return blob.fields
 
 
-def _extended(config: Json, release: Release, added: Sequence[Layer], labels: Json) -> Json:
+def _extended(config: Json, release: LoadedRelease, added: Sequence[Layer], labels: Json) -> Json:
     """The base's entry point, user and environment stay, so the release can run as its own operator."""
     created = datetime.fromtimestamp(release.date, UTC).isoformat().replace("+00:00", "Z")
     diff_ids = dig(config, "rootfs", "diff_ids") or []

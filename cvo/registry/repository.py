@@ -18,7 +18,7 @@ from cvo.objects import mappings
 from cvo.registry.access import RegistryAccess
 from cvo.registry.credentials import HUB, HUB_API, canonical
 from cvo.registry.errors import RegistryError
-from cvo.registry.login import Login
+from cvo.registry.login import RegistryLogin
 from cvo.registry.manifests import (
     ACCEPTED,
     MAX_DOCUMENT_SIZE,
@@ -29,7 +29,7 @@ from cvo.registry.manifests import (
     read_object,
 )
 from cvo.registry.references import Reference
-from cvo.registry.transport import Reply, TransientError, Transport, same_origin
+from cvo.registry.transport import RegistryReply, RegistryTransport, TransientError, same_origin
 
 MAX_BLOB_SIZE = 2 * 2**30
 FIRST_PAUSE: float = 0.25
@@ -60,9 +60,9 @@ async def connect(
     if canonical(host) == HUB:
         host, path = HUB_API, path if "/" in path else f"library/{path}"
     async with http.session() as session:
-        transport = Transport(session, access, host)
+        transport = RegistryTransport(session, access, host)
         await transport.settle_scheme()
-        login = Login(transport, access, reference)
+        login = RegistryLogin(transport, access, reference)
         try:
             yield Repository(transport, login, path, actions)
         except RegistryError as error:
@@ -70,7 +70,7 @@ async def connect(
 
 
 class Repository:
-    def __init__(self, transport: Transport, login: Login, path: str, actions: str) -> None:
+    def __init__(self, transport: RegistryTransport, login: RegistryLogin, path: str, actions: str) -> None:
         self._transport = transport
         self._login = login
         self._path = path
@@ -158,7 +158,7 @@ class Repository:
     def _url(self, path: str) -> URL:
         return self._transport.root.with_path(f"/v2/{self._path}/{path}")
 
-    def _location(self, reply: Reply) -> URL:
+    def _location(self, reply: RegistryReply) -> URL:
         if not (location := reply.response.headers.get("Location")):
             raise RegistryError("the registry did not say where to upload")
         return self._transport.locate(location, reply.response.url)
@@ -171,7 +171,7 @@ class Repository:
         expected: tuple[int, ...],
         headers: Mapping[str, str] | None = None,
         body: IO[bytes] | None = None,
-    ) -> AsyncIterator[Reply]:
+    ) -> AsyncIterator[RegistryReply]:
         """Logs in when challenged, so also when a token has expired. No other host may challenge."""
         root = self._transport.root
         for may_log_in in (True, False):

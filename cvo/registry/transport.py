@@ -31,7 +31,7 @@ class TransientError(RegistryError):
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
+class RegistryReply:
     response: aiohttp.ClientResponse
     deadline: asyncio.Timeout
 
@@ -45,7 +45,7 @@ class Reply:
             yield chunk
 
 
-class Transport:
+class RegistryTransport:
     def __init__(self, session: aiohttp.ClientSession, access: RegistryAccess, host: str) -> None:
         self._http = session
         self._access = access
@@ -83,7 +83,7 @@ class Transport:
         authorization: str = "",
         headers: Mapping[str, str] | None = None,
         body: IO[bytes] | None = None,
-    ) -> AsyncIterator[Reply]:
+    ) -> AsyncIterator[RegistryReply]:
         """Only the origin of `url` gets `authorization` or a POST's body."""
         first = url
         for _ in range(_MAX_REDIRECTS + 1):
@@ -106,7 +106,7 @@ class Transport:
             ):
                 moves = (301, 302, 303, 307, 308) if method in ("GET", "HEAD") else (307, 308)
                 if response.status not in moves or "Location" not in response.headers:
-                    yield Reply(response, deadline)
+                    yield RegistryReply(response, deadline)
                     return
                 url = self.locate(response.headers["Location"], url)
             if method == "POST" and body and not same_origin(url, first):
@@ -136,7 +136,7 @@ def _url(text: str, beside: URL | None = None) -> URL:
 @asynccontextmanager
 async def _reaching(url: URL) -> AsyncIterator[asyncio.Timeout]:
     try:
-        async with http.reaching(str(url), None), asyncio.timeout(STALL_SECONDS) as deadline:
+        async with http.translate_errors(str(url), None), asyncio.timeout(STALL_SECONDS) as deadline:
             try:
                 yield deadline
             except (aiohttp.ClientPayloadError, aiohttp.ServerDisconnectedError, aiohttp.ClientOSError) as e:

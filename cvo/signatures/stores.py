@@ -33,7 +33,7 @@ def is_file_url(url: object) -> bool:
         return False
 
 
-async def read_store(url: str, digest: str, route: http.Route) -> AsyncIterator[Found | str]:
+async def read_store(url: str, digest: str, route: http.EgressConfig) -> AsyncIterator[Found | str]:
     """Each signature, or else what went wrong. No password or query of the URL is shown."""
     base = urlsplit(url)
     root = base.path.rstrip("/")

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterable, Iterable, Mapping, Sequence
 
 from cvo.digests import is_digest
-from cvo.net.http import Route
+from cvo.net.http import EgressConfig
 from cvo.objects import Json, dig
 from cvo.signatures import configmaps
 from cvo.signatures.claims import check_claim
@@ -30,7 +30,7 @@ class Verifier:
         digest: str,
         config_maps: AsyncIterable[Json],
         cluster_version: Json,
-        route: Route,
+        route: EgressConfig,
         seconds: float = SECONDS,
     ) -> list[bytes]:
         """The signatures that satisfy the keyrings. `config_maps` may raise SearchError."""
@@ -107,7 +107,7 @@ class _Search:
                 return True
         return False
 
-    async def in_stores(self, urls: Sequence[str], route: Route) -> None:
+    async def in_stores(self, urls: Sequence[str], route: EgressConfig) -> None:
         async def read(url: str) -> None:
             async for found in read_store(url, self._digest, route):
                 if isinstance(found, str):

@@ -9,7 +9,7 @@ import yaml
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError
 from cvo.kube.resources import CLUSTER_VERSIONS, CRDS, NAMESPACES
-from cvo.kube.retry import persist
+from cvo.kube.retry import retry_transient
 from cvo.objects import Json, dig, holds
 
 HOME = "openshift-cluster-version"
@@ -30,15 +30,15 @@ async def ensure_crds(client: Client) -> None:
 
 async def _ensure_crd(client: Client, plural: str) -> None:
     name = f"{plural}.config.openshift.io"
-    live = await persist(lambda: client.get(CRDS, name))
+    live = await retry_transient(lambda: client.get(CRDS, name))
     if live is None or dig(live, "metadata", "labels", _BUILT_IN):
         text = resources.files(__package__).joinpath("crds", f"{plural}.yaml").read_text()
         ours = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
         if live is None or live["spec"]["versions"] != ours["spec"]["versions"]:
-            live = (await persist(lambda: client.apply(CRDS, ours))).body
+            live = (await retry_transient(lambda: client.apply(CRDS, ours))).body
     while not holds(live, "Established"):
         await asyncio.sleep(0.01)
-        live = await persist(lambda: client.get(CRDS, name))
+        live = await retry_transient(lambda: client.get(CRDS, name))
 
 
 async def ensure_cluster_version(client: Client, spec: Json | None = None) -> Json:

@@ -13,7 +13,7 @@ import orjson
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError
 from cvo.kube.resources import CONFIG_MAPS
-from cvo.kube.retry import persist
+from cvo.kube.retry import retry_transient
 from cvo.objects import Json, dig
 from cvo.state import inventory, plan, shapes
 from cvo.state.install import HOME
@@ -60,7 +60,7 @@ async def read_journal(client: Client) -> Journal:
 
     async def read(part: str) -> Any:
         try:
-            stored = await persist(lambda: client.get(CONFIG_MAPS, name_of(part), HOME))
+            stored = await retry_transient(lambda: client.get(CONFIG_MAPS, name_of(part), HOME))
             return parse(part, _unpack(stored)) if stored else None
         except (ApiError, _FormatError) as error:
             unreadable[part] = str(error)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from cvo.errors import CvoError, UsageError
 from cvo.kube.client import Client, connect
-from cvo.kube.credentials import Access
+from cvo.kube.credentials import ConnectionOptions
 from cvo.kube.errors import ApiError, KubeError
 from cvo.kube.lease import holder_of, seconds_left
 from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS, LEASES
@@ -39,7 +39,7 @@ class Standing:
         )
 
 
-async def read_standing(access: Access) -> Standing:
+async def read_standing(access: ConnectionOptions) -> Standing:
     async with connect(access) as client:
         context = client.transport.credentials.context
         try:
@@ -53,7 +53,7 @@ async def read_standing(access: Access) -> Standing:
             raise UsageError(f'cannot read the cluster of the context "{context}": {error}') from None
 
 
-async def read_timeline(access: Access) -> list[Json]:
+async def read_timeline(access: ConnectionOptions) -> list[Json]:
     async with connect(access) as client:
         journal = await read_journal(client)
     if why := journal.unreadable.get(TIMELINE):

@@ -10,7 +10,7 @@ SLOW_MACHINE_CONFIG_MINUTES = 90
 DEGRADED_MINUTES = 40
 
 
-class Effect(Enum):
+class Severity(Enum):
     WAIT = "wait"
     """Expected in a healthy rollout."""
     GRACE = "grace"
@@ -23,7 +23,7 @@ class Effect(Enum):
 @dataclass(frozen=True, slots=True)
 class Blocker:
     reason: str
-    effect: Effect
+    effect: Severity
     subject: str
     """What follows `waiting on`: an operator's name, or `deployment/NS/NAME`."""
     message: str
@@ -38,7 +38,7 @@ class Blocker:
 
 
 @dataclass(frozen=True, slots=True)
-class Held:
+class BlockedSince:
     blocker: Blocker
     since: datetime
 
@@ -62,7 +62,7 @@ _OPERATOR_STATES = {
 }
 
 
-def operator_blocker(name: str, reason: str, effect: Effect, detail: str, advice: str) -> Blocker:
+def operator_blocker(name: str, reason: str, effect: Severity, detail: str, advice: str) -> Blocker:
     state = _OPERATOR_STATES[reason][0]
     message, summary = f"Cluster operator {name} {state}", f"the cluster operator {name} {state}"
     return Blocker(reason, effect, name, message, summary, detail, advice)
@@ -72,32 +72,34 @@ def is_operator(blocker: Blocker) -> bool:
     return blocker.reason in _OPERATOR_STATES
 
 
-def assess(held: Sequence[Held], now: datetime, *, reconciling: bool) -> Assessment:
+def assess(held: Sequence[BlockedSince], now: datetime, *, reconciling: bool) -> Assessment:
     if reconciling:
         # Nothing is tolerated at rest, but for a rollout that the pass itself has just caused.
         errors = _collapse(
-            h.blocker for h in held if h.blocker.effect is not Effect.WAIT or is_operator(h.blocker)
+            h.blocker for h in held if h.blocker.effect is not Severity.WAIT or is_operator(h.blocker)
         )
         return _failure(errors, errors, _summaries(errors)) if errors else Assessment()
 
-    if any(h.blocker.effect is Effect.FAIL for h in held):
-        held = [h for h in held if h.blocker.effect is not Effect.REPORT]
-    waits = [h for h in held if h.blocker.effect is Effect.WAIT]
-    errors = _collapse(h.blocker for h in held if h.blocker.effect is not Effect.WAIT)
+    if any(h.blocker.effect is Severity.FAIL for h in held):
+        held = [h for h in held if h.blocker.effect is not Severity.REPORT]
+    waits = [h for h in held if h.blocker.effect is Severity.WAIT]
+    errors = _collapse(h.blocker for h in held if h.blocker.effect is not Severity.WAIT)
     everything = errors + _collapse(h.blocker for h in waits if is_operator(h.blocker))
     effects = {error.effect for error in errors}
-    if Effect.FAIL in effects:
+    if Severity.FAIL in effects:
         return _failure(errors, everything, _summaries(errors))
-    if Effect.REPORT in effects:
+    if Severity.REPORT in effects:
         return _failure(errors, everything, errors[0].message)
-    degraded = [h for h in held if h.blocker.effect is Effect.GRACE]
+    degraded = [h for h in held if h.blocker.effect is Severity.GRACE]
     if late := [h for h in degraded if now - h.since > timedelta(minutes=DEGRADED_MINUTES)]:
         detail = f"wait has exceeded {DEGRADED_MINUTES} minutes for these operators: {_names(late)}"
         return _failure(errors, everything, detail)
     return _tolerated(degraded, waits, everything, now) if held else Assessment()
 
 
-def _tolerated(degraded: list[Held], waits: list[Held], errors: list[Blocker], now: datetime) -> Assessment:
+def _tolerated(
+    degraded: list[BlockedSince], waits: list[BlockedSince], errors: list[Blocker], now: datetime
+) -> Assessment:
     reason = errors[0].reason if errors else min(h.blocker.reason for h in waits)
     slow = [h for h in waits if now - h.since > timedelta(minutes=_slow_minutes(h))]
     # `waiting on` comes last, since clients read the names from there to the end.
@@ -114,11 +116,11 @@ def _tolerated(degraded: list[Held], waits: list[Held], errors: list[Blocker], n
     return Assessment("Unknown", slow_reason, message, reason, "; ".join([*parts, message]))
 
 
-def _slow_minutes(held: Held) -> int:
+def _slow_minutes(held: BlockedSince) -> int:
     return SLOW_MACHINE_CONFIG_MINUTES if held.blocker.subject == "machine-config" else SLOW_MINUTES
 
 
-def _names(held: Iterable[Held]) -> str:
+def _names(held: Iterable[BlockedSince]) -> str:
     blockers = {h.blocker for h in held}
     return ", ".join(sorted({f"{b.subject} ({b.detail})" if b.stuck else b.subject for b in blockers}))
 

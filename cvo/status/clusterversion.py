@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cvo.objects import Json, condition, dig, holds, mappings
 from cvo.payload.capabilities import Capabilities
 from cvo.status import history, spec, upgradeable
-from cvo.status.blockers import Assessment, Held, assess
+from cvo.status.blockers import Assessment, BlockedSince, assess
 from cvo.status.conditions import Conditions
 
 _LISTS = ("availableUpdates", "conditionalUpdates", "conditionalUpdateRisks")
@@ -37,7 +37,7 @@ class Target:
     verified: bool = False
 
 
-class Complaint(NamedTuple):
+class Condition(NamedTuple):
     reason: str
     message: str
     status: str = "False"
@@ -45,31 +45,31 @@ class Complaint(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Advice:
+class AvailableUpdates:
     """What the update service says of one version."""
 
     version: str
     fields: Json
     """The status's lists of updates and risks."""
-    problem: Complaint | None
+    problem: Condition | None
     node: Json
     """That version's own, in the graph."""
 
 
 @dataclass(frozen=True, slots=True)
-class Remarks:
+class ControllerStatus:
     """What the resident operator knows beyond the pass in hand."""
 
     generation: int = 0
     """The last that it has considered."""
-    refusal: Complaint | None = None
+    refusal: Condition | None = None
     """Why another release is not the target."""
-    fault: Complaint | None = None
+    fault: Condition | None = None
     """Why it cannot do its work. With no reason, its own loop has failed."""
 
 
 @dataclass(frozen=True, slots=True)
-class Facts:
+class StatusInputs:
     target: Target
     generation: int
     """The ClusterVersion's generation when the pass began."""
@@ -77,13 +77,13 @@ class Facts:
     completed: bool = False
     done: int = 0
     total: int = 0
-    held: Sequence[Held] = ()
-    sources: upgradeable.Sources = field(default_factory=upgradeable.Sources)
-    remarks: Remarks = field(default_factory=Remarks)
-    advice: Advice | None = None
+    held: Sequence[BlockedSince] = ()
+    sources: upgradeable.UpgradeInputs = field(default_factory=upgradeable.UpgradeInputs)
+    remarks: ControllerStatus = field(default_factory=ControllerStatus)
+    advice: AvailableUpdates | None = None
 
 
-def next_status(live: Json, facts: Facts, now: datetime) -> Json:
+def next_status(live: Json, facts: StatusInputs, now: datetime) -> Json:
     target = facts.target
     status = dict(live.get("status") or {})
     conditions = Conditions(mappings(status, "conditions"), now)
@@ -121,7 +121,7 @@ def next_status(live: Json, facts: Facts, now: datetime) -> Json:
     status = _advised(status, conditions, facts.advice, target.version)
     if "RetrievedUpdates" not in conditions:
         conditions.set("RetrievedUpdates", False, "NoChannel", "The update channel has not been configured.")
-    objection = upgradeable.objection(
+    objection = upgradeable.upgrade_blocker(
         live.get("spec") or {}, target.version, facts.sources, progressing=progressing
     )
     _set_upgradeable(conditions, objection)
@@ -149,7 +149,11 @@ def next_status(live: Json, facts: Facts, now: datetime) -> Json:
 
 
 def idle_status(
-    live: Json, remarks: Remarks, sources: upgradeable.Sources, advice: Advice | None, now: datetime
+    live: Json,
+    remarks: ControllerStatus,
+    sources: upgradeable.UpgradeInputs,
+    advice: AvailableUpdates | None,
+    now: datetime,
 ) -> Json:
     """The status from a resident operator that has no release to apply. History is left alone."""
     status: Json = {"availableUpdates": None, "desired": {"version": "", "image": ""}, "versionHash": ""}
@@ -163,13 +167,14 @@ def idle_status(
         _set_fault(conditions, remarks.fault, version or "<unknown>", progressing)
     _set_invalid(conditions, live)
     _set_upgradeable(
-        conditions, upgradeable.objection(live.get("spec") or {}, version, sources, progressing=progressing)
+        conditions,
+        upgradeable.upgrade_blocker(live.get("spec") or {}, version, sources, progressing=progressing),
     )
     return status | {"conditions": conditions.to_list(), "observedGeneration": remarks.generation}
 
 
 def refused_status(
-    live: Json, refusal: Complaint, objection: upgradeable.Objection | None, now: datetime
+    live: Json, refusal: Condition, objection: upgradeable.UpgradeBlocker | None, now: datetime
 ) -> Json:
     """The status after preconditions refused a target. History and Progressing are left alone."""
     conditions = Conditions(mappings(live, "status", "conditions"), now)
@@ -186,7 +191,7 @@ def loaded(target: Target) -> str:
     return f'Payload loaded {named(target.version, target.image)} architecture="{target.architecture}"'
 
 
-def _set_accepted(conditions: Conditions, live: Json, target: Target, refusal: Complaint | None) -> None:
+def _set_accepted(conditions: Conditions, live: Json, target: Target, refusal: Condition | None) -> None:
     if refusal:
         conditions.set("ReleaseAccepted", refusal.status, *refusal[:2])
         return
@@ -200,7 +205,7 @@ def _set_accepted(conditions: Conditions, live: Json, target: Target, refusal: C
     conditions.set("ReleaseAccepted", True, "PayloadLoaded", brief if stays_brief else loaded(target))
 
 
-def _advised(status: Json, conditions: Conditions, advice: Advice | None, version: str) -> Json:
+def _advised(status: Json, conditions: Conditions, advice: AvailableUpdates | None, version: str) -> Json:
     if advice is None or advice.version != version:
         return status
     conditions.set("RetrievedUpdates", not advice.problem, *(advice.problem or ("", ""))[:2])
@@ -213,7 +218,7 @@ def _same_image(one: str, other: str) -> bool:
     return one.rpartition("@")[2] == other.rpartition("@")[2]
 
 
-def _set_fault(conditions: Conditions, fault: Complaint, version: str, progressing: bool) -> None:
+def _set_fault(conditions: Conditions, fault: Condition, version: str, progressing: bool) -> None:
     conditions.set("Failing", True, *fault[:2])
     if fault.reason:
         opening = f"{'Unable to apply' if progressing else 'Error while reconciling'} {version}"
@@ -232,7 +237,7 @@ def _set_invalid(conditions: Conditions, live: Json) -> bool:
     return bool(found)
 
 
-def _progress(facts: Facts, assessment: Assessment) -> str:
+def _progress(facts: StatusInputs, assessment: Assessment) -> str:
     version, detail = facts.target.version, assessment.detail
     if assessment.failing == "True":
         return f"{'Error while reconciling' if facts.reconciling else 'Unable to apply'} {version}: {detail}"
@@ -260,7 +265,7 @@ def _set_capabilities(conditions: Conditions, capabilities: Capabilities) -> Non
         conditions.set(name, False, "AsExpected", "Capabilities match configured spec")
 
 
-def _set_upgradeable(conditions: Conditions, objection: upgradeable.Objection | None) -> None:
+def _set_upgradeable(conditions: Conditions, objection: upgradeable.UpgradeBlocker | None) -> None:
     if objection:
         conditions.set("Upgradeable", False, objection.reason, objection.message)
     else:

@@ -8,11 +8,11 @@ from semver import Version
 from cvo.objects import Json, condition, dig, holds, mappings
 from cvo.payload.release import DEFAULT_VERSION
 from cvo.status.history import last_completed
-from cvo.status.upgradeable import Objection, has_overrides
+from cvo.status.upgradeable import UpgradeBlocker, has_overrides
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class PreconditionResult:
     check: str
     reason: str
     message: str
@@ -25,14 +25,14 @@ class Finding:
 
 
 def check(
-    cluster_version: Json, target: str, previous: Collection[str], objection: Objection | None
-) -> list[Finding]:
+    cluster_version: Json, target: str, previous: Collection[str], objection: UpgradeBlocker | None
+) -> list[PreconditionResult]:
     """`previous` lists the versions that the target declares it can be reached from."""
     desired = dig(cluster_version, "status", "desired") or {}
     current = _parse(desired.get("version"))
     if current is None:
         message = f'the current version "{desired.get("version") or ""}" is not a semantic version'
-        return [Finding("ClusterVersionRollback", "InvalidCurrentVersion", message, blocks=False)]
+        return [PreconditionResult("ClusterVersionRollback", "InvalidCurrentVersion", message, blocks=False)]
     wanted = Version.parse(target)
     may_hop = desired["version"] in (*previous, DEFAULT_VERSION)
     return [
@@ -42,11 +42,11 @@ def check(
     ]
 
 
-def recommended(cluster_version: Json, target: str) -> list[Finding]:
+def recommended(cluster_version: Json, target: str) -> list[PreconditionResult]:
     """What the update service makes of a request. It never blocks."""
 
-    def warning(reason: str, message: str) -> list[Finding]:
-        return [Finding("ClusterVersionRecommendedUpdate", reason, message, blocks=False)]
+    def warning(reason: str, message: str) -> list[PreconditionResult]:
+        return [PreconditionResult("ClusterVersionRecommendedUpdate", reason, message, blocks=False)]
 
     if any(
         offer.get("version") == target for offer in mappings(cluster_version, "status", "availableUpdates")
@@ -106,14 +106,14 @@ def _conditional(cluster_version: Json, target: str) -> Json | None:
     return next((entry for entry in entries if dig(entry, "release", "version") == target), None)
 
 
-def describe(findings: Sequence[Finding], *, forced: bool = False) -> str:
+def describe(findings: Sequence[PreconditionResult], *, forced: bool = False) -> str:
     text = str(findings[0]) if len(findings) == 1 else "".join(f"\n* {finding}" for finding in findings)
     if len(findings) > 1:
         text = f"Multiple precondition checks failed:{text}"
     return f"Forced through blocking failures: {text}" if forced and blocks(findings) else text
 
 
-def blocks(findings: Iterable[Finding]) -> bool:
+def blocks(findings: Iterable[PreconditionResult]) -> bool:
     return any(finding.blocks for finding in findings)
 
 
@@ -125,7 +125,9 @@ def _minor(version: Version) -> tuple[int, int]:
     return version.major, version.minor
 
 
-def _rollback(current: Version, target: Version, desired: Json, history: list[Json]) -> Iterator[Finding]:
+def _rollback(
+    current: Version, target: Version, desired: Json, history: list[Json]
+) -> Iterator[PreconditionResult]:
     if target >= current:
         return
     others = (e for e in history if any(e.get(key) != desired.get(key) for key in ("version", "image")))
@@ -147,16 +149,16 @@ def _rollback(current: Version, target: Version, desired: Json, history: list[Js
         return
     message = f"{target} is less than the current target {current}{ending}"
     advice = "Give the payload a version, with --version." if str(target) == DEFAULT_VERSION else ""
-    yield Finding("ClusterVersionRollback", "LowDesiredVersion", message, advice=advice)
+    yield PreconditionResult("ClusterVersionRollback", "LowDesiredVersion", message, advice=advice)
 
 
-def _giant_hop(current: Version, target: Version) -> Iterator[Finding]:
+def _giant_hop(current: Version, target: Version) -> Iterator[PreconditionResult]:
     advice = f'Go through the releases between, or list {current} under "previous" in its release-metadata.'
     if target.major > current.major:
         if current.major == 4 and _minor(target) == (5, 0):
             return
         also = " or to 5.0" if (current.major, target.major) == (4, 5) else ""
-        yield Finding(
+        yield PreconditionResult(
             "ClusterVersionGiantHop",
             "MajorVersionUpdate",
             f"{target} has a larger major version than the current target {current} ({target.major} > "
@@ -164,7 +166,7 @@ def _giant_hop(current: Version, target: Version) -> Iterator[Finding]:
             advice=advice,
         )
     elif target.major == current.major and target.minor > current.minor + 1:
-        yield Finding(
+        yield PreconditionResult(
             "ClusterVersionGiantHop",
             "MultipleMinorVersionsUpdate",
             f"{target} is more than one minor version beyond the current target {current} "
@@ -174,16 +176,18 @@ def _giant_hop(current: Version, target: Version) -> Iterator[Finding]:
         )
 
 
-def _upgradeable(current: Version, target: Version, live: Json, objection: Objection) -> Iterator[Finding]:
+def _upgradeable(
+    current: Version, target: Version, live: Json, objection: UpgradeBlocker
+) -> Iterator[PreconditionResult]:
     name = "ClusterVersionUpgradeable"
     if _minor(target) > _minor(current):
-        yield Finding(name, objection.reason, objection.message)
+        yield PreconditionResult(name, objection.reason, objection.message)
     elif has_overrides(live.get("spec") or {}):
         message = (
             f"Retarget from {current} to {target} is not blocked by ClusterVersionOverridesSet. "
             "Unmanaged objects will not be updated, and will block the next minor or major update."
         )
-        yield Finding(name, "ClusterVersionOverridesSet", message, blocks=False)
+        yield PreconditionResult(name, "ClusterVersionOverridesSet", message, blocks=False)
     elif _minor(target) == _minor(current) and holds(live, "Progressing"):
         history = mappings(live, "status", "history") or [{}]
         start = _parse((last_completed(history) or history[-1]).get("version"))
@@ -192,4 +196,6 @@ def _upgradeable(current: Version, target: Version, live: Json, objection: Objec
             message = (
                 f"Retarget to {target} while a {step} version update from {start} to {current} is in progress"
             )
-            yield Finding(name, f"{step.title()}VersionClusterUpdateInProgress", message, blocks=False)
+            yield PreconditionResult(
+                name, f"{step.title()}VersionClusterUpdateInProgress", message, blocks=False
+            )

@@ -10,13 +10,13 @@ from cvo.objects import Identity, Json, condition, mappings
 _GATE = re.compile(r"ack-([0-9]+\.[0-9]+)-[^-]")
 
 
-class Objection(NamedTuple):
+class UpgradeBlocker(NamedTuple):
     reason: str
     message: str
 
 
 @dataclass(frozen=True, slots=True)
-class Sources:
+class UpgradeInputs:
     """What the cluster says, beyond the ClusterVersion itself."""
 
     operators: Sequence[Json] = ()
@@ -29,28 +29,32 @@ def has_overrides(spec: Json) -> bool:
     return any(override.get("unmanaged") for override in mappings(spec, "overrides"))
 
 
-def objection(spec: Json, version: str, sources: Sources, *, progressing: bool) -> Objection | None:
+def upgrade_blocker(
+    spec: Json, version: str, sources: UpgradeInputs, *, progressing: bool
+) -> UpgradeBlocker | None:
     """What the Upgradeable=False condition says, or None where it should be absent."""
-    found = list(_objections(spec, version, sources, progressing))
+    found = list(_blockers(spec, version, sources, progressing))
     if len(found) <= 1:
         return found[0] if found else None
     bullets = "".join(f"\n* {item.message}" for item in found)
     opening = "Cluster should not be upgraded between minor or major versions for multiple reasons:"
-    return Objection("MultipleReasons", opening + bullets)
+    return UpgradeBlocker("MultipleReasons", opening + bullets)
 
 
-def _objections(spec: Json, version: str, sources: Sources, progressing: bool) -> Iterator[Objection]:
+def _blockers(
+    spec: Json, version: str, sources: UpgradeInputs, progressing: bool
+) -> Iterator[UpgradeBlocker]:
     if progressing:
         message = "An update is already in progress and the details are in the Progressing condition."
-        yield Objection("ClusterVersionUpdating", message)
+        yield UpgradeBlocker("ClusterVersionUpdating", message)
     if has_overrides(spec):
-        yield Objection(
+        yield UpgradeBlocker(
             "ClusterVersionOverrides",
             "Disabling ownership via cluster version overrides prevents updates between minor or major "
             "versions. Remove the unmanaged entries of spec.overrides first.",
         )
     if sources.deleting:
-        yield Objection(
+        yield UpgradeBlocker(
             "ResourceDeletionInProgress",
             "Cluster minor or major version upgrades are not allowed while resource deletions are in "
             f"progress; resources={','.join(sorted(map(str, sources.deleting)))}",
@@ -59,7 +63,7 @@ def _objections(spec: Json, version: str, sources: Sources, progressing: bool) -
     yield from _operators(sources.operators)
 
 
-def _admin_gates(version: str, sources: Sources) -> Iterator[Objection]:
+def _admin_gates(version: str, sources: UpgradeInputs) -> Iterator[UpgradeBlocker]:
     for key, text in sorted(sources.admin_gates.items()):
         gate = _GATE.match(key)
         if gate is None:
@@ -74,13 +78,13 @@ def _admin_gates(version: str, sources: Sources) -> Iterator[Objection]:
             )
         else:
             continue
-        yield Objection("AdminAckRequired", message)
+        yield UpgradeBlocker("AdminAckRequired", message)
 
 
-def _operators(operators: Iterable[Json]) -> Iterator[Objection]:
+def _operators(operators: Iterable[Json]) -> Iterator[UpgradeBlocker]:
     for operator in sorted(operators, key=lambda operator: operator["metadata"]["name"]):
         found = condition(operator, "Upgradeable")
         if found.get("status") == "False":
             name = operator["metadata"]["name"]
             said = found.get("message") or found.get("reason") or "It gives no reason."
-            yield Objection("ClusterOperatorNotUpgradeable", f"{said} (cluster operator {name})")
+            yield UpgradeBlocker("ClusterOperatorNotUpgradeable", f"{said} (cluster operator {name})")

@@ -15,14 +15,14 @@ from typing import IO
 from cvo import pki
 from cvo.errors import CvoError, UsageError
 from cvo.testenv import control_plane, kind
-from cvo.testenv.statedir import ClusterFolder, Settings
+from cvo.testenv.statedir import ClusterSettings, StateDir
 
 _START_SECONDS = 150
 _STOP_SECONDS = 15
 _ALREADY_UP = "Use it, end it with `cvo cluster down`, or start another with --name."
 
 
-def up_local(folder: ClusterFolder, programs: Path, settings: Settings) -> Path:
+def up_local(folder: StateDir, programs: Path, settings: ClusterSettings) -> Path:
     """Returns the cluster's kubeconfig, once pods can run."""
 
     def prepare() -> None:
@@ -35,8 +35,8 @@ def up_local(folder: ClusterFolder, programs: Path, settings: Settings) -> Path:
 
 
 def up_kind(
-    folder: ClusterFolder,
-    settings: Settings,
+    folder: StateDir,
+    settings: ClusterSettings,
     node_image: str | None = None,
     config: Path | None = None,
     images: Sequence[str] = (),
@@ -55,7 +55,7 @@ def up_kind(
     return _up(folder, settings, prepare)
 
 
-def _up(folder: ClusterFolder, settings: Settings, prepare: Callable[[], None]) -> Path:
+def _up(folder: StateDir, settings: ClusterSettings, prepare: Callable[[], None]) -> Path:
     exported = Path(settings.exported) if settings.exported else None
     try:
         folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -86,7 +86,7 @@ def _up(folder: ClusterFolder, settings: Settings, prepare: Callable[[], None]) 
     return exported or folder.kubeconfig
 
 
-def down(folder: ClusterFolder) -> bool:
+def down(folder: StateDir) -> bool:
     """Whether there was a cluster to end."""
     if not folder.path.exists():
         return False
@@ -105,7 +105,7 @@ def down(folder: ClusterFolder) -> bool:
     return True
 
 
-def _export(folder: ClusterFolder, path: Path) -> None:
+def _export(folder: StateDir, path: Path) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         pki.write_private(path, folder.kubeconfig.read_bytes())
@@ -113,7 +113,7 @@ def _export(folder: ClusterFolder, path: Path) -> None:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
 
 
-def _clear(folder: ClusterFolder) -> None:
+def _clear(folder: StateDir) -> None:
     """Removes what an ended cluster left, but for the lock."""
     with suppress(OSError, ValueError, TypeError):
         exported = folder.settings().exported
@@ -127,7 +127,7 @@ def _clear(folder: ClusterFolder) -> None:
             entry.unlink()
 
 
-def _start(folder: ClusterFolder, lock: IO[str]) -> "subprocess.Popen[bytes]":
+def _start(folder: StateDir, lock: IO[str]) -> "subprocess.Popen[bytes]":
     with folder.log("supervisor").open("ab") as log:
         supervisor = subprocess.Popen(
             [sys.executable, "-P", "-m", "cvo.testenv.supervisor", str(folder.path)],
@@ -142,7 +142,7 @@ def _start(folder: ClusterFolder, lock: IO[str]) -> "subprocess.Popen[bytes]":
     return supervisor
 
 
-def _await_ready(folder: ClusterFolder, supervisor: "subprocess.Popen[bytes]") -> None:
+def _await_ready(folder: StateDir, supervisor: "subprocess.Popen[bytes]") -> None:
     deadline = time.monotonic() + _START_SECONDS
     while not folder.ready_file.exists():
         if supervisor.poll() is not None:

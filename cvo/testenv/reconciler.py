@@ -6,13 +6,13 @@ from collections.abc import Awaitable, Callable
 
 from cvo.kube.errors import KubeError
 from cvo.kube.informer import Key, key_of
-from cvo.kube.retry import persist
+from cvo.kube.retry import retry_transient
 from cvo.objects import Json
 
 _log = logging.getLogger(__name__)
 
 
-class Controller:
+class Reconciler:
     def __init__(self, group: asyncio.TaskGroup, reconcile: Callable[[Key], Awaitable[None]]) -> None:
         self._group, self._reconcile = group, reconcile
         self._busy: set[Key] = set()
@@ -37,7 +37,7 @@ class Controller:
         while key in self._stale:
             self._stale.remove(key)
             try:
-                await persist(lambda: self._reconcile(key))
+                await retry_transient(lambda: self._reconcile(key))
             except KubeError as error:
                 _log.warning("%s: %s", "/".join(key), error)
             except Exception:  # One odd object must not take the cluster down.

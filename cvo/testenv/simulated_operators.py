@@ -10,12 +10,12 @@ import orjson
 from cvo.engine.applier import GATE
 from cvo.health.workloads import judge_rollout
 from cvo.kube.client import Client
-from cvo.kube.informer import Key, Watch
+from cvo.kube.informer import Informer, Key
 from cvo.kube.resources import CLUSTER_OPERATORS, WORKLOAD_RESOURCES, Resource
 from cvo.objects import Identity, Json, dig, holds, mappings, versions_of
 from cvo.status.conditions import Conditions
 from cvo.testenv.kubelet.command_line import Runs, mapped_containers
-from cvo.testenv.reconciler import Controller
+from cvo.testenv.reconciler import Reconciler
 from cvo.times import now
 
 
@@ -39,10 +39,10 @@ class SimulatedOperators:
     ) -> None:
         self._client, self._script_of, self._runs = client, script_of, runs
         self._played: dict[Key, Script] = {}
-        self._controller = Controller(group, self._reconcile)
-        self._operators = Watch(client, CLUSTER_OPERATORS, patient=False)
+        self._controller = Reconciler(group, self._reconcile)
+        self._operators = Informer(client, CLUSTER_OPERATORS, patient=False)
         self._operators.listen(self._controller.changed)
-        self._workloads = {r.kind.lower(): (r, Watch(client, r)) for r in WORKLOAD_RESOURCES.values()}
+        self._workloads = {r.kind.lower(): (r, Informer(client, r)) for r in WORKLOAD_RESOURCES.values()}
         self._owners: dict[str, set[Key]] = {}
         self._reached: dict[Key, tuple[str, float]] = {}
         group.create_task(self._operators.run())
@@ -84,7 +84,7 @@ class SimulatedOperators:
             await self._client.replace(CLUSTER_OPERATORS, operator | {"status": status}, "status")
             self._played[key] = script
 
-    def _places(self, refs: list[str]) -> list[tuple[Resource, Watch, Key]]:
+    def _places(self, refs: list[str]) -> list[tuple[Resource, Informer, Key]]:
         parts = (ref.split("/") for ref in refs)
         return [(*self._workloads[kind], (namespace, name)) for kind, namespace, name in parts]
 

@@ -16,7 +16,7 @@ from cvo.testenv.kubelet.command_line import Command
 
 
 @dataclass(frozen=True, slots=True)
-class Settings:
+class ClusterSettings:
     simulate_operators: bool = False
     operator_delay: float = 0
     owner: int | None = None
@@ -32,11 +32,11 @@ class Settings:
 
 
 @dataclass(frozen=True, slots=True)
-class ClusterFolder:
+class StateDir:
     path: Path
 
     @classmethod
-    def named(cls, name: str) -> "ClusterFolder":
+    def named(cls, name: str) -> "StateDir":
         if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,40}[a-z0-9])?", name):
             raise UsageError(f'the cluster name "{name}" must be short, in lower-case letters, digits and -')
         state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
@@ -93,11 +93,13 @@ class ClusterFolder:
     def kind_name(self) -> str | None:
         return self.settings().kind_name if self.settings_file.exists() else None
 
-    def settings(self) -> Settings:
+    def settings(self) -> ClusterSettings:
         stored = orjson.loads(self.settings_file.read_bytes())
-        return Settings(**stored | {"runs": {image: Command(**run) for image, run in stored["runs"].items()}})
+        return ClusterSettings(
+            **stored | {"runs": {image: Command(**run) for image, run in stored["runs"].items()}}
+        )
 
-    def save(self, settings: Settings) -> None:
+    def save(self, settings: ClusterSettings) -> None:
         write_private(self.settings_file, orjson.dumps(asdict(settings)))
 
     def try_lock(self) -> IO[str] | None:

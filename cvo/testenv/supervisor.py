@@ -13,22 +13,22 @@ import orjson
 
 from cvo import pki
 from cvo.kube.client import Client, connect
-from cvo.kube.credentials import Access
+from cvo.kube.credentials import ConnectionOptions
 from cvo.kube.resources import CONFIG_MAPS, DEPLOYMENTS, SERVICE_ACCOUNTS
-from cvo.kube.retry import persist
+from cvo.kube.retry import retry_transient
 from cvo.testenv import kind, processes
 from cvo.testenv.kubelet import node
 from cvo.testenv.simulated_operators import Script, SimulatedOperators
-from cvo.testenv.statedir import ClusterFolder, Settings
+from cvo.testenv.statedir import ClusterSettings, StateDir
 
 _log = logging.getLogger(__name__)
 _STARTING_SECONDS = 120
 
 
 class _Supervisor:
-    def __init__(self, folder: ClusterFolder) -> None:
+    def __init__(self, folder: StateDir) -> None:
         self._folder = folder
-        self._settings: Settings = folder.settings()
+        self._settings: ClusterSettings = folder.settings()
         self._pids: dict[str, int] = {}
 
     async def run(self) -> None:
@@ -37,14 +37,16 @@ class _Supervisor:
             group.create_task(self._follow_owner())
             for name in ("etcd", "kube-apiserver") if local else ():
                 group.create_task(self._keep_running(name))
-            async with connect(Access(self._folder.kubeconfig), patience=_STARTING_SECONDS) as client:
+            async with connect(
+                ConnectionOptions(self._folder.kubeconfig), patience=_STARTING_SECONDS
+            ) as client:
                 await _until_ready(client)
                 if local:
                     group.create_task(self._keep_running("kube-controller-manager"))
                     await node.SimulatedNode(client, group, self._folder, settings).start()
                     await _until_controllers_run(client)
                 else:
-                    await persist(lambda: node.label_control_plane(client))
+                    await retry_transient(lambda: node.label_control_plane(client))
                 if settings.simulate_operators:
                     SimulatedOperators(
                         client, group, lambda _: Script(settings.operator_delay), settings.runs
@@ -105,7 +107,7 @@ async def _until_controllers_run(client: Client) -> None:
     await client.delete(DEPLOYMENTS, live)
 
 
-async def _main(folder: ClusterFolder) -> None:
+async def _main(folder: StateDir) -> None:
     main, owner = asyncio.current_task(), folder.settings().owner
     assert main
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -123,4 +125,4 @@ async def _main(folder: ClusterFolder) -> None:
 if __name__ == "__main__":
     logging.Formatter.converter = time.gmtime
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
-    asyncio.run(_main(ClusterFolder(Path(sys.argv[1]))))
+    asyncio.run(_main(StateDir(Path(sys.argv[1]))))

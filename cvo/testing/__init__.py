@@ -39,7 +39,15 @@ __all__ = [
     "check_contract",
 ]
 
-_MODULES = ("..errors", ".errors", ".timeline", ".contract.checker", ".releases", ".handles", ".cluster")
+_MODULES = (
+    "..errors",
+    ".errors",
+    ".timeline",
+    ".contract.checker",
+    ".releases",
+    ".api.controls",
+    ".api.cluster",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -15,13 +15,13 @@ from typing import Any
 from cvo.errors import UsageError
 from cvo.objects import POD_SPECS, Kind, dig, mappings
 from cvo.payload import build
-from cvo.payload.build import PLACEHOLDER, Component, Piece
+from cvo.payload.build import PLACEHOLDER, BuiltFile, Component
 from cvo.payload.images import repository
 from cvo.payload.inclusion import PROFILE_PREFIX, Selection
-from cvo.payload.layout import EXTENSIONS, survey
+from cvo.payload.layout import EXTENSIONS, detect_layout
 from cvo.payload.metadata import is_version, read_images
 from cvo.payload.release import DEFAULT_PROFILE, load_release
-from cvo.payload.selection import Payload, choose
+from cvo.payload.selection import Payload, select
 from cvo.payload.sources import METADATA, read_tree
 from cvo.payload.yaml_documents import Document, decode, to_text
 
@@ -131,7 +131,7 @@ class Release:
     def _parts(self) -> tuple[Component, ...]:
         by_profile = any(PROFILE_PREFIX in piece.text for part in self._components for piece in part.pieces)
         added = (
-            Piece(path, posixpath.basename(path), _in_profile(text) if by_profile else text)
+            BuiltFile(path, posixpath.basename(path), _in_profile(text) if by_profile else text)
             for path, text in self._objects
         )
         return (*self._components, Component(tuple(added)))
@@ -180,7 +180,7 @@ def warnings_of(release: Release) -> list[str]:
 def offline_payload(release: Release) -> Payload:
     """With no cluster. Raises on any fault of the manifests."""
     with tempfile.TemporaryDirectory() as folder:
-        return choose(build.write_folder(pieces_of(release, {}), Path(folder)), Selection())
+        return select(build.write_folder(pieces_of(release, {}), Path(folder)), Selection())
 
 
 def neighbours(release: Release) -> tuple[str, ...]:
@@ -203,7 +203,7 @@ def image_names(release: Release) -> dict[str, tuple[str, str]]:
     return names
 
 
-def pieces_of(release: Release, images: Mapping[str, str]) -> list[Piece]:
+def pieces_of(release: Release, images: Mapping[str, str]) -> list[BuiltFile]:
     """`images` gives the final name of each pullspec in the manifests."""
     parts = [
         Component(
@@ -220,14 +220,14 @@ def pieces_of(release: Release, images: Mapping[str, str]) -> list[Piece]:
 
 def _payload_component(source: Path, own_version: str, version: str) -> Component:
     tree = read_tree(source)
-    layout = survey(tree)
+    layout = detect_layout(tree)
     own = re.compile(rf"(?<![\w.]){re.escape(own_version)}(?![\w.])")
     pieces = []
     for file in layout.files:
         text = to_text(tree[file.path]())
         path = file.path if file.templated else f"{build.FOLDER}/{file.name}"
         pieces.append(
-            Piece(
+            BuiltFile(
                 path, f"{source}/{file.path}", text if version == own_version else own.sub(PLACEHOLDER, text)
             )
         )

@@ -27,7 +27,9 @@ class Prometheus:
             return "no Prometheus is configured; start the operator with --metrics-url"
         try:
             # The files are read each time, since they rotate. It is in the cluster, so no proxy is used.
-            route = http.Route({}, self.authorities.read_text(errors="replace") if self.authorities else "")
+            route = http.EgressConfig(
+                {}, self.authorities.read_text(errors="replace") if self.authorities else ""
+            )
             headers = {"Authorization": f"Bearer {self.token.read_text().strip()}"} if self.token else None
             url = f"{self.url.rstrip('/')}/api/v1/query?{urlencode({'query': query})}"
             reply = orjson.loads(

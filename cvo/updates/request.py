@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from cvo.errors import CvoError, RefusedError, UsageError
 from cvo.kube.client import Client
-from cvo.kube.informer import Watch, named
+from cvo.kube.informer import Informer, named
 from cvo.kube.lease import holder_of, is_resident, seconds_left
 from cvo.kube.resources import CLUSTER_VERSIONS, LEASES
-from cvo.kube.retry import persist
+from cvo.kube.retry import retry_transient
 from cvo.objects import Json, condition, dig, holds, mappings
 from cvo.payload.metadata import is_version
 from cvo.state.install import HOME, NAME
@@ -19,7 +19,7 @@ from cvo.status.spec import Request
 
 
 @dataclass(frozen=True, slots=True)
-class Wish:
+class UpdateRequest:
     version: str | None = None
     image: str | None = None
     """With neither, it is for the latest."""
@@ -40,7 +40,7 @@ async def has_resident(client: Client) -> bool:
     return bool(lease and holder_of(lease) and is_resident(lease) and seconds_left(lease) > 0)
 
 
-def choose_update(live: Json, wish: Wish) -> Request | None:
+def choose_update(live: Json, wish: UpdateRequest) -> Request | None:
     """None where the cluster has that already, or there is nothing later. Pure."""
     current, offered = dig(live, "status", "desired") or {}, mappings(live, "status", "availableUpdates")
     if wish.version is not None and not is_version(wish.version):
@@ -80,7 +80,7 @@ def choose_update(live: Json, wish: Wish) -> Request | None:
     )
 
 
-def standing(live: Json) -> str:
+def pending(live: Json) -> str:
     """The version or image of a request that may yet take the cluster elsewhere, if any. Pure."""
     if request := spec.request(live):
         accepted = request.image == dig(live, "status", "desired", "image")
@@ -94,7 +94,7 @@ def awaited(live: Json) -> str:
     """The image that the cluster is to have. Pure."""
     if request := spec.request(live):
         return request.image
-    if version := standing(live):
+    if version := pending(live):
         raise RefusedError(
             f"the request for {version} does not name one available update",
             "`cvo upgrade` lists them, and `cvo upgrade --clear` withdraws it.",
@@ -108,7 +108,7 @@ async def send(client: Client, live: Json, request: Request | None) -> Json:
     if request:
         fields |= {key: value for key, value in request._asdict().items() if value}
     keeps = request or dig(live, "spec", "desiredUpdate", "acceptRisks")
-    return await persist(
+    return await retry_transient(
         lambda: client.patch(CLUSTER_VERSIONS, live, {"spec": {"desiredUpdate": fields if keeps else None}}),
         seconds=10,
     )
@@ -119,7 +119,7 @@ async def follow(
 ) -> str:
     """Returns the version, once the release of that image is complete."""
     generation, said = live["metadata"]["generation"], ""
-    async with Watch(client, CLUSTER_VERSIONS, "", named(NAME)).running() as watch:
+    async with Informer(client, CLUSTER_VERSIONS, "", named(NAME)).running() as watch:
         try:
             async with asyncio.timeout(seconds):
                 while True:

@@ -25,7 +25,7 @@ class Question(NamedTuple):
     to_multi: bool = False
 
 
-async def ask(question: Question, route: http.Route) -> Offers:
+async def ask(question: Question, route: http.EgressConfig) -> Offers:
     url = url_of(question)
     try:
         content = await http.get(

@@ -6,10 +6,10 @@ import time
 from pathlib import Path
 
 from cvo.apply import placeholders
-from cvo.apply.normalize import prepare
+from cvo.apply.normalize import normalize
 from cvo.apply.unknown_fields import drop_unknown
 from cvo.kube.client import Client, connect
-from cvo.kube.credentials import Access
+from cvo.kube.credentials import ConnectionOptions
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import ApiError
 from cvo.kube.resources import CRDS, NAMESPACES, Resource
@@ -31,7 +31,7 @@ def bare(kubeconfig: Path, release: Path) -> float:
 
 async def _bare(kubeconfig: Path, payload: Payload) -> float:
     """Only the sending is timed: namespaces and CRDs, and then the rest."""
-    async with connect(Access(kubeconfig)) as client:
+    async with connect(ConnectionOptions(kubeconfig)) as client:
         requests = await _requests(client, payload)
         first = [request for request in requests if request[0].type in (NAMESPACES.type, CRD)]
         rest = [request for request in requests if request[0].type not in (NAMESPACES.type, CRD)]
@@ -55,7 +55,7 @@ async def _requests(client: Client, payload: Payload) -> Requests:
             body["spec"] = {}
     resources = [await discovery.resolve(body["apiVersion"], body["kind"]) for body in bodies]
     return [
-        (resource, prepare(body, resource, Identity.of(body).namespace or "default"))
+        (resource, normalize(body, resource, Identity.of(body).namespace or "default"))
         for resource, body in zip(resources, bodies, strict=True)
     ]
 

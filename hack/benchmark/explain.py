@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from cvo.engine.scheduler import Pauses
+from cvo.engine.scheduler import Hooks
 from cvo.plan.graph import Node
 from hack.benchmark.rig import CVO, RELEASES, Figures, applying, cluster, has_real_releases, timed
 from tests.support.clusters import Cluster
@@ -15,7 +15,7 @@ from tests.support.runs import Rollout
 _CULPRIT = "ingress"
 
 
-class _Degrading(Pauses):
+class _Degrading(Hooks):
     """The operator turns Degraded once its own run level is through."""
 
     def __init__(self, fresh: Cluster) -> None:

@@ -11,7 +11,7 @@ from cvo import __version__
 from cvo.cli.app import app
 from cvo.cli.startup import import_http
 from cvo.errors import CvoError
-from cvo.payload.options import Choices
+from cvo.payload.options import LoadOptions
 
 HEAVY = {"asyncio", "aiohttp", "yaml", "rich", "pydantic", "kubernetes"}
 EVERY_HELP = """
@@ -77,7 +77,7 @@ def test_ctrl_c_exits_130_unless_the_command_has_more_to_say(monkeypatch):
     def interrupt(_choices):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Choices, "load", interrupt)
+    monkeypatch.setattr(LoadOptions, "load", interrupt)
     result = invoke("plan", "--payload", "p")
     assert (result.exit_code, result.output) == (130, "")
     with pytest.raises(CvoError, match="interrupted"):

@@ -40,7 +40,7 @@ def live(update, offers=(OFFER,)):
     ],
 )
 def test_a_request_may_name_a_version_or_an_image(update, standing, awaited):
-    assert (request.standing(live(update)), request.awaited(live(update))) == (standing, awaited)
+    assert (request.pending(live(update)), request.awaited(live(update))) == (standing, awaited)
 
 
 @pytest.mark.parametrize(("version", "words"), [("1.1.0", "is unsigned"), ("9.0.0", "one available update")])
@@ -54,7 +54,7 @@ def test_a_version_that_cannot_be_looked_up_says_why():
     found = live(None, offers=())
     found["status"]["conditions"] = [{"type": "RetrievedUpdates", "status": "False", "message": "no channel"}]
     with pytest.raises(UsageError, match="no updates are known: no channel"):
-        request.choose_update(found, request.Wish("1.1.0"))
+        request.choose_update(found, request.UpdateRequest("1.1.0"))
 
 
 def test_asking_to_stay_withdraws_a_standing_request_and_says_so(cluster, ns):

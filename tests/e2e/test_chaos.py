@@ -10,7 +10,7 @@ from itertools import pairwise
 import pytest
 
 from cvo.cli.app import main
-from cvo.engine.scheduler import Pauses
+from cvo.engine.scheduler import Hooks
 from cvo.kube import informer
 from tests.support.api import LEASE
 from tests.support.chaos import AGENT, ChaosProxy
@@ -204,7 +204,7 @@ def test_an_update_under_faults_and_kills(rehearsal, fresh, seed, tmp_path):
 def test_a_silent_watch_does_not_make_a_release_complete(rehearsal, fresh, tmp_path):
     files = {"10_a": operator("sickly", OLD), "20_b": config_map("after-sickly")}
 
-    class Sickening(Pauses):
+    class Sickening(Hooks):
         async def before_stage(self, stage):
             if stage[0].stage:
                 proxy.silent = True

@@ -11,7 +11,7 @@ from cvo.payload.capabilities import resolve
 from cvo.payload.sources import read_tree
 from cvo.payload.yaml_documents import decode, to_text
 from cvo.plan.graph import Mode, build
-from cvo.status.clusterversion import Facts, Target, next_status
+from cvo.status.clusterversion import StatusInputs, Target, next_status
 from cvo.times import now
 from tests.support.api import CLUSTER_VERSION
 from tests.support.clusters import local_cluster
@@ -163,7 +163,7 @@ def test_openshift_s_crds_are_left_alone_and_accept_our_status_whole(reference, 
     target = Target(
         "4.0.0", "i", "h", resolve(None, (), set()), "amd64", "https://a.invalid", ("a",), "risks"
     )
-    fullest = before | {"status": next_status(before, Facts(target, 1), now())}
+    fullest = before | {"status": next_status(before, StatusInputs(target, 1), now())}
     path = f"{cluster.path(before)}/status"
     assert (
         cluster.request("PUT", path, fullest, dryRun="All", fieldValidation="Strict").json()["status"]

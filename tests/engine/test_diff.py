@@ -5,11 +5,11 @@ import json
 
 from cvo.apply.diff import unified
 from cvo.cli.render.diff import as_json, as_text
-from cvo.engine.diff import preview
+from cvo.engine.diff import diff_release
 from cvo.engine.passes import Options
-from cvo.kube.credentials import Access
+from cvo.kube.credentials import ConnectionOptions
 from cvo.payload.inclusion import Unmanaged
-from cvo.payload.options import Choices
+from cvo.payload.options import LoadOptions
 from tests.support.api import CLUSTER_VERSION, LEASE, journal_part
 from tests.support.manifests import (
     CREATE_ONLY,
@@ -37,10 +37,12 @@ def stored_writes(cluster):
 def diff(cluster, version, files, unmanaged=(), **options):
     """The preview, and its changes by name."""
     choices, before = (
-        Choices(cluster.release(version, files, previous=()), unmanaged=unmanaged),
+        LoadOptions(cluster.release(version, files, previous=()), unmanaged=unmanaged),
         stored_writes(cluster),
     )
-    result = asyncio.run(preview(Access(cluster.kubeconfig), choices, choices.load(), Options(**options)))
+    result = asyncio.run(
+        diff_release(ConnectionOptions(cluster.kubeconfig), choices, choices.load(), Options(**options))
+    )
     assert stored_writes(cluster) == before
     return result, {c["task"]["name"]: c for level in as_json(result)["levels"] for c in level["changes"]}
 

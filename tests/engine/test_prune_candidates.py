@@ -4,17 +4,17 @@ from pathlib import Path
 
 import pytest
 
-from cvo.engine.prune_candidates import leftovers
+from cvo.engine.prune_candidates import candidates
 from cvo.objects import CONFIG_MAP, Identity
-from cvo.state.inventory import Entry
+from cvo.state.inventory import InventoryEntry
 from tests.support.manifests import config_map, payload_of, write_release
 
 
 def prunable(tmp_path, identities, *manifests):
     payload = payload_of(write_release(tmp_path, "1.0.0", {"10_app": [config_map("app"), *manifests]}))
-    entry = Entry("v1", "earlier", "uid", created=True, dropped_by=payload.release.image)
+    entry = InventoryEntry("v1", "earlier", "uid", created=True, dropped_by=payload.release.image)
     return {
-        left.identity.ref for left in leftovers(dict.fromkeys(identities, entry), payload) if not left.stays
+        left.identity.ref for left in candidates(dict.fromkeys(identities, entry), payload) if not left.stays
     }
 
 

@@ -5,7 +5,7 @@ import asyncio
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cvo.engine.scheduler import Remainder, TaskFailedError, run_graph
+from cvo.engine.scheduler import BackgroundWait, TaskFailedError, run_graph
 from cvo.plan.graph import Mode, build
 from tests.support.tasks import NAMES, must_precede, tasks_of
 
@@ -37,7 +37,7 @@ class Script:
             raise TaskFailedError
         self.log.append(("applied", task))
         rest = self._end(task, turns * 5 if how == "roll" else 0)
-        return Remainder(rest, holds_chain=True) if how == "roll" else await rest
+        return BackgroundWait(rest, holds_chain=True) if how == "roll" else await rest
 
     async def _end(self, task, turns):
         await self._take(turns)

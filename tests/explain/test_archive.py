@@ -9,7 +9,7 @@ import pytest
 
 from cvo.cli.render.explain import as_text
 from cvo.errors import UsageError
-from cvo.explain.analysis import Case
+from cvo.explain.analysis import Analysis
 from cvo.explain.archive import read_archive
 from cvo.explain.diagnosis import diagnose
 
@@ -17,7 +17,7 @@ STORED = Path(__file__).parents[1] / "stored"
 
 
 def test_an_archive_of_format_1_opens():
-    case = Case(read_archive(STORED / "gather-1.tar.gz"))
+    case = Analysis(read_archive(STORED / "gather-1.tar.gz"))
     assert [finding.code for finding in diagnose(case)] == ["StuckWorkload"]
     assert "Updating 1.0.0 to 1.1.0" in as_text(case, diagnose(case))
 

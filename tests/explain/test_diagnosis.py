@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from cvo.explain.gather import take_snapshot
-from cvo.kube.credentials import Access
+from cvo.kube.credentials import ConnectionOptions
 from cvo.times import now, timestamp
 from tests.support.api import CLUSTER_VERSION, HOME, journal_part
 from tests.support.diagnoses import await_finding, findings_of, text_of
@@ -134,7 +134,7 @@ def test_of_a_related_object_only_the_status_is_kept(cluster, ns, group):
     related = [{"group": group, "resource": "widgets", "namespace": ns, "name": "one"}]
     cluster.patch(operator("app", ""), {"status": {"relatedObjects": related}}, "status")
     await_finding(cluster, "RelatedObjectUnhealthy", "1 of 3")
-    assert "private" not in str(asyncio.run(take_snapshot(Access(cluster.kubeconfig))))
+    assert "private" not in str(asyncio.run(take_snapshot(ConnectionOptions(cluster.kubeconfig))))
 
 
 def test_a_silent_operator(cluster, ns):

@@ -3,7 +3,7 @@
 import pytest
 
 from cvo.errors import UsageError
-from cvo.explain.object_query import Subject
+from cvo.explain.object_query import ObjectQuery
 from cvo.payload.inclusion import Unmanaged
 from tests.support.diagnoses import findings_of, text_of
 from tests.support.manifests import DELETE, config_map, deployment, operator
@@ -51,4 +51,4 @@ def test_each_fate_is_told_apart(cluster, ns):
 @pytest.mark.parametrize("text", ["", "web", "deployment/", "a/b/c/d", "cm/..", "cm/other/web"])
 def test_a_name_that_is_none_is_refused(text):
     with pytest.raises(UsageError, match="KIND/NAME"):
-        Subject.parse(text, "shop")
+        ObjectQuery.parse(text, "shop")

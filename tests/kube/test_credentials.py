@@ -12,7 +12,7 @@ import yaml
 from cvo.errors import UsageError
 from cvo.kube import auth, transport
 from cvo.kube.client import connect
-from cvo.kube.credentials import Access
+from cvo.kube.credentials import ConnectionOptions
 from cvo.times import now, timestamp
 from tests.support.manifests import config_map, manifest
 from tests.support.runs import Rollout
@@ -42,7 +42,7 @@ def plugin(code):
 
 
 async def who(kubeconfig):
-    async with connect(Access(kubeconfig), patience=0) as client:
+    async with connect(ConnectionOptions(kubeconfig), patience=0) as client:
         return await name_of(client)
 
 
@@ -83,7 +83,7 @@ async def test_a_rotated_token_file_is_read_again(
     """Either its time comes, or the server refuses the old token."""
     monkeypatch.setattr(auth, "_TOKEN_FILE_LIFE", 10 * LIMIT if revoked else 0.3)
     (file := tmp_path / "token").write_text(token)
-    async with connect(Access(as_user({"tokenFile": str(file)}))) as client:
+    async with connect(ConnectionOptions(as_user({"tokenFile": str(file)}))) as client:
         await until_named(client, "robot")
         file.write_text(cluster.token("successor", ns))
         if revoked:
@@ -101,7 +101,7 @@ async def test_an_exec_plugin_runs_again_when_its_token_is_about_to_expire(
 
     offer(token, 12)
     async with connect(
-        Access(as_user(plugin(f"print(open({str(tmp_path / 'answer')!r}).read())")))
+        ConnectionOptions(as_user(plugin(f"print(open({str(tmp_path / 'answer')!r}).read())")))
     ) as client:
         await until_named(client, "robot")
         offer(cluster.token("successor", ns), 3600)
@@ -137,7 +137,7 @@ async def test_a_429_is_sent_again_when_the_server_says(cluster, as_user, token,
         return pauses[-1][-1]
 
     monkeypatch.setattr(transport, "_server_pace", noted)
-    async with connect(Access(as_user({"token": token}))) as client, asyncio.timeout(LIMIT):
+    async with connect(ConnectionOptions(as_user({"token": token}))) as client, asyncio.timeout(LIMIT):
         cluster.apply(level)
         cluster.apply(schema)
         while not pauses:

@@ -6,9 +6,9 @@ import pytest
 
 from cvo.kube import informer
 from cvo.kube.client import connect
-from cvo.kube.credentials import Access
+from cvo.kube.credentials import ConnectionOptions
 from cvo.kube.errors import ApiError
-from cvo.kube.informer import Watch
+from cvo.kube.informer import Informer
 from cvo.kube.resources import CONFIG_MAPS, Resource
 from tests.support.manifests import config_map, crd, manifest, widget
 from tests.support.relay import Relay
@@ -26,7 +26,7 @@ async def test_an_expired_watch_lists_again_and_tells_what_it_missed(cluster, ns
     cluster.apply(crd(group))
     old, new = (manifest(f"{group}/v1", "Widget", name, ns) for name in ("old", "new"))
     widgets = Resource(f"{group}/v1", "Widget", "widgets", True)
-    codes, told, follow = [], [], Watch._follow
+    codes, told, follow = [], [], Informer._follow
 
     async def follow_after_long_ago(watch):
         if not codes:
@@ -39,11 +39,11 @@ async def test_an_expired_watch_lists_again_and_tells_what_it_missed(cluster, ns
             codes.append(error.code)
             raise
 
-    monkeypatch.setattr(Watch, "_follow", follow_after_long_ago)
+    monkeypatch.setattr(Informer, "_follow", follow_after_long_ago)
     cluster.apply(old)
     async with (
-        connect(Access(cluster.kubeconfig)) as client,
-        Watch(client, widgets, ns).running() as watch,
+        connect(ConnectionOptions(cluster.kubeconfig)) as client,
+        Informer(client, widgets, ns).running() as watch,
     ):
         watch.listen(lambda obj: obj and told.append(obj["metadata"]["name"]))
         await until(watch, {"new"})
@@ -55,8 +55,8 @@ async def test_a_watch_that_goes_silent_is_given_up(cluster, ns, tmp_path, monke
     monkeypatch.setattr(informer, "_SILENCE_SECONDS", 1)
     with Relay(cluster, tmp_path) as relay:
         async with (
-            connect(Access(relay.kubeconfig)) as client,
-            Watch(client, CONFIG_MAPS, ns).running() as watch,
+            connect(ConnectionOptions(relay.kubeconfig)) as client,
+            Informer(client, CONFIG_MAPS, ns).running() as watch,
         ):
             await watch.settled()
             cluster.apply(config_map("heard", ns))
@@ -73,8 +73,8 @@ async def test_a_watch_that_goes_silent_is_given_up(cluster, ns, tmp_path, monke
 async def test_an_optional_kind_is_empty_until_it_is_served(cluster, ns, group, monkeypatch, metadata_only):
     monkeypatch.setattr(informer, "_LOOK_FOR_KIND_SECONDS", 0.1)
     widgets = Resource(f"{group}/v1", "Widget", "widgets", True)
-    async with connect(Access(cluster.kubeconfig)) as client:
-        watch = Watch(client, widgets, optional=True, metadata_only=metadata_only)
+    async with connect(ConnectionOptions(cluster.kubeconfig)) as client:
+        watch = Informer(client, widgets, optional=True, metadata_only=metadata_only)
         async with watch.running():
             await watch.settled()
             cluster.apply(crd(group))

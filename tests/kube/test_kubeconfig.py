@@ -8,7 +8,7 @@ import pytest
 from cvo import pki
 from cvo.errors import UsageError
 from cvo.kube import credentials
-from cvo.kube.credentials import Access, load_credentials
+from cvo.kube.credentials import ConnectionOptions, load_credentials
 
 SERVER = {"server": "https://api.cluster.invalid/"}
 
@@ -33,10 +33,10 @@ def test_the_first_file_to_set_a_thing_wins(tmp_path, monkeypatch):
     second = config(cluster={"server": "https://second.invalid"}, user={"token": "second"}, namespace="two")
     files = [write(tmp_path / str(n), file) for n, file in enumerate((first, "", second, config("b")))]
     monkeypatch.setenv("KUBECONFIG", os.pathsep.join(map(str, [tmp_path / "absent", *files])))
-    found = load_credentials(Access())
+    found = load_credentials(ConnectionOptions())
     assert (found.context, found.namespace, found.server) == ("a", "one", "https://second.invalid")
     assert found.headers == [("Authorization", "Bearer first")]
-    other = load_credentials(Access(context="b"))
+    other = load_credentials(ConnectionOptions(context="b"))
     assert (other.namespace, other.server, other.headers) == ("default", "https://api.cluster.invalid", [])
 
 
@@ -48,7 +48,7 @@ def test_paths_start_from_the_file_that_names_them(tmp_path, monkeypatch):
     pki.issue("ca").save(tmp_path / "a", "ca")
     pki.issue("me").save(tmp_path / "b", "me")
     monkeypatch.setenv("KUBECONFIG", os.pathsep.join(map(str, files)))
-    found = load_credentials(Access())
+    found = load_credentials(ConnectionOptions())
     assert found.headers == [("Authorization", "Bearer t")]
     assert len(found.tls.get_ca_certs()) == 1
 
@@ -56,7 +56,7 @@ def test_paths_start_from_the_file_that_names_them(tmp_path, monkeypatch):
 def test_a_password_and_the_cluster_s_settings_are_used(tmp_path):
     cluster = SERVER | {"insecure-skip-tls-verify": True, "tls-server-name": "k", "proxy-url": "http://p"}
     file = write(tmp_path / "config", config(cluster=cluster, user={"username": "u", "password": "p"}))
-    found = load_credentials(Access(file))
+    found = load_credentials(ConnectionOptions(file))
     assert found.headers == [("Authorization", "Basic dTpw")]
     assert (found.tls.check_hostname, found.server_name, found.proxy) == (False, "k", "http://p")
 
@@ -70,7 +70,7 @@ def test_a_pod_uses_its_service_account(tmp_path, monkeypatch, host, server):
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "absent"))
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", host)
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", "6443")
-    found = load_credentials(Access())
+    found = load_credentials(ConnectionOptions())
     assert (found.server, found.namespace) == (f"https://{server}:6443", "here")
     assert found.headers == [("Authorization", "Bearer t")]
     assert found.expires < float("inf")
@@ -95,6 +95,6 @@ def test_a_pod_uses_its_service_account(tmp_path, monkeypatch, host, server):
 )
 def test_a_bad_kubeconfig_says_what_is_wrong_and_quotes_no_secret(tmp_path, content, words):
     with pytest.raises(UsageError) as caught:
-        load_credentials(Access(write(tmp_path / "config", content)))
+        load_credentials(ConnectionOptions(write(tmp_path / "config", content)))
     assert words in str(caught.value)
     assert "hunter2" not in str(caught.value)

@@ -2,7 +2,7 @@ import pytest
 
 from cvo.lint.context import load
 from cvo.lint.rules import check
-from cvo.payload.options import Choices
+from cvo.payload.options import LoadOptions
 from tests.support.manifests import config_map, deployment, namespace, write_release
 
 INCLUDE = "include.release.openshift.io/"
@@ -10,7 +10,7 @@ PROFILE = {f"{INCLUDE}self-managed-high-availability": "true"}
 
 
 def lint(folder, **choices):
-    return check(load(Choices(folder, **choices)))
+    return check(load(LoadOptions(folder, **choices)))
 
 
 @pytest.mark.parametrize(

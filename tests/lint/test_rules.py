@@ -5,7 +5,7 @@ import pytest
 from cvo.lint.context import load
 from cvo.lint.rules import check
 from cvo.payload.inclusion import Unmanaged
-from cvo.payload.options import Choices
+from cvo.payload.options import LoadOptions
 from tests.support.manifests import (
     CREATE_ONLY,
     DELETE,
@@ -48,7 +48,7 @@ def running_as(name, ns="default", **fields):
 
 
 def lint(folder, by_levels=False, **choices):
-    return check(load(Choices(folder, **choices), install_by_levels=by_levels))
+    return check(load(LoadOptions(folder, **choices), install_by_levels=by_levels))
 
 
 def summary(findings):

@@ -35,7 +35,7 @@ def test_proxies_are_chosen_as_kubectl_chooses_them(url, exempt, proxied):
 @pytest.mark.parametrize("proxy", ["http://bob:hun/ter2@p.invalid", "http://", "socks5://p.invalid"])
 def test_a_malformed_proxy_is_blamed_and_not_shown(proxy):
     with pytest.raises(http.WebError, match=r"^the proxy for https://r.invalid is not an HTTP URL$"):
-        http.Route({"https": proxy}).options("https://r.invalid/a")
+        http.EgressConfig({"https": proxy}).options("https://r.invalid/a")
 
 
 async def test_a_redirect_out_of_http_is_not_shown():
@@ -44,7 +44,7 @@ async def test_a_redirect_out_of_http_is_not_shown():
 
     async with RawTestServer(answer) as server:
         with pytest.raises(http.WebError, match=r"redirects to, something that is not an HTTP URL$"):
-            await http.get(str(server.make_url("/")), http.Route({}), limit=99, seconds=30)
+            await http.get(str(server.make_url("/")), http.EgressConfig({}), limit=99, seconds=30)
 
 
 async def test_a_server_that_speaks_no_tls_fails_the_handshake():
@@ -56,4 +56,4 @@ async def test_a_server_that_speaks_no_tls_fails_the_handshake():
     async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
         port = server.sockets[0].getsockname()[1]
         with pytest.raises(http.HandshakeError):
-            await http.get(f"https://127.0.0.1:{port}/", http.Route({}), limit=99, seconds=30)
+            await http.get(f"https://127.0.0.1:{port}/", http.EgressConfig({}), limit=99, seconds=30)

@@ -1,11 +1,11 @@
 """The rule for fights."""
 
-from cvo.operator.drift.detect import Streak
+from cvo.operator.drift.detect import Backoff
 
 
 def pauses(gaps):
     """For drift that comes that long after each repair."""
-    streak, now, found = Streak(), 0, []
+    streak, now, found = Backoff(), 0, []
     for gap in gaps:
         streak = streak.at(now := now + gap)
         found.append(streak.pause)

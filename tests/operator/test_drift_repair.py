@@ -3,7 +3,7 @@
 import pytest
 
 from cvo.operator.drift import detect
-from cvo.operator.drift.repair import Keeper
+from cvo.operator.drift.repair import DriftReconciler
 from tests.support.manifests import (
     CREATE_ONLY,
     config_map,
@@ -21,13 +21,13 @@ from tests.support.waiting import eventually
 @pytest.fixture
 def resyncs(monkeypatch):
     """Counts the resyncs that have ended."""
-    ended, resync = [], Keeper.resync
+    ended, resync = [], DriftReconciler.resync
 
     async def counted(keeper):
         await resync(keeper)
         ended.append(keeper)
 
-    monkeypatch.setattr(Keeper, "resync", counted)
+    monkeypatch.setattr(DriftReconciler, "resync", counted)
     return ended
 
 
@@ -123,7 +123,7 @@ def test_at_rest_nothing_is_written_but_the_lease_whatever_others_do_to_their_ow
 
 
 def test_the_resync_catches_what_the_watch_cannot_see(cluster, ns, monkeypatch):
-    monkeypatch.setattr(detect, "sight", lambda live, _: detect.Sighting(0, 0, ()))
+    monkeypatch.setattr(detect, "fingerprint", lambda live, _: detect.Fingerprint(0, 0, ()))
     settings = config_map("c", ns, data={"a": "1"})
     run = cluster.reside("1.0.0", {"10_app": settings}, resync=0.3).at_rest()
     cluster.patch(settings, {"data": {"a": "edited"}})

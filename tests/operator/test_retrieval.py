@@ -8,7 +8,7 @@ import pytest
 
 from cvo.cli.commands.release_sign import sign
 from cvo.kube.client import connect
-from cvo.kube.credentials import Access
+from cvo.kube.credentials import ConnectionOptions
 from cvo.operator.retrieval import RetrievalError, Retriever
 from cvo.payload.release import load_release
 from cvo.signatures import configmaps
@@ -56,7 +56,7 @@ def start(cluster, signer, tmp_path):
 
     @asynccontextmanager
     async def start(allow_unsigned=False):
-        async with connect(Access(cluster.kubeconfig)) as client:
+        async with connect(ConnectionOptions(cluster.kubeconfig)) as client:
             yield Retriever(client, own, allow_unsigned=allow_unsigned)
 
     return start

@@ -11,12 +11,12 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from cvo import pki
 from cvo.errors import UsageError
-from cvo.operator.server.tls import Listening
+from cvo.operator.server.tls import ListenOptions
 from tests.support.manifests import config_map, deployment, manifest, operator
 from tests.support.tools import tool
 from tests.support.waiting import eventually
 
-LOOPBACK = Listening("127.0.0.1", 0, None, False)
+LOOPBACK = ListenOptions("127.0.0.1", 0, None, False)
 
 
 def url_of(run):
@@ -93,7 +93,7 @@ def test_metrics_follow_an_update_and_pass_promtool(cluster, ns):
 def test_with_tls_only_an_authorised_client_reads_metrics(cluster, ns, tmp_path):
     authority = pki.issue("serving-ca")
     authority.save(tmp_path, "ca")
-    listening = Listening("127.0.0.1", 0, (tmp_path / "tls.crt", tmp_path / "tls.key"), True)
+    listening = ListenOptions("127.0.0.1", 0, (tmp_path / "tls.crt", tmp_path / "tls.key"), True)
     url = url_of(cluster.reside("1.0.0", {"10_app": config_map("c", ns)}, listening=listening).at_rest())
 
     def code(path="metrics", token=None, **options):
@@ -129,9 +129,9 @@ def test_a_port_in_use_or_a_bad_certificate_is_an_error_before_anything_is_writt
     (tmp_path / "junk").write_text("junk")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         for listening, words in (
-            (Listening(*taken.getsockname(), None, False), "Address already in use"),
-            (Listening("127.0.0.1", 0, (tmp_path / "junk",) * 2, False), "not a PEM certificate"),
-            (Listening("127.0.0.1", 0, (tmp_path / "absent",) * 2, False), "No such file"),
+            (ListenOptions(*taken.getsockname(), None, False), "Address already in use"),
+            (ListenOptions("127.0.0.1", 0, (tmp_path / "junk",) * 2, False), "not a PEM certificate"),
+            (ListenOptions("127.0.0.1", 0, (tmp_path / "absent",) * 2, False), "No such file"),
         ):
             with pytest.raises(UsageError, match=words):
                 cluster.reside("1.0.0", {"10_app": config_map("c", ns)}, listening=listening).wait()
@@ -140,7 +140,7 @@ def test_a_port_in_use_or_a_bad_certificate_is_an_error_before_anything_is_writt
 
 @pytest.mark.parametrize("address", ["127.0.0.1:9099", "localhost:1", "[::1]:9099"])
 def test_loopback_needs_no_tls(address):
-    assert not Listening.parse(address, None, None, False).uses_tls
+    assert not ListenOptions.parse(address, None, None, False).uses_tls
 
 
 @pytest.mark.parametrize(
@@ -152,4 +152,4 @@ def test_loopback_needs_no_tls(address):
 )
 def test_any_other_address_is_refused_without_it(address, words):
     with pytest.raises(UsageError, match=re.escape(words)):
-        Listening.parse(address, None, None, False)
+        ListenOptions.parse(address, None, None, False)

@@ -7,7 +7,7 @@ import pytest
 import requests
 
 from cvo.operator import update_poller
-from cvo.operator.settings import Updates
+from cvo.operator.settings import UpdateSettings
 from cvo.testenv.control_plane import free_ports
 from cvo.updates import service
 from cvo.updates.promql import Prometheus
@@ -94,7 +94,7 @@ def test_each_way_in_which_the_service_fails_has_its_reason_and_stalls_nothing(
 def test_a_release_that_is_multi_already_follows_edges_as_any_does(cluster, ns, tmp_path):
     multi = {"release.openshift.io/architecture": "multi"}
     with web_store(tmp_path, {"graph": SOUND}) as store:
-        updates = Updates(f"{store.url}/graph")
+        updates = UpdateSettings(f"{store.url}/graph")
         cluster.reside("1.0.0", {"10_app": config_map("c", ns)}, metadata=multi, updates=updates).at_rest()
         cluster.patch(CLUSTER_VERSION, {"spec": {"channel": "stable"}})
         assert (eventually(lambda: offered(cluster)), "arch=multi" in store.asked[0]) == (["1.0.1"], True)
@@ -151,7 +151,7 @@ def test_a_real_prometheus_decides_the_risks(cluster, ns, tmp_path, prometheus, 
         ("1.0.0", "1.0.4", risk("Seven", promql("vector(7)"))),
     ]
     with web_store(tmp_path, {"graph": graph(IMAGES, conditional=conditional)}) as store:
-        updates = Updates(f"{store.url}/graph", prometheus=Prometheus(prometheus))
+        updates = UpdateSettings(f"{store.url}/graph", prometheus=Prometheus(prometheus))
         cluster.reside("1.0.0", {"10_app": config_map("c", ns)}, updates=updates).at_rest()
         cluster.patch(CLUSTER_VERSION, {"spec": {"channel": "stable"}})
         wanted = {

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from cvo.operator.settings import Updates
+from cvo.operator.settings import UpdateSettings
 from cvo.signatures.claims import claim
 from cvo.signatures.stores import add_to_store
 from cvo.times import now
@@ -47,7 +47,7 @@ def shop(cluster, ns, registry, tmp_path, monkeypatch):
             return images[version]
 
         def reside(**updates):
-            settings = Updates(f"{store.url}/graph", **updates)
+            settings = UpdateSettings(f"{store.url}/graph", **updates)
             return cluster.reside("1.0.0", files("1.0.0"), image=images["1.0.0"], updates=settings)
 
         def offer(edges=(), conditional=()):

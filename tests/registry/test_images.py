@@ -15,11 +15,11 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, utils
 
 from cvo import pki
-from cvo.net.http import Route
+from cvo.net.http import EgressConfig
 from cvo.payload.release import load_release
 from cvo.registry import cache, repository, transport
 from cvo.registry.access import RegistryAccess
-from cvo.registry.credentials import Credentials
+from cvo.registry.credentials import RegistryCredentials
 from cvo.registry.errors import RegistryError
 from cvo.registry.layers import LayerReader
 from cvo.registry.manifests import OCI
@@ -31,7 +31,7 @@ from tests.support.registry import PASSWORD, USER, running_registry
 from tests.support.runs import cvo
 from tests.support.tools import tool
 
-ANONYMOUS = RegistryAccess(Route({}))
+ANONYMOUS = RegistryAccess(EgressConfig({}))
 
 
 @pytest.fixture(scope="module")
@@ -140,7 +140,7 @@ async def test_tokens_are_fetched_for_each_scope(payload, tmp_path):
         return base64.urlsafe_b64encode(data).rstrip(b"=")
 
     async def issue(request):
-        if request.headers.get("Authorization") != Credentials(USER, PASSWORD).basic:
+        if request.headers.get("Authorization") != RegistryCredentials(USER, PASSWORD).basic:
             return web.Response(status=401)
         scopes = (scope.split(":") for scope in request.query.getall("scope"))
         access = [{"type": kind, "name": name, "actions": verbs.split(",")} for kind, name, verbs in scopes]
@@ -171,7 +171,7 @@ async def ask(handler):
     async with RawTestServer(handler) as server:
         host = f"127.0.0.1:{server.port}"
         auths = {host: {"username": USER, "password": PASSWORD}}
-        await resolve(f"{host}/a:1", RegistryAccess(Route({}), auths, frozenset({host})))
+        await resolve(f"{host}/a:1", RegistryAccess(EgressConfig({}), auths, frozenset({host})))
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import os
 
 import pytest
 
-from cvo.net.http import Route
+from cvo.net.http import EgressConfig
 from cvo.signatures import configmaps, stores
 from cvo.signatures.claims import claim
 from cvo.signatures.errors import VerificationError
@@ -34,7 +34,7 @@ async def verify(verifier, config_maps=(), own=None, digest=DIGEST, **options):
             yield item
 
     spec = {} if own is None else {"signatureStores": [{"url": url} for url in own]}
-    return await verifier.verify(digest, listed(), {"spec": spec}, Route({}), **options)
+    return await verifier.verify(digest, listed(), {"spec": spec}, EgressConfig({}), **options)
 
 
 async def refusal(*args, **options):

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cvo.cli.render.timeline import timeline_lines
-from cvo.explain.analysis import Case
+from cvo.explain.analysis import Analysis
 from cvo.explain.diagnosis import diagnose
 from cvo.explain.overview import overview
 from cvo.explain.report.page import render
@@ -38,7 +38,7 @@ def test_any_one_wrong_value(path, junk):
     snapshot = Snapshot(
         now(), "c", VERSION, None, plan.stored, inventory.to_json(objects)["objects"], entries
     )
-    case = Case(snapshot)
+    case = Analysis(snapshot)
     assert overview(case)
     assert diagnose(case)
     assert "<html" in render(snapshot)

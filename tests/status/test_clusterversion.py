@@ -8,8 +8,8 @@ from cvo.apply.errors import failure
 from cvo.kube.errors import ApiError, UnreachableError
 from cvo.objects import condition
 from cvo.payload.capabilities import resolve
-from cvo.status.blockers import Effect, Held, operator_blocker
-from cvo.status.clusterversion import Complaint, Facts, Remarks, Target, next_status
+from cvo.status.blockers import BlockedSince, Severity, operator_blocker
+from cvo.status.clusterversion import Condition, ControllerStatus, StatusInputs, Target, next_status
 from tests.support.tasks import tasks_of
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
@@ -21,20 +21,20 @@ SLOW = " which is longer than expected"
 def held(reason, effect):
     def make(name, minutes=0):
         blocker = operator_blocker(name, f"ClusterOperator{reason}", effect, "", "")
-        return Held(blocker, NOW - timedelta(minutes=minutes))
+        return BlockedSince(blocker, NOW - timedelta(minutes=minutes))
 
     return make
 
 
 old, degraded, down = (
-    held("Updating", Effect.WAIT),
-    held("Degraded", Effect.GRACE),
-    held("NotAvailable", Effect.FAIL),
+    held("Updating", Severity.WAIT),
+    held("Degraded", Severity.GRACE),
+    held("NotAvailable", Severity.FAIL),
 )
 
 
 def conditions(live=None, now=NOW, **facts):
-    status = next_status(live or {}, Facts(TARGET, 1, **{"done": 40, "total": 60} | facts), now)
+    status = next_status(live or {}, StatusInputs(TARGET, 1, **{"done": 40, "total": 60} | facts), now)
     return {c["type"]: (c["status"], c.get("reason", ""), c.get("message", "")) for c in status["conditions"]}
 
 
@@ -125,8 +125,10 @@ def test_nothing_is_tolerated_at_rest():
 
 def test_an_error_while_reconciling_leaves_the_cluster_available():
     task = tasks_of(*"abcdef", "prices", "h", "i")[6]
-    done = {"status": next_status({}, Facts(TARGET, 1, completed=True), NOW)}
-    found = conditions(done, reconciling=True, held=[Held(failure(task, UnreachableError("refused")), NOW)])
+    done = {"status": next_status({}, StatusInputs(TARGET, 1, completed=True), NOW)}
+    found = conditions(
+        done, reconciling=True, held=[BlockedSince(failure(task, UnreachableError("refused")), NOW)]
+    )
     assert found["Failing"] == (
         "True",
         "UpdatePayloadFailed",
@@ -172,9 +174,11 @@ def test_the_first_status_of_an_install():
 
 def test_a_transition_time_moves_only_with_the_status():
     later = NOW + timedelta(hours=1)
-    live = {"status": next_status({}, Facts(TARGET, 1, done=1, total=9), NOW)}
-    assert live["status"] == next_status(live, Facts(TARGET, 1, done=1, total=9), later)
-    moved, done = (next_status(live, Facts(TARGET, 1, False, over, 5, 9), later) for over in (False, True))
+    live = {"status": next_status({}, StatusInputs(TARGET, 1, done=1, total=9), NOW)}
+    assert live["status"] == next_status(live, StatusInputs(TARGET, 1, done=1, total=9), later)
+    moved, done = (
+        next_status(live, StatusInputs(TARGET, 1, False, over, 5, 9), later) for over in (False, True)
+    )
     times = [condition({"status": status}, "Progressing")["lastTransitionTime"] for status in (moved, done)]
     assert times == ["2030-01-01T00:00:00Z", "2030-01-01T01:00:00Z"]
 
@@ -196,8 +200,8 @@ def test_two_faults_of_the_spec_are_bullets_and_the_install_goes_on():
 
 
 def test_a_failure_of_the_loop_itself_is_shown_and_then_forgotten():
-    done = {"status": next_status({}, Facts(TARGET, 1, completed=True), NOW)}
-    broken = Facts(TARGET, 1, True, remarks=Remarks(fault=Complaint("", "forbidden")))
+    done = {"status": next_status({}, StatusInputs(TARGET, 1, completed=True), NOW)}
+    broken = StatusInputs(TARGET, 1, True, remarks=ControllerStatus(fault=Condition("", "forbidden")))
     found = conditions(done, reconciling=True, remarks=broken.remarks)
     assert (found["Available"][0], found["Failing"]) == ("False", ("True", "", "forbidden"))
     assert found["Progressing"] == (
@@ -210,5 +214,7 @@ def test_a_failure_of_the_loop_itself_is_shown_and_then_forgotten():
 
 
 def test_words_that_are_no_unicode_can_still_be_sent():
-    found = conditions(remarks=Remarks(refusal=Complaint("RetrievePayload", "503 indisponible \udce9")))
+    found = conditions(
+        remarks=ControllerStatus(refusal=Condition("RetrievePayload", "503 indisponible \udce9"))
+    )
     assert found["ReleaseAccepted"][2] == "503 indisponible ?"

@@ -1,9 +1,9 @@
 import pytest
 
 from cvo.status.preconditions import check, describe
-from cvo.status.upgradeable import Objection, Sources, objection
+from cvo.status.upgradeable import UpgradeBlocker, UpgradeInputs, upgrade_blocker
 
-OBJECTION = Objection("Because", "It says so.")
+OBJECTION = UpgradeBlocker("Because", "It says so.")
 UNMANAGED = {"overrides": [{"unmanaged": True}]}
 
 
@@ -86,18 +86,22 @@ def says(status):
 @pytest.mark.parametrize(
     ("spec", "sources", "reason"),
     [
-        ({}, Sources(), None),
-        (UNMANAGED, Sources(), "ClusterVersionOverrides"),
-        ({"overrides": [{"unmanaged": False}]}, Sources(), None),
-        ({}, Sources([says("False")]), "ClusterOperatorNotUpgradeable"),
-        ({}, Sources([says("Unknown")]), None),
-        ({}, Sources(admin_gates={"ack-4.30-x": "Read this."}), "AdminAckRequired"),
-        ({}, Sources(admin_gates={"ack-4.30-x": "Read this."}, admin_acks={"ack-4.30-x": "true"}), None),
-        ({}, Sources(admin_gates={"ack-4.3-x": "For another minor."}), None),
-        ({}, Sources(admin_gates={"misnamed": "x"}), "AdminAckRequired"),
-        (UNMANAGED, Sources([says("False")]), "MultipleReasons"),
+        ({}, UpgradeInputs(), None),
+        (UNMANAGED, UpgradeInputs(), "ClusterVersionOverrides"),
+        ({"overrides": [{"unmanaged": False}]}, UpgradeInputs(), None),
+        ({}, UpgradeInputs([says("False")]), "ClusterOperatorNotUpgradeable"),
+        ({}, UpgradeInputs([says("Unknown")]), None),
+        ({}, UpgradeInputs(admin_gates={"ack-4.30-x": "Read this."}), "AdminAckRequired"),
+        (
+            {},
+            UpgradeInputs(admin_gates={"ack-4.30-x": "Read this."}, admin_acks={"ack-4.30-x": "true"}),
+            None,
+        ),
+        ({}, UpgradeInputs(admin_gates={"ack-4.3-x": "For another minor."}), None),
+        ({}, UpgradeInputs(admin_gates={"misnamed": "x"}), "AdminAckRequired"),
+        (UNMANAGED, UpgradeInputs([says("False")]), "MultipleReasons"),
     ],
 )
 def test_sources_of_upgradeable(spec, sources, reason):
-    found = objection(spec, "4.30.2", sources, progressing=False)
+    found = upgrade_blocker(spec, "4.30.2", sources, progressing=False)
     assert (found and found.reason) == reason

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from cvo.testenv import kind, lifecycle
 from cvo.testenv.binaries import find_programs
-from cvo.testenv.statedir import ClusterFolder, Settings
+from cvo.testenv.statedir import ClusterSettings, StateDir
 from tests.support.api import Api
 from tests.support.manifests import write_release
 from tests.support.runs import Process, Resident, Rollout, cvo
@@ -84,14 +84,16 @@ class KindCluster(Cluster):
 
 
 def local_cluster(scratch, **settings):
-    folder = ClusterFolder(scratch / "cluster")
-    lifecycle.up_local(folder, find_programs(), Settings(owner=os.getpid(), **{"audit": True} | settings))
+    folder = StateDir(scratch / "cluster")
+    lifecycle.up_local(
+        folder, find_programs(), ClusterSettings(owner=os.getpid(), **{"audit": True} | settings)
+    )
     return _until_down(Cluster(folder.kubeconfig, scratch, folder))
 
 
 def kind_cluster(scratch, images):
-    folder = ClusterFolder(scratch / f"test-{os.getpid()}")
-    lifecycle.up_kind(folder, Settings(owner=os.getpid()), images=images)
+    folder = StateDir(scratch / f"test-{os.getpid()}")
+    lifecycle.up_kind(folder, ClusterSettings(owner=os.getpid()), images=images)
     return _until_down(KindCluster(folder.kubeconfig, scratch, folder))
 
 

@@ -4,22 +4,22 @@ import asyncio
 import tempfile
 from pathlib import Path
 
-from cvo.explain.analysis import Case
+from cvo.explain.analysis import Analysis
 from cvo.explain.archive import pack, read_archive
 from cvo.explain.diagnosis import diagnose
 from cvo.explain.gather import take_snapshot
-from cvo.explain.object_query import Subject, explain_subject
-from cvo.kube.credentials import Access
+from cvo.explain.object_query import ObjectQuery, explain_subject
+from cvo.kube.credentials import ConnectionOptions
 from tests.support.waiting import eventually
 
 
 def findings_of(cluster, name=None, ns=None):
     """Whatever is found must also be found in an archive of the same snapshot."""
-    subject = name and Subject.parse(name, ns)
-    snapshot = asyncio.run(take_snapshot(Access(cluster.kubeconfig), subject))
+    subject = name and ObjectQuery.parse(name, ns)
+    snapshot = asyncio.run(take_snapshot(ConnectionOptions(cluster.kubeconfig), subject))
     with tempfile.TemporaryDirectory() as folder:
         (archive := Path(folder, "a.tar.gz")).write_bytes(pack(snapshot, ""))
-        cases = [Case(snapshot), Case(read_archive(archive))]
+        cases = [Analysis(snapshot), Analysis(read_archive(archive))]
     live, stored = (explain_subject(case, subject) if subject else diagnose(case) for case in cases)
     assert live == stored
     return live

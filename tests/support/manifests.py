@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cvo.payload.inclusion import Selection
 from cvo.payload.release import load_release
-from cvo.payload.selection import choose
+from cvo.payload.selection import select
 
 CREATE_ONLY = {"release.openshift.io/create-only": "true"}
 DELETE = {"release.openshift.io/delete": "true"}
@@ -105,4 +105,4 @@ def write_release(folder: Path, version, files, **fields):
 
 
 def payload_of(folder, **selection):
-    return choose(load_release(folder), Selection(**selection))
+    return select(load_release(folder), Selection(**selection))

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cvo import pki
-from cvo.net.http import Route
+from cvo.net.http import EgressConfig
 from cvo.registry.access import RegistryAccess
 from cvo.registry.pushing import push
 from tests.support.tools import tool
@@ -81,7 +81,7 @@ def running_registry(folder, host="127.0.0.1", port=0, *, tls=False, password=Fa
             address = f"{host}:{listening.search(log.read_text())[1]}"
             auths = {address: {"username": USER, "password": PASSWORD}} if auth else {}
             insecure = frozenset(() if tls else (address,))
-            access = RegistryAccess(Route({}, more_authorities=authorities), auths, insecure)
+            access = RegistryAccess(EgressConfig({}, more_authorities=authorities), auths, insecure)
             yield Registry(address, folder / "storage", access, log)
         finally:
             process.kill()

@@ -11,10 +11,10 @@ from dataclasses import fields
 from cvo.cli.render.event_json import event_json
 from cvo.engine.passes import Options
 from cvo.engine.rollout import apply_release
-from cvo.kube.credentials import Access
-from cvo.operator.main import reside
+from cvo.kube.credentials import ConnectionOptions
+from cvo.operator.main import run_operator
 from cvo.operator.settings import Settings
-from cvo.payload.options import Choices
+from cvo.payload.options import LoadOptions
 from tests.support.waiting import LIMIT, eventually
 
 CVO = (sys.executable, "-m", "cvo")
@@ -94,10 +94,10 @@ def _name(event):
 
 class Rollout(Events):
     def __init__(self, kubeconfig, payload, **settings):
-        chosen = {f.name: settings.pop(f.name) for f in fields(Choices) if f.name in settings}
+        chosen = {f.name: settings.pop(f.name) for f in fields(LoadOptions) if f.name in settings}
         self.events, self._error = [], None
         self._loop, self._stop = asyncio.new_event_loop(), asyncio.Event()
-        work = self._work(Access(kubeconfig), Choices(payload, **chosen), settings)
+        work = self._work(ConnectionOptions(kubeconfig), LoadOptions(payload, **chosen), settings)
         self._thread = threading.Thread(target=self._run, args=[work])
         self._thread.start()
 
@@ -137,7 +137,7 @@ class Resident(Rollout):
 
     def _work(self, access, choices, settings):
         own = {f.name: settings.pop(f.name) for f in fields(Settings) if f.name in settings}
-        return reside(
+        return run_operator(
             access, choices.load(), Settings(choices, Options(**settings), **own), self._hear, self._stop
         )
 

@@ -46,26 +46,28 @@ def apply(
 
         from cvo.cli.render.progress import view
         from cvo.cli.signals import stop_on_signal
-        from cvo.engine.events import Ending, Event, Fate, Pruned
+        from cvo.engine.events import Event, Pruned, PruneResult, Result
         from cvo.engine.rollout import apply_release
-        from cvo.kube.credentials import Access
+        from cvo.kube.credentials import ConnectionOptions
 
         settings = engine.options(limit)
         unpruned: list[Pruned] = []
 
-        async def run() -> Ending:
+        async def run() -> Result:
             stop = stop_on_signal()
             async with view(as_json=output is options.Format.JSON) as show:
 
                 def emit(event: Event) -> None:
-                    if isinstance(event, Pruned) and event.fate is Fate.FAILED:
+                    if isinstance(event, Pruned) and event.fate is PruneResult.FAILED:
                         unpruned.append(event)
                     show(event)
 
-                return await apply_release(Access(kubeconfig, context), chosen, release, settings, emit, stop)
+                return await apply_release(
+                    ConnectionOptions(kubeconfig, context), chosen, release, settings, emit, stop
+                )
 
         ending = asyncio.run(run())
     except KeyboardInterrupt:
         raise CvoError("interrupted", "Run the same command again to go on.") from None
-    if ending is not Ending.COMPLETED or unpruned:
+    if ending is not Result.COMPLETED or unpruned:
         sys.exit(1)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from cvo.testenv.binaries import OnProgress
 
 
-class Provider(StrEnum):
+class ProviderName(StrEnum):
     LOCAL = "local"
     KIND = "kind"
 
@@ -35,7 +35,10 @@ _name = click.option("--name", default="default", metavar="NAME", help="To have 
 @app.command()
 @_name
 @click.option(
-    "--provider", type=OneOf(Provider), default="local", help="local needs no container engine and no root."
+    "--provider",
+    type=OneOf(ProviderName),
+    default="local",
+    help="local needs no container engine and no root.",
 )
 @click.option(
     "--kubeconfig", type=PATH, metavar="FILE", help="A new file to write the kubeconfig to, as well."
@@ -58,7 +61,7 @@ _name = click.option("--name", default="default", metavar="NAME", help="To have 
 @options.output
 def up(
     name: str,
-    provider: Provider,
+    provider: ProviderName,
     kubeconfig: Path | None,
     simulate_operators: bool,
     operator_delay: str,
@@ -75,17 +78,19 @@ def up(
     from cvo.testenv import lifecycle
     from cvo.testenv.binaries import find_programs
     from cvo.testenv.kubelet.command_line import parse_runs
-    from cvo.testenv.statedir import ClusterFolder, Settings
+    from cvo.testenv.statedir import ClusterSettings, StateDir
 
-    on_kind = provider is Provider.KIND
+    on_kind = provider is ProviderName.KIND
     if on_kind and run:
         raise UsageError("--run is for the local provider", "kind runs the images themselves: use --load.")
     for flag, given in (("--node-image", node_image), ("--kind-config", kind_config), ("--load", load)):
         if given and not on_kind:
             raise UsageError(f"{flag} is for kind", "Add --provider kind.")
-    folder, delay = ClusterFolder.named(name), values.seconds("--operator-delay", operator_delay)
+    folder, delay = StateDir.named(name), values.seconds("--operator-delay", operator_delay)
     exported = str(kubeconfig.absolute()) if kubeconfig else None
-    settings = Settings(simulate_operators or delay > 0, delay, exported=exported, runs=parse_runs(run))
+    settings = ClusterSettings(
+        simulate_operators or delay > 0, delay, exported=exported, runs=parse_runs(run)
+    )
     programs = None
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -119,9 +124,9 @@ def up(
 def load(images: tuple[str, ...], name: str) -> None:
     """Copy images from the container engine to a kind cluster's nodes."""
     from cvo.testenv import kind
-    from cvo.testenv.statedir import ClusterFolder
+    from cvo.testenv.statedir import StateDir
 
-    kind_name = ClusterFolder.named(name).kind_name()
+    kind_name = StateDir.named(name).kind_name()
     if not kind_name:
         raise UsageError(
             f'there is no kind cluster "{name}"', "Start one with `cvo cluster up --provider kind`."
@@ -135,16 +140,16 @@ def load(images: tuple[str, ...], name: str) -> None:
 @_name
 @click.option(
     "--provider",
-    type=OneOf(Provider),
+    type=OneOf(ProviderName),
     expose_value=False,
     help="Not needed: a cluster remembers its provider.",
 )
 def down(name: str) -> None:
     """Stop a cluster and delete all its data."""
     from cvo.testenv import lifecycle
-    from cvo.testenv.statedir import ClusterFolder
+    from cvo.testenv.statedir import StateDir
 
-    folder = ClusterFolder.named(name)
+    folder = StateDir.named(name)
     for pattern in folder.never_run():
         print_warning(f"--run {pattern} matched no container")
     if lifecycle.down(folder):

@@ -40,12 +40,12 @@ def diff(
     import asyncio
 
     from cvo.cli.render import diff
-    from cvo.engine.diff import preview
+    from cvo.engine.diff import diff_release
     from cvo.engine.passes import Options
-    from cvo.kube.credentials import Access
+    from cvo.kube.credentials import ConnectionOptions
 
     settings = Options(force=force, stand_ins=stand_ins, install_by_levels=by_levels, prune=prune)
-    result = asyncio.run(preview(Access(kubeconfig, context), chosen, release, settings))
+    result = asyncio.run(diff_release(ConnectionOptions(kubeconfig, context), chosen, release, settings))
     if output is options.Format.JSON:
         print_json(diff.as_json(result))
     else:

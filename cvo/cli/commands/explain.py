@@ -12,7 +12,7 @@ from cvo.cli.render.console import print_json, print_warning, print_written, wri
 from cvo.errors import UsageError
 
 if TYPE_CHECKING:
-    from cvo.explain.object_query import Subject
+    from cvo.explain.object_query import ObjectQuery
     from cvo.explain.snapshot import Snapshot
 
 
@@ -35,13 +35,13 @@ def explain(
     With KIND/NAME, say instead what has become of that object.
     """
     from cvo.cli.render.explain import as_text
-    from cvo.explain.analysis import Case
+    from cvo.explain.analysis import Analysis
     from cvo.explain.diagnosis import diagnose
-    from cvo.explain.object_query import APPLIED, Subject, explain_subject
+    from cvo.explain.object_query import APPLIED, ObjectQuery, explain_subject
     from cvo.explain.overview import headline, overview
 
-    subject = Subject.parse(name, namespace) if name is not None else None
-    case = Case(snapshot_of(kubeconfig, context, archive, subject))
+    subject = ObjectQuery.parse(name, namespace) if name is not None else None
+    case = Analysis(snapshot_of(kubeconfig, context, archive, subject))
     findings = explain_subject(case, subject) if subject else diagnose(case)
     if output is options.Format.JSON:
         state = [headline(case), *(f"{label or 'Also'}: {text}" for label, text in overview(case))]
@@ -58,11 +58,11 @@ def explain(
 def gather(output: Path | None, kubeconfig: Path | None, context: str | None) -> None:
     """Archive what `explain` and `report` read. It holds no Secret values."""
     from cvo.cli.render.explain import as_text
-    from cvo.explain.analysis import Case
+    from cvo.explain.analysis import Analysis
     from cvo.explain.archive import pack
     from cvo.explain.diagnosis import diagnose
 
-    case = Case(snapshot := snapshot_of(kubeconfig, context, None))
+    case = Analysis(snapshot := snapshot_of(kubeconfig, context, None))
     path = output or Path(f"cvo-gather-{snapshot.taken:%Y%m%dT%H%M%SZ}.tar.gz")
     write_file(path, pack(snapshot, as_text(case, diagnose(case)) + "\n"))
     for gap in snapshot.gaps:
@@ -71,7 +71,7 @@ def gather(output: Path | None, kubeconfig: Path | None, context: str | None) ->
 
 
 def snapshot_of(
-    kubeconfig: Path | None, context: str | None, archive: Path | None, subject: "Subject | None" = None
+    kubeconfig: Path | None, context: str | None, archive: Path | None, subject: "ObjectQuery | None" = None
 ) -> "Snapshot":
     if archive:
         from cvo.explain.archive import read_archive
@@ -83,6 +83,6 @@ def snapshot_of(
     import asyncio
 
     from cvo.explain.gather import take_snapshot
-    from cvo.kube.credentials import Access
+    from cvo.kube.credentials import ConnectionOptions
 
-    return asyncio.run(take_snapshot(Access(kubeconfig, context), subject))
+    return asyncio.run(take_snapshot(ConnectionOptions(kubeconfig, context), subject))

@@ -19,7 +19,7 @@ def lint(strict: bool, by_levels: bool, content: ContentFlags, output: options.F
     """Find what would make a release fail or hang. Needs no cluster."""
     from cvo.cli.render.lint import as_text
     from cvo.lint.context import load
-    from cvo.lint.findings import Severity
+    from cvo.lint.findings import FindingLevel
     from cvo.lint.rules import check
 
     subject = load(content.choices(), install_by_levels=by_levels)
@@ -28,5 +28,5 @@ def lint(strict: bool, by_levels: bool, content: ContentFlags, output: options.F
         print_json({"findings": [finding.as_json() for finding in findings]})
     else:
         print(as_text(findings, len(subject.payload.tasks)))
-    if any(strict or finding.severity is Severity.ERROR for finding in findings):
+    if any(strict or finding.severity is FindingLevel.ERROR for finding in findings):
         sys.exit(1)

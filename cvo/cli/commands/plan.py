@@ -32,11 +32,11 @@ def plan(mode: PlanMode, by_levels: bool, content: ContentFlags, output: PlanFor
     """Show the order in which a release is applied. Needs no cluster."""
     from cvo.cli.render import plan
     from cvo.payload.inclusion import Selection
-    from cvo.payload.selection import choose
+    from cvo.payload.selection import select
     from cvo.plan import graph
 
     chosen = content.choices()
-    contents = choose(chosen.load(), chosen.over(Selection()))
+    contents = select(chosen.load(), chosen.over(Selection()))
     for warning in contents.warnings:
         print_warning(warning)
     ordered = graph.order(contents, graph.Mode(mode.value), install_by_levels=by_levels)

@@ -44,7 +44,7 @@ def new(
     """
     from cvo.payload import build
     from cvo.payload.inclusion import Selection
-    from cvo.payload.selection import choose
+    from cvo.payload.selection import select
 
     folders: dict[str, Path] = {}
     for text in components:
@@ -67,7 +67,7 @@ def new(
     release = build.publish(build.assemble(version, parts, pullspecs, versions, previous), to)
     warnings = release.warnings
     with suppress(UsageError):  # The release may be wholly for another profile.
-        warnings = choose(release, Selection()).warnings
+        warnings = select(release, Selection()).warnings
     for warning in (*(warning for part in parts for warning in part.warnings), *warnings):
         print_warning(warning)
     print(

@@ -75,11 +75,11 @@ def start(
 
     from cvo.cli.render.progress import lines
     from cvo.cli.signals import stop_on_signal
-    from cvo.kube.credentials import Access
-    from cvo.operator.main import reside
+    from cvo.kube.credentials import ConnectionOptions
+    from cvo.operator.main import run_operator
     from cvo.operator.memory import economise
-    from cvo.operator.server.tls import Listening
-    from cvo.operator.settings import Settings, Updates
+    from cvo.operator.server.tls import ListenOptions
+    from cvo.operator.settings import Settings, UpdateSettings
     from cvo.status.spec import is_url
     from cvo.updates.promql import Prometheus
 
@@ -91,17 +91,17 @@ def start(
     settings = Settings(
         chosen,
         engine.options(timeout=None),
-        Listening.parse(listen, serving_cert_file, serving_key_file, self_signed),
+        ListenOptions.parse(listen, serving_cert_file, serving_key_file, self_signed),
         _at_least("--resync", resync, 1),
         _at_least("--lease-duration", lease_duration, 4) if lease_duration else None,
-        Updates(update_service or "", enable_auto_update, allow_unsigned, prometheus),
+        UpdateSettings(update_service or "", enable_auto_update, allow_unsigned, prometheus),
     )
 
     async def run() -> None:
         release = chosen.load()
         economise()
         emit = lines(as_json=output is options.Format.JSON)
-        await reside(Access(kubeconfig, context), release, settings, emit, stop_on_signal())
+        await run_operator(ConnectionOptions(kubeconfig, context), release, settings, emit, stop_on_signal())
 
     try:
         asyncio.run(run())

@@ -60,10 +60,10 @@ def _print_timeline(kubeconfig: Path | None, context: str | None, output: option
     import asyncio
 
     from cvo.cli.render.timeline import timeline_lines
-    from cvo.kube.credentials import Access
+    from cvo.kube.credentials import ConnectionOptions
     from cvo.state.summary import read_timeline
 
-    entries = asyncio.run(read_timeline(Access(kubeconfig, context)))
+    entries = asyncio.run(read_timeline(ConnectionOptions(kubeconfig, context)))
     if output is options.Format.JSON:
         print_json({"timeline": entries})
     else:
@@ -75,10 +75,10 @@ def _print_timeline(kubeconfig: Path | None, context: str | None, output: option
 def _read(kubeconfig: Path | None, context: str | None) -> "Standing":
     import asyncio
 
-    from cvo.kube.credentials import Access
+    from cvo.kube.credentials import ConnectionOptions
     from cvo.state.summary import read_standing
 
-    return asyncio.run(read_standing(Access(kubeconfig, context)))
+    return asyncio.run(read_standing(ConnectionOptions(kubeconfig, context)))
 
 
 def _nothing(standing: "Standing") -> str:

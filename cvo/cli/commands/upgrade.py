@@ -15,7 +15,7 @@ from cvo.text import indented, one_line
 
 if TYPE_CHECKING:
     from cvo.kube.client import Client
-    from cvo.updates.request import Wish
+    from cvo.updates.request import UpdateRequest
 
 _NO_RESIDENT = "no resident operator is running, so nothing would act on a request"
 
@@ -50,7 +50,7 @@ def upgrade(
     import asyncio
 
     from cvo.kube.client import connect
-    from cvo.kube.credentials import Access
+    from cvo.kube.credentials import ConnectionOptions
     from cvo.kube.errors import KubeError
     from cvo.kube.resources import CLUSTER_VERSIONS
     from cvo.updates import request
@@ -71,10 +71,12 @@ def upgrade(
         live = await request.read_cluster_version(client)
         said = ""
         if asks:
-            live, said = await _ask(client, live, request.Wish(to, to_image, force, allow_not_recommended))
+            live, said = await _ask(
+                client, live, request.UpdateRequest(to, to_image, force, allow_not_recommended)
+            )
         elif clear:
             asked = any(dig(live, "spec", "desiredUpdate", key) for key in ("version", "image"))
-            begun = asked and not request.standing(live)
+            begun = asked and not request.pending(live)
             live = await request.send(client, live, None)
             said = "Cleared the request." if asked else "There is no request to clear."
             said += " It had been accepted, and is not undone." * begun
@@ -98,7 +100,7 @@ def upgrade(
                 print_warning("no resident operator is running, so this is not kept up to date")
 
     async def connected() -> None:
-        async with connect(Access(kubeconfig, context)) as client:
+        async with connect(ConnectionOptions(kubeconfig, context)) as client:
             await run(client)
 
     try:
@@ -117,13 +119,13 @@ def _check_image(image: str) -> None:
         raise UsageError(f"--to-image: {error}") from None
 
 
-async def _ask(client: "Client", live: Json, wish: "Wish") -> tuple[Json, str]:
+async def _ask(client: "Client", live: Json, wish: "UpdateRequest") -> tuple[Json, str]:
     from cvo.updates import request
 
     chosen = request.choose_update(live, wish)
     if chosen is None:
         state = f"the cluster's release is {dig(live, 'status', 'desired', 'version')}."
-        if earlier := request.standing(live):
+        if earlier := request.pending(live):
             return await request.send(client, live, None), f"Withdrew the request for {earlier}: {state}"
         return live, f"Nothing to do: {state}"
     if not await request.has_resident(client):

@@ -11,7 +11,7 @@ from cvo.cli.options.types import Decorator, bundle
 from cvo.errors import UsageError
 
 if TYPE_CHECKING:
-    from cvo.payload.options import Choices
+    from cvo.payload.options import LoadOptions
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,10 @@ class ContentFlags:
     capabilities: str | None
     unmanaged: tuple[str, ...]
 
-    def choices(self) -> "Choices":
+    def choices(self) -> "LoadOptions":
         from cvo.payload import inclusion
         from cvo.payload.capabilities import parse_flag
-        from cvo.payload.options import Choices
+        from cvo.payload.options import LoadOptions
 
         feature_set, namespace, image = self.feature_set, self.namespace, self.release_image
         if feature_set not in (None, *inclusion.FEATURE_SETS):
@@ -44,7 +44,7 @@ class ContentFlags:
             raise UsageError(f'--release-image "{image}" is not an image reference')
         source, pulled = locate(self.payload)
         gates = self.feature_gates
-        return Choices(
+        return LoadOptions(
             source,
             self.version,
             image or pulled,

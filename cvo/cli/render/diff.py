@@ -6,9 +6,9 @@ from itertools import groupby
 
 from cvo.cli.render.event_json import object_json
 from cvo.cli.render.plan import task_json
-from cvo.engine.diff import Preview
+from cvo.engine.diff import DiffResult
 from cvo.engine.differ import Action, Change
-from cvo.engine.events import Fate
+from cvo.engine.events import PruneResult
 from cvo.objects import Json
 from cvo.plan.graph import Mode
 from cvo.text import one_line
@@ -27,10 +27,14 @@ _ACTIONS = {
     Action.UNCHANGED: (_DIM, "unchanged"),
     Action.SKIP: (_DIM, "skipped"),
 }
-_FATES = {Fate.DELETED: ("prune", _YELLOW), Fate.KEPT: ("keep", _DIM), Fate.FAILED: ("fail", _RED)}
+_FATES = {
+    PruneResult.DELETED: ("prune", _YELLOW),
+    PruneResult.KEPT: ("keep", _DIM),
+    PruneResult.FAILED: ("fail", _RED),
+}
 
 
-def as_json(preview: Preview) -> Json:
+def as_json(preview: DiffResult) -> Json:
     found, release = preview.found, preview.found.payload.release
     return {
         "context": preview.context,
@@ -62,16 +66,16 @@ def _change_json(change: Change) -> Json:
     return {"task": task_json(change.task)} | {name: getattr(change, name) for name in fields}
 
 
-def _levels(preview: Preview) -> Iterator[tuple[str | None, Iterator[Change]]]:
+def _levels(preview: DiffResult) -> Iterator[tuple[str | None, Iterator[Change]]]:
     return groupby(preview.changes, lambda change: change.task.manifest.file.level)
 
 
-def as_text(preview: Preview, *, colour: bool, brief: bool = False) -> str:
+def as_text(preview: DiffResult, *, colour: bool, brief: bool = False) -> str:
     lines = ((style, one_line(text)) for style, text in _lines(preview, brief))
     return "\n".join(f"\x1b[{style}m{text}\x1b[0m" if colour and style else text for style, text in lines)
 
 
-def _lines(preview: Preview, brief: bool) -> Iterator[_Line]:
+def _lines(preview: DiffResult, brief: bool) -> Iterator[_Line]:
     yield _BOLD, f'Dry run: {preview.found.step} on the context "{preview.context}" ({preview.server})'
     if preview.stand_ins:
         yield from _heading("Stand-ins")
@@ -125,10 +129,10 @@ def _change(change: Change, brief: bool) -> Iterator[_Line]:
         yield from ((_DIFF_STYLES.get(line[0], _PLAIN), line) for line in change.diff.split("\n"))
 
 
-def _totals(preview: Preview) -> Iterator[_Line]:
+def _totals(preview: DiffResult) -> Iterator[_Line]:
     counts = Counter(change.action for change in preview.changes)
     parts = [f"{counts[action]} {words}" for action, (_, words) in _ACTIONS.items() if counts[action]]
-    if prunable := sum(left.fate is Fate.DELETED for left in preview.leftovers):
+    if prunable := sum(left.fate is PruneResult.DELETED for left in preview.leftovers):
         parts.append(f"{prunable} to prune" if preview.prunes else f"{prunable} that --prune would delete")
     unverified = sum(bool(change.unverified) for change in preview.changes)
     text = ", ".join(parts) + (f"; {unverified} not verified" if unverified else "")

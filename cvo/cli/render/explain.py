@@ -4,14 +4,14 @@ import os
 import shutil
 import textwrap
 
-from cvo.explain.analysis import Case, Finding
+from cvo.explain.analysis import Analysis, Finding
 from cvo.explain.overview import headline, overview
 from cvo.text import one_line
 
 _LABEL = 13
 
 
-def as_text(case: Case, findings: list[Finding], *, brief: bool = False, terminal: bool = False) -> str:
+def as_text(case: Analysis, findings: list[Finding], *, brief: bool = False, terminal: bool = False) -> str:
     """Only a terminal gets its lines wrapped, so that grep finds whole sentences."""
     width = min(shutil.get_terminal_size().columns, 120) if terminal else 0
     bold = "\x1b[1m{}\x1b[0m" if terminal and not os.environ.get("NO_COLOR") else "{}"

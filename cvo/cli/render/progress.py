@@ -39,7 +39,7 @@ async def view(*, as_json: bool) -> AsyncIterator[events.Emit]:
             _write(sys.stdout, [json.dumps(error_json(error))])
         raise
     for event in ended:
-        is_result = event.ending is events.Ending.COMPLETED and not as_json
+        is_result = event.ending is events.Result.COMPLETED and not as_json
         _write(sys.stdout if is_result else sys.stderr, summary(event))
 
 

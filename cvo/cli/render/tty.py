@@ -13,7 +13,7 @@ from cvo.engine import events
 from cvo.engine.progress import Progress
 from cvo.engine.sinks.log import prune_text
 from cvo.payload.selection import Task
-from cvo.status.blockers import Blocker, Effect, is_operator
+from cvo.status.blockers import Blocker, Severity, is_operator
 from cvo.text import indented, one_line
 from cvo.times import format_duration, now
 
@@ -56,7 +56,7 @@ def _printed(event: events.Event) -> Text | None:
         case events.Warned():
             return Text.assemble(("warning: ", "yellow"), indented(event.message))
         case events.Pruned():
-            style = {events.Fate.DELETED: "", events.Fate.FAILED: "red"}.get(event.fate, "dim")
+            style = {events.PruneResult.DELETED: "", events.PruneResult.FAILED: "red"}.get(event.fate, "dim")
             return Text(one_line(prune_text(event)), style)
     return None
 
@@ -142,7 +142,7 @@ class Board:
             style = _style(blocker)
             rank = 0 if style == "red" else 2
             yield rank, head + Text(one_line(f"waiting on {blocker.subject} for {waited}"), style)
-            if why := blocker.detail or ("" if blocker.effect is Effect.WAIT else blocker.message):
+            if why := blocker.detail or ("" if blocker.effect is Severity.WAIT else blocker.message):
                 yield rank, Text(one_line(f"      {why}"), "dim" if style == "yellow" else style)
 
     def _total(self) -> Text:
@@ -156,5 +156,5 @@ class Board:
 
 def _style(blocker: Blocker) -> str:
     # An operator that is not available yet is the normal state of an install.
-    expected = blocker.effect is Effect.WAIT or (is_operator(blocker) and blocker.effect is Effect.FAIL)
+    expected = blocker.effect is Severity.WAIT or (is_operator(blocker) and blocker.effect is Severity.FAIL)
     return "yellow" if expected and not blocker.stuck else "red"

@@ -6,7 +6,7 @@ _CALM, _BUSY = 0.3, 0.8
 _MANY = 30
 
 
-class Pace:
+class Debouncer:
     """While events pour in, a write is soon out of date, and takes the server from the rollout."""
 
     def __init__(self) -> None:

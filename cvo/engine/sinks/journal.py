@@ -5,12 +5,12 @@ from dataclasses import replace
 from datetime import datetime
 from itertools import takewhile
 
-from cvo.apply.server_side import Outcome
+from cvo.apply.server_side import ApplyResult
 from cvo.engine import events
 from cvo.engine.progress import Progress
 from cvo.engine.prune_candidates import handed_over
-from cvo.engine.sinks.debounce import Pace
-from cvo.engine.sinks.version_regression import Witness
+from cvo.engine.sinks.debounce import Debouncer
+from cvo.engine.sinks.version_regression import VersionRegressions
 from cvo.kube.client import Client
 from cvo.kube.errors import KubeError
 from cvo.objects import JOB, Json, mappings
@@ -28,12 +28,14 @@ _AFTER_A_REFUSAL = 30.0
 _MAX_TEXT = 800
 
 
-class Recorder:
+class JournalWriter:
     def __init__(self, client: Client, journal: Journal, warn: events.Emit, *, waits_for_jobs: bool) -> None:
         self._client, self._journal, self._warn = client, journal, warn
         self._waits_for_jobs = waits_for_jobs
         self._progress = Progress()
-        self._witness = Witness(client, lambda name, pods: self._add(now(), "pods", name=name, pods=pods))
+        self._witness = VersionRegressions(
+            client, lambda name, pods: self._add(now(), "pods", name=name, pods=pods)
+        )
         self._plan: Json = {}
         self._release = ""
         self._inventory = dict(journal.inventory)
@@ -43,7 +45,7 @@ class Recorder:
         """A reconciling pass's first entry, held back until the pass does something."""
         self._at_rest = self._refused = False
         self._dirty: set[str] = set()
-        self._wake, self._pace = asyncio.Event(), Pace()
+        self._wake, self._pace = asyncio.Event(), Debouncer()
         self._complained: set[str] = set()
 
     @property
@@ -60,10 +62,10 @@ class Recorder:
                 self._begin(event)
             case events.TaskEvent():
                 self._task(event)
-            case events.Pruned() if event.fate is not events.Fate.KEPT:
+            case events.Pruned() if event.fate is not events.PruneResult.KEPT:
                 said = {"message": event.why[:_MAX_TEXT]} if event.why else {}
                 self._add(event.time, "prune", object=event.identity.ref, outcome=event.fate.value, **said)
-                if event.fate is not events.Fate.FAILED:
+                if event.fate is not events.PruneResult.FAILED:
                     self._inventory.pop(event.identity, None)
                     self._touch(INVENTORY)
             case events.OperatorChanged():
@@ -76,10 +78,10 @@ class Recorder:
                     self._operators[event.name] = entry
                     self._add(event.time, "operator", name=event.name, **entry)
             case events.Ended() if self._plan and not (
-                self._opening and event.ending is events.Ending.COMPLETED
+                self._opening and event.ending is events.Result.COMPLETED
             ):
                 self._add(event.time, "end", ending=event.ending.value)
-                self._at_rest = event.ending is events.Ending.COMPLETED
+                self._at_rest = event.ending is events.Result.COMPLETED
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
@@ -167,8 +169,8 @@ class Recorder:
             case events.TaskFinished():
                 if before and identity.type == JOB and task.applies and self._waits_for_jobs:
                     after = replace(before, succeeded=True)
-                outcome = self._progress.outcomes.get(task, Outcome.UNCHANGED)
-                if outcome is not Outcome.UNCHANGED or self._plan["mode"] != Mode.RECONCILE.value:
+                outcome = self._progress.outcomes.get(task, ApplyResult.UNCHANGED)
+                if outcome is not ApplyResult.UNCHANGED or self._plan["mode"] != Mode.RECONCILE.value:
                     started = timestamp(self._progress.started[task], "milliseconds")
                     self._add(event.time, "task", **about, started=started, outcome=outcome.value)
         if after and after != before:

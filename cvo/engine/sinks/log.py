@@ -1,9 +1,9 @@
 """The event stream as plain log lines, in the words that people search upstream's logs for."""
 
-from cvo.apply.server_side import Outcome
+from cvo.apply.server_side import ApplyResult
 from cvo.engine import events
 from cvo.engine.sinks.summary import describe
-from cvo.status.blockers import Effect, is_operator
+from cvo.status.blockers import Severity, is_operator
 from cvo.text import one_line
 from cvo.times import timestamp
 
@@ -14,7 +14,7 @@ def log_lines(event: events.Event) -> list[str]:
 
 
 def repair_text(event: events.Repaired) -> str:
-    if event.outcome is Outcome.CREATED:
+    if event.outcome is ApplyResult.CREATED:
         return f"Repaired {event.task}: not found, creating"
     return f"Repaired {event.task}: it was changed" + (
         f" by {', '.join(event.managers)}" if event.managers else ""
@@ -23,10 +23,10 @@ def repair_text(event: events.Repaired) -> str:
 
 def prune_text(event: events.Pruned) -> str:
     return {
-        events.Fate.DELETED: f"Pruned {event.identity}",
-        events.Fate.GONE: f"Not pruning {event.identity}: it is already gone",
-        events.Fate.KEPT: f"Not pruning {event.identity}: {event.why}",
-        events.Fate.FAILED: f"error pruning {event.identity}: {event.why}",
+        events.PruneResult.DELETED: f"Pruned {event.identity}",
+        events.PruneResult.GONE: f"Not pruning {event.identity}: it is already gone",
+        events.PruneResult.KEPT: f"Not pruning {event.identity}: {event.why}",
+        events.PruneResult.FAILED: f"error pruning {event.identity}: {event.why}",
     }[event.fate]
 
 
@@ -51,10 +51,10 @@ def _text(event: events.Event) -> str | None:
             return f"error running apply for {event.task}: {describe(event.blocker)}"
         case events.DriftCleared():
             return f"{event.task} is as its manifest says again"
-        case events.TaskApplied() if event.outcome is not Outcome.UNCHANGED:
+        case events.TaskApplied() if event.outcome is not ApplyResult.UNCHANGED:
             return f"{event.outcome.title()} {event.task}"
         case events.TaskBlocked(blocker=blocker):
-            if blocker.effect is Effect.WAIT or (is_operator(blocker) and not event.final):
+            if blocker.effect is Severity.WAIT or (is_operator(blocker) and not event.final):
                 return f"Waiting for {event.task}: {describe(blocker)}"
             return f"error running apply for {event.task}: {describe(blocker)}"
         case events.TaskFinished():

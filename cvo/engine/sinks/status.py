@@ -7,30 +7,37 @@ from dataclasses import replace
 
 from cvo.engine import events
 from cvo.engine.progress import Progress
-from cvo.engine.sinks.debounce import Pace
+from cvo.engine.sinks.debounce import Debouncer
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError
 from cvo.kube.informer import version_of
 from cvo.kube.resources import CLUSTER_VERSIONS
-from cvo.kube.retry import persist
+from cvo.kube.retry import retry_transient
 from cvo.objects import Json
 from cvo.plan.graph import Mode
 from cvo.state.install import ensure_cluster_version
-from cvo.status.blockers import Effect, Held
-from cvo.status.clusterversion import Advice, Facts, Remarks, Target, idle_status, next_status
-from cvo.status.upgradeable import Sources
+from cvo.status.blockers import BlockedSince, Severity
+from cvo.status.clusterversion import (
+    AvailableUpdates,
+    ControllerStatus,
+    StatusInputs,
+    Target,
+    idle_status,
+    next_status,
+)
+from cvo.status.upgradeable import UpgradeInputs
 from cvo.times import now
 
 # The 30 and 40 minute rules change the status with no event.
 _CLOCK_TICK = 10.0
 
 
-class Reporter:
+class StatusWriter:
     def __init__(
         self,
         client: Client,
         live: Json,
-        read_sources: Callable[[bool], Awaitable[Sources]],
+        read_sources: Callable[[bool], Awaitable[UpgradeInputs]],
         warn: events.Emit,
     ) -> None:
         """`read_sources` is told whether it must read afresh what no watch keeps."""
@@ -38,14 +45,14 @@ class Reporter:
         """The ClusterVersion as last seen. One that is deleted, or loses its status, lives on here."""
         self.target: Target | None = None
         self.completed = False
-        self.remarks = Remarks()
-        self.advice: Advice | None = None
+        self.remarks = ControllerStatus()
+        self.advice: AvailableUpdates | None = None
         self._client, self._read_sources, self._warn = client, read_sources, warn
         self._stored: Json | None = live.get("status")
         self._sent: tuple[Json, Json | None] | None = None
         """The last status written, and what the server kept of it: its CRD may lack some fields."""
         self._progress = Progress()
-        self._wake, self._pace = asyncio.Event(), Pace()
+        self._wake, self._pace = asyncio.Event(), Debouncer()
         self._stale = self._gave_up = False
 
     def __call__(self, event: events.Event) -> None:
@@ -54,7 +61,7 @@ class Reporter:
         if isinstance(event, events.PassStarted):
             self.completed = False
         elif isinstance(event, events.Ended):
-            self._gave_up = event.ending is events.Ending.TIMED_OUT
+            self._gave_up = event.ending is events.Result.TIMED_OUT
         self._wake.set()
 
     def wake(self, *, afresh: bool = False) -> None:
@@ -104,9 +111,9 @@ class Reporter:
                 except ApiError as error:
                     raise (ApiError(409, error.status) if error.code == 404 else error) from None
 
-        await persist(write)
+        await retry_transient(write)
 
-    def _status(self, sources: Sources) -> Json | None:
+    def _status(self, sources: UpgradeInputs) -> Json | None:
         progress, begun = self._progress, self._progress.begun
         if not (self.target and begun):
             idle = self.remarks.fault or (self.remarks.refusal and self._stored)
@@ -119,10 +126,10 @@ class Reporter:
         held = [*progress.held.values(), *progress.drifting.values()]
         if reconciling and self._gave_up:
             # No later pass will come, so a wait that is tolerated at rest would pass for health.
-            held = [Held(replace(h.blocker, effect=Effect.FAIL), h.since) for h in held]
+            held = [BlockedSince(replace(h.blocker, effect=Severity.FAIL), h.since) for h in held]
         done, total = len(progress.finished), len(progress.tasks)
         generation = self.remarks.generation or begun.generation
-        facts = Facts(
+        facts = StatusInputs(
             self.target,
             generation,
             reconciling,

@@ -1,13 +1,13 @@
 """The last lines of `cvo apply`: how it ended, what was awaited, and what to try."""
 
-from cvo.apply.server_side import Outcome
-from cvo.engine.events import Ended, Ending, Fate
-from cvo.status.blockers import Blocker, Effect
+from cvo.apply.server_side import ApplyResult
+from cvo.engine.events import Ended, PruneResult, Result
+from cvo.status.blockers import Blocker, Severity
 from cvo.text import indented, one_line
 from cvo.times import format_duration
 
 _SHOWN = 8
-_FATES = {Fate.DELETED: "pruned", Fate.KEPT: "not pruned"}
+_FATES = {PruneResult.DELETED: "pruned", PruneResult.KEPT: "not pruned"}
 
 
 def describe(blocker: Blocker) -> str:
@@ -17,18 +17,18 @@ def describe(blocker: Blocker) -> str:
 
 def summary(event: Ended) -> list[str]:
     took = format_duration(event.seconds)
-    if event.ending is Ending.COMPLETED:
-        counts = [f"{event.outcomes[o]} {o}" for o in Outcome if o in event.outcomes]
+    if event.ending is Result.COMPLETED:
+        counts = [f"{event.outcomes[o]} {o}" for o in ApplyResult if o in event.outcomes]
         fates = [pruned.fate for pruned in event.pruned]
         counts += [f"{fates.count(fate)} {word}" for fate, word in _FATES.items() if fate in fates]
         head = f"Cluster version is {event.version} ({', '.join(counts) or 'nothing to apply'}; {took})"
-        if failed := [pruned.identity.ref for pruned in event.pruned if pruned.fate is Fate.FAILED]:
+        if failed := [pruned.identity.ref for pruned in event.pruned if pruned.fate is PruneResult.FAILED]:
             return [head, one_line(f"Could not prune {_some(failed)}. Run the same command to try again.")]
         return [head]
 
-    opening = {Ending.FAILED: "failed", Ending.TIMED_OUT: "timed out", Ending.INTERRUPTED: "interrupted"}
-    more_time = ", with a longer --timeout if it is only slow" if event.ending is Ending.TIMED_OUT else ""
-    cause = "Mend that, then run" if event.ending is Ending.FAILED else "Run"
+    opening = {Result.FAILED: "failed", Result.TIMED_OUT: "timed out", Result.INTERRUPTED: "interrupted"}
+    more_time = ", with a longer --timeout if it is only slow" if event.ending is Result.TIMED_OUT else ""
+    cause = "Mend that, then run" if event.ending is Result.FAILED else "Run"
     return [
         f"error: {opening[event.ending]} after {took}; {event.version} is not completely applied",
         *account(event),
@@ -42,13 +42,13 @@ def account(event: Ended) -> list[str]:
     # Causes first: a task that only lacks another's namespace or CRD says nothing new.
     held = sorted(
         event.held,
-        key=lambda p: (p[1].blocker.reason == "DependencyPending", p[1].blocker.effect is Effect.WAIT),
+        key=lambda p: (p[1].blocker.reason == "DependencyPending", p[1].blocker.effect is Severity.WAIT),
     )
     for task, (blocker, since) in ((task, (h.blocker, h.since)) for task, h in held[:_SHOWN]):
         waited = format_duration((event.time - since).total_seconds())
         label = (
             "Stopped at"
-            if event.ending is Ending.FAILED and blocker.effect is Effect.FAIL
+            if event.ending is Result.FAILED and blocker.effect is Severity.FAIL
             else f"Waited {waited} for"
         )
         lines.append(one_line(f"{label} {task}, from {task.manifest.source}"))

@@ -18,7 +18,7 @@ _TIMES = 3
 _PODS = 10
 
 
-class Witness:
+class VersionRegressions:
     def __init__(self, client: Client, note: Callable[[str, list[Json]], None]) -> None:
         self._client, self._note = client, note
         self._chains: dict[str, tuple[Task, list[Task]]] = {}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from cvo.explain import evidence
-from cvo.explain.analysis import Case, Finding
+from cvo.explain.analysis import Analysis, Finding
 from cvo.explain.blockers import Obstacle
 from cvo.explain.detectors.workloads import refusal_of_pods
 from cvo.explain.snapshot import API_SERVICE, ENDPOINT_SLICE, WEBHOOKS, Snapshot
@@ -17,7 +17,7 @@ _NO_API = re.compile(r'no matches for kind "(\w+)" in version "([^"]+)"')
 _STAND_INS = "Add it to the release, create it in the cluster, or pass --stand-ins."
 
 
-def missing_namespace(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+def missing_namespace(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
     match = _NO_NAMESPACE.search(obstacle.message)
     identity = Identity(*NAMESPACE, "", (match[1] or match[2]) if match else obstacle.identity.namespace)
     live, step = case.snapshot.get(identity), case.story.step_of(identity)
@@ -50,7 +50,7 @@ def missing_namespace(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
         )
 
 
-def missing_api(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+def missing_api(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
     snapshot, group = case.snapshot, obstacle.identity.group
     for service in snapshot.of(API_SERVICE):
         served = dig(service, "spec", "group")
@@ -80,7 +80,7 @@ def missing_api(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
         )
 
 
-def webhook_without_backend(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+def webhook_without_backend(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
     snapshot = case.snapshot
     texts = [
         *evidence.symptoms(case, obstacle),
@@ -120,7 +120,7 @@ def webhook_without_backend(case: Case, obstacle: Obstacle) -> Iterator[Finding]
             )
 
 
-def refused_manifest(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+def refused_manifest(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
     if "so its repairs are backed off" in obstacle.message:
         summary = f"Something else keeps undoing the repairs of {obstacle}."
         yield Finding(

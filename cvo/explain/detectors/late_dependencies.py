@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from cvo.explain import evidence
-from cvo.explain.analysis import Case, Finding
+from cvo.explain.analysis import Analysis, Finding
 from cvo.explain.blockers import Obstacle
 from cvo.explain.progress import Step
-from cvo.health.pods import trouble
+from cvo.health.pods import pod_problem
 from cvo.objects import CLUSTER_OPERATOR, SECRET, SERVICE, WORKLOADS, Identity, Json, dig, versions_of
 from cvo.payload.pod_references import mounted
 
@@ -20,18 +20,18 @@ _INJECTORS = {
 _SERVING_CERTIFICATE = tuple(f"service.{s}.openshift.io/serving-cert-secret-name" for s in ("beta", "alpha"))
 
 
-def waits_on_later_level(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+def waits_on_later_level(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
     """Where the supplier is known."""
     yield from _findings(case, obstacle, guess=False)
 
 
-def may_wait_on_later_level(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+def may_wait_on_later_level(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
     """Where something is to be injected, and any later operator might be the one to do it."""
     yield from _findings(case, obstacle, guess=True)
 
 
-def _findings(case: Case, obstacle: Obstacle, *, guess: bool) -> Iterator[Finding]:
-    found = trouble(case.own_pods(obstacle))
+def _findings(case: Analysis, obstacle: Obstacle, *, guess: bool) -> Iterator[Finding]:
+    found = pod_problem(case.own_pods(obstacle))
     patient = obstacle.reason in ("ClusterOperatorUpdating", "WorkloadRollingOut", "JobRunning") and not found
     if case.complete or (found and found.kind in ("image", "scheduling")):
         return
@@ -57,7 +57,9 @@ def _findings(case: Case, obstacle: Obstacle, *, guess: bool) -> Iterator[Findin
                 return
 
 
-def _source(case: Case, needed: Identity, live: Json | None, later: list[Step], *, guess: bool) -> str | None:
+def _source(
+    case: Analysis, needed: Identity, live: Json | None, later: list[Step], *, guess: bool
+) -> str | None:
     """Where its content is to come from, if that is still to come."""
     if step := next((s for s in later if s.identity == needed and not s.stored.get("delete")), None):
         return f"{step.file} defines it, at {step.where}"
@@ -77,7 +79,7 @@ def _source(case: Case, needed: Identity, live: Json | None, later: list[Step], 
     return f"It is marked {mark}, and nothing has filled it" if guess and not case.story.steps else None
 
 
-def _mark(case: Case, needed: Identity, live: Json | None) -> tuple[str, str]:
+def _mark(case: Analysis, needed: Identity, live: Json | None) -> tuple[str, str]:
     notes = {**(dig(live, "metadata", "labels") or {}), **(dig(live, "metadata", "annotations") or {})}
     for key, text in notes.items():
         if key in _INJECTORS or ("inject" in key and text != "false"):
@@ -90,7 +92,7 @@ def _mark(case: Case, needed: Identity, live: Json | None) -> tuple[str, str]:
 
 
 def _finding(
-    case: Case, obstacle: Obstacle, needed: Identity, mount: str, source: str, *, sure: bool
+    case: Analysis, obstacle: Obstacle, needed: Identity, mount: str, source: str, *, sure: bool
 ) -> Finding:
     who = f"operator {obstacle.identity.name}" if obstacle.is_operator else obstacle.identity
     later = case.queued_behind(obstacle)

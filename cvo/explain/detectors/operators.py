@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from cvo.explain import evidence
-from cvo.explain.analysis import Case, Finding, last_status_change
+from cvo.explain.analysis import Analysis, Finding, last_status_change
 from cvo.explain.blockers import Obstacle, expected_versions
 from cvo.explain.detectors.related_objects import node_lines
 from cvo.explain.snapshot import EVENT, POD, event_time, moment
@@ -18,7 +18,7 @@ _TIME_TO_LEAD = 30
 """The same, for one that may be waiting for its predecessor's Lease."""
 
 
-def version_regressed(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+def version_regressed(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
     snapshot, name = case.snapshot, obstacle.identity.name
     live = snapshot.operator(name)
     expected, reported = dict(expected_versions(snapshot, obstacle.step, live)), dict(versions_of(live))
@@ -54,7 +54,7 @@ def version_regressed(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
     )
 
 
-def stale_condition(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+def stale_condition(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
     name, live = obstacle.identity.name, case.snapshot.get(obstacle.identity)
     pods = [pod for pod in case.own_pods(obstacle) if not is_terminating(pod)]
     bad = evidence.bad_conditions(live)
@@ -92,12 +92,12 @@ def stale_condition(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
             )
 
 
-def mute_operator(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+def mute_operator(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
     if not mappings(case.snapshot.get(obstacle.identity), "status", "conditions"):
         yield from _silence(case, obstacle, "has reported nothing", _TIME_TO_SPEAK)
 
 
-def silent_operator(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+def silent_operator(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
     live = case.snapshot.get(obstacle.identity)
     if obstacle.reason == "ClusterOperatorUpdating" and not (
         holds(live, "Progressing") or evidence.bad_conditions(live)
@@ -107,7 +107,7 @@ def silent_operator(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
         )
 
 
-def _silence(case: Case, obstacle: Obstacle, state: str, grace: float) -> Iterator[Finding]:
+def _silence(case: Analysis, obstacle: Obstacle, state: str, grace: float) -> Iterator[Finding]:
     live = case.snapshot.get(obstacle.identity)
     pods, spoke = case.own_pods(obstacle), last_status_change(live) if live else None
     started = max(filter(None, (*map(_running_since, pods), obstacle.since)), default=None)
@@ -141,7 +141,7 @@ def _silence(case: Case, obstacle: Obstacle, state: str, grace: float) -> Iterat
     yield Finding("SilentOperator", summary, tuple(lines), advice)
 
 
-def unexplained(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+def unexplained(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
     name, live = obstacle.identity.name, case.snapshot.get(obstacle.identity)
     lines = evidence.symptoms(case, obstacle)
     if live and holds(live, "Progressing") and obstacle.reason != "ClusterOperatorUpdating":
@@ -157,7 +157,7 @@ def unexplained(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
 
 
 def _there_and_back(
-    case: Case, name: str, expected: dict[str, str]
+    case: Analysis, name: str, expected: dict[str, str]
 ) -> tuple[datetime | None, datetime | None]:
     """When, in this release's time, it first had its versions, and when it first lost them again."""
     reached = None
@@ -170,7 +170,7 @@ def _there_and_back(
     return reached, None
 
 
-def _alive_at(case: Case, obstacle: Obstacle, time: datetime | None) -> Iterator[str]:
+def _alive_at(case: Analysis, obstacle: Obstacle, time: datetime | None) -> Iterator[str]:
     """Where the journal does not say: pods that are old enough, and those deleted at about that time."""
     for workload in case.live_workloads(obstacle) if time else ():
         namespace, prefix = workload["metadata"]["namespace"], f"{workload['metadata']['name']}-"
@@ -188,7 +188,7 @@ def _alive_at(case: Case, obstacle: Obstacle, time: datetime | None) -> Iterator
                 yield f"{namespace}/{name}, perhaps: it was told to stop at {timestamp(deleted)}"
 
 
-def _first_said(case: Case, name: str, found: Json) -> tuple[datetime | None, bool]:
+def _first_said(case: Analysis, name: str, found: Json) -> tuple[datetime | None, bool]:
     """Since when the journal has had the condition in these words, and whether that beats its own time."""
 
     def words(one: Json) -> list[str]:
@@ -205,7 +205,7 @@ def _first_said(case: Case, name: str, found: Json) -> tuple[datetime | None, bo
     return since, False
 
 
-def _replaced_at(case: Case, obstacle: Obstacle) -> datetime | None:
+def _replaced_at(case: Analysis, obstacle: Obstacle) -> datetime | None:
     steps = filter(None, map(case.story.step_of, case.own_workloads(obstacle)))
     return min(
         (step.started for step in steps if step.started and step.outcome == "configured"), default=None
@@ -219,7 +219,7 @@ def _running_since(pod: Json) -> datetime | None:
     return min(filter(None, times)) if times and all(times) else None
 
 
-def _exactly(case: Case, time: datetime) -> str:
+def _exactly(case: Analysis, time: datetime) -> str:
     return f"{timestamp(time, 'milliseconds')} ({case.ago(time)})"
 
 

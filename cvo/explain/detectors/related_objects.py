@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from cvo.explain import evidence
-from cvo.explain.analysis import Case, Finding, last_status_change
+from cvo.explain.analysis import Analysis, Finding, last_status_change
 from cvo.explain.blockers import Obstacle
 from cvo.explain.snapshot import NODE, POD
 from cvo.objects import CLUSTER_OPERATOR, WORKLOADS, Identity, Json, condition, dig, holds
@@ -13,7 +13,7 @@ _STILL_SECONDS = 300
 _UNDER_WAY = ("Updating", "Progressing", "Reconciling")
 
 
-def related_object_unhealthy(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+def related_object_unhealthy(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
     live = case.snapshot.get(obstacle.identity)
     said = " ".join(str(c.get("message")) for c in evidence.bad_conditions(live))
     for obj in case.related(obstacle):
@@ -28,7 +28,7 @@ def related_object_unhealthy(case: Case, obstacle: Obstacle) -> Iterator[Finding
             yield _finding(case, obstacle, obj, bad, "is unhealthy")
 
 
-def related_workload_unhealthy(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+def related_workload_unhealthy(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
     own = case.own_workloads(obstacle)
     for obj in case.related(obstacle):
         identity = Identity.of(obj)
@@ -36,7 +36,7 @@ def related_workload_unhealthy(case: Case, obstacle: Obstacle) -> Iterator[Findi
             yield _finding(case, obstacle, obj, bad, "is unhealthy")
 
 
-def related_object_unfinished(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+def related_object_unfinished(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
     for obj in case.related(obstacle):
         busy = [condition(obj, name) for name in _UNDER_WAY if holds(obj, name)]
         identity = Identity.of(obj)
@@ -48,7 +48,7 @@ def related_object_unfinished(case: Case, obstacle: Obstacle) -> Iterator[Findin
             yield _finding(case, obstacle, obj, busy, "has not finished")
 
 
-def _finding(case: Case, obstacle: Obstacle, obj: Json, conditions: list[Json], state: str) -> Finding:
+def _finding(case: Analysis, obstacle: Obstacle, obj: Json, conditions: list[Json], state: str) -> Finding:
     identity, changed = Identity.of(obj), last_status_change(obj)
     counts = [f"{key}: {value}" for key, value in (obj.get("status") or {}).items() if key.endswith("Count")]
     moving = changed and (case.snapshot.taken - changed).total_seconds() < _STILL_SECONDS
@@ -73,7 +73,7 @@ def _finding(case: Case, obstacle: Obstacle, obj: Json, conditions: list[Json], 
     )
 
 
-def nodes_named(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+def nodes_named(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
     """The operator, or one of its objects, speaks of a node that is down; or its own pod is on one."""
     objects = filter(None, [case.snapshot.get(obstacle.identity), *case.related(obstacle)])
     words = set(
@@ -84,16 +84,16 @@ def nodes_named(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
         yield _nodes(case, obstacle, "That is likely what holds up")
 
 
-def nodes_down(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+def nodes_down(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
     if down_nodes(case):
         yield _nodes(case, obstacle, "That may be what holds up")
 
 
-def down_nodes(case: Case) -> list[Json]:
+def down_nodes(case: Analysis) -> list[Json]:
     return [node for node in case.snapshot.of(NODE) if not holds(node, "Ready")]
 
 
-def node_lines(case: Case) -> list[str]:
+def node_lines(case: Analysis) -> list[str]:
     nodes = down_nodes(case)
     lines = [
         evidence.quote(case, node, condition(node, "Ready") or {"type": "Ready", "status": "Unknown"})
@@ -107,7 +107,7 @@ def node_lines(case: Case) -> list[str]:
     )
 
 
-def _nodes(case: Case, obstacle: Obstacle, link: str) -> Finding:
+def _nodes(case: Analysis, obstacle: Obstacle, link: str) -> Finding:
     names = [node["metadata"]["name"] for node in down_nodes(case)]
     subject = f"The node {names[0]} is" if len(names) == 1 else f"The nodes {evidence.some(names)} are"
     return Finding(

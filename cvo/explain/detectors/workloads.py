@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from cvo.explain import evidence
-from cvo.explain.analysis import Case, Finding
+from cvo.explain.analysis import Analysis, Finding
 from cvo.explain.blockers import Obstacle
 from cvo.explain.snapshot import NODE, POD, moment
-from cvo.health.pods import creation_time, is_finished, is_terminating, suspects, trouble
+from cvo.health.pods import creation_time, is_finished, is_terminating, pod_problem, suspects
 from cvo.health.workloads import judge_rollout
 from cvo.objects import JOB, WORKLOADS, Identity, Json, condition, dig, explanation, holds, mappings
 
@@ -19,7 +19,7 @@ _CAUSES = {
 }
 
 
-def stuck_workload(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+def stuck_workload(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
     for workload in case.live_workloads(obstacle):
         if stuck := why_stuck(case, workload):
             cause, lines, advice = stuck
@@ -29,7 +29,7 @@ def stuck_workload(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
             )
 
 
-def stuck_operand(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+def stuck_operand(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
     """A workload that the operator names, or a workload or bare pod in a namespace that it names."""
     snapshot, own = case.snapshot, case.own_workloads(obstacle)
     near = [obj for obj in case.related(obstacle) if Identity.of(obj).type in WORKLOADS]
@@ -47,7 +47,7 @@ def stuck_operand(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
             yield Finding("StuckWorkload", summary, (*evidence.symptoms(case, obstacle), *lines), advice)
 
 
-def why_stuck(case: Case, workload: Json) -> tuple[str, list[str], str] | None:
+def why_stuck(case: Analysis, workload: Json) -> tuple[str, list[str], str] | None:
     """The cause, its evidence, and what to try."""
     identity = Identity.of(workload)
     if identity.type == JOB and holds(workload, "Complete"):
@@ -62,7 +62,7 @@ def why_stuck(case: Case, workload: Json) -> tuple[str, list[str], str] | None:
         f" To run it again, `kubectl -n {identity.namespace} delete job {identity.name}`." if failed else ""
     )
     for pod in pods:
-        if found := trouble([pod]):
+        if found := pod_problem([pod]):
             restarts = sum(s.get("restartCount", 0) for s in mappings(pod, "status", "containerStatuses"))
             lines = [*failed, found.text + (f" ({restarts} restarts)" if restarts > 1 else "")]
             lines += [
@@ -83,7 +83,7 @@ def why_stuck(case: Case, workload: Json) -> tuple[str, list[str], str] | None:
     return next(filter(None, (_lingering(case, pod) for pod in pods)), None)
 
 
-def refusal_of_pods(case: Case, workload: Json) -> str | None:
+def refusal_of_pods(case: Analysis, workload: Json) -> str | None:
     if holds(workload, "ReplicaFailure"):
         return evidence.shortened(explanation(condition(workload, "ReplicaFailure")), 800)
     kind = Identity.of(workload).type
@@ -98,7 +98,7 @@ def refusal_of_pods(case: Case, workload: Json) -> str | None:
     return None
 
 
-def _lingering(case: Case, pod: Json) -> tuple[str, list[str], str] | None:
+def _lingering(case: Analysis, pod: Json) -> tuple[str, list[str], str] | None:
     identity, taken = Identity.of(pod), case.snapshot.taken
     describe = f"See `kubectl -n {identity.namespace} describe pod {identity.name}`."
     warnings = list(evidence.warnings(case, pod))
@@ -132,7 +132,7 @@ def _lingering(case: Case, pod: Json) -> tuple[str, list[str], str] | None:
     return "cannot mount a volume" if unmounted else "has a pod that does not become ready", lines, describe
 
 
-def _private_namespaces(case: Case, obstacle: Obstacle) -> list[str]:
+def _private_namespaces(case: Analysis, obstacle: Obstacle) -> list[str]:
     """Those that every tenant of a cluster shares say nothing of one operator."""
     return [name for name in case.namespaces(obstacle) if name not in ("default", "kube-system")]
 
@@ -141,7 +141,7 @@ def _is_static(pod: Json) -> bool:
     return any(owner.get("kind") == "Node" for owner in mappings(pod, "metadata", "ownerReferences"))
 
 
-def slow_rollout(case: Case, obstacle: Obstacle) -> Iterator[Finding]:
+def slow_rollout(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
     pods = case.own_pods(obstacle)[:1]
     lines = [line for pod in pods for line in (*evidence.warnings(case, pod), *evidence.log_tail(case, pod))]
     advice = obstacle.advice or "See its events."

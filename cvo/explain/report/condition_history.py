@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from cvo.explain.analysis import Case
+from cvo.explain.analysis import Analysis
 from cvo.explain.snapshot import moment
 from cvo.objects import CLUSTER_OPERATOR, Json, mappings, versions_of
 
@@ -49,7 +49,7 @@ class Reading:
         return Health.AVAILABLE if said.get("Available") == "True" else Health.SILENT
 
 
-def readings(case: Case, since: datetime | None) -> dict[str, list[Reading]]:
+def readings(case: Analysis, since: datetime | None) -> dict[str, list[Reading]]:
     """By operator, oldest first, from the one that held at `since`. The live object has the last word."""
     found: dict[str, list[Reading]] = {}
     for time, entry in case.story.entries:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from cvo.explain.report.task_spans import Spell, Turn
+from cvo.explain.report.task_spans import Interval, TaskSpan
 from cvo.objects import CLUSTER_OPERATOR, WORKLOADS
 
 
@@ -13,7 +13,7 @@ from cvo.objects import CLUSTER_OPERATOR, WORKLOADS
 class Link:
     """The part of a turn in which nothing before it on the path was still going."""
 
-    turn: Turn
+    turn: TaskSpan
     start: datetime
 
     @property
@@ -21,12 +21,12 @@ class Link:
         return (self.turn.end - self.start).total_seconds()
 
     @property
-    def longest_wait(self) -> Spell | None:
+    def longest_wait(self) -> Interval | None:
         waits = (spell for spell in self.turn.spells if spell.reason and spell.end > self.start)
         return max(waits, key=lambda spell: spell.end - max(spell.start, self.start), default=None)
 
 
-def critical_path(turns: Sequence[Turn]) -> list[Link]:
+def critical_path(turns: Sequence[TaskSpan]) -> list[Link]:
     """Oldest first. It goes back from what ended last, each time to the last thing that was awaited."""
     # Of those that are still open, the one that has been held longest comes last.
     ordered = sorted(
@@ -44,7 +44,7 @@ def critical_path(turns: Sequence[Turn]) -> list[Link]:
     return links[::-1]
 
 
-def _awaits(turn: Turn, other: Turn) -> bool:
+def _awaits(turn: TaskSpan, other: TaskSpan) -> bool:
     step, earlier = turn.step, other.step
     in_chain = earlier.chain == step.chain and earlier.index < step.index
     if other.end <= turn.start:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import groupby
 
-from cvo.explain.analysis import Case
+from cvo.explain.analysis import Analysis
 from cvo.explain.evidence import shortened
 from cvo.explain.progress import Step
 from cvo.explain.report import svg
@@ -24,7 +24,7 @@ _SEAMLESS = 0.3
 
 
 class Gantt:
-    def __init__(self, case: Case, schedule: Schedule) -> None:
+    def __init__(self, case: Analysis, schedule: Schedule) -> None:
         self._case, self._schedule = case, schedule
         self._axis = Axis(schedule.start, schedule.end, schedule.moments)
         self._path = critical_path(schedule.all_turns)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from itertools import groupby, pairwise
 
-from cvo.explain.analysis import Case
+from cvo.explain.analysis import Analysis
 from cvo.explain.report import svg
 from cvo.explain.report.condition_history import Health, Reading, readings
 from cvo.explain.report.formatting import between, clock, date, note, table
@@ -19,7 +19,7 @@ _MAX_CHANGES = 40
 _LEGEND = (Health.AVAILABLE, Health.PROGRESSING, Health.DEGRADED, Health.UNAVAILABLE, Health.SILENT)
 
 
-def operators(case: Case, schedule: Schedule | None) -> Iterator[Content]:
+def operators(case: Analysis, schedule: Schedule | None) -> Iterator[Content]:
     snapshot = case.snapshot
     accepted = moment(snapshot.history[0].get("startedTime")) if snapshot.history else None
     found = readings(case, since := schedule.start if schedule else accepted)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from importlib.resources import files
 
 from cvo import __version__
-from cvo.explain.analysis import Case, Finding
+from cvo.explain.analysis import Analysis, Finding
 from cvo.explain.diagnosis import conclude, explain_causes
 from cvo.explain.overview import headline, overview
 from cvo.explain.report import svg
@@ -21,7 +21,7 @@ from cvo.text import counted
 
 
 def render(snapshot: Snapshot) -> str:
-    case = Case(snapshot)
+    case = Analysis(snapshot)
     causes = explain_causes(case)
     findings = conclude(case, causes)
     sections = dict(_sections(case, findings, read_schedule(case, causes)))
@@ -63,7 +63,7 @@ def _anchor(title: str) -> str:
 
 
 def _sections(
-    case: Case, findings: list[Finding], schedule: Schedule | None
+    case: Analysis, findings: list[Finding], schedule: Schedule | None
 ) -> Iterator[tuple[str, Content]]:
     snapshot = case.snapshot
     if findings:
@@ -83,7 +83,7 @@ def _sections(
         yield "History", _history(snapshot)
 
 
-def _summary(case: Case, findings: list[Finding]) -> Iterator[Content]:
+def _summary(case: Analysis, findings: list[Finding]) -> Iterator[Content]:
     snapshot = case.snapshot
     yield tag("p.source", tag("b", "cvo report"), f" · {snapshot.context} · {date(snapshot.taken)} UTC")
     if findings:
@@ -112,7 +112,7 @@ def _finding(finding: Finding) -> Markup:
     )
 
 
-def _without_chart(case: Case) -> Iterator[Content]:
+def _without_chart(case: Analysis) -> Iterator[Content]:
     if not case.snapshot.history:
         yield note("There is no rollout to draw. ", tag("code", "cvo apply --payload PATH"), " starts one.")
     elif case.story.steps:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
 
-from cvo.explain.analysis import Case
+from cvo.explain.analysis import Analysis
 from cvo.explain.diagnosis import ORDINARY_WAITS, Causes
 from cvo.explain.progress import Step
 from cvo.explain.snapshot import moment
@@ -28,7 +28,7 @@ class State(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Spell:
+class Interval:
     start: datetime
     end: datetime
     state: State
@@ -41,11 +41,11 @@ class Spell:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Turn:
+class TaskSpan:
     """An unbroken time for which the rollout was occupied with one manifest."""
 
     step: Step
-    spells: tuple[Spell, ...]
+    spells: tuple[Interval, ...]
     is_open: bool = False
     again: bool = False
     """The manifest was done, and then held the rollout once more."""
@@ -65,11 +65,11 @@ class Schedule:
     end: datetime
     """When it completed, or else the time of the snapshot."""
     entries: list[tuple[datetime, Json]]
-    turns: dict[Step, list[Turn]]
+    turns: dict[Step, list[TaskSpan]]
     states: dict[Step, State]
 
     @property
-    def all_turns(self) -> list[Turn]:
+    def all_turns(self) -> list[TaskSpan]:
         return [turn for turns in self.turns.values() for turn in turns]
 
     @property
@@ -81,7 +81,7 @@ class Schedule:
         return [time for time in times if time and self.start <= time <= self.end]
 
 
-def read_schedule(case: Case, causes: Causes) -> Schedule | None:
+def read_schedule(case: Analysis, causes: Causes) -> Schedule | None:
     """None where the journal has no plan, or no times."""
     story = case.story
     start = story.began or min((step.started for step in story.steps if step.started), default=None)
@@ -120,7 +120,7 @@ def _until_completed(entries: list[tuple[datetime, Json]]) -> Iterator[tuple[dat
             return
 
 
-def _idle_state(case: Case, step: Step) -> State:
+def _idle_state(case: Analysis, step: Step) -> State:
     if step.finished:
         return State.DONE
     if step.skip or (step.stored.get("delete") and case.story.mode != "update"):
@@ -130,17 +130,17 @@ def _idle_state(case: Case, step: Step) -> State:
 
 def _turns(
     step: Step, entries: list[tuple[datetime, Json]], end: datetime, *, installing: bool
-) -> Iterator[Turn]:
+) -> Iterator[TaskSpan]:
     # Nothing is applied for an operator: all of its time is a wait.
     busy = State.WAITING if step.identity.type == CLUSTER_OPERATOR else State.APPLYING
     ordinary = (*ORDINARY_WAITS, "DependencyPending", *["ClusterOperatorNotAvailable"] * installing)
-    spells: list[Spell] = []
+    spells: list[Interval] = []
     done = False
     for time, entry in entries:
         kind = entry["type"]
         if not spells and not done:
             began = min(moment(entry.get("started") or entry.get("since")) or time, time)
-            spells.append(Spell(began, time, busy))
+            spells.append(Interval(began, time, busy))
         if spells:
             time = max(time, spells[-1].start)
             spells[-1] = replace(spells[-1], end=time)
@@ -148,12 +148,12 @@ def _turns(
             reason, message, detail = (str(entry.get(key) or "") for key in ("reason", "message", "detail"))
             state = State.WAITING if reason in ordinary else State.BLOCKED
             message += "" if detail in message else f": {detail}"
-            spells.append(Spell(time, time, state, reason, message))
+            spells.append(Interval(time, time, state, reason, message))
         elif kind == "cleared" and not done:
-            spells.append(Spell(time, time, busy))
+            spells.append(Interval(time, time, busy))
         elif spells:
-            yield Turn(step, tuple(spells), again=done)
+            yield TaskSpan(step, tuple(spells), again=done)
             spells, done = [], True
     if spells:
         last = replace(spells[-1], end=max(end, spells[-1].start))
-        yield Turn(step, (*spells[:-1], last), is_open=True, again=done)
+        yield TaskSpan(step, (*spells[:-1], last), is_open=True, again=done)

@@ -21,7 +21,7 @@ FREE_REPAIRS = 4
 LONGEST_PAUSE = 300.0
 
 
-class Sighting(NamedTuple):
+class Fingerprint(NamedTuple):
     version: int
     mark: int
     """Equal for as long as the object is as cvo left it."""
@@ -29,7 +29,7 @@ class Sighting(NamedTuple):
     """Each other field manager, with a digest of what it owns."""
 
 
-def sight(live: Json, manifest: Manifest) -> Sighting:
+def fingerprint(live: Json, manifest: Manifest) -> Fingerprint:
     metadata = live["metadata"]
     entries = [entry for entry in mappings(metadata, "managedFields") if entry.get("subresource") != "status"]
     others = [entry for entry in entries if entry.get("manager") != FIELD_MANAGER]
@@ -40,32 +40,32 @@ def sight(live: Json, manifest: Manifest) -> Sighting:
             body = manifest.body()
             marked += [list(pod_additions(entry.get("fieldsV1") or {}, body)) for entry in others]
     owners = tuple((str(entry.get("manager")), _digest(entry.get("fieldsV1"))) for entry in others)
-    return Sighting(int(metadata["resourceVersion"]), _digest([part for part in marked if part]), owners)
+    return Fingerprint(int(metadata["resourceVersion"]), _digest([part for part in marked if part]), owners)
 
 
 def content_digest(live: Json) -> int:
     return _digest(content(live))
 
 
-def culprits(good: Sighting, drifted: Sighting, repaired: Sighting) -> tuple[str, ...]:
+def conflicting_managers(good: Fingerprint, drifted: Fingerprint, repaired: Fingerprint) -> tuple[str, ...]:
     """Those from whom the repair took fields, or else those who have written since all was well."""
     found = set(drifted.others) - set(repaired.others) or set(drifted.others) - set(good.others)
     return tuple(sorted({name for name, _ in found}))
 
 
 @dataclass(frozen=True, slots=True)
-class Streak:
+class Backoff:
     """Repairs of one object, each undone before it had been calm."""
 
     repairs: int = 0
     last: float = float("-inf")
     rivals: tuple[str, ...] = ()
 
-    def at(self, now: float) -> "Streak":
-        return self if now < self.last + CALM_SECONDS else Streak()
+    def at(self, now: float) -> "Backoff":
+        return self if now < self.last + CALM_SECONDS else Backoff()
 
-    def extended(self, now: float, rivals: tuple[str, ...]) -> "Streak":
-        return Streak(self.repairs + 1, now, rivals or self.rivals)
+    def extended(self, now: float, rivals: tuple[str, ...]) -> "Backoff":
+        return Backoff(self.repairs + 1, now, rivals or self.rivals)
 
     @property
     def pause(self) -> float:

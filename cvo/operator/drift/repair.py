@@ -7,18 +7,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from cvo.apply import inject
-from cvo.apply.errors import ManifestError, failure, fight
-from cvo.apply.server_side import Applied, Outcome
+from cvo.apply.errors import ManifestError, drift_conflict, failure
+from cvo.apply.server_side import Applied, ApplyResult
 from cvo.engine import events
-from cvo.engine.applier import Writer
+from cvo.engine.applier import Applier
 from cvo.kube.client import Client
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import KubeError
-from cvo.kube.informer import Key, Watch, Watches, key_of, named
+from cvo.kube.informer import Informer, InformerFactory, Key, key_of, named
 from cvo.kube.resources import CLUSTER_OPERATORS, Resource
 from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, NAMESPACE, Identity, Json
 from cvo.operator.drift import detect
-from cvo.operator.drift.detect import Sighting, Streak
+from cvo.operator.drift.detect import Backoff, Fingerprint
 from cvo.payload.selection import Task
 from cvo.status.blockers import Blocker
 
@@ -30,19 +30,19 @@ _LONGEST_RETRY = 60.0
 @dataclass(slots=True)
 class _Guard:
     task: Task
-    good: Sighting = field(default=Sighting(0, 0, ()))
+    good: Fingerprint = field(default=Fingerprint(0, 0, ()))
     content: int = 0
-    place: tuple[Watch, Key] | None = None
+    place: tuple[Informer, Key] | None = None
     due: bool = False
     """To be applied, whatever the watch shows."""
     failures: int = 0
-    streak: Streak = field(default_factory=Streak)
+    streak: Backoff = field(default_factory=Backoff)
     said: Blocker | None = None
     tending: asyncio.Task[None] | None = None
     stirred: asyncio.Event | None = None
 
     @property
-    def seen(self) -> Sighting | None:
+    def seen(self) -> Fingerprint | None:
         return self.place[0].objects.get(self.place[1], {}).get("sighting") if self.place else None
 
     @property
@@ -52,16 +52,16 @@ class _Guard:
         return not (seen := self.seen) or (seen.version > self.good.version and seen.mark != self.good.mark)
 
 
-class Keeper:
+class DriftReconciler:
     """It learns from the event stream which objects the pass has reached."""
 
     def __init__(
         self,
         client: Client,
         discovery: Discovery,
-        watches: Watches,
+        watches: InformerFactory,
         group: asyncio.TaskGroup,
-        writer: Writer,
+        writer: Applier,
         begun: events.PassStarted,
         emit: events.Emit,
     ) -> None:
@@ -74,7 +74,7 @@ class Keeper:
         self._guards: dict[Identity, _Guard] = {}
         self._outdated: set[Identity] = set()
         """Those whose injected settings changed, perhaps while they were on their way."""
-        self._kinds: dict[Resource, Watch] = {}
+        self._kinds: dict[Resource, Informer] = {}
         self._pool = asyncio.Semaphore(_WORKERS)
         for source in {_source(task) for task in self._tasks.values()}:
             if source:
@@ -95,7 +95,7 @@ class Keeper:
             self._say(guard, None)
         elif isinstance(event, events.TaskApplied) and event.live:
             guard = self._guards.setdefault(identity, _Guard(event.task))
-            guard.good = detect.sight(event.live, self._tasks[identity].manifest)
+            guard.good = detect.fingerprint(event.live, self._tasks[identity].manifest)
             guard.content = detect.content_digest(event.live)
             self._stir(guard, due=identity in self._outdated)
             self._outdated.discard(identity)
@@ -109,7 +109,9 @@ class Keeper:
                     applied = await self._write(task)
                     # A gate's own annotation follows the overrides, and that is nobody's drift.
                     is_gate = task.manifest.identity.type == CLUSTER_OPERATOR
-                    self._tell(task, applied, (), repair=not is_gate or applied.outcome is Outcome.CREATED)
+                    self._tell(
+                        task, applied, (), repair=not is_gate or applied.outcome is ApplyResult.CREATED
+                    )
                 except (KubeError, ManifestError):
                     self._stir(self._guards.setdefault(task.manifest.identity, _Guard(task, due=True)))
 
@@ -178,14 +180,14 @@ class Keeper:
                 raise
         guard.failures = 0
         rivals = (
-            detect.culprits(good, seen, detect.sight(applied.live, guard.task.manifest))
+            detect.conflicting_managers(good, seen, detect.fingerprint(applied.live, guard.task.manifest))
             if seen and drifted
             else ()
         )
         if drifted:
             guard.streak = guard.streak.extended(time.monotonic(), rivals)
         self._tell(guard.task, applied, rivals)
-        if applied.outcome is Outcome.CREATED and guard.task.manifest.identity.type in (NAMESPACE, CRD):
+        if applied.outcome is ApplyResult.CREATED and guard.task.manifest.identity.type in (NAMESPACE, CRD):
             for other in self._guards.values():
                 if other.failures:
                     other.failures = 1
@@ -197,7 +199,7 @@ class Keeper:
         return await self._writer.apply(task)
 
     def _tell(self, task: Task, applied: Applied, rivals: tuple[str, ...], *, repair: bool = True) -> None:
-        if applied.outcome is Outcome.UNCHANGED or not repair:
+        if applied.outcome is ApplyResult.UNCHANGED or not repair:
             self._emit(events.TaskApplied(task, applied.outcome, applied.receipt, live=applied.live))
         else:
             self._emit(events.Repaired(task, applied.outcome, applied.receipt, rivals, live=applied.live))
@@ -211,9 +213,9 @@ class Keeper:
 
     @staticmethod
     def _fight(guard: _Guard) -> Blocker:
-        return fight(guard.task, guard.streak.rivals)
+        return drift_conflict(guard.task, guard.streak.rivals)
 
-    async def _place(self, task: Task) -> tuple[Watch, Key]:
+    async def _place(self, task: Task) -> tuple[Informer, Key]:
         manifest = task.manifest
         if manifest.identity.type == CLUSTER_OPERATOR:
             resource = CLUSTER_OPERATORS
@@ -226,14 +228,14 @@ class Keeper:
     def _key(self, resource: Resource, identity: Identity) -> Key:
         return (identity.namespace or self._namespace) if resource.namespaced else "", identity.name
 
-    def _watch(self, resource: Resource) -> Watch:
+    def _watch(self, resource: Resource) -> Informer:
         """As narrow as the release allows, and of metadata alone: it reads no Secret's value."""
         wanted = {self._key(resource, key): key for key in self._tasks if key.type == resource.type}
 
         def keep(live: Json) -> Json | None:
             if (key := key_of(live)) not in wanted:
                 return None
-            sighting = detect.sight(live, self._tasks[wanted[key]].manifest)
+            sighting = detect.fingerprint(live, self._tasks[wanted[key]].manifest)
             return {"metadata": {"namespace": key[0], "name": key[1]}, "sighting": sighting}
 
         def changed(live: Json | None) -> None:
@@ -248,7 +250,7 @@ class Keeper:
         namespaces, names = (set(part) for part in zip(*wanted, strict=True))
         namespace = namespaces.pop() if len(namespaces) == 1 else ""
         selectors = named(names.pop()) if len(names) == 1 else None
-        watch = Watch(self._client, resource, namespace, selectors, keep, metadata_only=True)
+        watch = Informer(self._client, resource, namespace, selectors, keep, metadata_only=True)
         watch.listen(changed)
         return self._watches.start(watch)
 
@@ -262,7 +264,7 @@ class Keeper:
                 else:
                     self._outdated.add(identity)
 
-        watch = Watch(self._client, source, "", named("cluster"), optional=True, metadata_only=True)
+        watch = Informer(self._client, source, "", named("cluster"), optional=True, metadata_only=True)
         self._watches.start(watch).listen(changed)
 
 

@@ -20,14 +20,14 @@ from cvo.engine import events
 from cvo.engine.progress import Progress
 from cvo.kube.client import Client
 from cvo.kube.errors import KubeError
-from cvo.kube.informer import Watch
+from cvo.kube.informer import Informer
 from cvo.kube.resources import CONFIG_MAPS
 from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, WORKLOADS, Json, dig
 from cvo.operator.metrics.upstream import Sample, samples
-from cvo.payload.release import Release
+from cvo.payload.release import LoadedRelease
 from cvo.payload.selection import Task
 from cvo.plan.graph import Mode
-from cvo.status.blockers import Effect, is_operator
+from cvo.status.blockers import Severity, is_operator
 from cvo.times import now
 
 _GATED = {CLUSTER_OPERATOR, CRD, JOB, *WORKLOADS}
@@ -55,7 +55,7 @@ class Leading(NamedTuple):
     """What only the leader knows."""
 
     cluster_version: Callable[[], Json]
-    operators: Watch
+    operators: Informer
     installer: dict[str, str]
     retrieved_at: Callable[[], float]
 
@@ -71,7 +71,7 @@ async def read_installer(client: Client) -> dict[str, str]:
 
 
 class Metrics(Collector):
-    def __init__(self, own: Release) -> None:
+    def __init__(self, own: LoadedRelease) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._own, self._progress = own, Progress()
         self._cluster: Leading | None = None
@@ -106,7 +106,7 @@ class Metrics(Collector):
             case events.PassStarted():
                 self._at_rest, self._fights = event.mode is Mode.RECONCILE, {}
             case events.Ended():
-                self._at_rest = event.ending is events.Ending.COMPLETED
+                self._at_rest = event.ending is events.Result.COMPLETED
             case events.TaskFinished(task=task) if task.applies and task.manifest.identity.type in _GATED:
                 waited = event.time - self._progress.started[task]
                 self._waits.labels(task.manifest.identity.kind).observe(waited.total_seconds())
@@ -119,7 +119,7 @@ class Metrics(Collector):
             case events.DriftHeld(blocker=blocker) | events.TaskBlocked(blocker=blocker):
                 if isinstance(event, events.DriftHeld):
                     self._fights[event.task] = event.rivals
-                if blocker.effect is Effect.FAIL and not is_operator(blocker) and self._progress.begun:
+                if blocker.effect is Severity.FAIL and not is_operator(blocker) and self._progress.begun:
                     self._errors[self._progress.begun.payload.release.version] += 1
 
     def collect(self) -> Iterator[GaugeMetricFamily]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from cvo.objects import Json, condition, dig, holds, mappings, versions_of
-from cvo.payload.release import Release
+from cvo.payload.release import LoadedRelease
 from cvo.status import spec
 from cvo.status.history import is_completed
 from cvo.text import public_url
@@ -17,7 +17,7 @@ class Sample(NamedTuple):
     value: float
 
 
-def samples(live: Json, operators: Sequence[Json], own: Release) -> Iterator[Sample]:
+def samples(live: Json, operators: Sequence[Json], own: LoadedRelease) -> Iterator[Sample]:
     yield from _versions(live, own)
     updates, upstream = mappings(live, "status", "availableUpdates"), dig(live, "spec", "upstream")
     if upstream or updates or holds(live, "RetrievedUpdates"):
@@ -60,7 +60,7 @@ def _operator(obj: Json, version: str) -> Iterator[Sample]:
             yield Sample("cluster_operator_conditions", labels, found["status"] == "True")
 
 
-def _versions(live: Json, own: Release) -> Iterator[Sample]:
+def _versions(live: Json, own: LoadedRelease) -> Iterator[Sample]:
     entries = mappings(live, "status", "history")
     completed = [entry for entry in entries if is_completed(entry)]
     since = completed[0].get("version", "") if completed else ""

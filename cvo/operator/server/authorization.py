@@ -12,7 +12,7 @@ _REMEMBER_SECONDS = 60
 _REMEMBERED = 256
 
 
-class Authoriser:
+class Authorizer:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._allowed: dict[bytes, float] = {}

@@ -11,11 +11,11 @@ from cvo.engine import events
 from cvo.errors import UsageError
 from cvo.kube.client import Client
 from cvo.kube.errors import KubeError
-from cvo.kube.informer import Watch, named
+from cvo.kube.informer import Informer, named
 from cvo.kube.resources import CONFIG_MAPS
 from cvo.objects import dig
-from cvo.operator.server.authorization import Authoriser
-from cvo.operator.server.tls import Certificates, Listening
+from cvo.operator.server.authorization import Authorizer
+from cvo.operator.server.tls import Certificates, ListenOptions
 
 _CLIENT_AUTHORITY = ("kube-system", "extension-apiserver-authentication")
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -24,13 +24,13 @@ _WHO_MAY = "It takes a token or client certificate of this cluster, whose user m
 
 @asynccontextmanager
 async def serving(
-    listening: Listening,
+    listening: ListenOptions,
     client: Client,
     metrics: Callable[[], bytes],
     why_not_ready: Callable[[], str],
     emit: events.Emit,
 ) -> AsyncIterator[None]:
-    authoriser = Authoriser(client)
+    authoriser = Authorizer(client)
 
     async def scrape(request: web.Request) -> web.Response:
         if listening.uses_tls:
@@ -59,7 +59,7 @@ async def serving(
         if listening.uses_tls:
             namespace, name = _CLIENT_AUTHORITY
             watch = await stack.enter_async_context(
-                Watch(client, CONFIG_MAPS, namespace, named(name)).running()
+                Informer(client, CONFIG_MAPS, namespace, named(name)).running()
             )
             with suppress(KubeError):  # Tokens still work.
                 await watch.settled()

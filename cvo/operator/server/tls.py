@@ -12,7 +12,7 @@ from cvo.errors import UsageError
 
 
 @dataclass(frozen=True, slots=True)
-class Listening:
+class ListenOptions:
     host: str
     port: int
     files: tuple[Path, Path] | None
@@ -22,7 +22,7 @@ class Listening:
     @classmethod
     def parse(
         cls, address: str, cert: Path | None, key: Path | None, self_signed: bool
-    ) -> "Listening | None":
+    ) -> "ListenOptions | None":
         if not address:
             return None
         match = re.fullmatch(r"(?:\[([0-9a-fA-F:.]+)\]|([-\w.]*)):([0-9]{1,5})", address, re.ASCII)
@@ -56,7 +56,7 @@ class Certificates:
     """Gives each new connection the files, and the authority of client certificates, as they are now."""
 
     def __init__(
-        self, listening: Listening, client_authority: Callable[[], str], warn: Callable[[str], None]
+        self, listening: ListenOptions, client_authority: Callable[[], str], warn: Callable[[str], None]
     ) -> None:
         self._listening, self._client_authority, self._warn = listening, client_authority, warn
         self._inputs = self._read_inputs()

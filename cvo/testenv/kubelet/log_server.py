@@ -9,12 +9,12 @@ from aiohttp import web
 from cvo.engine.mapped_images import NO_LOG
 from cvo.kube.informer import Key
 from cvo.objects import Json, mappings
-from cvo.testenv.statedir import ClusterFolder
+from cvo.testenv.statedir import StateDir
 
 _FOLLOW_PAUSE = 0.1
 
 
-async def serve_logs(folder: ClusterFolder, find_pod: Callable[[Key], Json | None]) -> int:
+async def serve_logs(folder: StateDir, find_pod: Callable[[Key], Json | None]) -> int:
     """Listens on loopback, to the API server alone, and returns the port."""
 
     async def logs(request: web.Request) -> web.StreamResponse:

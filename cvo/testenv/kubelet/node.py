@@ -7,17 +7,17 @@ from cvo.engine.mapped_images import NODE, RUN_IMAGES
 from cvo.health.pods import is_finished, is_terminating
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError
-from cvo.kube.informer import Key, Watch, key_of
+from cvo.kube.informer import Informer, Key, key_of
 from cvo.kube.resources import NODES, PODS
-from cvo.kube.retry import persist
+from cvo.kube.retry import retry_transient
 from cvo.objects import Json, dig, mappings
 from cvo.testenv.binaries import KUBERNETES_VERSION
 from cvo.testenv.kubelet.command_line import mapped_containers
 from cvo.testenv.kubelet.log_server import serve_logs
 from cvo.testenv.kubelet.pod_status import SIMULATE, ContainerState, pod_status, simulated_states
-from cvo.testenv.kubelet.process_pod import RealPod
-from cvo.testenv.reconciler import Controller
-from cvo.testenv.statedir import ClusterFolder, Settings
+from cvo.testenv.kubelet.process_pod import ProcessPod
+from cvo.testenv.reconciler import Reconciler
+from cvo.testenv.statedir import ClusterSettings, StateDir
 from cvo.times import now, timestamp
 
 _ROLE = "node-role.kubernetes.io/"
@@ -31,17 +31,17 @@ async def label_control_plane(client: Client) -> None:
 
 class SimulatedNode:
     def __init__(
-        self, client: Client, group: asyncio.TaskGroup, folder: ClusterFolder, settings: Settings
+        self, client: Client, group: asyncio.TaskGroup, folder: StateDir, settings: ClusterSettings
     ) -> None:
         self._client, self._group, self._folder, self._settings = client, group, folder, settings
-        self._real: dict[Key, RealPod] = {}
-        self._controller = Controller(group, self._reconcile)
-        self._pods = Watch(client, PODS)
+        self._real: dict[Key, ProcessPod] = {}
+        self._controller = Reconciler(group, self._reconcile)
+        self._pods = Informer(client, PODS)
         self._pods.listen(self._controller.changed)
 
     async def start(self) -> None:
         port = await serve_logs(self._folder, lambda key: self._pods.objects.get(key))
-        await persist(lambda: self._register(port))
+        await retry_transient(lambda: self._register(port))
         self._group.create_task(self._pods.run())
 
     async def _register(self, port: int) -> None:
@@ -90,14 +90,14 @@ class SimulatedNode:
         if is_new:
             self._settings = self._folder.settings()  # The test harness maps images as it goes.
         if is_new and mapped_containers(self._settings.runs, pod["spec"]):
-            real = RealPod(
+            real = ProcessPod(
                 self._client, pod, self._folder, self._settings, lambda: self._controller.poke(key)
             )
             self._real[key] = real
             self._group.create_task(real.run())
         return self._real[key].states if key in self._real else simulated_states(pod)
 
-    async def _terminate(self, pod: Json, real: RealPod | None) -> None:
+    async def _terminate(self, pod: Json, real: ProcessPod | None) -> None:
         grace = pod["metadata"].get("deletionGracePeriodSeconds") or 0
         if real and not real.over:
             real.stop(grace)

@@ -14,7 +14,7 @@ from cvo.testenv import control_plane, processes
 from cvo.testenv.kubelet import command_line
 from cvo.testenv.kubelet.pod_status import ContainerState, ended, simulated_states
 from cvo.testenv.kubelet.volumes_env import MissingInputError, PodInputs
-from cvo.testenv.statedir import ClusterFolder, Settings
+from cvo.testenv.statedir import ClusterSettings, StateDir
 from cvo.times import now, timestamp
 
 # A kubelet takes minutes where these take seconds.
@@ -24,13 +24,13 @@ _REFRESH_MOUNTS = 1.0
 _MESSAGE_BYTES = 2048
 
 
-class RealPod:
+class ProcessPod:
     def __init__(
         self,
         client: Client,
         pod: Json,
-        folder: ClusterFolder,
-        settings: Settings,
+        folder: StateDir,
+        settings: ClusterSettings,
         changed: Callable[[], None],
     ) -> None:
         self.uid: str = pod["metadata"]["uid"]

@@ -11,7 +11,7 @@ from typing import Any, Self
 from cvo.errors import UsageError
 from cvo.kube.discovery import Discovery
 from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS
-from cvo.kube.retry import persist
+from cvo.kube.retry import retry_transient
 from cvo.objects import Json, condition, dig, explanation, mappings
 from cvo.state.install import NAME
 from cvo.testenv.kubelet.command_line import parse_command
@@ -25,7 +25,7 @@ from cvo.testing.runtime import artifacts
 from cvo.testing.runtime.harness import Harness, thresholds_for
 from cvo.testing.runtime.image_commands import Run
 from cvo.testing.runtime.objects import Objects, read_objects
-from cvo.testing.runtime.rollout import Rollout
+from cvo.testing.runtime.rollout import HarnessRollout
 from cvo.testing.suite import conformance
 from cvo.testing.timeline import Timeline
 
@@ -116,7 +116,7 @@ class Cluster:
         objects = {
             name: read_objects([source]) for name, source in {**config.changes, **(changes or {})}.items()
         }
-        programme = conformance.Programme(
+        programme = conformance.Scenario(
             objects, {**config.plant, **(plant or {})}, {*config.skip, *several(skip)}
         )
         conformance.check_pair(old, new)
@@ -167,7 +167,10 @@ class Cluster:
     def status(self, operator: str | None = None) -> dict[str, Any]:
         """That of the ClusterVersion, or of a ClusterOperator."""
         resource, client = CLUSTER_OPERATORS if operator else CLUSTER_VERSIONS, self._session.client
-        return dig(self._loop.call(persist(lambda: client.get(resource, operator or NAME))), "status") or {}
+        return (
+            dig(self._loop.call(retry_transient(lambda: client.get(resource, operator or NAME))), "status")
+            or {}
+        )
 
     def history(self) -> list[dict[str, Any]]:
         """Newest first."""
@@ -180,7 +183,7 @@ class Cluster:
                 raise UsageError(f"a {kind} has a namespace; name it")
             return resource and await self._session.client.get(resource, name, namespace)
 
-        return self._loop.call(persist(read))
+        return self._loop.call(retry_transient(read))
 
     def timeline(self) -> Timeline:
         return copy.deepcopy(self._loop.call(self._session.timeline()))
@@ -192,7 +195,7 @@ class Cluster:
         __tracebackhide__ = True
         return Update(self._loop, self._loop.call(self._session.start(release, force=force)), self._conclude)
 
-    def _conclude(self, rollout: Rollout) -> None:
+    def _conclude(self, rollout: HarnessRollout) -> None:
         __tracebackhide__ = True
         self._warn()
         if not rollout.completed:

@@ -9,14 +9,16 @@ from cvo.testing.releases import level_name
 from cvo.testing.runtime import faults
 from cvo.testing.runtime.event_loop import Loop
 from cvo.testing.runtime.objects import Objects, read_objects
-from cvo.testing.runtime.rollout import Rollout
+from cvo.testing.runtime.rollout import HarnessRollout
 from cvo.testing.runtime.session import Session, until
 
 
 class Update:
     """An update that goes on while the test does."""
 
-    def __init__(self, loop: Loop[Session], rollout: Rollout, conclude: Callable[[Rollout], None]) -> None:
+    def __init__(
+        self, loop: Loop[Session], rollout: HarnessRollout, conclude: Callable[[HarnessRollout], None]
+    ) -> None:
         self._loop, self._rollout, self._conclude = loop, rollout, conclude
 
     @property

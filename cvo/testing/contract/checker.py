@@ -4,7 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from cvo.testing.contract import install, status_format, steady_state, update
-from cvo.testing.contract.operator_history import Breach, Findings, Pending, Story, operators_under_test
+from cvo.testing.contract.operator_history import (
+    Findings,
+    OperatorHistory,
+    Pending,
+    Violation,
+    operators_under_test,
+)
 from cvo.testing.contract.thresholds import Thresholds, Waiver
 from cvo.testing.contract.verdicts import Outcome, Report, Verdict
 from cvo.testing.timeline import Timeline
@@ -15,7 +21,7 @@ _MOST_BREACHES = 3
 
 class Rule(NamedTuple):
     title: str
-    judge: Callable[[Story], Findings]
+    judge: Callable[[OperatorHistory], Findings]
     needs: str
     """What exercises it."""
     fails: bool = True
@@ -131,19 +137,19 @@ def check_contract(
     verdicts: list[Verdict] = []
     used: set[Waiver] = set()
     for name in operators_under_test(timeline):
-        story = Story(timeline, name, thresholds or Thresholds())
+        story = OperatorHistory(timeline, name, thresholds or Thresholds())
         verdicts += [_verdict(story, rule, waivers, used, single_node) for rule in RULES]
     return Report(tuple(verdicts), tuple(waiver for waiver in waivers if waiver not in used))
 
 
 def _verdict(
-    story: Story, code: str, waivers: Sequence[Waiver], used: set[Waiver], single_node: bool
+    story: OperatorHistory, code: str, waivers: Sequence[Waiver], used: set[Waiver], single_node: bool
 ) -> Verdict:
     rule = RULES[code]
     findings = list(rule.judge(story))
     pending = Pending() in findings
-    graded: dict[Outcome, dict[str, Breach]] = {}
-    for breach in (finding for finding in findings if isinstance(finding, Breach)):
+    graded: dict[Outcome, dict[str, Violation]] = {}
+    for breach in (finding for finding in findings if isinstance(finding, Violation)):
         covering = [waiver for waiver in waivers if waiver.covers(story.name, code, breach.text)]
         used.update(covering)
         excuse = (

@@ -12,7 +12,7 @@ from cvo.testing.timeline import Entry, Timeline
 
 
 @dataclass(frozen=True, slots=True)
-class Kept:
+class Passed:
     """The rule was put to the test here. It passes unless there is a breach too."""
 
 
@@ -22,7 +22,7 @@ class Pending:
 
 
 @dataclass(frozen=True, slots=True)
-class Breach:
+class Violation:
     text: str
     evidence: tuple[Entry | None, ...]
     minor: bool = False
@@ -31,7 +31,7 @@ class Breach:
     """It was short, and is waived on a single node."""
 
 
-Findings = Iterator[Kept | Pending | Breach]
+Findings = Iterator[Passed | Pending | Violation]
 
 
 class Span(NamedTuple):
@@ -83,7 +83,7 @@ def is_settled(state: Entry | None) -> bool:
     return is_healthy(state) and says(state, "Progressing") == "False"
 
 
-class Story:
+class OperatorHistory:
     def __init__(self, timeline: Timeline, name: str, thresholds: Thresholds) -> None:
         self.timeline, self.name, self.thresholds = timeline, name, thresholds
         self.last = timeline.entries[-1]
@@ -176,7 +176,7 @@ class Story:
                 elif span.end is self.last:
                     yield Pending()
 
-    def overdue(self, since: Entry, span: Span, breach: Breach) -> Findings:
+    def overdue(self, since: Entry, span: Span, breach: Violation) -> Findings:
         """What follows from something not having happened by the span's end."""
         if span.end.time - since.time >= self.thresholds.settle:
             yield breach

@@ -8,7 +8,7 @@ from cvo.errors import CvoError, UsageError
 from cvo.kube.client import Client
 from cvo.kube.discovery import Discovery
 from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS, CONFIG_MAPS, CRDS, NAMESPACES
-from cvo.kube.retry import persist
+from cvo.kube.retry import retry_transient
 from cvo.objects import CRD, NAMESPACE, WORKLOADS, Identity, Json
 from cvo.state import journal
 from cvo.state.install import HOME, NAME
@@ -18,7 +18,7 @@ _LEAVING_SECONDS = 120
 
 
 @dataclass(slots=True)
-class Lodging:
+class Cleanup:
     client: Client
     throw_away: bool
     others_namespaces: frozenset[str] = _SYSTEM_NAMESPACES
@@ -26,7 +26,7 @@ class Lodging:
     created: list[tuple[str, Identity]] = field(default_factory=list)
 
     @classmethod
-    async def enter(cls, client: Client, *, throw_away: bool) -> "Lodging":
+    async def enter(cls, client: Client, *, throw_away: bool) -> "Cleanup":
         if throw_away:
             return cls(client, throw_away)
         if await client.get(CLUSTER_VERSIONS, NAME):
@@ -79,6 +79,6 @@ class Lodging:
                 await self.client.delete(*found, propagationPolicy=policy)
             return found is not None
 
-        while await persist(remains):
+        while await retry_transient(remains):
             await asyncio.sleep(0.1)
         left.remove(item)

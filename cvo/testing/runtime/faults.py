@@ -11,7 +11,7 @@ from cvo.kube.discovery import Discovery
 from cvo.kube.informer import key_of
 from cvo.kube.lease import holder_of
 from cvo.kube.resources import CLUSTER_OPERATORS, LEASES, PODS, Resource
-from cvo.kube.retry import persist
+from cvo.kube.retry import retry_transient
 from cvo.objects import Identity, Json, condition, dig, mappings
 from cvo.testing.contract.operator_history import operands_by_operator
 from cvo.testing.runtime.session import Session, until
@@ -118,13 +118,13 @@ async def keep_old_pod(session: Session, operator: str) -> AsyncIterator[Reached
         )
 
     loose = {"metadata": {"ownerReferences": None, "labels": {"pod-template-hash": None}}}
-    await persist(lambda: client.patch(PODS, old, loose))
+    await retry_transient(lambda: client.patch(PODS, old, loose))
     session.observer.mark("held", f"pod/{'/'.join(key_of(old))}")
     try:
         with _holding(session, f"pod/{'/'.join(key_of(old))}"):
             yield overlaps
     finally:
-        await persist(lambda: client.delete(PODS, old), seconds=_RESTART_SECONDS)
+        await retry_transient(lambda: client.delete(PODS, old), seconds=_RESTART_SECONDS)
 
 
 async def plant_condition(
@@ -142,7 +142,7 @@ async def plant_condition(
     async def await_clearing() -> None:
         while (
             condition(
-                await persist(lambda: client.get(resource, identity.name, identity.namespace)), name
+                await retry_transient(lambda: client.get(resource, identity.name, identity.namespace)), name
             ).get("status")
             == status
         ):
@@ -173,13 +173,13 @@ async def _edit_status(
         edited = live | {"status": edit(live.get("status") or {})}
         return await session.client.replace(resource, edited, "status" if resource.has_status else "")
 
-    session.observer.planted(await persist(write))
+    session.observer.planted(await retry_transient(write))
 
 
 async def delete_cluster_operator(session: Session, operator: str) -> None:
     await _mark(session, operator, "delete-cluster-operator")
-    if live := await persist(lambda: session.client.get(CLUSTER_OPERATORS, operator)):
-        await persist(lambda: session.client.delete(CLUSTER_OPERATORS, live))
+    if live := await retry_transient(lambda: session.client.get(CLUSTER_OPERATORS, operator)):
+        await retry_transient(lambda: session.client.delete(CLUSTER_OPERATORS, live))
 
 
 async def kill_operator(session: Session, operator: str, *, judged: bool = True) -> None:
@@ -214,7 +214,7 @@ async def replace_operand_pod(session: Session, operator: str) -> None:
     if not (pods := pods_of(session, operands_of(session, operator))):
         raise UsageError(f'the operator "{operator}" has no operand pod')
     await _mark(session, operator, "replace-operand-pod")
-    await persist(lambda: session.client.delete(PODS, pods[0]))
+    await retry_transient(lambda: session.client.delete(PODS, pods[0]))
 
 
 async def restart_api_server(session: Session) -> None:

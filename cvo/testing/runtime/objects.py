@@ -9,7 +9,7 @@ from typing import Any
 from cvo.errors import UsageError
 from cvo.objects import Json
 from cvo.payload import build
-from cvo.payload.errors import Fault, PayloadError
+from cvo.payload.errors import PayloadError, Problem
 from cvo.payload.layout import File
 from cvo.payload.manifests import Manifest, read_manifests
 
@@ -29,6 +29,6 @@ def read_objects(sources: Iterable[Objects]) -> list[Json]:
                 (piece.origin, piece.text) for piece in build.read_files("given", [str(Path(source))]).pieces
             ]
     results = [result for origin, text in texts for result in read_manifests(File(origin, None, ""), text)]
-    if faults := [result for result in results if isinstance(result, Fault)]:
+    if faults := [result for result in results if isinstance(result, Problem)]:
         raise PayloadError("of given objects", faults)
     return [result.body() for result in results if isinstance(result, Manifest)]

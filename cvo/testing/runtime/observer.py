@@ -13,9 +13,9 @@ import orjson
 from cvo.health import pods as podset
 from cvo.health.workloads import judge_rollout
 from cvo.kube.client import Client
-from cvo.kube.informer import Watch, key_of, version_of
+from cvo.kube.informer import Informer, key_of, version_of
 from cvo.kube.resources import CLUSTER_OPERATORS, PODS, WORKLOAD_RESOURCES
-from cvo.kube.retry import persist
+from cvo.kube.retry import retry_transient
 from cvo.objects import Identity, Json, dig, mappings
 from cvo.testing.timeline import Entry, Timeline
 
@@ -33,10 +33,10 @@ class Observer:
         self._owners: dict[str, str] = {}
         self._revision = 0
         self.operators, self.pods = (
-            Watch(client, CLUSTER_OPERATORS, patient=False),
-            Watch(client, PODS, patient=False),
+            Informer(client, CLUSTER_OPERATORS, patient=False),
+            Informer(client, PODS, patient=False),
         )
-        workloads = [Watch(client, resource, patient=False) for resource in WORKLOAD_RESOURCES.values()]
+        workloads = [Informer(client, resource, patient=False) for resource in WORKLOAD_RESOURCES.values()]
         self._watches = [self.operators, self.pods, *workloads]
         for watch in self._watches:
             watch.listen(partial(self._changed, watch))
@@ -74,9 +74,11 @@ class Observer:
     async def catch_up(self) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(_CATCH_UP_SECONDS):
-                await asyncio.gather(*(persist(partial(self._catch_up, watch)) for watch in self._watches))
+                await asyncio.gather(
+                    *(retry_transient(partial(self._catch_up, watch)) for watch in self._watches)
+                )
 
-    async def _catch_up(self, watch: Watch) -> None:
+    async def _catch_up(self, watch: Informer) -> None:
         pages = [page async for page in self._client.pages(watch.resource)]
         listed = {key_of(item): version_of(item) for page in pages for item in page["items"] or ()}
         while not (
@@ -88,7 +90,7 @@ class Observer:
         ):
             await asyncio.sleep(0.005)
 
-    def _changed(self, watch: Watch, obj: Json | None) -> None:
+    def _changed(self, watch: Informer, obj: Json | None) -> None:
         if obj is None or key_of(obj)[0] in self._ignored:
             return
         if watch is self.operators:

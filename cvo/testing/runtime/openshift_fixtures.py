@@ -8,17 +8,17 @@ from collections.abc import Sequence
 from cvo import pki
 from cvo.apply import placeholders
 from cvo.apply.errors import invalid_fields
-from cvo.apply.normalize import prepare
+from cvo.apply.normalize import normalize
 from cvo.errors import UsageError
 from cvo.kube.client import Client
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import ApiError
-from cvo.kube.informer import Key, Watch
+from cvo.kube.informer import Informer, Key
 from cvo.kube.resources import CONFIG_MAPS, CRDS, FEATURE_GATES, NAMESPACES, SECRETS, SERVICES, Resource
-from cvo.kube.retry import persist
+from cvo.kube.retry import retry_transient
 from cvo.objects import CRD, NAMESPACE, Identity, Json, dig, holds, mappings
 from cvo.payload.kinds import is_built_in
-from cvo.testenv.reconciler import Controller
+from cvo.testenv.reconciler import Reconciler
 
 _SERVING_CERT = [f"service.{stage}.openshift.io/serving-cert-secret-name" for stage in ("beta", "alpha")]
 _INJECT_CA = "service.beta.openshift.io/inject-cabundle"
@@ -52,16 +52,16 @@ def _preset(server: str) -> list[Json]:
     ]
 
 
-class Surroundings:
+class OpenShiftFixtures:
     def __init__(self, client: Client, group: asyncio.TaskGroup, created: list[tuple[str, Identity]]) -> None:
         """What is made is added to `created`, with its API version."""
         self._client, self._created = client, created
         self._discovery = Discovery(client)
         self._authority = pki.issue("cvo-service-ca")
-        self._services = Watch(client, SERVICES)
-        self._config_maps = Watch(client, CONFIG_MAPS, keep=lambda obj: {"metadata": obj["metadata"]})
+        self._services = Informer(client, SERVICES)
+        self._config_maps = Informer(client, CONFIG_MAPS, keep=lambda obj: {"metadata": obj["metadata"]})
         for watch, reconcile in ((self._services, self._mint), (self._config_maps, self._inject_authority)):
-            watch.listen(Controller(group, reconcile).changed)
+            watch.listen(Reconciler(group, reconcile).changed)
             group.create_task(watch.run())
 
     async def set_up(self) -> None:
@@ -70,12 +70,12 @@ class Surroundings:
 
     async def add_version(self, version: str) -> None:
         """Operators wait for FeatureGate's entry for their version. Each version gets the same gates."""
-        live = await persist(lambda: self._client.get(FEATURE_GATES, "cluster"))
+        live = await retry_transient(lambda: self._client.get(FEATURE_GATES, "cluster"))
         entries = mappings(live, "status", "featureGates")
         if live and all(entry.get("version") != version for entry in entries):
             entry = (entries[0] if entries else {"enabled": [], "disabled": []}) | {"version": version}
             changes = {"status": {"featureGates": [entry, *entries]}}
-            await persist(lambda: self._client.patch(FEATURE_GATES, live, changes, "status"))
+            await retry_transient(lambda: self._client.patch(FEATURE_GATES, live, changes, "status"))
 
     async def give(self, objects: Sequence[Json]) -> None:
         """An object that exists is merged with what is given."""
@@ -90,15 +90,15 @@ class Surroundings:
     async def _put(self, obj: Json, *, overwrite: bool) -> None:
         identity, status = Identity.of(obj), obj.get("status")
         resource = await self._resource(obj)
-        body = prepare(obj, resource, identity.namespace or "default")
+        body = normalize(obj, resource, identity.namespace or "default")
         namespace = body["metadata"].get("namespace", "")
         if namespace:
             await self._put(NAMESPACES.new(namespace, labels={placeholders.LABEL: "true"}), overwrite=False)
-        if not await persist(lambda: self._client.get(resource, identity.name, namespace)):
-            await persist(lambda: self._client.apply(resource, body))
+        if not await retry_transient(lambda: self._client.get(resource, identity.name, namespace)):
+            await retry_transient(lambda: self._client.apply(resource, body))
             self._created.append((resource.api_version, Identity.of(body)))
         elif overwrite:
-            await persist(lambda: self._client.patch(resource, body, body))
+            await retry_transient(lambda: self._client.patch(resource, body, body))
         else:
             return
         if identity.type == CRD:
@@ -108,7 +108,7 @@ class Surroundings:
                 await asyncio.sleep(0.01)
             self._discovery.learn(live or {})
         elif status and resource.has_status:
-            await persist(lambda: self._client.patch(resource, body, {"status": status}, "status"))
+            await retry_transient(lambda: self._client.patch(resource, body, {"status": status}, "status"))
 
     async def _resource(self, obj: Json) -> Resource:
         identity, api_version = Identity.of(obj), obj["apiVersion"]

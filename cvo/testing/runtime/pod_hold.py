@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError
 from cvo.kube.resources import CONFIG_MAPS, PODS, Resource
-from cvo.kube.retry import persist
+from cvo.kube.retry import retry_transient
 from cvo.objects import Identity, Json
 from cvo.state.install import HOME
 from cvo.testing.runtime.observer import Observer
@@ -29,7 +29,7 @@ _POLL = 0.02
 Holds = Callable[[Json], bool]
 
 
-class Scheduling:
+class PodHolds:
     def __init__(
         self,
         client: Client,
@@ -51,7 +51,7 @@ class Scheduling:
         self._holds.append(holds)
         try:
             await asyncio.shield(self.prepare())
-            while not await persist(self._refuses):
+            while not await retry_transient(self._refuses):
                 await asyncio.sleep(_POLL)
             yield
         finally:
@@ -90,7 +90,7 @@ class Scheduling:
 
     async def _admit(self) -> None:
         while True:
-            await persist(self._write_admitted)
+            await retry_transient(self._write_admitted)
             await asyncio.sleep(_POLL)
 
     async def _write_admitted(self) -> None:

@@ -10,11 +10,11 @@ from pathlib import Path
 import orjson
 
 from cvo.errors import UsageError
-from cvo.kube.credentials import Access
+from cvo.kube.credentials import ConnectionOptions
 from cvo.testenv import kind, lifecycle
 from cvo.testenv.binaries import find_programs
 from cvo.testenv.kubelet.command_line import Runs
-from cvo.testenv.statedir import ClusterFolder, Settings
+from cvo.testenv.statedir import ClusterSettings, StateDir
 
 _EXISTING = "context:"
 
@@ -22,10 +22,10 @@ _EXISTING = "context:"
 class Provider:
     """A cluster that the user named, which outlives the test."""
 
-    folder: ClusterFolder | None = None
+    folder: StateDir | None = None
     runs_processes = False
 
-    def __init__(self, access: Access) -> None:
+    def __init__(self, access: ConnectionOptions) -> None:
         self.access = access
 
     def place_images(self, names: Mapping[str, str]) -> dict[str, str]:
@@ -44,12 +44,14 @@ class Provider:
 
 
 class _Local(Provider):
-    folder: ClusterFolder
+    folder: StateDir
     runs_processes = True
 
-    def __init__(self, folder: ClusterFolder) -> None:
+    def __init__(self, folder: StateDir) -> None:
         self.folder = folder
-        super().__init__(Access(lifecycle.up_local(folder, find_programs(), Settings(owner=os.getpid()))))
+        super().__init__(
+            ConnectionOptions(lifecycle.up_local(folder, find_programs(), ClusterSettings(owner=os.getpid())))
+        )
 
     def place_images(self, names: Mapping[str, str]) -> dict[str, str]:
         return dict(names)
@@ -63,11 +65,11 @@ class _Local(Provider):
 
 
 class _Kind(Provider):
-    folder: ClusterFolder
+    folder: StateDir
 
-    def __init__(self, folder: ClusterFolder) -> None:
+    def __init__(self, folder: StateDir) -> None:
         self.folder, self._engine = folder, kind.find_engine()
-        super().__init__(Access(lifecycle.up_kind(folder, Settings(owner=os.getpid()))))
+        super().__init__(ConnectionOptions(lifecycle.up_kind(folder, ClusterSettings(owner=os.getpid()))))
 
     def place_images(self, names: Mapping[str, str]) -> dict[str, str]:
         """An image that the engine lacks keeps its name, for the node to pull."""
@@ -87,6 +89,6 @@ def check_choice(choice: str) -> None:
 def open_provider(choice: str, scratch: Path) -> Provider:
     check_choice(choice)
     if choice.startswith(_EXISTING):
-        return Provider(Access(context=choice.removeprefix(_EXISTING)))
-    folder = ClusterFolder(scratch / f"test-{uuid.uuid4().hex[:8]}")
+        return Provider(ConnectionOptions(context=choice.removeprefix(_EXISTING)))
+    folder = StateDir(scratch / f"test-{uuid.uuid4().hex[:8]}")
     return _Local(folder) if choice == "local" else _Kind(folder)

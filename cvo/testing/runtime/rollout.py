@@ -6,17 +6,17 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from cvo.apply.server_side import Outcome
+from cvo.apply.server_side import ApplyResult
 from cvo.engine import events
 from cvo.engine.passes import Options
 from cvo.engine.progress import Progress
 from cvo.engine.rollout import apply_release
 from cvo.engine.sinks.log import log_lines
 from cvo.engine.sinks.summary import account
-from cvo.kube.credentials import Access
+from cvo.kube.credentials import ConnectionOptions
 from cvo.objects import CLUSTER_OPERATOR, WORKLOADS, Identity, Json, versions_of
-from cvo.payload.options import Choices
-from cvo.payload.release import Release
+from cvo.payload.options import LoadOptions
+from cvo.payload.release import LoadedRelease
 from cvo.payload.selection import Payload, Task
 from cvo.plan.graph import Mode, build
 from cvo.testing.contract.thresholds import Thresholds
@@ -55,10 +55,10 @@ def operator_plans(payload: Payload) -> dict[str, Json]:
 
 
 @dataclass(slots=True)
-class Stage:
+class RolloutContext:
     """What a rollout needs of the test around it."""
 
-    access: Access
+    access: ConnectionOptions
     observer: Observer
     thresholds: Thresholds
     created: list[tuple[str, Identity]]
@@ -76,9 +76,14 @@ class Stage:
         )
 
 
-class Rollout:
+class HarnessRollout:
     def __init__(
-        self, stage: Stage, release: Release, choices: Choices, options: Options, plan: Json
+        self,
+        stage: RolloutContext,
+        release: LoadedRelease,
+        choices: LoadOptions,
+        options: Options,
+        plan: Json,
     ) -> None:
         """`plan` is the data of the timeline's `pass` entry."""
         self.plan = plan
@@ -95,14 +100,14 @@ class Rollout:
 
     @property
     def completed(self) -> bool:
-        return self.ended is not None and self.ended.ending is events.Ending.COMPLETED
+        return self.ended is not None and self.ended.ending is events.Result.COMPLETED
 
     def account(self) -> str:
         assert self.ended
         head = f"{self.plan['version']} did not complete: {self._gave_up or self.ended.ending}"
         return self._stage.in_own_terms("\n".join([head, *account(self.ended)]))
 
-    async def _run(self, release: Release, choices: Choices, options: Options) -> None:
+    async def _run(self, release: LoadedRelease, choices: LoadOptions, options: Options) -> None:
         observer = self._stage.observer
         watching = asyncio.create_task(self._give_up_in_time())
         try:
@@ -122,7 +127,7 @@ class Rollout:
             case events.TaskStarted(task=task) if chain_of(task) not in self._chains:
                 self._chains.add(chain_of(task))
                 stage.observer.mark("chain", chain_of(task))
-            case events.TaskApplied(task=task, outcome=Outcome.CREATED):
+            case events.TaskApplied(task=task, outcome=ApplyResult.CREATED):
                 stage.created.append((task.manifest.api_version, task.manifest.identity))
             case events.StoodIn(identity=identity):
                 self.stand_ins += [identity.name] if identity.group else []

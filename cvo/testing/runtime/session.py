@@ -9,30 +9,30 @@ from pathlib import Path
 from typing import TypeVar
 
 from cvo.engine.passes import Options
-from cvo.engine.scheduler import Pauses
+from cvo.engine.scheduler import Hooks
 from cvo.errors import UsageError
 from cvo.explain.snapshot import Snapshot
 from cvo.kube.client import Client, connect
 from cvo.kube.discovery import Discovery
-from cvo.kube.retry import persist
+from cvo.kube.retry import retry_transient
 from cvo.objects import JOB, WORKLOADS, Json, mappings
 from cvo.payload import build
 from cvo.payload.inclusion import Selection, Unmanaged
-from cvo.payload.options import Choices
-from cvo.payload.selection import Payload, choose
+from cvo.payload.options import LoadOptions
+from cvo.payload.selection import Payload, select
 from cvo.plan.graph import Node
 from cvo.state import install
 from cvo.testenv.simulated_operators import Script, SimulatedOperators
 from cvo.testing import releases
 from cvo.testing.contract.thresholds import Thresholds
 from cvo.testing.releases import Release
-from cvo.testing.runtime.cleanup import Lodging
+from cvo.testing.runtime.cleanup import Cleanup
 from cvo.testing.runtime.image_commands import Run, commands_for, pod_specs, really_running
 from cvo.testing.runtime.observer import Observer
-from cvo.testing.runtime.openshift_fixtures import Surroundings
-from cvo.testing.runtime.pod_hold import Scheduling
+from cvo.testing.runtime.openshift_fixtures import OpenShiftFixtures
+from cvo.testing.runtime.pod_hold import PodHolds
 from cvo.testing.runtime.providers import Provider
-from cvo.testing.runtime.rollout import Rollout, Stage, operator_plans
+from cvo.testing.runtime.rollout import HarnessRollout, RolloutContext, operator_plans
 from cvo.testing.timeline import Timeline
 
 T = TypeVar("T")
@@ -46,7 +46,7 @@ async def until(check: Callable[[], T], seconds: float | None = None) -> T:
     return result
 
 
-class LevelHolds(Pauses):
+class LevelHolds(Hooks):
     def __init__(self, observer: Observer) -> None:
         self.levels: list[str] = []
         self.waiting_at: str | None = None
@@ -70,22 +70,22 @@ class Session:
         client: Client,
         group: asyncio.TaskGroup,
         provider: Provider,
-        lodging: Lodging,
+        lodging: Cleanup,
         scratch: Path,
         thresholds: Thresholds,
     ) -> None:
         self.client, self.group, self.provider, self.thresholds = client, group, provider, thresholds
         self.observer = Observer(client, group, lodging.others_namespaces)
-        self.surroundings = Surroundings(client, group, lodging.created)
-        self.scheduling = Scheduling(client, group, self.observer, lodging.others_namespaces, lodging.created)
+        self.surroundings = OpenShiftFixtures(client, group, lodging.created)
+        self.scheduling = PodHolds(client, group, self.observer, lodging.others_namespaces, lodging.created)
         self.level_holds = LevelHolds(self.observer)
-        self.stage = Stage(provider.access, self.observer, thresholds, lodging.created, [])
+        self.stage = RolloutContext(provider.access, self.observer, thresholds, lodging.created, [])
         self.runs: list[Run] = []
         self.scripts: dict[str, Script] = {}
         self.simulator = SimulatedOperators(client, group, self.scripts.get, {})
         self.script_the_rest = False
         """Whether an operator that nothing runs is scripted, or an error."""
-        self.rollouts: list[Rollout] = []
+        self.rollouts: list[HarnessRollout] = []
         self.plans: dict[str, Json] = {}
         self.stuck_at: Snapshot | None = None
         """The cluster as it was before the harness forced an update onwards."""
@@ -111,8 +111,8 @@ class Session:
         *,
         force: bool = False,
         past: Collection[str] = (),
-        pauses: Pauses | None = None,
-    ) -> Rollout:
+        pauses: Hooks | None = None,
+    ) -> HarnessRollout:
         """`past` are operators whose gates are left out."""
         self.check_at_rest()
         if not isinstance(release, Release):
@@ -123,7 +123,7 @@ class Session:
         folder = next(self._folders)
         pieces = releases.pieces_of(release, images)
         built = build.write_folder(pieces, folder)
-        payload = choose(built, Selection())
+        payload = select(built, Selection())
         plans = operator_plans(payload)
         self._cast(release, payload, plans, images)
         self.payloads.append(payload)
@@ -144,9 +144,11 @@ class Session:
         }
         await self.surroundings.add_version(release.version)
         await self.observer.catch_up()
-        choices = Choices(folder, unmanaged=tuple(Unmanaged("clusteroperator", "", name) for name in past))
+        choices = LoadOptions(
+            folder, unmanaged=tuple(Unmanaged("clusteroperator", "", name) for name in past)
+        )
         options = Options(None, force, stand_ins=True, pauses=pauses or self.level_holds)
-        self.rollouts.append(Rollout(self.stage, built, choices, options, plan))
+        self.rollouts.append(HarnessRollout(self.stage, built, choices, options, plan))
         return self.rollouts[-1]
 
     def _cast(
@@ -191,7 +193,7 @@ class Session:
             str(r.get("group") or "") for data in statuses for r in mappings(data, "status", "relatedObjects")
         }
         for group in sorted(groups):
-            served = sorted(await persist(lambda: discovery.plurals(group)))  # noqa: B023
+            served = sorted(await retry_transient(lambda: discovery.plurals(group)))  # noqa: B023
             if [{"resources": served}] != [entry.data for entry in recorded.of("discovery", group)[-1:]]:
                 self.observer.mark("discovery", group, resources=served)
         return self.observer.timeline()
@@ -201,7 +203,7 @@ class Session:
 async def open_session(provider: Provider, scratch: Path, thresholds: Thresholds) -> AsyncIterator[Session]:
     async with connect(provider.access) as plain:
         client = Client(plain.transport, manager="cvo-test")
-        lodging = await Lodging.enter(client, throw_away=provider.folder is not None)
+        lodging = await Cleanup.enter(client, throw_away=provider.folder is not None)
         session = None
         try:
             await asyncio.gather(install.ensure_crds(plain), install.ensure_namespace(plain))

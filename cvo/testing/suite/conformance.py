@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 
-from cvo.engine.scheduler import Pauses
+from cvo.engine.scheduler import Hooks
 from cvo.errors import UsageError
 from cvo.explain.gather import collect
 from cvo.objects import CRD, NAMESPACE, WORKLOADS, Json, dig
@@ -15,7 +15,7 @@ from cvo.testing.contract.checker import check_contract
 from cvo.testing.contract.operator_history import is_settled
 from cvo.testing.releases import Release, neighbours, offline_payload
 from cvo.testing.runtime import faults
-from cvo.testing.runtime.rollout import Rollout, chain_of, operator_plans
+from cvo.testing.runtime.rollout import HarnessRollout, chain_of, operator_plans
 from cvo.testing.runtime.session import Session, until
 
 STEPS = (
@@ -36,7 +36,7 @@ STEPS = (
 
 
 @dataclass(frozen=True, slots=True)
-class Programme:
+class Scenario:
     changes: Mapping[str, Sequence[Json]] = field(default_factory=dict)
     plant: Mapping[str, Sequence[str]] = field(default_factory=dict)
     skip: Collection[str] = ()
@@ -72,13 +72,13 @@ def check_pair(old: Release, new: Release) -> None:
         )
 
 
-async def exercise(session: Session, old: Release, new: Release, programme: Programme) -> None:
+async def exercise(session: Session, old: Release, new: Release, programme: Scenario) -> None:
     """Stops at the first rollout that does not complete."""
     await _Exercise(session, programme).run(old, new)
 
 
 class _Exercise:
-    def __init__(self, session: Session, programme: Programme) -> None:
+    def __init__(self, session: Session, programme: Scenario) -> None:
         self._session, self._programme = session, programme
         self._skip = {*programme.skip, *(() if session.provider.folder else ["restart-api-server"])}
 
@@ -103,7 +103,7 @@ class _Exercise:
             )
             await self._force_past(new, stuck)
 
-    async def _slowly(self, work: Callable[[], Awaitable[Rollout | None]]) -> bool:
+    async def _slowly(self, work: Callable[[], Awaitable[HarnessRollout | None]]) -> bool:
         async with AsyncExitStack() as stack:
             if "slow-rollouts" not in self._skip:
                 await stack.enter_async_context(faults.slow_rollouts(self._session))
@@ -131,7 +131,7 @@ class _Exercise:
         await until(at_rest, thresholds.settle)
         await settle(session)
 
-    async def _install(self, release: Release) -> Rollout:
+    async def _install(self, release: Release) -> HarnessRollout:
         pauses = None if "late-start" in self._skip else _LateStart(self._session)
         rollout = await self._session.start(release, force=True, pauses=pauses)
         if not under_test(self._session):
@@ -141,7 +141,7 @@ class _Exercise:
         await rollout.task
         return rollout
 
-    async def _update(self, release: Release) -> Rollout:
+    async def _update(self, release: Release) -> HarnessRollout:
         session = self._session
         rollout = await session.start(
             release, force=True, pauses=(pauses := _UpdatePauses(session, self._skip))
@@ -219,7 +219,7 @@ class _Exercise:
                 await faults.kill_operator(session, operator, judged=False)
 
 
-class _LateStart(Pauses):
+class _LateStart(Hooks):
     """Other components start after the operators under test, unless those cannot start without them."""
 
     def __init__(self, session: Session) -> None:
@@ -243,7 +243,7 @@ class _LateStart(Pauses):
                 await until(lambda: any(running()), session.thresholds.settle / 2)
 
 
-class _UpdatePauses(Pauses):
+class _UpdatePauses(Hooks):
     """Holds the update between operators' run levels, and keeps each old operator pod beside the new."""
 
     def __init__(self, session: Session, skip: Collection[str]) -> None:

@@ -17,7 +17,7 @@ from cvo.testing.releases import Release
 from cvo.testing.runtime.artifacts import clear
 from cvo.testing.runtime.harness import Harness, thresholds_for
 from cvo.testing.runtime.objects import read_objects
-from cvo.testing.runtime.rollout import Rollout
+from cvo.testing.runtime.rollout import HarnessRollout
 from cvo.testing.suite import comparison, conformance
 from cvo.testing.suite.config import Config, Side
 
@@ -31,7 +31,7 @@ _TITLES = {
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
+class SuiteResult:
     verdicts: tuple[Verdict, ...]
     text: str
 
@@ -42,11 +42,11 @@ class Result:
 
 def run_test(
     config: Config, provider: str, scale: float, artifacts: Path, say: Callable[[str], None]
-) -> Result:
+) -> SuiteResult:
     old = _release(config, config.old, "--from", None)
     new = _release(config, config.new, "--to", old.version)
     changes = {operator: read_objects([path]) for operator, path in config.changes.items()}
-    programme = conformance.Programme(changes, config.plant, config.skip, say)
+    programme = conformance.Scenario(changes, config.plant, config.skip, say)
     thresholds = thresholds_for(provider, **config.thresholds).scaled(scale)
     read_objects(config.given)
     conformance.check_pair(old, new)
@@ -91,7 +91,7 @@ def run_test(
             skipped = _verdict(
                 FRESH_INSTALL, Outcome.NOT_EXERCISED, "It was skipped" if updated else "It needs an update"
             )
-            return Result((*report.verdicts, *steps, skipped), text)
+            return SuiteResult((*report.verdicts, *steps, skipped), text)
         objects, left = (
             loop.call(comparison.snapshot(session, changed)),
             loop.call(comparison.leftovers(session)),
@@ -108,10 +108,10 @@ def run_test(
             problems = [harness.explain()]
     outcome = Outcome.FAILED if problems else Outcome.WARNED if left else Outcome.PASSED
     equal = _verdict(FRESH_INSTALL, outcome, "\n".join([*problems, *left]))
-    return Result((*report.verdicts, *steps, equal), f"{text}\n{equal}")
+    return SuiteResult((*report.verdicts, *steps, equal), f"{text}\n{equal}")
 
 
-async def _ended(rollout: Rollout) -> None:
+async def _ended(rollout: HarnessRollout) -> None:
     await rollout.task
 
 
@@ -119,7 +119,7 @@ def _verdict(step: str, outcome: Outcome, detail: str = "") -> Verdict:
     return Verdict("release", step, _TITLES[step], outcome, detail)
 
 
-def _completion(step: str, rollout: Rollout | None) -> Verdict:
+def _completion(step: str, rollout: HarnessRollout | None) -> Verdict:
     if rollout is None:
         return _verdict(step, Outcome.NOT_EXERCISED, "It needs an install")
     return (

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cvo.explain.analysis import Case
+from cvo.explain.analysis import Analysis
 from cvo.explain.diagnosis import explain_causes
 from cvo.explain.report.condition_history import readings
 from cvo.explain.report.critical_path import critical_path
@@ -16,7 +16,7 @@ from tests.explain.report.journals import HOURS, WEEKS, Journal, at, stalled
 
 
 def schedule_of(journal, time=100, **fields):
-    case = Case(journal.snapshot(time, **fields))
+    case = Analysis(journal.snapshot(time, **fields))
     return read_schedule(case, explain_causes(case))
 
 
@@ -82,7 +82,7 @@ def test_the_path_outlives_a_plan_that_reconciling_has_replaced(mode, start, pat
     rollout.add(51, "task", **added, outcome="created")
     plan = later.snapshot(100).plan
     assert path_of(rollout, complete=True, plan=plan) == path
-    assert Case(rollout.snapshot(100, complete=True, plan=plan)).story.mode == mode
+    assert Analysis(rollout.snapshot(100, complete=True, plan=plan)).story.mode == mode
 
 
 def test_a_stalled_path_ends_at_what_has_been_held_longest():
@@ -163,7 +163,7 @@ def test_outages_lie_between_runs_and_where_the_server_was_down():
 def test_the_live_operator_follows_what_the_journal_saw():
     journal = stalled()
     journal.operator(70, "dns", "2.0.0", recorded=False)
-    own = readings(Case(journal.snapshot(100)), at(0))["dns"]
+    own = readings(Analysis(journal.snapshot(100)), at(0))["dns"]
     assert [(one.time, one.health, one.version) for one in own] == [
         (at(1), "available", "1.0.0"),
         (at(20), "degraded", "1.0.0"),
