@@ -35,6 +35,7 @@ async def test_adding_a_key_cuts_its_delay_short():
         if calls == ["a"]:
             asyncio.get_running_loop().call_soon(queue.add, "a")
             return 3600
+        return None
 
     assert await calls_of(reconcile, "a") == ["a", "a"]
 
