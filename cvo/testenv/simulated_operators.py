@@ -14,7 +14,7 @@ from cvo.kube.informer import Informer, Key
 from cvo.kube.resources import CLUSTER_OPERATORS, WORKLOAD_RESOURCES, Resource
 from cvo.objects import Identity, Json, dig, holds, mappings, versions_of
 from cvo.status.conditions import Conditions
-from cvo.testenv.kubelet.command_line import Runs, mapped_containers
+from cvo.testenv.command_line import Runs, mapped_containers
 from cvo.testenv.reconciler import Reconciler
 from cvo.times import now
 

@@ -12,7 +12,7 @@ import orjson
 from cvo.errors import UsageError
 from cvo.objects import Json
 from cvo.pki import write_private
-from cvo.testenv.kubelet.command_line import Command
+from cvo.testenv.command_line import Command
 
 
 @dataclass(frozen=True, slots=True)

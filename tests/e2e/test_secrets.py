@@ -8,7 +8,7 @@ import sys
 import requests
 import yaml
 
-from cvo.testenv.kubelet.command_line import Command
+from cvo.testenv.command_line import Command
 from tests.support.api import HOME
 from tests.support.clusters import local_cluster
 from tests.support.manifests import deployment, manifest, operator, secret

@@ -5,7 +5,7 @@ import pytest
 
 from cvo.errors import UsageError
 from cvo.testenv.binaries import find_programs
-from cvo.testenv.kubelet.command_line import arguments, expand, own_name, parse_runs, pattern_for, relocate
+from cvo.testenv.command_line import arguments, expand, own_name, parse_runs, pattern_for, relocate
 
 
 @pytest.mark.parametrize(

@@ -77,7 +77,7 @@ def up(
     """
     from cvo.testenv import lifecycle
     from cvo.testenv.binaries import find_programs
-    from cvo.testenv.kubelet.command_line import parse_runs
+    from cvo.testenv.command_line import parse_runs
     from cvo.testenv.statedir import ClusterSettings, StateDir
 
     on_kind = provider is ProviderName.KIND

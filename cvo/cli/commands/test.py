@@ -17,7 +17,7 @@ from cvo.errors import CvoError, UsageError
 from cvo.text import one_line
 
 if TYPE_CHECKING:
-    from cvo.testing.suite.config import Mapped, Side
+    from cvo.testing.runtime.config import ImageMapping, ReleaseConfig
 
 
 @click.option("--from", "old", type=PATH, metavar="DIR", help="The old manifests/, checkout or release.")
@@ -61,8 +61,8 @@ def test(
     output: options.Format,
 ) -> None:
     """Check an operator's install and update against the contract."""
+    from cvo.testing.runtime.config import FILE, Config, read_config
     from cvo.testing.runtime.providers import check_choice
-    from cvo.testing.suite.config import FILE, Config, read_config
     from cvo.testing.suite.junit import as_junit
     from cvo.testing.suite.run import run_test
 
@@ -107,17 +107,19 @@ def test(
         sys.exit(1)
 
 
-def _side(stored: "Side", folder: Path | None, version: str | None, runs: tuple[str, ...]) -> "Side":
+def _side(
+    stored: "ReleaseConfig", folder: Path | None, version: str | None, runs: tuple[str, ...]
+) -> "ReleaseConfig":
     chosen = (*stored.runs, *map(_mapped, runs))
     return replace(stored, folder=folder or stored.folder, version=version or stored.version, runs=chosen)
 
 
-def _mapped(text: str) -> "Mapped":
+def _mapped(text: str) -> "ImageMapping":
+    from cvo.testing.runtime.config import ImageMapping
     from cvo.testing.runtime.image_commands import SOLE_IMAGE
-    from cvo.testing.suite.config import Mapped
 
     named = re.fullmatch(r"(\w[-\w.:/@]*)=(.*)", text, re.DOTALL)
-    return Mapped(named[1], named[2], Path()) if named else Mapped(SOLE_IMAGE, text, Path())
+    return ImageMapping(named[1], named[2], Path()) if named else ImageMapping(SOLE_IMAGE, text, Path())
 
 
 def _write(path: Path, text: str) -> None:

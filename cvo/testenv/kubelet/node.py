@@ -12,7 +12,7 @@ from cvo.kube.resources import NODES, PODS
 from cvo.kube.retry import retry_transient
 from cvo.objects import Json, dig, mappings
 from cvo.testenv.binaries import KUBERNETES_VERSION
-from cvo.testenv.kubelet.command_line import mapped_containers
+from cvo.testenv.command_line import mapped_containers
 from cvo.testenv.kubelet.log_server import serve_logs
 from cvo.testenv.kubelet.pod_status import SIMULATE, ContainerState, pod_status, simulated_states
 from cvo.testenv.kubelet.process_pod import ProcessPod

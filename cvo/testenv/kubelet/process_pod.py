@@ -10,8 +10,7 @@ from cvo import pki
 from cvo.kube.client import Client
 from cvo.kube.errors import KubeError
 from cvo.objects import Json, mappings
-from cvo.testenv import control_plane, processes
-from cvo.testenv.kubelet import command_line
+from cvo.testenv import command_line, control_plane, processes
 from cvo.testenv.kubelet.pod_status import ContainerState, ended, simulated_states
 from cvo.testenv.kubelet.volumes_env import MissingInputError, PodInputs
 from cvo.testenv.statedir import ClusterSettings, StateDir

@@ -14,7 +14,7 @@ from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS
 from cvo.kube.retry import retry_transient
 from cvo.objects import Json, condition, dig, explanation, mappings
 from cvo.state.install import NAME
-from cvo.testenv.kubelet.command_line import parse_command
+from cvo.testenv.command_line import parse_command
 from cvo.testenv.simulated_operators import Script
 from cvo.testing.api.controls import Faults, Update
 from cvo.testing.contract.thresholds import Thresholds, Waiver
@@ -24,7 +24,7 @@ from cvo.testing.releases import Release, several
 from cvo.testing.runtime import artifacts
 from cvo.testing.runtime.harness import Harness, thresholds_for
 from cvo.testing.runtime.image_commands import Run
-from cvo.testing.runtime.objects import Objects, read_objects
+from cvo.testing.runtime.object_loader import Objects, read_objects
 from cvo.testing.runtime.rollout import HarnessRollout
 from cvo.testing.suite import conformance
 from cvo.testing.timeline import Timeline

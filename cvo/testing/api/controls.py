@@ -8,7 +8,7 @@ from typing import Any, Self
 from cvo.testing.releases import level_name
 from cvo.testing.runtime import faults
 from cvo.testing.runtime.event_loop import Loop
-from cvo.testing.runtime.objects import Objects, read_objects
+from cvo.testing.runtime.object_loader import Objects, read_objects
 from cvo.testing.runtime.rollout import HarnessRollout
 from cvo.testing.runtime.session import Session, until
 

@@ -12,12 +12,12 @@ from cvo.testing.contract.thresholds import Thresholds, Waiver
 from cvo.testing.contract.verdicts import Report
 from cvo.testing.errors import StandInWarning
 from cvo.testing.runtime import artifacts
+from cvo.testing.runtime.config import Config
 from cvo.testing.runtime.event_loop import Loop
-from cvo.testing.runtime.objects import read_objects
+from cvo.testing.runtime.object_loader import read_objects
 from cvo.testing.runtime.providers import open_provider
 from cvo.testing.runtime.session import open_session
 from cvo.testing.suite import conformance
-from cvo.testing.suite.config import Config
 
 
 def thresholds_for(provider: str, **chosen: float) -> Thresholds:

@@ -7,7 +7,7 @@ from cvo.errors import UsageError
 from cvo.objects import WORKLOADS, Json, dig, mappings
 from cvo.payload.images import unused
 from cvo.payload.selection import Payload
-from cvo.testenv.kubelet.command_line import Command, Runs, mapped_containers
+from cvo.testenv.command_line import Command, Runs, mapped_containers
 from cvo.testing.releases import Release, images_matching
 
 PodSpecs = Mapping[str, list[Json]]

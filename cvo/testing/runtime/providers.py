@@ -13,7 +13,7 @@ from cvo.errors import UsageError
 from cvo.kube.credentials import ConnectionOptions
 from cvo.testenv import kind, lifecycle
 from cvo.testenv.binaries import find_programs
-from cvo.testenv.kubelet.command_line import Runs
+from cvo.testenv.command_line import Runs
 from cvo.testenv.statedir import ClusterSettings, StateDir
 
 _EXISTING = "context:"

@@ -15,11 +15,11 @@ from cvo.testing import releases
 from cvo.testing.contract.verdicts import Outcome, Verdict
 from cvo.testing.releases import Release
 from cvo.testing.runtime.artifacts import clear
+from cvo.testing.runtime.config import Config, ReleaseConfig
 from cvo.testing.runtime.harness import Harness, thresholds_for
-from cvo.testing.runtime.objects import read_objects
+from cvo.testing.runtime.object_loader import read_objects
 from cvo.testing.runtime.rollout import HarnessRollout
-from cvo.testing.suite import comparison, conformance
-from cvo.testing.suite.config import Config, Side
+from cvo.testing.suite import conformance, fresh_install
 
 FRESH_INSTALL = "fresh-install"
 
@@ -93,8 +93,8 @@ def run_test(
             )
             return SuiteResult((*report.verdicts, *steps, skipped), text)
         objects, left = (
-            loop.call(comparison.snapshot(session, changed)),
-            loop.call(comparison.leftovers(session)),
+            loop.call(fresh_install.snapshot(session, changed)),
+            loop.call(fresh_install.leftovers(session)),
         )
 
     with fresh_cluster() as harness:
@@ -103,7 +103,7 @@ def run_test(
         rollout = loop.call(session.start(new))
         loop.call(_ended(rollout))
         if rollout.completed:
-            problems = comparison.differences(objects, loop.call(comparison.snapshot(session, changed)))
+            problems = fresh_install.differences(objects, loop.call(fresh_install.snapshot(session, changed)))
         else:
             problems = [harness.explain()]
     outcome = Outcome.FAILED if problems else Outcome.WARNED if left else Outcome.PASSED
@@ -129,7 +129,7 @@ def _completion(step: str, rollout: HarnessRollout | None) -> Verdict:
     )
 
 
-def _release(config: Config, side: Side, flag: str, earlier: str | None) -> Release:
+def _release(config: Config, side: ReleaseConfig, flag: str, earlier: str | None) -> Release:
     if side.folder is None:
         raise UsageError(f"{flag} is needed", "It names a folder of manifests, a checkout, or a release.")
     checkout = manifests_in(side.folder).resolve().parent

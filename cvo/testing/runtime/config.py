@@ -9,7 +9,7 @@ from typing import Any, get_args, get_origin
 from cvo.errors import UsageError
 from cvo.payload.errors import LineError
 from cvo.payload.yaml_documents import to_text
-from cvo.testenv.kubelet.command_line import parse_command
+from cvo.testenv.command_line import parse_command
 from cvo.testing.contract.thresholds import Thresholds, Waiver
 from cvo.testing.runtime.image_commands import Run
 
@@ -28,29 +28,29 @@ _TYPES: dict[str, Any] = {
 
 
 @dataclass(frozen=True, slots=True)
-class Mapped:
+class ImageMapping:
     image: str
     command: str
     directory: Path
 
 
 @dataclass(frozen=True, slots=True)
-class Side:
+class ReleaseConfig:
     """What concerns one of the two releases."""
 
     folder: Path | None = None
     version: str | None = None
-    runs: tuple[Mapped, ...] = ()
+    runs: tuple[ImageMapping, ...] = ()
     images: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
 class Config:
-    old: Side = field(default_factory=Side)
-    new: Side = field(default_factory=Side)
+    old: ReleaseConfig = field(default_factory=ReleaseConfig)
+    new: ReleaseConfig = field(default_factory=ReleaseConfig)
     add: tuple[tuple[str, Path], ...] = ()
     """Each pattern, with the folder in which it is sought when a checkout lacks it."""
-    runs: tuple[Mapped, ...] = ()
+    runs: tuple[ImageMapping, ...] = ()
     given: tuple[Path, ...] = ()
     changes: Mapping[str, Path] = field(default_factory=dict)
     plant: Mapping[str, list[str]] = field(default_factory=dict)
@@ -60,7 +60,7 @@ class Config:
     thresholds: Mapping[str, float] = field(default_factory=dict)
     waivers: tuple[Waiver, ...] = ()
 
-    def commands(self, side: Side | None = None, version: str | None = None) -> list[Run]:
+    def commands(self, side: ReleaseConfig | None = None, version: str | None = None) -> list[Run]:
         """The runs for every release, or those of one side."""
         return [
             Run(run.image, parse_command(run.command, run.image or "the operator", run.directory), version)
@@ -93,12 +93,14 @@ def _fits(value: Any, shape: Any) -> bool:
 
 
 def _config(table: dict[str, Any], here: Path) -> Config:
-    def runs(key: str) -> tuple[Mapped, ...]:
-        return tuple(Mapped(image, command, here) for image, command in table.get(key, {}).items())
+    def runs(key: str) -> tuple[ImageMapping, ...]:
+        return tuple(ImageMapping(image, command, here) for image, command in table.get(key, {}).items())
 
-    def side(key: str) -> Side:
+    def side(key: str) -> ReleaseConfig:
         folder = here / table[key] if key in table else None
-        return Side(folder, table.get(f"{key}-version"), runs(f"run-{key}"), table.get(f"image-{key}", {}))
+        return ReleaseConfig(
+            folder, table.get(f"{key}-version"), runs(f"run-{key}"), table.get(f"image-{key}", {})
+        )
 
     _make(Thresholds, "thresholds", table.get("thresholds", {}))
     return Config(
