@@ -1,33 +1,45 @@
 """The `cvo` command."""
 
-import gc
 import os
 import sys
 
 import click
 
 from cvo import __version__
-from cvo.cli.commands import (
-    apply,
-    cluster,
-    diff,
-    explain,
-    lint,
-    plan,
-    release,
-    report,
-    start,
-    status,
-    test,
-    upgrade,
-)
-from cvo.cli.options.types import Commands
+from cvo.cli.group import LazyCommand, LazyGroup
 from cvo.cli.render.console import print_error
 from cvo.errors import CvoError
 
+_RELEASE_COMMANDS = [
+    LazyCommand("new", "release_new", "Make a release from components' manifests/ folders."),
+    LazyCommand("push", "release_push", "Push a payload as a release image, and print its name by digest."),
+    LazyCommand(
+        "sign",
+        "release_sign",
+        "Sign a release image, so that a resident operator that trusts the key accepts it.",
+    ),
+]
+_COMMANDS = [
+    LazyCommand("apply", "apply", "Install or update a release, and wait until it is healthy."),
+    LazyCommand("start", "start", "Run as the operator: apply a release, and keep it in place."),
+    LazyCommand("upgrade", "upgrade", "List the updates, or ask the resident operator for one."),
+    LazyCommand("plan", "plan", "Show the order in which a release is applied."),
+    LazyCommand("lint", "lint", "Find what would make a release fail or hang."),
+    LazyCommand("diff", "diff", "Show what applying a release would change."),
+    LazyCommand("status", "status", "Show the cluster's release and its operators."),
+    LazyCommand("history", "status", "List the releases that the cluster has had, newest first."),
+    LazyCommand("explain", "explain", "Say why an update is stuck, and what to try."),
+    LazyCommand("report", "report", "Draw the rollout and the findings as one HTML page."),
+    LazyCommand("gather", "explain", "Archive what `explain` and `report` read."),
+    LazyCommand("test", "test", "Check an operator's install and update against the contract."),
+    LazyCommand("cluster", "cluster", "Start and stop a throw-away cluster."),
+    LazyGroup("release", _RELEASE_COMMANDS, help="Build, push and sign a release."),
+]
+
 
 @click.group(
-    cls=Commands,
+    cls=LazyGroup,
+    commands=_COMMANDS,
     epilog="Exit codes: 0 done or healthy; 1 not completed; 2 bad input or no cluster; 3 refused.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110, "show_default": True},
 )
@@ -36,25 +48,7 @@ def app() -> None:
     """Install and update a release on a Kubernetes cluster, in order, waiting on each part's health."""
 
 
-app.command()(apply.apply)
-app.command()(start.start)
-app.command()(upgrade.upgrade)
-app.command()(plan.plan)
-app.command()(lint.lint)
-app.command()(diff.diff)
-app.command()(status.status)
-app.command()(status.history)
-app.command()(explain.explain)
-app.command()(report.report)
-app.command()(explain.gather)
-app.command()(test.test)
-app.add_command(cluster.app)
-app.add_command(release.app)
-
-
 def main() -> None:
-    # Manifests and replies are trees with no cycles, which the default setting scans again and again.
-    gc.set_threshold(50_000, 20, 20)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
@@ -63,7 +57,6 @@ def main() -> None:
             app(prog_name="cvo")
         finally:
             sys.stdout.flush()
-            gc.freeze()  # Or Python collects the whole heap on its way out.
     except CvoError as error:
         print_error(error)
         sys.exit(error.exit_code)

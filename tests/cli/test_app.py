@@ -1,29 +1,26 @@
 """What holds for the command line as a whole: help, start-up, usage errors and Ctrl-C."""
 
-import os
+import json
+import signal
+import socket
 import subprocess
 import sys
 
+import click
 import pytest
 from click.testing import CliRunner
 
 from cvo import __version__
 from cvo.cli.app import app
-from cvo.cli.startup import import_http
 from cvo.errors import CvoError
-from cvo.payload.options import LoadOptions
+from tests.support.manifests import config_map, write_files, write_release
 
 HEAVY = {"asyncio", "aiohttp", "yaml", "rich", "pydantic", "kubernetes"}
-EVERY_HELP = """
+LIST_IMPORTS = """
 import sys
 from cvo.cli.app import app
 
-def show(command, *words):
-    app([*words, "--help"], standalone_mode=False)
-    for name, child in getattr(command, "commands", {}).items():
-        show(child, *words, name)
-
-show(app)
+app(sys.argv[1:], standalone_mode=False)
 print(*sys.modules, file=sys.stderr)
 """
 
@@ -32,10 +29,31 @@ def invoke(*words):
     return CliRunner().invoke(app, words, prog_name="cvo", catch_exceptions=False)
 
 
-def test_help_imports_nothing_heavy():
-    result = subprocess.run([sys.executable, "-c", EVERY_HELP], capture_output=True, text=True, check=True)
-    assert "release sign [OPTIONS] IMAGE" in result.stdout
-    assert not HEAVY & set(result.stderr.split())
+def heavy_imports(line, cwd=None):
+    command = [sys.executable, "-c", LIST_IMPORTS, *line.split()]
+    result = subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=True)
+    return HEAVY & set(result.stderr.split())
+
+
+@pytest.mark.parametrize("line", ["--help", "release --help"])
+def test_listing_the_commands_imports_nothing_heavy(line):
+    assert not heavy_imports(line)
+
+
+@pytest.mark.parametrize(
+    "line", ["plan --payload r", "lint --payload r", "release new a=m --version 1.0.0 --to out"]
+)
+def test_a_command_that_needs_no_cluster_imports_no_http_client(tmp_path, line):
+    write_release(tmp_path / "r", "1.0.0", {"10_a": config_map("c")})
+    write_files(tmp_path / "m", {"c.yaml": json.dumps(config_map("c"))})
+    assert heavy_imports(line, tmp_path) == {"yaml"}
+
+
+@pytest.mark.parametrize("group", [app, app.commands["release"]], ids=["cvo", "release"])
+def test_a_listed_summary_is_the_command_s_own(group):
+    for name, listed in group.commands.items():
+        command = group.get_command(click.Context(group), name)
+        assert (command.name, command.get_short_help_str(200)) == (name, listed.help)
 
 
 def test_help_keeps_the_order_of_commands_and_shows_defaults():
@@ -73,28 +91,27 @@ def test_a_bad_flag_is_reported_before_the_payload_is_sought(command, flag):
         invoke(command, "--payload", "", flag, "bad")
 
 
-def test_ctrl_c_exits_130_unless_the_command_has_more_to_say(monkeypatch):
-    def interrupt(_choices):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(LoadOptions, "load", interrupt)
-    result = invoke("plan", "--payload", "p")
-    assert (result.exit_code, result.output) == (130, "")
-    with pytest.raises(CvoError, match="interrupted"):
-        invoke("apply", "--payload", "p")
-
-
-@pytest.mark.parametrize("setting", [None, "/some/bundle.pem"])
-def test_start_up_leaves_the_trusted_authorities_as_they_were_set(monkeypatch, setting):
-    monkeypatch.setenv("SSL_CERT_FILE", setting) if setting else monkeypatch.delenv("SSL_CERT_FILE", False)
-    import_http()
-    assert os.environ.get("SSL_CERT_FILE") == setting
+@pytest.mark.parametrize(("command", "code", "said"), [("plan", 130, ""), ("apply", 1, "error: interrupted")])
+def test_ctrl_c_exits_130_unless_the_command_has_more_to_say(command, code, said):
+    with socket.create_server(("127.0.0.1", 0)) as silent_registry:
+        silent_registry.settimeout(30)
+        image = f"oci://127.0.0.1:{silent_registry.getsockname()[1]}/a:1"
+        process = subprocess.Popen(
+            [sys.executable, "-m", "cvo", command, "--payload", image],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            # A test run that was started in the background ignores SIGINT, and so would its children.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+        with silent_registry.accept()[0]:
+            process.send_signal(signal.SIGINT)
+            output, _ = process.communicate(timeout=30)
+    assert (process.returncode, output.partition("\n")[0]) == (code, said)
 
 
 def test_applying_imports_neither_the_official_client_nor_the_display():
-    code = "import sys, cvo.cli.app, cvo.cli.render.progress, cvo.engine.rollout; print(*sys.modules)"
-    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert HEAVY & set(modules.split()) == {"asyncio", "aiohttp", "yaml"}
+    assert heavy_imports("apply --help") == {"asyncio", "aiohttp", "yaml"}
 
 
 def test_a_dry_run_is_pointed_to_diff():

@@ -37,7 +37,7 @@ MAY_BE_DELETED = {("configmaps", "doomed"), ("jobs", "migrate")}
 
 # A forked process has its imports done, and dies of SIGKILL as any other does.
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["cvo.cli.app", "cvo.cli.render.progress", "cvo.engine.rollout", __name__])
+FORKS.set_forkserver_preload(["cvo.cli.app", "cvo.cli.commands.apply", __name__])
 
 
 @pytest.fixture(scope="module")

@@ -76,7 +76,7 @@ async def test_a_release_signed_by_its_tag_is_retrieved_by_digest_only(
 ):
     image = push()
     tag = image.partition("@")[0] + ":2.0.0"
-    await asyncio.to_thread(sign, tag, signer.key_file, tmp_path)
+    await asyncio.to_thread(sign.callback, tag, signer.key_file, tmp_path)
     assert f"Signing the digest that it has now, {image.partition('@')[2]}" in capsys.readouterr().err
     retrieved = await retrieve(image)
     assert (retrieved.verified, retrieved.risk, load_release(retrieved.folder).version) == (True, "", "2.0.0")

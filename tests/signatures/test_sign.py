@@ -33,7 +33,7 @@ def test_skopeo_and_cvo_accept_each_other_s_signatures(gpg, tmp_path, algorithm)
     skopeo("standalone-sign", "--output=theirs", "manifest", IMAGE, key)
     check_claim(signed_content((tmp_path / "theirs").read_bytes(), gpg("--export", key)), DIGEST)
     (tmp_path / "key").write_bytes(gpg("--export-secret-keys", key))
-    sign(IMAGE, tmp_path / "key", tmp_path)
+    sign.callback(IMAGE, tmp_path / "key", tmp_path)
     skopeo("standalone-verify", "manifest", IMAGE, key, f"{PLACE}/signature-1")
 
 
@@ -48,10 +48,10 @@ def test_the_command_prints_a_config_map_that_verifies(signer, tmp_path):
 
 
 def test_a_config_map_needs_no_store_but_one_of_them_is_needed(signer, capsys):
-    sign(IMAGE, signer.key_file, None, configmap=True)
+    sign.callback(IMAGE, signer.key_file, None, configmap=True)
     assert len(list(signatures_in(yaml.safe_load(capsys.readouterr().out), DIGEST))) == 1
     with pytest.raises(UsageError, match="somewhere to go"):
-        sign(IMAGE, signer.key_file, None)
+        sign.callback(IMAGE, signer.key_file, None)
 
 
 def test_signing_fills_the_first_gap_and_overwrites_nothing(signer, tmp_path):
@@ -59,9 +59,9 @@ def test_signing_fills_the_first_gap_and_overwrites_nothing(signer, tmp_path):
     taken = [tmp_path / PLACE / f"signature-{number}" for number in (1, 2, 4, 5, 6, 7, 8, 9)]
     for path in taken:
         path.write_text("theirs")
-    sign(IMAGE, signer.key_file, tmp_path)
+    sign.callback(IMAGE, signer.key_file, tmp_path)
     with pytest.raises(UsageError, match="already has 9 signatures"):
-        sign(IMAGE, signer.key_file, tmp_path)
+        sign.callback(IMAGE, signer.key_file, tmp_path)
     assert (tmp_path / PLACE / "signature-3").exists()
     assert {path.read_text() for path in taken} == {"theirs"}
 
@@ -72,15 +72,15 @@ def test_a_locked_key_needs_its_passphrase_from_a_file_or_the_terminal(gpg, tmp_
     key.write_bytes(gpg("--armor", "--export-secret-keys", name, passphrase="open up"))
     monkeypatch.setattr("sys.stdin.isatty", lambda: False)
     with pytest.raises(UsageError, match="needs a passphrase"):
-        sign(IMAGE, key, tmp_path)
+        sign.callback(IMAGE, key, tmp_path)
     words.write_text("wrong")
     with pytest.raises(UsageError, match="the passphrase does not unlock it"):
-        sign(IMAGE, key, tmp_path, words)
+        sign.callback(IMAGE, key, tmp_path, words)
     words.write_bytes(b"open up\r\n")
-    sign(IMAGE, key, tmp_path, words)
+    sign.callback(IMAGE, key, tmp_path, words)
     monkeypatch.setattr("sys.stdin.isatty", lambda: True)
     monkeypatch.setattr("getpass.getpass", lambda _: "open up")
-    sign(IMAGE, key, tmp_path)
+    sign.callback(IMAGE, key, tmp_path)
     assert len(list((tmp_path / PLACE).iterdir())) == 2
 
 
@@ -96,5 +96,5 @@ def test_a_key_that_cannot_sign_is_refused_and_nothing_is_written(gpg, signer, t
     ]:
         (tmp_path / "key").write_bytes(content)
         with pytest.raises(UsageError, match=cause):
-            sign(IMAGE, tmp_path / "key", tmp_path / "store")
+            sign.callback(IMAGE, tmp_path / "key", tmp_path / "store")
     assert not (tmp_path / "store").exists()

@@ -1,5 +1,6 @@
 """`cvo apply`"""
 
+import asyncio
 import sys
 from pathlib import Path
 
@@ -9,7 +10,12 @@ from cvo.cli import options
 from cvo.cli.options import values
 from cvo.cli.options.contents import ContentFlags, content_options
 from cvo.cli.options.rollout import EngineFlags, engine_options
+from cvo.cli.render.progress import view
+from cvo.cli.signals import stop_on_signal
+from cvo.engine.events import Event, Pruned, PruneResult, Result
+from cvo.engine.rollout import apply_release
 from cvo.errors import CvoError, UsageError
+from cvo.kube.credentials import ConnectionOptions
 
 
 def _point_to_diff(_context: click.Context, _option: click.Parameter, asked: bool) -> None:
@@ -20,6 +26,7 @@ def _point_to_diff(_context: click.Context, _option: click.Parameter, asked: boo
         )
 
 
+@click.command()
 @options.payload
 @options.kubeconfig
 @options.context
@@ -39,16 +46,8 @@ def apply(
     """Install or update a release, and wait until it is healthy."""
     try:
         limit = values.seconds("--timeout", timeout) or None
-        chosen = content.choices()
-        release = chosen.load()
-
-        import asyncio
-
-        from cvo.cli.render.progress import view
-        from cvo.cli.signals import stop_on_signal
-        from cvo.engine.events import Event, Pruned, PruneResult, Result
-        from cvo.engine.rollout import apply_release
-        from cvo.kube.credentials import ConnectionOptions
+        load_options = content.load_options()
+        release = load_options.load()
 
         settings = engine.options(limit)
         unpruned: list[Pruned] = []
@@ -63,7 +62,7 @@ def apply(
                     show(event)
 
                 return await apply_release(
-                    ConnectionOptions(kubeconfig, context), chosen, release, settings, emit, stop
+                    ConnectionOptions(kubeconfig, context), load_options, release, settings, emit, stop
                 )
 
         ending = asyncio.run(run())

@@ -8,18 +8,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
+from rich import progress
+from rich.console import Console
 
 from cvo.cli import options
+from cvo.cli.group import OrderedGroup
 from cvo.cli.options import values
-from cvo.cli.options.types import PATH, Commands, OneOf
+from cvo.cli.options.types import PATH, OneOf
 from cvo.cli.render.console import print_json, print_warning
 from cvo.errors import CvoError, UsageError
-
-if TYPE_CHECKING:
-    from cvo.testenv.binaries import OnProgress
+from cvo.testenv import kind, lifecycle
+from cvo.testenv.binaries import OnProgress, find_programs
+from cvo.testenv.command_line import parse_runs
+from cvo.testenv.statedir import ClusterSettings, StateDir
 
 
 class ProviderName(StrEnum):
@@ -27,12 +30,12 @@ class ProviderName(StrEnum):
     KIND = "kind"
 
 
-app = Commands("cluster", help="Start and stop a throw-away cluster.")
+cluster = OrderedGroup("cluster", help="Start and stop a throw-away cluster.")
 
 _name = click.option("--name", default="default", metavar="NAME", help="To have several at once.")
 
 
-@app.command()
+@cluster.command()
 @_name
 @click.option(
     "--provider",
@@ -75,11 +78,6 @@ def up(
 
     Prints a line for the shell: eval "$(cvo cluster up)"
     """
-    from cvo.testenv import lifecycle
-    from cvo.testenv.binaries import find_programs
-    from cvo.testenv.command_line import parse_runs
-    from cvo.testenv.statedir import ClusterSettings, StateDir
-
     on_kind = provider is ProviderName.KIND
     if on_kind and run:
         raise UsageError("--run is for the local provider", "kind runs the images themselves: use --load.")
@@ -118,14 +116,11 @@ def up(
         print(f'export PATH="$PATH":{shlex.quote(str(programs))}')
 
 
-@app.command()
+@cluster.command()
 @click.argument("images", nargs=-1, required=True, metavar="IMAGE...")
 @_name
 def load(images: tuple[str, ...], name: str) -> None:
     """Copy images from the container engine to a kind cluster's nodes."""
-    from cvo.testenv import kind
-    from cvo.testenv.statedir import StateDir
-
     kind_name = StateDir.named(name).kind_name()
     if not kind_name:
         raise UsageError(
@@ -136,7 +131,7 @@ def load(images: tuple[str, ...], name: str) -> None:
     _say(f"Loaded {', '.join(images)}.")
 
 
-@app.command()
+@cluster.command()
 @_name
 @click.option(
     "--provider",
@@ -146,9 +141,6 @@ def load(images: tuple[str, ...], name: str) -> None:
 )
 def down(name: str) -> None:
     """Stop a cluster and delete all its data."""
-    from cvo.testenv import lifecycle
-    from cvo.testenv.statedir import StateDir
-
     folder = StateDir.named(name)
     for pattern in folder.never_run():
         print_warning(f"--run {pattern} matched no container")
@@ -164,10 +156,7 @@ def _say(text: str) -> None:
 
 
 @contextmanager
-def _download_progress() -> Iterator["OnProgress"]:
-    from rich import progress
-    from rich.console import Console
-
+def _download_progress() -> Iterator[OnProgress]:
     columns = (
         progress.TextColumn("Fetching {task.description}"),
         progress.BarColumn(),

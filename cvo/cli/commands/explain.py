@@ -1,21 +1,27 @@
 """`cvo explain` and `cvo gather`"""
 
+import asyncio
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from cvo.cli import options
 from cvo.cli.render.console import print_json, print_warning, print_written, write_file
+from cvo.cli.render.explain import as_text
 from cvo.errors import UsageError
+from cvo.explain.analysis import Analysis
+from cvo.explain.archive import pack, read_archive
+from cvo.explain.diagnosis import diagnose
+from cvo.explain.gather import take_snapshot
+from cvo.explain.object_query import APPLIED, ObjectQuery, explain_subject
+from cvo.explain.overview import headline, overview
+from cvo.explain.snapshot import Snapshot
+from cvo.kube.credentials import ConnectionOptions
 
-if TYPE_CHECKING:
-    from cvo.explain.object_query import ObjectQuery
-    from cvo.explain.snapshot import Snapshot
 
-
+@click.command()
 @click.argument("name", required=False, metavar="[KIND/NAME]")
 @click.option("--namespace", "-n", metavar="NAME", help="The object's. Default: any.")
 @options.kubeconfig
@@ -34,12 +40,6 @@ def explain(
 
     With KIND/NAME, say instead what has become of that object.
     """
-    from cvo.cli.render.explain import as_text
-    from cvo.explain.analysis import Analysis
-    from cvo.explain.diagnosis import diagnose
-    from cvo.explain.object_query import APPLIED, ObjectQuery, explain_subject
-    from cvo.explain.overview import headline, overview
-
     subject = ObjectQuery.parse(name, namespace) if name is not None else None
     case = Analysis(snapshot_of(kubeconfig, context, archive, subject))
     findings = explain_subject(case, subject) if subject else diagnose(case)
@@ -52,16 +52,12 @@ def explain(
         sys.exit(1)
 
 
+@click.command()
 @options.output_file("Default: cvo-gather-TIME.tar.gz.")
 @options.kubeconfig
 @options.context
 def gather(output: Path | None, kubeconfig: Path | None, context: str | None) -> None:
     """Archive what `explain` and `report` read. It holds no Secret values."""
-    from cvo.cli.render.explain import as_text
-    from cvo.explain.analysis import Analysis
-    from cvo.explain.archive import pack
-    from cvo.explain.diagnosis import diagnose
-
     case = Analysis(snapshot := snapshot_of(kubeconfig, context, None))
     path = output or Path(f"cvo-gather-{snapshot.taken:%Y%m%dT%H%M%SZ}.tar.gz")
     write_file(path, pack(snapshot, as_text(case, diagnose(case)) + "\n"))
@@ -71,18 +67,11 @@ def gather(output: Path | None, kubeconfig: Path | None, context: str | None) ->
 
 
 def snapshot_of(
-    kubeconfig: Path | None, context: str | None, archive: Path | None, subject: "ObjectQuery | None" = None
-) -> "Snapshot":
+    kubeconfig: Path | None, context: str | None, archive: Path | None, subject: ObjectQuery | None = None
+) -> Snapshot:
     if archive:
-        from cvo.explain.archive import read_archive
-
         if kubeconfig or context:
             raise UsageError("--from reads an archive, so it does not go with --kubeconfig or --context")
         return read_archive(archive)
-
-    import asyncio
-
-    from cvo.explain.gather import take_snapshot
-    from cvo.kube.credentials import ConnectionOptions
 
     return asyncio.run(take_snapshot(ConnectionOptions(kubeconfig, context), subject))

@@ -6,23 +6,22 @@ import click
 
 from cvo.cli import options
 from cvo.cli.options.contents import ContentFlags, content_options
-from cvo.cli.options.rollout import install_order
 from cvo.cli.render.console import print_json
+from cvo.cli.render.lint import as_text
+from cvo.lint.context import load
+from cvo.lint.findings import FindingLevel
+from cvo.lint.rules import check
 
 
+@click.command()
 @options.payload
 @click.option("--strict", is_flag=True, help="Exit 1 for warnings too.")
-@install_order
+@options.install_order
 @content_options()
 @options.output
 def lint(strict: bool, by_levels: bool, content: ContentFlags, output: options.Format) -> None:
     """Find what would make a release fail or hang. Needs no cluster."""
-    from cvo.cli.render.lint import as_text
-    from cvo.lint.context import load
-    from cvo.lint.findings import FindingLevel
-    from cvo.lint.rules import check
-
-    subject = load(content.choices(), install_by_levels=by_levels)
+    subject = load(content.load_options(), install_by_levels=by_levels)
     findings = check(subject)
     if output is options.Format.JSON:
         print_json({"findings": [finding.as_json() for finding in findings]})

@@ -1,25 +1,25 @@
 """`cvo release push`"""
 
+import asyncio
+
 import click
 
 from cvo.cli import options
 from cvo.cli.options.payload_source import OCI, locate
 from cvo.errors import UsageError
+from cvo.registry import pushing
+from cvo.registry.access import RegistryAccess
+from cvo.registry.errors import RegistryError
+from cvo.registry.references import Reference
 
 
+@click.command()
 @options.payload
 @click.option("--to", required=True, metavar="IMAGE", help="HOST/REPOSITORY:TAG")
 @click.option("--base", metavar="IMAGE", help="The image to build on, such as the operator's.")
 @click.option("--version", metavar="X.Y.Z", help="For a payload with no release-metadata.")
 def push(payload: str, to: str, base: str | None, version: str | None) -> None:
     """Push a payload as a release image, and print its name by digest."""
-    import asyncio
-
-    from cvo.registry import pushing
-    from cvo.registry.access import RegistryAccess
-    from cvo.registry.errors import RegistryError
-    from cvo.registry.references import Reference
-
     to, base = to.removeprefix(OCI), base and base.removeprefix(OCI)
     try:
         pushing.destination(to)

@@ -1,19 +1,32 @@
 """`cvo release sign`"""
 
+import asyncio
 import getpass
 import sys
 from pathlib import Path
 
 import click
+import yaml
 
 from cvo.cli.options.payload_source import OCI
 from cvo.cli.options.types import PATH
 from cvo.errors import UsageError
+from cvo.registry.access import RegistryAccess
+from cvo.registry.errors import RegistryError
+from cvo.registry.pulling import resolve
+from cvo.registry.references import Reference
+from cvo.signatures import configmaps
+from cvo.signatures.claims import claim
+from cvo.signatures.errors import PassphraseError, SignatureError
+from cvo.signatures.openpgp import SecretKey
+from cvo.signatures.stores import add_to_store
 from cvo.text import one_line
+from cvo.times import now
 
 _MAX_FILE_BYTES = 2**20
 
 
+@click.command()
 @click.argument("image")
 @click.option(
     "--key", type=PATH, required=True, metavar="FILE", help="One key, from `gpg --export-secret-keys`."
@@ -33,15 +46,6 @@ def sign(
 
     IMAGE is a release image, by digest or by tag.
     """
-    import yaml
-
-    from cvo.signatures import configmaps
-    from cvo.signatures.claims import claim
-    from cvo.signatures.errors import PassphraseError, SignatureError
-    from cvo.signatures.openpgp import SecretKey
-    from cvo.signatures.stores import add_to_store
-    from cvo.times import now
-
     if not (store or configmap):
         raise UsageError("the signature needs somewhere to go", "Give --store DIR, --configmap, or both.")
     if store and store.parts[:1] in (("http:",), ("https:",), ("file:",)):
@@ -68,13 +72,6 @@ def sign(
 
 
 def _digest(image: str) -> str:
-    import asyncio
-
-    from cvo.registry.access import RegistryAccess
-    from cvo.registry.errors import RegistryError
-    from cvo.registry.pulling import resolve
-    from cvo.registry.references import Reference
-
     try:
         if digest := Reference.parse(image).digest:
             return digest

@@ -2,20 +2,22 @@
 
 from pathlib import Path
 
+import click
+
 from cvo.cli import options
 from cvo.cli.commands.explain import snapshot_of
 from cvo.cli.render.console import print_warning, print_written, write_file
 from cvo.errors import UsageError
+from cvo.explain.report.page import render
 
 
+@click.command()
 @options.output_file("Where to write the page.", "cvo-report.html")
 @options.kubeconfig
 @options.context
 @options.archive
 def report(output: Path, kubeconfig: Path | None, context: str | None, archive: Path | None) -> None:
     """Draw the rollout and the findings as one HTML page."""
-    from cvo.explain.report.page import render
-
     snapshot = snapshot_of(kubeconfig, context, archive)
     try:
         page = render(snapshot)

@@ -1,5 +1,6 @@
 """`cvo start`"""
 
+import asyncio
 from pathlib import Path
 
 import click
@@ -9,9 +10,19 @@ from cvo.cli.options import values
 from cvo.cli.options.contents import ContentFlags, content_options, release_image
 from cvo.cli.options.rollout import EngineFlags, engine_options
 from cvo.cli.options.types import PATH
+from cvo.cli.render.progress import lines
+from cvo.cli.signals import stop_on_signal
 from cvo.errors import CvoError, UsageError
+from cvo.kube.credentials import ConnectionOptions
+from cvo.operator.main import run_operator
+from cvo.operator.memory import economise
+from cvo.operator.server.tls import ListenOptions
+from cvo.operator.settings import Settings, UpdateSettings
+from cvo.status.spec import is_url
+from cvo.updates.promql import Prometheus
 
 
+@click.command()
 @options.payload
 @release_image
 @options.kubeconfig
@@ -71,25 +82,13 @@ def start(
     output: options.Format,
 ) -> None:
     """Run as the operator: apply a release, and keep it in place."""
-    import asyncio
-
-    from cvo.cli.render.progress import lines
-    from cvo.cli.signals import stop_on_signal
-    from cvo.kube.credentials import ConnectionOptions
-    from cvo.operator.main import run_operator
-    from cvo.operator.memory import economise
-    from cvo.operator.server.tls import ListenOptions
-    from cvo.operator.settings import Settings, UpdateSettings
-    from cvo.status.spec import is_url
-    from cvo.updates.promql import Prometheus
-
     for flag, url in (("--update-service", update_service), ("--metrics-url", metrics_url)):
         if url and not is_url(url):
             raise UsageError(f"{flag} must be an http or https URL")
     prometheus = Prometheus(metrics_url or "", metrics_ca_bundle_file, metrics_token_file)
-    chosen = content.choices()
+    load_options = content.load_options()
     settings = Settings(
-        chosen,
+        load_options,
         engine.options(timeout=None),
         ListenOptions.parse(listen, serving_cert_file, serving_key_file, self_signed),
         _at_least("--resync", resync, 1),
@@ -98,7 +97,7 @@ def start(
     )
 
     async def run() -> None:
-        release = chosen.load()
+        release = load_options.load()
         economise()
         emit = lines(as_json=output is options.Format.JSON)
         await run_operator(ConnectionOptions(kubeconfig, context), release, settings, emit, stop_on_signal())

@@ -1,21 +1,22 @@
 """`cvo status` and `cvo history`"""
 
+import asyncio
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from cvo.cli import options
 from cvo.cli.render.console import print_json, print_table
+from cvo.cli.render.timeline import timeline_lines
+from cvo.kube.credentials import ConnectionOptions
 from cvo.objects import Json, condition, dig, explanation, holds, mappings, versions_of
+from cvo.state.summary import Standing, read_standing, read_timeline
 from cvo.text import indented, one_line
 from cvo.times import format_duration, now, parse_timestamp
 
-if TYPE_CHECKING:
-    from cvo.state.summary import Standing
 
-
+@click.command()
 @options.kubeconfig
 @options.context
 @options.output
@@ -30,6 +31,7 @@ def status(kubeconfig: Path | None, context: str | None, output: options.Format)
         sys.exit(1)
 
 
+@click.command()
 @click.option("--timeline", is_flag=True, help="Show instead what happened when, oldest first.")
 @options.kubeconfig
 @options.context
@@ -57,12 +59,6 @@ def history(timeline: bool, kubeconfig: Path | None, context: str | None, output
 
 
 def _print_timeline(kubeconfig: Path | None, context: str | None, output: options.Format) -> None:
-    import asyncio
-
-    from cvo.cli.render.timeline import timeline_lines
-    from cvo.kube.credentials import ConnectionOptions
-    from cvo.state.summary import read_timeline
-
     entries = asyncio.run(read_timeline(ConnectionOptions(kubeconfig, context)))
     if output is options.Format.JSON:
         print_json({"timeline": entries})
@@ -72,16 +68,11 @@ def _print_timeline(kubeconfig: Path | None, context: str | None, output: option
         )
 
 
-def _read(kubeconfig: Path | None, context: str | None) -> "Standing":
-    import asyncio
-
-    from cvo.kube.credentials import ConnectionOptions
-    from cvo.state.summary import read_standing
-
+def _read(kubeconfig: Path | None, context: str | None) -> Standing:
     return asyncio.run(read_standing(ConnectionOptions(kubeconfig, context)))
 
 
-def _nothing(standing: "Standing") -> str:
+def _nothing(standing: Standing) -> str:
     return one_line(
         f'No release has been applied to the context "{standing.context}". See `cvo apply --help`.'
     )
@@ -103,7 +94,7 @@ def _since(found: Json) -> str:
     )
 
 
-def _status_json(standing: "Standing") -> Json:
+def _status_json(standing: Standing) -> Json:
     live = standing.cluster_version
     head = (mappings(live, "status", "history") or [{}])[0]
     return {
@@ -125,7 +116,7 @@ def _status_json(standing: "Standing") -> Json:
     }
 
 
-def _print_status(standing: "Standing") -> None:
+def _print_status(standing: Standing) -> None:
     live = standing.cluster_version
     if not dig(live, "status", "history"):
         print(_nothing(standing))

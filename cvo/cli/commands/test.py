@@ -6,7 +6,6 @@ import sys
 import time
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -14,12 +13,15 @@ from cvo.cli import options
 from cvo.cli.options.types import PATH, Number
 from cvo.cli.render.console import print_json
 from cvo.errors import CvoError, UsageError
+from cvo.testing.runtime.config import FILE, Config, ImageMapping, ReleaseConfig, read_config
+from cvo.testing.runtime.image_commands import SOLE_IMAGE
+from cvo.testing.runtime.providers import check_choice
+from cvo.testing.suite.junit import as_junit
+from cvo.testing.suite.run import run_test
 from cvo.text import one_line
 
-if TYPE_CHECKING:
-    from cvo.testing.runtime.config import ImageMapping, ReleaseConfig
 
-
+@click.command()
 @click.option("--from", "old", type=PATH, metavar="DIR", help="The old manifests/, checkout or release.")
 @click.option("--to", "new", type=PATH, metavar="DIR", help="The new one.")
 @options.run
@@ -61,11 +63,6 @@ def test(
     output: options.Format,
 ) -> None:
     """Check an operator's install and update against the contract."""
-    from cvo.testing.runtime.config import FILE, Config, read_config
-    from cvo.testing.runtime.providers import check_choice
-    from cvo.testing.suite.junit import as_junit
-    from cvo.testing.suite.run import run_test
-
     began = time.monotonic()
     check_choice(cluster)
     if cluster != "local" and (run or run_from or run_to):
@@ -108,16 +105,13 @@ def test(
 
 
 def _side(
-    stored: "ReleaseConfig", folder: Path | None, version: str | None, runs: tuple[str, ...]
-) -> "ReleaseConfig":
+    stored: ReleaseConfig, folder: Path | None, version: str | None, runs: tuple[str, ...]
+) -> ReleaseConfig:
     chosen = (*stored.runs, *map(_mapped, runs))
     return replace(stored, folder=folder or stored.folder, version=version or stored.version, runs=chosen)
 
 
-def _mapped(text: str) -> "ImageMapping":
-    from cvo.testing.runtime.config import ImageMapping
-    from cvo.testing.runtime.image_commands import SOLE_IMAGE
-
+def _mapped(text: str) -> ImageMapping:
     named = re.fullmatch(r"(\w[-\w.:/@]*)=(.*)", text, re.DOTALL)
     return ImageMapping(named[1], named[2], Path()) if named else ImageMapping(SOLE_IMAGE, text, Path())
 

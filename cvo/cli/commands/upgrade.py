@@ -1,8 +1,8 @@
 """`cvo upgrade`"""
 
+import asyncio
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -10,16 +10,21 @@ from cvo.cli import options
 from cvo.cli.options import payload_source, values
 from cvo.cli.render.console import print_json, print_table, print_warning
 from cvo.errors import RefusedError, UsageError
+from cvo.kube.client import Client, connect
+from cvo.kube.credentials import ConnectionOptions
+from cvo.kube.errors import KubeError
+from cvo.kube.resources import CLUSTER_VERSIONS
 from cvo.objects import Json, condition, dig, explanation, mappings
+from cvo.registry.errors import RegistryError
+from cvo.registry.references import Reference
 from cvo.text import indented, one_line
-
-if TYPE_CHECKING:
-    from cvo.kube.client import Client
-    from cvo.updates.request import UpdateRequest
+from cvo.updates import request
+from cvo.updates.request import UpdateRequest
 
 _NO_RESIDENT = "no resident operator is running, so nothing would act on a request"
 
 
+@click.command()
 @click.option("--to", metavar="VERSION", help="One of the listed updates.")
 @click.option("--to-latest", is_flag=True, help="The highest that is recommended.")
 @click.option("--to-image", metavar="IMAGE", help="Any release image.")
@@ -47,14 +52,6 @@ def upgrade(
     output: options.Format,
 ) -> None:
     """List the updates, or ask the resident operator for one."""
-    import asyncio
-
-    from cvo.kube.client import connect
-    from cvo.kube.credentials import ConnectionOptions
-    from cvo.kube.errors import KubeError
-    from cvo.kube.resources import CLUSTER_VERSIONS
-    from cvo.updates import request
-
     asks = to is not None or to_latest or to_image is not None
     if sum((to is not None, to_latest, to_image is not None, clear, channel is not None)) > 1:
         raise UsageError("give only one of --to, --to-latest, --to-image, --clear and --channel")
@@ -67,7 +64,7 @@ def upgrade(
         _check_image(to_image)
     limit = None if timeout is None else values.seconds("--timeout", timeout) or None
 
-    async def run(client: "Client") -> None:
+    async def run(client: Client) -> None:
         live = await request.read_cluster_version(client)
         said = ""
         if asks:
@@ -110,18 +107,13 @@ def upgrade(
 
 
 def _check_image(image: str) -> None:
-    from cvo.registry.errors import RegistryError
-    from cvo.registry.references import Reference
-
     try:
         Reference.parse(image)
     except RegistryError as error:
         raise UsageError(f"--to-image: {error}") from None
 
 
-async def _ask(client: "Client", live: Json, wish: "UpdateRequest") -> tuple[Json, str]:
-    from cvo.updates import request
-
+async def _ask(client: Client, live: Json, wish: UpdateRequest) -> tuple[Json, str]:
     chosen = request.choose_update(live, wish)
     if chosen is None:
         state = f"the cluster's release is {dig(live, 'status', 'desired', 'version')}."

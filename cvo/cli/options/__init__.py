@@ -6,7 +6,6 @@ from pathlib import Path
 import click
 
 from cvo.cli.options.types import PATH, Decorator, OneOf
-from cvo.cli.startup import import_http
 
 
 class Format(StrEnum):
@@ -16,11 +15,6 @@ class Format(StrEnum):
 
 def _output(help: str) -> Decorator:
     return click.option("--output", "-o", type=OneOf(Format), default="text", help=help)
-
-
-def _bound_for_a_cluster(_context: click.Context, _option: click.Parameter, value: object) -> object:
-    import_http()
-    return value
 
 
 def output_file(help: str, default: str | None = None) -> Decorator:
@@ -35,11 +29,7 @@ def output_file(help: str, default: str | None = None) -> Decorator:
 output = _output("json is for programs.")
 stream = _output("json streams the events to stdout, one a line.")
 kubeconfig = click.option(
-    "--kubeconfig",
-    type=PATH,
-    metavar="FILE",
-    callback=_bound_for_a_cluster,
-    help="Default: KUBECONFIG, ~/.kube/config, or the pod's.",
+    "--kubeconfig", type=PATH, metavar="FILE", help="Default: KUBECONFIG, ~/.kube/config, or the pod's."
 )
 context = click.option("--context", metavar="NAME", help="Default: the current context.")
 payload = click.option(
@@ -57,4 +47,12 @@ run = click.option(
     metavar="IMAGE=COMMAND",
     help="local: run that image's containers as this command, which may use {kubeconfig}, {namespace} "
     "and {port}. May be repeated.",
+)
+install_order = click.option(
+    "--install-order",
+    "by_levels",
+    type=click.Choice(["parallel", "levels"]),
+    default="parallel",
+    callback=lambda _context, _option, order: order == "levels",
+    help="levels orders an install like an update.",
 )

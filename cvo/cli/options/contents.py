@@ -2,21 +2,20 @@
 
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import click
 
 from cvo.cli.options.payload_source import locate
 from cvo.cli.options.types import Decorator, bundle
 from cvo.errors import UsageError
-
-if TYPE_CHECKING:
-    from cvo.payload.options import LoadOptions
+from cvo.payload import inclusion
+from cvo.payload.capabilities import parse_flag
+from cvo.payload.options import LoadOptions
 
 
 @dataclass(frozen=True)
 class ContentFlags:
-    """As typed. Nothing is checked or pulled until `choices`, so a command can check its own flags first."""
+    """The raw flags. Only `load_options` checks and pulls, so a command can check its own flags first."""
 
     payload: str
     version: str | None
@@ -29,11 +28,7 @@ class ContentFlags:
     capabilities: str | None
     unmanaged: tuple[str, ...]
 
-    def choices(self) -> "LoadOptions":
-        from cvo.payload import inclusion
-        from cvo.payload.capabilities import parse_flag
-        from cvo.payload.options import LoadOptions
-
+    def load_options(self) -> LoadOptions:
         feature_set, namespace, image = self.feature_set, self.namespace, self.release_image
         if feature_set not in (None, *inclusion.FEATURE_SETS):
             known = ", ".join(inclusion.FEATURE_SETS)

@@ -23,6 +23,7 @@ def locate(payload: str) -> tuple[Path, str | None]:
             )
         return Path(payload), None
 
+    # Imported here so that `plan` and `lint` of a folder do not wait for aiohttp to load.
     import asyncio
 
     from cvo.registry.access import RegistryAccess

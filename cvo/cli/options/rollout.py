@@ -1,14 +1,12 @@
 """The options that say how a release is applied."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import click
 
+from cvo.cli.options import install_order
 from cvo.cli.options.types import Decorator, Integer, bundle
-
-if TYPE_CHECKING:
-    from cvo.engine.passes import Options
+from cvo.engine.passes import Options
 
 
 @dataclass(frozen=True)
@@ -20,9 +18,7 @@ class EngineFlags:
     no_wait_workloads: bool
     prune: bool
 
-    def options(self, timeout: float | None) -> "Options":
-        from cvo.engine.passes import Options
-
+    def options(self, timeout: float | None) -> Options:
         return Options(
             timeout=timeout,
             force=self.force,
@@ -32,16 +28,6 @@ class EngineFlags:
             wait_workloads=not self.no_wait_workloads,
             prune=self.prune,
         )
-
-
-install_order = click.option(
-    "--install-order",
-    "by_levels",
-    type=click.Choice(["parallel", "levels"]),
-    default="parallel",
-    callback=lambda _context, _option, order: order == "levels",
-    help="levels orders an install like an update.",
-)
 
 
 def engine_options() -> Decorator:

@@ -1,4 +1,4 @@
-"""What cvo adds to click: its command groups, types of value, and options that arrive as one value."""
+"""Parameter types for click, and a way to pass several options as one value."""
 
 import functools
 import math
@@ -17,19 +17,6 @@ Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
 
 PATH = click.Path(path_type=Path)
-
-
-class Commands(click.Group):
-    """Lists its commands in the order they were added, and ends on Ctrl-C as shells expect."""
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
-
-    def invoke(self, ctx: click.Context) -> object:
-        try:
-            return super().invoke(ctx)
-        except KeyboardInterrupt:
-            ctx.exit(130)  # click's own answer is 1, which here means "ran, and found something".
 
 
 class OneOf(click.Choice[StrEnum]):

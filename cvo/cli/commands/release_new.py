@@ -1,21 +1,21 @@
-"""`cvo release`, and its command `new`"""
+"""`cvo release new`"""
 
 from contextlib import suppress
 from pathlib import Path
 
 import click
 
-from cvo.cli.commands import release_push, release_sign
 from cvo.cli.options import values
-from cvo.cli.options.types import PATH, Commands
+from cvo.cli.options.types import PATH
 from cvo.cli.render.console import print_warning
 from cvo.errors import UsageError
+from cvo.payload import build
+from cvo.payload.inclusion import Selection
+from cvo.payload.selection import select
 from cvo.text import one_line
 
-app = Commands("release", help="Build, push and sign a release.")
 
-
-@app.command()
+@click.command()
 @click.argument("components", nargs=-1, required=True, metavar="[NAME=]FOLDER...")
 @click.option("--version", required=True, metavar="X.Y.Z", help="Replaces 0.0.1-snapshot.")
 @click.option("--to", type=PATH, required=True, metavar="PATH", help="A new folder, .tar or .tar.gz.")
@@ -42,10 +42,6 @@ def new(
 
     Each FOLDER holds a component's manifests. NAME defaults to the repository's.
     """
-    from cvo.payload import build
-    from cvo.payload.inclusion import Selection
-    from cvo.payload.selection import select
-
     folders: dict[str, Path] = {}
     for text in components:
         name, _, folder = text.partition("=") if "=" in text else (build.component_name(Path(text)), "", text)
@@ -75,7 +71,3 @@ def new(
             f"Wrote release {version} to {to}: {len(release.manifests)} manifests from {', '.join(folders)}"
         )
     )
-
-
-app.command()(release_push.push)
-app.command()(release_sign.sign)
