@@ -11,7 +11,7 @@ from urllib.parse import quote, urlsplit
 from cvo.errors import UsageError
 from cvo.kube.auth import Login, log_in
 from cvo.kube.kubeconfig import NO_CLUSTER_ADVICE, Context, NamedEntry, choose_context
-from cvo.net.http import proxy_for
+from cvo.net.http import proxy_for, tls_context
 from cvo.objects import Json
 
 IN_CLUSTER = "in-cluster"
@@ -90,17 +90,14 @@ def _credentials(context: Context) -> Credentials:
 
 
 def _tls(cluster: NamedEntry, login: Login) -> ssl.SSLContext:
-    # Not create_default_context: from Python 3.13 it refuses cluster certificates that kubectl accepts.
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    try:
-        if cluster.fields.get("insecure-skip-tls-verify") is True:
-            tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-        elif authority := cluster.pem("certificate-authority"):
-            tls.load_verify_locations(cadata=authority.decode("ascii", "ignore"))
-        else:
-            tls.load_default_certs()
-    except ssl.SSLError:
-        raise ValueError("its certificate-authority is not PEM certificates") from None
+    if cluster.fields.get("insecure-skip-tls-verify") is True:
+        tls = tls_context()
+        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    else:
+        try:
+            tls = tls_context(cluster.pem("certificate-authority").decode(errors="replace"))
+        except ssl.SSLError:
+            raise ValueError("its certificate-authority is not PEM certificates") from None
     if login.certificate_and_key:
         with tempfile.TemporaryDirectory() as private:  # Python reads a key only from a file.
             (file := Path(private, "pair")).write_bytes(login.certificate_and_key)

@@ -10,14 +10,13 @@ from typing import Any
 
 import aiohttp
 import orjson
-import tenacity
 from yarl import URL
 
 from cvo import __version__
 from cvo.errors import UsageError
 from cvo.kube.credentials import IN_CLUSTER, ConnectionOptions, Credentials, load_credentials
 from cvo.kube.errors import ApiError, KubeError, UnreachableError
-from cvo.kube.retry import retried
+from cvo.net.errors import REQUEST_ERRORS, web_error
 from cvo.objects import Json
 
 JSON = "application/json"
@@ -29,6 +28,8 @@ WriteGuard = Callable[[], Awaitable[None]]
 _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=65, sock_connect=10)
 # The server reads an apply as YAML, which forbids these characters or takes them for line breaks.
 _NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+# By status: 401 is retried with reloaded credentials, and 429 after the delay that the server asks for.
+_MAX_ATTEMPTS = {401: 2, 429: 8}
 _WARNING = re.compile(r'\d+ \S+ "(.*)"')
 
 
@@ -104,22 +105,8 @@ class Transport:
         server = self.credentials.server
         try:
             yield
-        except aiohttp.ClientConnectorCertificateError as error:
-            problem = error.certificate_error
-            raise UnreachableError(f"the certificate of {server} is not trusted: {problem}") from None
-        except aiohttp.ClientConnectorError as error:
-            cause = (
-                "connection refused" if isinstance(error.os_error, ConnectionRefusedError) else error.os_error
-            )
-            raise UnreachableError(f"cannot connect to {server}: {cause}") from None
-        except TimeoutError:
-            raise UnreachableError(f"{server} did not answer in time") from None
-        except aiohttp.ClientResponseError as error:
-            raise UnreachableError(
-                f"the request to {server} failed: {error.status} {error.message}"
-            ) from None
-        except (aiohttp.ClientError, OSError) as error:
-            raise UnreachableError(f"the connection to {server} broke: {error}") from None
+        except REQUEST_ERRORS as error:
+            raise UnreachableError(str(web_error(error, server))) from None
         except orjson.JSONDecodeError:
             raise UnreachableError(f"{server} answered with something that is not JSON") from None
 
@@ -157,7 +144,15 @@ class Transport:
                 await self._reload()
             raise error
 
-        return await retried(send, retry=_worth_repeating, wait=_server_pace)
+        attempt = 1
+        while True:
+            try:
+                return await send()
+            except ApiError as error:
+                if attempt >= _MAX_ATTEMPTS.get(error.code, 1):
+                    raise
+                await asyncio.sleep(_retry_delay(error, attempt))
+            attempt += 1
 
     async def _reload(self) -> None:
         """Loads the credentials again, once for all the requests that found them stale."""
@@ -195,22 +190,10 @@ async def _error(response: aiohttp.ClientResponse) -> ApiError:
     return ApiError(response.status, status, float(delay) if delay.isdecimal() else None)
 
 
-def _failure(state: tenacity.RetryCallState) -> ApiError | None:
-    error = state.outcome.exception() if state.outcome else None
-    return error if isinstance(error, ApiError) else None
-
-
-def _worth_repeating(state: tenacity.RetryCallState) -> bool:
-    error = _failure(state)
-    limits = {401: 2, 429: 8}
-    return error is not None and state.attempt_number < limits.get(error.code, 0)
-
-
-def _server_pace(state: tenacity.RetryCallState) -> float:
-    error = _failure(state)
-    if error is None or error.code != 429:
+def _retry_delay(error: ApiError, attempt: int) -> float:
+    if error.code != 429:
         return 0
     if "storage is (re)initializing" in str(error):
         # A new kind's watch cache asks for a second and is ready in milliseconds.
-        return min(0.02 * 2.0**state.attempt_number, 1)
+        return min(0.02 * 2.0**attempt, 1)
     return min(error.retry_after or 1, 30)

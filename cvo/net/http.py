@@ -2,7 +2,6 @@
 
 import asyncio
 import ipaddress
-import os
 import ssl
 import urllib.request
 from collections.abc import AsyncIterator, Mapping
@@ -16,28 +15,7 @@ import aiohttp
 from yarl import URL
 
 from cvo import __version__
-
-
-class WebError(Exception):
-    """No usable answer came."""
-
-
-class BodyError(WebError):
-    """An answer began, and broke off or would not end."""
-
-
-class UntrustedError(WebError):
-    """The server's certificate does not verify."""
-
-
-class HandshakeError(WebError):
-    """No TLS session came about, as with a server that speaks plain HTTP."""
-
-
-class StatusError(WebError):
-    def __init__(self, status: int, reason: str | None) -> None:
-        super().__init__(f"unexpected HTTP status: {status} {reason or ''}".strip())
-        self.status = status
+from cvo.net.errors import REQUEST_ERRORS, BodyError, StatusError, WebError, web_error
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +31,7 @@ class EgressConfig:
     def options(self, url: str) -> dict[str, Any]:
         """For one aiohttp request."""
         try:
-            tls = _tls(self.authorities, self.more_authorities)
+            tls = _cached_tls_context(self.authorities, self.more_authorities)
         except (ssl.SSLError, ValueError, TypeError):
             raise WebError("the CA bundle is not PEM certificates") from None
         proxy = proxy_for(url, self.proxies)
@@ -72,33 +50,12 @@ def session() -> aiohttp.ClientSession:
 
 @asynccontextmanager
 async def translate_errors(url: str, seconds: float | None) -> AsyncIterator[None]:
-    """Turns whatever goes wrong on the way to `url`, or its taking longer than that, into a WebError."""
-    where = origin(url)
+    """Raises WebError if a request to `url` fails, or takes longer than `seconds`."""
     try:
         async with asyncio.timeout(seconds):
             yield
-    except aiohttp.ClientConnectorCertificateError as error:
-        raise UntrustedError(
-            f"the certificate of {where} is not trusted: {error.certificate_error}"
-        ) from None
-    except aiohttp.ClientSSLError as error:
-        raise HandshakeError(f"cannot connect to {where}: {_cause(error.os_error)}") from None
-    except aiohttp.ClientProxyConnectionError as error:
-        raise WebError(f"cannot connect to the proxy for {where}: {_cause(error.os_error)}") from None
-    except aiohttp.ClientConnectorError as error:
-        raise WebError(f"cannot connect to {where}: {_cause(error.os_error)}") from None
-    except TimeoutError:
-        raise WebError(f"{where} did not answer in time") from None
-    except aiohttp.ClientPayloadError:
-        raise BodyError(f"the answer of {where} broke off") from None
-    except aiohttp.ClientResponseError as error:  # Its own text has the URL, and so any password.
-        raise WebError(
-            f"the request to {where} failed: {str(error.message)[:200] or type(error).__name__}"
-        ) from None
-    except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError):
-        raise WebError(f"{where} is, or redirects to, something that is not an HTTP URL") from None
-    except (aiohttp.ClientError, OSError, ValueError) as error:
-        raise WebError(f"the request to {where} failed: {error}") from None
+    except (*REQUEST_ERRORS, ValueError) as error:
+        raise web_error(error, origin(url)) from None
 
 
 async def read_at_most(response: aiohttp.ClientResponse, limit: int) -> bytes:
@@ -155,17 +112,16 @@ def _is_http(text: str) -> bool:
         return False
 
 
-@lru_cache(maxsize=4)
-def _tls(instead: str, besides: str) -> ssl.SSLContext:
+def tls_context(authorities: str = "", more_authorities: str = "") -> ssl.SSLContext:
+    """A new client context. It trusts `authorities`, or else the system's, and also `more_authorities`."""
+    # Not create_default_context: from Python 3.13 it refuses cluster certificates that kubectl accepts.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    if not instead:
+    if not authorities:
         context.load_default_certs()
-    for bundle in filter(None, (instead, besides)):
+    for bundle in filter(None, (authorities, more_authorities)):
         # A bundle's comments may name authorities in any alphabet.
         context.load_verify_locations(cadata=bundle.encode("ascii", "ignore").decode())
     return context
 
 
-def _cause(error: OSError) -> str:
-    known = error.errno and error.errno > 0 and not isinstance(error, ssl.SSLError)
-    return os.strerror(error.errno or 0).lower() if known else str(error.strerror or error)
+_cached_tls_context = lru_cache(maxsize=4)(tls_context)

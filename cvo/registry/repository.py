@@ -14,6 +14,7 @@ from yarl import URL
 
 from cvo.digests import algorithm_of, digest_of, is_digest
 from cvo.net import http
+from cvo.net.errors import WebError
 from cvo.objects import mappings
 from cvo.registry.access import RegistryAccess
 from cvo.registry.credentials import HUB, HUB_API, canonical
@@ -187,7 +188,7 @@ class Repository:
 
     async def _failure(self, response: aiohttp.ClientResponse) -> RegistryError:
         detail = ""
-        with suppress(http.WebError, RegistryError):
+        with suppress(WebError, RegistryError):
             errors = mappings(read_object(await http.read_at_most(response, 2**16), ""), "errors")
             detail = "; ".join(str(error.get("message") or error.get("code")) for error in errors)
         detail, status = self._login.masked(detail)[:300], response.status

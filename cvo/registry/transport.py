@@ -11,6 +11,7 @@ import aiohttp
 from yarl import URL
 
 from cvo.net import http
+from cvo.net.errors import HandshakeError, UntrustedError, WebError
 from cvo.registry.access import RegistryAccess
 from cvo.registry.errors import RegistryError
 
@@ -19,8 +20,8 @@ STALL_SECONDS: float = 30
 STRIDE = 64 * 2**10
 _MAX_REDIRECTS = 10
 _ADVICE = {
-    http.UntrustedError: "Name its authority's PEM file in CVO_REGISTRY_CA.",
-    http.HandshakeError: "If it serves plain HTTP, list it in CVO_INSECURE_REGISTRIES.",
+    UntrustedError: "Name its authority's PEM file in CVO_REGISTRY_CA.",
+    HandshakeError: "If it serves plain HTTP, list it in CVO_INSECURE_REGISTRIES.",
 }
 
 
@@ -143,7 +144,7 @@ async def _reaching(url: URL) -> AsyncIterator[asyncio.Timeout]:
                 if isinstance(e, aiohttp.ClientConnectorError):
                     raise
                 raise TransientError(f"the answer of {url.origin()} broke off") from None
-    except http.WebError as error:
+    except WebError as error:
         raise RegistryError(str(error), _ADVICE.get(type(error), "")) from None
 
 

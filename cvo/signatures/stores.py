@@ -11,6 +11,7 @@ from urllib.parse import unquote, urlsplit, urlunsplit
 from cvo.digests import is_digest
 from cvo.errors import UsageError
 from cvo.net import http
+from cvo.net.errors import StatusError, WebError
 from cvo.signatures.packets import MAX_SIGNATURE_BYTES
 
 _NUMBERS = range(1, 10)
@@ -48,9 +49,9 @@ async def read_store(url: str, digest: str, route: http.EgressConfig) -> AsyncIt
                 signature = await http.get(
                     address, route, limit=MAX_SIGNATURE_BYTES, seconds=_REQUEST_SECONDS
                 )
-        except (http.WebError, OSError, ValueError) as error:
+        except (WebError, OSError, ValueError) as error:
             if isinstance(error, FileNotFoundError) or (
-                isinstance(error, http.StatusError) and error.status == 404
+                isinstance(error, StatusError) and error.status == 404
             ):
                 if number == 1:
                     yield f"{shown} has no signature for this digest"

@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 import orjson
 
 from cvo.net import http
+from cvo.net.errors import WebError
 from cvo.objects import dig, mappings
 
 SECONDS = 60
@@ -35,7 +36,7 @@ class Prometheus:
             reply = orjson.loads(
                 await http.get(url, route, limit=_MAX_SIZE, seconds=SECONDS, headers=headers)
             )
-        except (http.WebError, OSError) as error:
+        except (WebError, OSError) as error:
             return f"executing PromQL query: {error}"
         except ValueError:
             return "executing PromQL query: the answer is not JSON, or the token is not one line of text"

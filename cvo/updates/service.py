@@ -6,6 +6,7 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from cvo.net import http
+from cvo.net.errors import BodyError, StatusError, WebError
 from cvo.status.spec import is_url
 from cvo.updates.graph import Offers, UpdatesError, read_offers
 
@@ -34,8 +35,8 @@ async def ask(question: Question, route: http.EgressConfig) -> Offers:
         return await asyncio.to_thread(
             read_offers, content, question.version, question.channel, to_multi=question.to_multi
         )
-    except http.WebError as error:
-        reason = "ResponseFailed" if isinstance(error, http.StatusError | http.BodyError) else "RemoteFailed"
+    except WebError as error:
+        reason = "ResponseFailed" if isinstance(error, StatusError | BodyError) else "RemoteFailed"
         problem = UpdatesError(reason, str(error))
     except UpdatesError as error:
         problem = error

@@ -4,15 +4,19 @@ import asyncio
 import base64
 import json
 import sys
+import time
 from datetime import timedelta
 
 import pytest
 import yaml
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
 from cvo.errors import UsageError
-from cvo.kube import auth, transport
+from cvo.kube import auth
 from cvo.kube.client import connect
-from cvo.kube.credentials import ConnectionOptions
+from cvo.kube.credentials import ConnectionOptions, load_credentials
+from cvo.kube.transport import Transport
 from cvo.times import now, timestamp
 from tests.support.manifests import config_map, manifest
 from tests.support.runs import Rollout
@@ -51,6 +55,11 @@ async def name_of(client):
         "POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", body={}
     )
     return reply.body["status"]["userInfo"]["username"]
+
+
+async def timed(request):
+    started = time.monotonic()
+    return await request, time.monotonic() - started
 
 
 async def until_named(client, account):
@@ -120,7 +129,7 @@ async def test_an_exec_plugin_may_give_a_certificate(cluster, as_user):
     assert await who(as_user(plugin(f"print({json.dumps(answer)!r})"))) == "admin"
 
 
-async def test_a_429_is_sent_again_when_the_server_says(cluster, as_user, token, ns, monkeypatch):
+async def test_a_429_is_sent_again_when_the_server_says(cluster, as_user, token, ns):
     """The server's own flow control turns this user away, until the test lifts the limit."""
     version, everything = "flowcontrol.apiserver.k8s.io/v1", ["*"]
     seats = {"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0, "limitResponse": {"type": "Reject"}}
@@ -129,22 +138,49 @@ async def test_a_429_is_sent_again_when_the_server_says(cluster, as_user, token,
     reviews = {"verbs": everything, "apiGroups": everything, "resources": everything, "clusterScope": True}
     rules = [{"subjects": [robot], "resourceRules": [reviews]}]
     spec = {"matchingPrecedence": 2, "priorityLevelConfiguration": {"name": ns}, "rules": rules}
-    schema, pauses, pace = manifest(version, "FlowSchema", ns, spec=spec), [], transport._server_pace
+    schema = manifest(version, "FlowSchema", ns, spec=spec)
 
-    def noted(state):
-        pauses.append((state.outcome.exception().code, state.outcome.exception().retry_after, pace(state)))
-        cluster.delete(schema)
-        return pauses[-1][-1]
+    async def rejected(admin):
+        metrics = await admin.transport.text("/metrics", {})
+        return f'apiserver_flowcontrol_rejected_requests_total{{flow_schema="{ns}"' in metrics
 
-    monkeypatch.setattr(transport, "_server_pace", noted)
-    async with connect(ConnectionOptions(as_user({"token": token}))) as client, asyncio.timeout(LIMIT):
+    async with (
+        connect(ConnectionOptions(cluster.kubeconfig)) as admin,
+        connect(ConnectionOptions(as_user({"token": token}))) as client,
+        asyncio.timeout(LIMIT),
+    ):
         cluster.apply(level)
         cluster.apply(schema)
-        while not pauses:
-            names = await asyncio.gather(*(name_of(client) for _ in range(8)))
+        requests = None
+        while not await rejected(admin):
+            if requests is None or requests.done():
+                requests = asyncio.gather(*(timed(name_of(client)) for _ in range(8)))
+            await asyncio.wait([requests], timeout=0.5)
+        cluster.delete(schema)
+        names, durations = zip(*await requests, strict=True)
     cluster.delete(level)
     assert set(names) == {f"system:serviceaccount:{ns}:robot"}
-    assert all(code == 429 and pause == asked >= 1 for code, asked, pause in pauses)
+    assert max(durations) >= 1
+
+
+async def test_a_429_waits_for_as_long_as_retry_after_says(tmp_path):
+    replies = [web.Response(status=429, headers={"Retry-After": "2"}), web.json_response({})]
+
+    async def answer(_request):
+        return replies.pop(0)
+
+    async with RawTestServer(answer) as server:
+        config = {
+            "contexts": [{"name": "it", "context": {"cluster": "it"}}],
+            "clusters": [{"name": "it", "cluster": {"server": str(server.make_url(""))}}],
+        }
+        (tmp_path / "kubeconfig").write_text(json.dumps(config))
+        options = ConnectionOptions(tmp_path / "kubeconfig", "it")
+        client = Transport(options, load_credentials(options))
+        reply, duration = await timed(client.request("GET", "/version"))
+        await client.close()
+    assert reply.code == 200
+    assert duration >= 2
 
 
 async def test_impersonation_is_honoured(cluster, as_user):

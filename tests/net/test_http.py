@@ -7,6 +7,7 @@ from aiohttp.test_utils import RawTestServer
 from aiohttp.web import Response
 
 from cvo.net import http
+from cvo.net.errors import HandshakeError, WebError
 
 
 @pytest.mark.parametrize(
@@ -34,7 +35,7 @@ def test_proxies_are_chosen_as_kubectl_chooses_them(url, exempt, proxied):
 
 @pytest.mark.parametrize("proxy", ["http://bob:hun/ter2@p.invalid", "http://", "socks5://p.invalid"])
 def test_a_malformed_proxy_is_blamed_and_not_shown(proxy):
-    with pytest.raises(http.WebError, match=r"^the proxy for https://r.invalid is not an HTTP URL$"):
+    with pytest.raises(WebError, match=r"^the proxy for https://r.invalid is not an HTTP URL$"):
         http.EgressConfig({"https": proxy}).options("https://r.invalid/a")
 
 
@@ -43,7 +44,7 @@ async def test_a_redirect_out_of_http_is_not_shown():
         return Response(status=302, headers={"Location": f"ftp://bob:hunter2@{request.host}/"})
 
     async with RawTestServer(answer) as server:
-        with pytest.raises(http.WebError, match=r"redirects to, something that is not an HTTP URL$"):
+        with pytest.raises(WebError, match=r"redirects to, something that is not an HTTP URL$"):
             await http.get(str(server.make_url("/")), http.EgressConfig({}), limit=99, seconds=30)
 
 
@@ -55,5 +56,5 @@ async def test_a_server_that_speaks_no_tls_fails_the_handshake():
 
     async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
         port = server.sockets[0].getsockname()[1]
-        with pytest.raises(http.HandshakeError):
+        with pytest.raises(HandshakeError):
             await http.get(f"https://127.0.0.1:{port}/", http.EgressConfig({}), limit=99, seconds=30)
