@@ -2,11 +2,9 @@
 
 import glob
 import gzip
-import io
 import json
 import posixpath
 import re
-import tarfile
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,6 +16,7 @@ from cvo.payload.layout import EXTENSIONS
 from cvo.payload.metadata import KIND, is_version, read_images
 from cvo.payload.release import LoadedRelease, load_release
 from cvo.payload.sources import IMAGE_REFERENCES, METADATA, read_file
+from cvo.payload.tar import make_tar
 from cvo.payload.yaml_documents import to_text
 
 PLACEHOLDER = "0.0.1-snapshot"
@@ -222,19 +221,10 @@ def publish(pieces: Sequence[BuiltFile], target: Path) -> LoadedRelease:
             made = Path(scratch, "release")
             release = write_folder(pieces, made)
             if target.name.endswith((".tar", ".tar.gz", ".tgz")):
-                made, data = Path(scratch, "archive"), _tar(pieces)
+                made = Path(scratch, "archive")
+                data = make_tar({piece.path: piece.text.encode() for piece in pieces})
                 made.write_bytes(data if target.suffix == ".tar" else gzip.compress(data, mtime=0))
             made.replace(target)
     except OSError as error:
         raise UsageError(f"cannot write {target}: {error.strerror}") from None
     return release
-
-
-def _tar(pieces: Sequence[BuiltFile]) -> bytes:
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w") as archive:
-        for piece in pieces:
-            entry, data = tarfile.TarInfo(piece.path), piece.text.encode()
-            entry.size = len(data)
-            archive.addfile(entry, io.BytesIO(data))
-    return buffer.getvalue()

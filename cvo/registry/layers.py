@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, cast
 
 from cvo.payload.sources import FOLDERS, MAX_ARCHIVE_SIZE, MAX_FILE_SIZE, MAX_FILES
-from cvo.payload.tar import MALFORMED, MAX_HEADER_SIZE
+from cvo.payload.tar import MALFORMED, MAX_HEADER_SIZE, BoundedTarFile, HeaderTooLargeError
 from cvo.registry.errors import RegistryError
 
 WHITEOUT = ".wh."
@@ -85,15 +85,13 @@ class LayerReader:
             stream = _Stream(_decompressed(blob), self)
             if stream.is_empty():
                 return changes
-            with tarfile.TarFile(fileobj=cast(IO[bytes], stream), encoding="utf-8") as archive:
+            with BoundedTarFile(fileobj=cast(IO[bytes], stream), encoding="utf-8") as archive:
                 while member := archive.next():
                     self._take(member, stream, changes)
-                    # tarfile would keep every header of a base image.
-                    archive.members.clear()  # type: ignore[attr-defined]
-                    archive.pax_headers = {}
-                    stream.header_room = MAX_HEADER_SIZE
             if any(stream.last_read):  # tarfile takes a damaged header for the end.
                 raise tarfile.ReadError
+        except HeaderTooLargeError:
+            raise RegistryError(f"a layer has a header of more than {MAX_HEADER_SIZE // 2**10} KiB") from None
         except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, *MALFORMED):
             raise RegistryError("a layer is not a whole tar archive, plain or gzipped") from None
         return changes
@@ -170,7 +168,6 @@ class _Stream:
         self._source = source
         self._reader = reader
         self._position = 0
-        self.header_room = MAX_HEADER_SIZE
         self.last_read = b""
 
     def is_empty(self) -> bool:
@@ -185,10 +182,6 @@ class _Stream:
         self.advance(position - self._position)
 
     def read(self, size: int) -> bytes:
-        """tarfile reads a long name whole, whatever size it claims."""
-        self.header_room -= size
-        if size < 0 or self.header_room < 0:
-            raise RegistryError(f"a layer has a header of more than {MAX_HEADER_SIZE // 2**10} KiB")
         self.last_read = self._next(size)
         return self.last_read
 

@@ -4,7 +4,6 @@ import gzip
 import io
 import json
 import posixpath
-import tarfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +16,7 @@ from cvo.payload.layout import detect_layout
 from cvo.payload.metadata import read_images
 from cvo.payload.release import LoadedRelease, load_release
 from cvo.payload.sources import FOLDERS, IMAGE_REFERENCES, MAX_ARCHIVE_SIZE, METADATA, read_tree
+from cvo.payload.tar import make_tar
 from cvo.payload.yaml_documents import Document, decode, to_text
 from cvo.registry.layers import WHITEOUT
 
@@ -71,18 +71,9 @@ def _as_json(content: bytes) -> bytes:
 
 
 def _layer(folders: Iterable[str], files: Mapping[str, bytes], comment: str) -> Layer:
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w", format=tarfile.PAX_FORMAT, encoding="utf-8") as archive:
-        for folder in folders:
-            entry = tarfile.TarInfo(folder)
-            entry.type, entry.mode = tarfile.DIRTYPE, 0o755
-            archive.addfile(entry)
-        for path, content in sorted(files.items()):
-            entry = tarfile.TarInfo(path)
-            entry.size = len(content)
-            archive.addfile(entry, io.BytesIO(content))
+    tar = make_tar(dict(sorted(files.items())), folders=folders)
     compressed = io.BytesIO()
     # gzip.compress writes a header that differs between versions of Python.
     with gzip.GzipFile(fileobj=compressed, mode="wb", compresslevel=6, mtime=0) as file:
-        file.write(buffer.getvalue())
-    return Layer(compressed.getvalue(), digest_of(buffer.getvalue()), comment)
+        file.write(tar)
+    return Layer(compressed.getvalue(), digest_of(tar), comment)
