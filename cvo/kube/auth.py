@@ -14,7 +14,7 @@ from typing import Any
 from cvo.errors import UsageError
 from cvo.kube.kubeconfig import Context
 
-_TOKEN_FILE_LIFE = 60.0
+_TOKEN_FILE_TTL = 60.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,16 +34,16 @@ def log_in(context: Context) -> Login:
     if file := user.text("tokenFile"):
         if not (token := (user.folder / file).read_text().strip()):
             raise ValueError(f"the token file {user.folder / file} is empty")
-        return replace(login, authorization=f"Bearer {token}", expires=time.time() + _TOKEN_FILE_LIFE)
+        return replace(login, authorization=f"Bearer {token}", expires=time.time() + _TOKEN_FILE_TTL)
     if user.fields.get("exec") or user.fields.get("auth-provider"):
-        return _ask_plugin(context)
+        return _run_plugin(context)
     if name := user.text("username"):
         pair = base64.b64encode(f"{name}:{user.text('password')}".encode()).decode()
         return replace(login, authorization=f"Basic {pair}")
     return login
 
 
-def _ask_plugin(context: Context) -> Login:
+def _run_plugin(context: Context) -> Login:
     # The official client takes a fifth of a second to import, so only a plugin's user pays for it.
     from kubernetes.client import Configuration
     from kubernetes.config import ConfigException

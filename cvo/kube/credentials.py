@@ -40,17 +40,17 @@ class Credentials:
     headers: list[tuple[str, str]] = field(repr=False)
 
 
-def load_credentials(access: ConnectionOptions) -> Credentials:
+def load_credentials(options: ConnectionOptions) -> Credentials:
     """Blocks, for as long as an exec plugin takes."""
-    if access.kubeconfig and not access.kubeconfig.exists():
-        raise UsageError(f"the kubeconfig {access.kubeconfig} does not exist", NO_CLUSTER_ADVICE)
-    named = str(access.kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config")
+    if options.kubeconfig and not options.kubeconfig.exists():
+        raise UsageError(f"the kubeconfig {options.kubeconfig} does not exist", NO_CLUSTER_ADVICE)
+    named = str(options.kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config")
     paths = [path for part in named.split(os.pathsep) if part and (path := Path(part).expanduser()).exists()]
     paths = [path for path in paths if path.stat().st_size]
-    if not paths and (not os.environ.get("KUBERNETES_SERVICE_HOST") or access != ConnectionOptions()):
+    if not paths and (not os.environ.get("KUBERNETES_SERVICE_HOST") or options != ConnectionOptions()):
         raise UsageError(f"no cluster is configured: there is no kubeconfig at {named}", NO_CLUSTER_ADVICE)
     try:
-        return _credentials(choose_context(paths, access.context) if paths else _pod_context())
+        return _credentials(choose_context(paths, options.context) if paths else _pod_context())
     except (OSError, ValueError, TypeError, KeyError, AttributeError) as error:
         source = f"the kubeconfig {named}" if paths else "the pod's service account"
         raise UsageError(f"cannot use {source}: {error}") from None

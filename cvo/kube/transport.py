@@ -41,9 +41,9 @@ class Reply:
 
 
 class Transport:
-    def __init__(self, access: ConnectionOptions, credentials: Credentials) -> None:
+    def __init__(self, options: ConnectionOptions, credentials: Credentials) -> None:
         self.credentials = credentials
-        self._access = access
+        self._options = options
         self._reloading: asyncio.Task[Credentials] | None = None
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
@@ -66,7 +66,7 @@ class Transport:
     ) -> Reply:
         data = None if body is None else _encode(body)
         headers = {"Accept": JSON, "Content-Type": JSON, **(headers or {})}
-        with self._reaching():
+        with self._translate_errors():
             response = await self._open(method, path, params, data, headers, _REQUEST_TIMEOUT, permit)
             async with response:
                 content = await response.read()
@@ -75,22 +75,22 @@ class Transport:
             return Reply(response.status, orjson.loads(content), warnings)
 
     async def text(self, path: str, params: Mapping[str, str]) -> str:
-        with self._reaching():
+        with self._translate_errors():
             async with await self._open("GET", path, params, None, {}, _REQUEST_TIMEOUT) as response:
                 return (await response.read()).decode(errors="replace")
 
     async def is_ready(self) -> bool:
-        with suppress(KubeError), self._reaching():
+        with suppress(KubeError), self._translate_errors():
             async with await self._open("GET", "/readyz", None, None, {}, _REQUEST_TIMEOUT) as response:
                 return response.ok
         return False
 
     async def stream(
-        self, path: str, params: Mapping[str, str], silence: float, accept: str = JSON
+        self, path: str, params: Mapping[str, str], idle_timeout: float, accept: str = JSON
     ) -> AsyncIterator[Json]:
         """The events of a watch. It counts as broken after `silence` seconds with no byte."""
-        timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=silence)
-        with self._reaching():
+        timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=idle_timeout)
+        with self._translate_errors():
             async with await self._open("GET", path, params, None, {"Accept": accept}, timeout) as response:
                 pending = bytearray()
                 async for chunk in response.content.iter_any():
@@ -101,7 +101,7 @@ class Transport:
                             yield orjson.loads(line)
 
     @contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         server = self.credentials.server
         try:
             yield
@@ -159,8 +159,8 @@ class Transport:
         if self._reloading is None or self._reloading.done():
             # By name, so that a `kubectl config use-context` meanwhile cannot redirect a rollout.
             context = self.credentials.context
-            access = ConnectionOptions(self._access.kubeconfig, None if context == IN_CLUSTER else context)
-            self._reloading = asyncio.create_task(asyncio.to_thread(load_credentials, access))
+            options = ConnectionOptions(self._options.kubeconfig, None if context == IN_CLUSTER else context)
+            self._reloading = asyncio.create_task(asyncio.to_thread(load_credentials, options))
         try:
             fresh = await asyncio.shield(self._reloading)
         except UsageError as error:

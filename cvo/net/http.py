@@ -69,12 +69,12 @@ async def read_at_most(response: aiohttp.ClientResponse, limit: int) -> bytes:
 
 
 async def get(
-    url: str, route: EgressConfig, *, limit: int, seconds: float, headers: Mapping[str, str] | None = None
+    url: str, egress: EgressConfig, *, limit: int, seconds: float, headers: Mapping[str, str] | None = None
 ) -> bytes:
     async with (
         translate_errors(url, seconds),
         session() as http,
-        http.get(url, headers=headers, **route.options(url)) as response,
+        http.get(url, headers=headers, **egress.options(url)) as response,
     ):
         if response.status != 200:
             raise StatusError(response.status, response.reason)

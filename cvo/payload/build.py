@@ -126,18 +126,18 @@ def assemble(
         if not is_version(text):
             raise UsageError(f'"{text}" is not a semantic version', "Write it like 1.2.3.")
     merged = _merged_images(components, images)
-    pieces: dict[str, BuiltFile] = {}
-    faults: list[Problem] = []
+    files: dict[str, BuiltFile] = {}
+    problems: list[Problem] = []
     for component in components:
-        swaps = {source: merged[name] for name, source in component.images.items()}
-        for piece in component.pieces:
-            text = _with_versions(piece, swap_images(piece.text, swaps), version, versions, faults)
-            path, (stem, extension), count = piece.path, posixpath.splitext(piece.path), 1
-            while path in pieces:
+        replacements = {source: merged[name] for name, source in component.images.items()}
+        for file in component.pieces:
+            text = _with_versions(file, swap_images(file.text, replacements), version, versions, problems)
+            path, (stem, extension), count = file.path, posixpath.splitext(file.path), 1
+            while path in files:
                 path = f"{stem}_{(count := count + 1)}{extension}"
-            pieces[path] = replace(piece, path=path, text=text)
-    if faults:
-        raise PayloadError(version, faults)
+            files[path] = replace(file, path=path, text=text)
+    if problems:
+        raise PayloadError(version, problems)
     pullspecs = {name: image.replace(PLACEHOLDER, version) for name, image in sorted(merged.items())}
     tags = [
         {"name": name, "from": {"kind": "DockerImage", "name": image}} for name, image in pullspecs.items()
@@ -147,32 +147,36 @@ def assemble(
         METADATA: {"kind": KIND, "version": version, "previous": sorted(set(previous))},
         IMAGE_REFERENCES: stream | {"spec": {"tags": tags}},
     }
-    described = (BuiltFile(f"{FOLDER}/{n}", n, json.dumps(d, indent=2) + "\n") for n, d in documents.items())
-    return sorted((*pieces.values(), *described), key=lambda piece: piece.path)
+    metadata_files = (
+        BuiltFile(f"{FOLDER}/{n}", n, json.dumps(d, indent=2) + "\n") for n, d in documents.items()
+    )
+    return sorted((*files.values(), *metadata_files), key=lambda file: file.path)
 
 
-def _merged_images(components: Sequence[Component], chosen: Mapping[str, str]) -> dict[str, str]:
+def _merged_images(components: Sequence[Component], overrides: Mapping[str, str]) -> dict[str, str]:
     merged: dict[str, str] = {}
     for name, source in (pair for component in components for pair in component.images.items()):
         if not source:
             raise UsageError(f'the image "{name}" of an image-references has no from.name')
-        if merged.setdefault(name, source) != source and name not in chosen:
+        if merged.setdefault(name, source) != source and name not in overrides:
             raise UsageError(
                 f'components disagree on the image "{name}": {merged[name]} and {source}',
                 f"Choose with --image {name}=PULLSPEC.",
             )
-    if unknown := sorted(chosen.keys() - merged.keys()):
+    if unknown := sorted(overrides.keys() - merged.keys()):
         known = f"They name: {', '.join(sorted(merged))}." if merged else ""
         raise UsageError(f"no component's image-references names the image {', '.join(unknown)}", known)
-    return merged | dict(chosen)
+    return merged | dict(overrides)
 
 
-def swap_images(text: str, swaps: Mapping[str, str]) -> str:
+def swap_images(text: str, replacements: Mapping[str, str]) -> str:
     """A source with no tag or digest stands for any of its repository."""
-    if not swaps:
+    if not replacements:
         return text
-    sources = "|".join(map(re.escape, sorted(swaps, key=len, reverse=True)))
-    return re.sub(rf"""(?<![\w./-])({sources}){_LOCATOR}(?=[\s"',\]}}]|$)""", lambda m: swaps[m[1]], text)
+    sources = "|".join(map(re.escape, sorted(replacements, key=len, reverse=True)))
+    return re.sub(
+        rf"""(?<![\w./-])({sources}){_LOCATOR}(?=[\s"',\]}}]|$)""", lambda m: replacements[m[1]], text
+    )
 
 
 def version_names(text: str) -> set[str]:
@@ -181,34 +185,36 @@ def version_names(text: str) -> set[str]:
 
 
 def _with_versions(
-    piece: BuiltFile, text: str, version: str, versions: Mapping[str, str], faults: list[Problem]
+    file: BuiltFile, text: str, version: str, versions: Mapping[str, str], problems: list[Problem]
 ) -> str:
     def value(match: re.Match[str]) -> str:
         if not match[1]:
             return version.partition("+")[0]
         name = match[1].removeprefix("-")
         if name != match[1] and name not in versions:
-            problem = f"{match[0]} has no value; give it with --component-version {name}=X.Y.Z"
-            faults.append(Problem(piece.origin, text.count("\n", 0, match.start()) + 1, problem))
+            message = f"{match[0]} has no value; give it with --component-version {name}=X.Y.Z"
+            problems.append(Problem(file.origin, text.count("\n", 0, match.start()) + 1, message))
         return versions.get(name, match[0]) if name != match[1] else match[0]
 
     return _VERSIONS.sub(value, text)
 
 
-def write_folder(pieces: Sequence[BuiltFile], folder: Path) -> LoadedRelease:
+def write_folder(files: Sequence[BuiltFile], folder: Path) -> LoadedRelease:
     """Loads what it has written. A fault names the file that the piece came from."""
-    for piece in pieces:
-        (folder / piece.path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / piece.path).write_bytes(piece.text.encode())
+    for file in files:
+        (folder / file.path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / file.path).write_bytes(file.text.encode())
     try:
         return load_release(folder)
     except PayloadError as error:
-        origins = {piece.path: piece.origin for piece in pieces}
-        faults = [fault._replace(path=origins.get(fault.path, fault.path)) for fault in error.faults]
-        raise PayloadError("being assembled", faults) from None
+        origins = {file.path: file.origin for file in files}
+        problems = [
+            problem._replace(path=origins.get(problem.path, problem.path)) for problem in error.problems
+        ]
+        raise PayloadError("being assembled", problems) from None
 
 
-def publish(pieces: Sequence[BuiltFile], target: Path) -> LoadedRelease:
+def publish(files: Sequence[BuiltFile], target: Path) -> LoadedRelease:
     """Writes a new folder, `.tar` or `.tar.gz`, whole or not at all."""
     try:
         if target.exists() and (not target.is_dir() or any(target.iterdir())):
@@ -219,10 +225,10 @@ def publish(pieces: Sequence[BuiltFile], target: Path) -> LoadedRelease:
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".cvo-") as scratch:
             made = Path(scratch, "release")
-            release = write_folder(pieces, made)
+            release = write_folder(files, made)
             if target.name.endswith((".tar", ".tar.gz", ".tgz")):
                 made = Path(scratch, "archive")
-                data = make_tar({piece.path: piece.text.encode() for piece in pieces})
+                data = make_tar({file.path: file.text.encode() for file in files})
                 made.write_bytes(data if target.suffix == ".tar" else gzip.compress(data, mtime=0))
             made.replace(target)
     except OSError as error:

@@ -24,8 +24,8 @@ class LineError(Exception):
 
 
 class PayloadError(UsageError):
-    def __init__(self, source: str, faults: Iterable[Problem]) -> None:
-        self.faults = sorted(set(faults))
-        count = "1 fault" if len(self.faults) == 1 else f"{len(self.faults)} faults"
-        lines = "".join(f"\n  {fault}" for fault in self.faults)
+    def __init__(self, source: str, problems: Iterable[Problem]) -> None:
+        self.problems = sorted(set(problems))
+        count = "1 fault" if len(self.problems) == 1 else f"{len(self.problems)} faults"
+        lines = "".join(f"\n  {problem}" for problem in self.problems)
         super().__init__(f"the payload {source} has {count}, so it was not used:{lines}")

@@ -74,19 +74,21 @@ def profiles(manifest: Manifest) -> list[str]:
 
 def why_excluded(manifest: Manifest, selection: Selection, major: int, by_profile: bool) -> str | None:
     """An excluded manifest is no part of the payload: not of its total, its graph or its hash."""
-    notes = manifest.annotations
-    if selection.exclude and notes.get(EXCLUDE_PREFIX + selection.exclude) == "true":
+    annotations = manifest.annotations
+    if selection.exclude and annotations.get(EXCLUDE_PREFIX + selection.exclude) == "true":
         return f"it is marked {EXCLUDE_PREFIX}{selection.exclude}"
-    if by_profile and notes.get(PROFILE_PREFIX + selection.profile) != "true":
+    if by_profile and annotations.get(PROFILE_PREFIX + selection.profile) != "true":
         return f"it is not in the profile {selection.profile}"
-    if FEATURE_SET in notes and FEATURE_GATE in notes:
+    if FEATURE_SET in annotations and FEATURE_GATE in annotations:
         return "it names both a feature set and a feature gate"
     rules: dict[str, Callable[[str], str | None]] = {
         FEATURE_SET: lambda text: _feature_set(text, selection.feature_set),
         FEATURE_GATE: lambda text: _feature_gates(text, selection.feature_gates),
         MAJOR_VERSION: lambda text: _major_version(text, major, manifest.identity.type),
     }
-    return next(filter(None, (rule(notes[key]) for key, rule in rules.items() if key in notes)), None)
+    return next(
+        filter(None, (rule(annotations[key]) for key, rule in rules.items() if key in annotations)), None
+    )
 
 
 def _items(text: str) -> list[str]:
@@ -109,8 +111,8 @@ def _feature_gates(text: str, enabled: frozenset[str]) -> str | None:
 
 
 def _major_version(text: str, major: int, kind: Kind) -> str | None:
-    if fault := major_version_fault(text, kind):
-        return fault
+    if problem := major_version_fault(text, kind):
+        return problem
     admitted, rejected = _majors(text)
     if major in rejected or (admitted and major not in admitted):
         return f"it is for the major version {text}, not {major}"

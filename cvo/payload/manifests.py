@@ -44,17 +44,17 @@ class Manifest:
 
     @property
     def create_only(self) -> bool:
-        return self._says(CREATE_ONLY)
+        return self._is_true(CREATE_ONLY)
 
     @property
     def deletes(self) -> bool:
-        return self._says(DELETE)
+        return self._is_true(DELETE)
 
     @property
     def recreates(self) -> bool:
-        return self._says(RECREATE)
+        return self._is_true(RECREATE)
 
-    def _says(self, annotation: str) -> bool:
+    def _is_true(self, annotation: str) -> bool:
         # A ClusterOperator manifest is a gate, not an object to manage, so these do not apply to it.
         return self.annotations.get(annotation, "").lower() == "true" and (
             self.identity.type != CLUSTER_OPERATOR

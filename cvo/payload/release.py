@@ -61,10 +61,10 @@ def load_release(
     image = image or _content_image(metadata.version, reader.texts)
     values = templates.Values(image, profile, images or {})
     manifests = [manifest for file in layout.files for manifest in reader.manifests(file, values)]
-    if reader.faults:
-        raise PayloadError(str(source), reader.faults)
+    if reader.problems:
+        raise PayloadError(str(source), reader.problems)
     if not manifests:
-        raise _nothing_in(source, layout)
+        raise _no_manifests_error(source, layout)
     empty = (f"{file.path} is empty" for file in layout.files if reader.texts[file.path].isspace())
     warnings = (*layout.warnings, *empty, *metadata.warnings)
     date = reader.parse(layout.image_references, read_date) or 0
@@ -79,7 +79,7 @@ class _Reader:
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
         self.texts: dict[str, str] = {}
-        self.faults: list[Problem] = []
+        self.problems: list[Problem] = []
         self._text = self._decoded = self._documents = 0
 
     def parse(self, path: str, parser: Callable[[str], T]) -> T | None:
@@ -89,38 +89,38 @@ class _Reader:
             path.encode()
             self.texts[path] = to_text(self.tree[path]())
             self._text += len(self.texts[path])
-            _within(self._text, MAX_TEXT, path, f"its files hold more than {MAX_TEXT // 2**20} MiB")
+            _check_limit(self._text, MAX_TEXT, path, f"its files hold more than {MAX_TEXT // 2**20} MiB")
             return parser(self.texts[path])
         except UnicodeEncodeError:
-            self.faults.append(Problem(ascii(path), 0, "the file's name is not UTF-8"))
+            self.problems.append(Problem(ascii(path), 0, "the file's name is not UTF-8"))
         except OSError as error:
-            self.faults.append(Problem(path, 0, f"cannot be read: {error.strerror or error}"))
+            self.problems.append(Problem(path, 0, f"cannot be read: {error.strerror or error}"))
         except LineError as error:
-            self.faults.append(Problem(path, error.line, str(error)))
+            self.problems.append(Problem(path, error.line, str(error)))
         return None
 
     def manifests(self, file: File, values: templates.Values) -> list[Manifest]:
         text = self.texts.get(file.path, "")
         if file.templated:
             rendered = templates.render(text, values)
-            self.faults += [Problem(file.path, error.line, str(error)) for error in rendered.errors]
+            self.problems += [Problem(file.path, error.line, str(error)) for error in rendered.errors]
             text = "" if rendered.errors else rendered.text
         results = []
         for result in read_manifests(file, text):
             results.append(result)
             self._documents += 1
             self._decoded += len(result.encoded) if isinstance(result, Manifest) else 0
-            _within(
+            _check_limit(
                 self._documents, MAX_DOCUMENTS, file.path, f"it has more than {MAX_DOCUMENTS:,} documents"
             )
-            _within(
+            _check_limit(
                 self._decoded, MAX_DECODED, file.path, f"it decodes to more than {MAX_DECODED // 2**20} MiB"
             )
-        self.faults += [result for result in results if isinstance(result, Problem)]
+        self.problems += [result for result in results if isinstance(result, Problem)]
         return [result for result in results if isinstance(result, Manifest)]
 
 
-def _within(amount: int, limit: int, path: str, problem: str) -> None:
+def _check_limit(amount: int, limit: int, path: str, problem: str) -> None:
     if amount > limit:
         raise UsageError(f"the payload is too large: by {path}, {problem}")
 
@@ -133,7 +133,7 @@ def _content_image(version: str, texts: dict[str, str]) -> str:
     return f"{CONTENT_IMAGE}@sha256:{digest.hexdigest()}"
 
 
-def _nothing_in(source: Path, layout: Layout) -> UsageError:
+def _no_manifests_error(source: Path, layout: Layout) -> UsageError:
     return UsageError(
         "\n  ".join([f"the payload {source} holds no manifests", *layout.warnings]),
         "A payload is a folder of .yaml, .yml or .json files, or one that holds release-manifests/.",

@@ -42,7 +42,7 @@ async def find(access: RegistryAccess, reference: Reference) -> RegistryCredenti
         return found
     helpers = {HUB if key == _HUB_LOGIN else canonical(key): name for key, name in access.helpers.items()}
     helper = helpers.get(host) or helpers.get("")
-    return await _ask(helper, _HUB_LOGIN if host == HUB else host) if helper else None
+    return await _run_helper(helper, _HUB_LOGIN if host == HUB else host) if helper else None
 
 
 def configured(auths: Json, reference: Reference) -> RegistryCredentials | None:
@@ -75,7 +75,7 @@ def _read(entry: Json, key: str) -> RegistryCredentials:
     return RegistryCredentials(user, password, str(entry.get("identitytoken") or ""))
 
 
-async def _ask(helper: str, server: str) -> RegistryCredentials | None:
+async def _run_helper(helper: str, server: str) -> RegistryCredentials | None:
     program = f"docker-credential-{helper}"
     if not re.fullmatch(r"[\w.-]+", helper):
         raise RegistryError(f'"{helper}" is not the name of a credential helper')

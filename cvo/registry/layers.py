@@ -87,7 +87,7 @@ class LayerReader:
                 return changes
             with BoundedTarFile(fileobj=cast(IO[bytes], stream), encoding="utf-8") as archive:
                 while member := archive.next():
-                    self._take(member, stream, changes)
+                    self._add_member(member, stream, changes)
             if any(stream.last_read):  # tarfile takes a damaged header for the end.
                 raise tarfile.ReadError
         except HeaderTooLargeError:
@@ -100,23 +100,23 @@ class LayerReader:
         if self.stop.is_set():
             raise RegistryError("the pull was cancelled")
         self._image_bytes += size
-        _within(self._image_bytes, self.limits.image_bytes, "the layers unpack to", "bytes")
+        _check_limit(self._image_bytes, self.limits.image_bytes, "the layers unpack to", "bytes")
 
-    def _take(self, member: tarfile.TarInfo, stream: "_Stream", changes: Changes) -> None:
+    def _add_member(self, member: tarfile.TarInfo, stream: "_Stream", changes: Changes) -> None:
         self._image_entries += 1
-        _within(self._image_entries, self.limits.image_entries, "the layers hold", "entries")
-        name = tuple(step for step in member.name.split("/") if step not in ("", "."))
+        _check_limit(self._image_entries, self.limits.image_entries, "the layers hold", "entries")
+        name = tuple(part for part in member.name.split("/") if part not in ("", "."))
         if ".." in name:
             raise RegistryError(f'a layer has the entry "{member.name[:200]}", with .. in its path')
         if not name or not (name[0].removeprefix(WHITEOUT) in FOLDERS or name == (OPAQUE,)):
             return
         self._payload_entries += 1
-        _within(self._payload_entries, self.limits.payload_entries, "the payload holds", "entries")
+        _check_limit(self._payload_entries, self.limits.payload_entries, "the payload holds", "entries")
         if len(name) > MAX_DEPTH or max(len(member.name), len(member.linkname)) > MAX_PATH_LENGTH:
             raise RegistryError(f"the path or link of {member.name[:200]} is too long or too deep")
         if "\0" in member.name or "\\" in member.name:
             raise RegistryError(f'a layer has the entry "{member.name}", which is not a valid path')
-        if any(step.startswith(WHITEOUT) for step in name[:-1]):
+        if any(part.startswith(WHITEOUT) for part in name[:-1]):
             return
         if name[-1] == OPAQUE:
             changes.emptied.add(name[:-1])
@@ -134,16 +134,16 @@ class LayerReader:
             return Special()
         if member.size < 0:
             raise tarfile.ReadError
-        _within(member.size, self.limits.file_bytes, f"{posixpath.normpath(member.name)} holds", "bytes")
+        _check_limit(member.size, self.limits.file_bytes, f"{posixpath.normpath(member.name)} holds", "bytes")
         self._payload_bytes += member.size
-        _within(self._payload_bytes, self.limits.payload_bytes, "the payload holds", "bytes")
+        _check_limit(self._payload_bytes, self.limits.payload_bytes, "the payload holds", "bytes")
         stored = self._store / str(self._payload_entries)
         with stored.open("xb") as file:
             stream.advance(member.size, file)
         return LayerFile(stored, member.size)
 
 
-def _within(amount: int, limit: int, what: str, unit: str) -> None:
+def _check_limit(amount: int, limit: int, what: str, unit: str) -> None:
     if amount > limit:
         shown = f"{limit // 2**20:,} MiB" if unit == "bytes" and limit >= 2**20 else f"{limit:,} {unit}"
         raise RegistryError(f"{what} more than {shown}")

@@ -14,7 +14,7 @@ from cvo.registry.references import Reference
 from cvo.registry.transport import RegistryTransport, TransientError
 
 _PART = re.compile(r'([\w-]+)(?:\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,]*)))?')
-_MAX_ANSWER_SIZE = 2**20
+_MAX_RESPONSE_SIZE = 2**20
 
 
 def read_challenges(headers: Iterable[str]) -> dict[str, dict[str, str]]:
@@ -51,9 +51,9 @@ class RegistryLogin:
         elif found and "basic" in challenges:
             self.authorization = found.basic
         else:
-            raise self.refusal("")
+            raise self.access_denied("")
 
-    def refusal(self, detail: str) -> RegistryError:
+    def access_denied(self, detail: str) -> RegistryError:
         host = self._reference.registry
         problem = (
             f"{host} denies access with the credentials given"
@@ -72,7 +72,7 @@ class RegistryLogin:
     async def _token(self, challenge: dict[str, str], scopes: list[str]) -> str:
         if not challenge.get("realm"):
             raise RegistryError("the registry asks for a token, and names no service that issues one")
-        url = self._transport.locate(challenge["realm"], self._transport.root)
+        url = self._transport.resolve_location(challenge["realm"], self._transport.root)
         fields = [("service", challenge["service"])] if challenge.get("service") else []
         found = self._credentials
         if found and found.refresh_token:
@@ -86,11 +86,11 @@ class RegistryLogin:
         async with request as reply:
             status = reply.response.status
             if status in (400, 401, 403):
-                raise self.refusal(f"its token service answered {status}")
+                raise self.access_denied(f"its token service answered {status}")
             if status != 200:
                 error = TransientError if status == 429 or status >= 500 else RegistryError
                 raise error(f"the token service {url.origin()} answered {status}")
-            content = await http.read_at_most(reply.response, _MAX_ANSWER_SIZE)
+            content = await http.read_at_most(reply.response, _MAX_RESPONSE_SIZE)
         answer = read_object(content, "the token service's answer")
         token = answer.get("token") or answer.get("access_token")
         if not isinstance(token, str) or not re.fullmatch(r"[!-~]+", token):

@@ -9,7 +9,7 @@ from cvo.payload.sources import FOLDERS
 from cvo.registry.errors import RegistryError
 from cvo.registry.layers import Changes, Folder, LayerFile, LayerLink, LayerReader, Name, Special
 
-_MAX_HOPS = 16
+_MAX_LINK_DEPTH = 16
 
 Tree = dict[str, "Tree | LayerFile | LayerLink | Special"]
 
@@ -31,7 +31,7 @@ def stack(layers: Iterable[Changes]) -> dict[Name, LayerFile]:
                     parent[name[-1]] = {}
             elif isinstance(entry, LayerLink) and entry.hard:
                 # It keeps the content that its target has now.
-                target = _find(root, _steps(entry.target))
+                target = _find(root, _parts(entry.target))
                 parent[name[-1]] = target if isinstance(target, LayerFile | LayerLink) else entry
             else:
                 parent[name[-1]] = entry
@@ -60,37 +60,37 @@ def write(files: dict[Name, LayerFile], root: Path, reader: LayerReader) -> None
             placed[file] = file.stored.rename(path)
 
 
-def _steps(path: str) -> Name:
+def _parts(path: str) -> Name:
     return tuple(filter(None, posixpath.normpath(f"/{path}").split("/")))
 
 
 def _find(root: Tree, name: Name) -> Tree | LayerFile | LayerLink | Special | None:
     node: Tree | LayerFile | LayerLink | Special | None = root
-    for step in name:
-        node = node.get(step) if isinstance(node, dict) else None
+    for part in name:
+        node = node.get(part) if isinstance(node, dict) else None
     return node
 
 
 def _parent(root: Tree, name: Name) -> Tree:
     folder = root
-    for step in name[:-1]:
-        if not isinstance(child := folder.setdefault(step, {}), dict):
-            raise RegistryError(f"{'/'.join(name)} lies beneath {step}, which is not a folder")
+    for part in name[:-1]:
+        if not isinstance(child := folder.setdefault(part, {}), dict):
+            raise RegistryError(f"{'/'.join(name)} lies beneath {part}, which is not a folder")
         folder = child
     return folder
 
 
 def _leaves(folder: Tree, at: Name) -> Iterator[Name]:
-    for step, node in folder.items():
+    for part, node in folder.items():
         if isinstance(node, dict):
-            yield from _leaves(node, (*at, step))
+            yield from _leaves(node, (*at, part))
         else:
-            yield (*at, step)
+            yield (*at, part)
 
 
 def _file(root: Tree, name: Name) -> LayerFile:
     at = name
-    for _ in range(_MAX_HOPS):
+    for _ in range(_MAX_LINK_DEPTH):
         node = _find(root, at)
         if isinstance(node, LayerFile):
             return node
@@ -98,5 +98,5 @@ def _file(root: Tree, name: Name) -> LayerFile:
             raise RegistryError(f"{'/'.join(at)} is not a regular file")
         if not isinstance(node, LayerLink) or node.hard:
             break
-        at = _steps(posixpath.join("/", *at[:-1], node.target))
+        at = _parts(posixpath.join("/", *at[:-1], node.target))
     raise RegistryError(f"{'/'.join(name)} links to something that is not a file of the payload")

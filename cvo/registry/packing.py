@@ -36,7 +36,7 @@ def pack(payload: Path, version: str | None) -> tuple[LoadedRelease, Layer]:
     layout = detect_layout(tree)
     if layout.metadata not in tree and version is None:
         raise UsageError(f"the payload {payload} has no {METADATA}", "Give its version with --version X.Y.Z.")
-    files = {piece.path: piece.text.encode() for piece in assemble(release.version, [], {}, {})}
+    files = {file.path: file.text.encode() for file in assemble(release.version, [], {}, {})}
     for path in filter(tree.__contains__, (layout.metadata, layout.image_references)):
         files[f"{FOLDER}/{posixpath.basename(path)}"] = _as_json(tree[path]())
     try:

@@ -22,7 +22,7 @@ from cvo.registry.repository import Repository, connect
 VERSION_LABEL = "io.openshift.release"
 BASE_LABEL = "io.openshift.release.base-image-digest"
 # An image must name a platform, and this machine's would make the digest depend on the machine.
-_NOTHING: Json = {"os": "linux", "architecture": "amd64"}
+_EMPTY_CONFIG: Json = {"os": "linux", "architecture": "amd64"}
 
 
 async def push(
@@ -38,7 +38,7 @@ async def push(
                 async with connect(below, access) as source:
                     manifest = await builder.on_base(source, below)
             else:
-                manifest = await builder.image(OCI, _NOTHING, [], [layer], {})
+                manifest = await builder.image(OCI, _EMPTY_CONFIG, [], [layer], {})
             content = _encoded(manifest)
             await repository.put_manifest(target.locator, manifest["mediaType"], content)
     return str(target.at(digest_of(content)))
@@ -72,7 +72,7 @@ class _Builder:
             content = _encoded(await self._on_image(source, image))
             await self.target.put_manifest(digest_of(content), image.format.manifest, content)
             platform = {"platform": entry.fields["platform"]} if "platform" in entry.fields else {}
-            entries.append(_described(image.format.manifest, content) | platform)
+            entries.append(_descriptor(image.format.manifest, content) | platform)
         return {"schemaVersion": 2, "mediaType": named.format.listing, "manifests": entries}
 
     async def image(
@@ -113,7 +113,7 @@ class _Builder:
             await self.target.upload(layer, file)
 
     async def _upload(self, media_type: str, content: bytes) -> Json:
-        blob = Descriptor.read(_described(media_type, content))
+        blob = Descriptor.read(_descriptor(media_type, content))
         if not await self.target.has(blob):
             await self.target.upload(blob, io.BytesIO(content))
         return blob.fields
@@ -140,7 +140,7 @@ def _mapping(value: object) -> Json:
     return value if isinstance(value, dict) else {}
 
 
-def _described(media_type: str, content: bytes) -> Json:
+def _descriptor(media_type: str, content: bytes) -> Json:
     return {"mediaType": media_type, "digest": digest_of(content), "size": len(content)}
 
 

@@ -33,20 +33,20 @@ from cvo.registry.references import Reference
 from cvo.registry.transport import RegistryReply, RegistryTransport, TransientError, same_origin
 
 MAX_BLOB_SIZE = 2 * 2**30
-FIRST_PAUSE: float = 0.25
-_MAX_PAUSE = 10
+FIRST_RETRY_DELAY: float = 0.25
+_MAX_RETRY_DELAY = 10
 
 
-def _pause(state: tenacity.RetryCallState) -> float:
+def _retry_delay(state: tenacity.RetryCallState) -> float:
     error = state.outcome.exception() if state.outcome else None
-    asked = error.pause if isinstance(error, TransientError) else 0
-    return min(max(asked, FIRST_PAUSE * state.attempt_number**2), _MAX_PAUSE)
+    retry_after = error.retry_after if isinstance(error, TransientError) else 0
+    return min(max(retry_after, FIRST_RETRY_DELAY * state.attempt_number**2), _MAX_RETRY_DELAY)
 
 
-_persistent = tenacity.retry(
+_retry_transient = tenacity.retry(
     retry=tenacity.retry_if_exception_type(TransientError),
     stop=tenacity.stop_after_attempt(3),
-    wait=_pause,
+    wait=_retry_delay,
     reraise=True,
 )
 
@@ -62,7 +62,7 @@ async def connect(
         host, path = HUB_API, path if "/" in path else f"library/{path}"
     async with http.session() as session:
         transport = RegistryTransport(session, access, host)
-        await transport.settle_scheme()
+        await transport.detect_scheme()
         login = RegistryLogin(transport, access, reference)
         try:
             yield Repository(transport, login, path, actions)
@@ -77,7 +77,7 @@ class Repository:
         self._path = path
         self._scopes = [f"repository:{path}:{actions}"]
 
-    @_persistent
+    @_retry_transient
     async def manifest(self, locator: str, size: int | None = None) -> Image | Index:
         """`locator` is a tag or a digest."""
         url = self._url(f"manifests/{locator}")
@@ -93,7 +93,7 @@ class Repository:
             raise RegistryError(f"the manifest {digest} is not of the size that its index states")
         return read_manifest(content, digest)
 
-    @_persistent
+    @_retry_transient
     async def download(self, blob: Descriptor, file: IO[bytes], limit: int = MAX_BLOB_SIZE) -> None:
         """Nothing in `file` may be believed unless this returns."""
         if blob.size > limit:
@@ -115,7 +115,7 @@ class Repository:
             raise RegistryError(f"the blob {blob.digest} does not match its digest and size")
         file.seek(0)
 
-    @_persistent
+    @_retry_transient
     async def has(self, blob: Descriptor) -> bool:
         async with self._request("HEAD", self._url(f"blobs/{blob.digest}"), (200, 404)) as reply:
             return reply.response.status == 200
@@ -131,24 +131,24 @@ class Repository:
             async with self._request("POST", url, (201, 202)) as reply:
                 if reply.response.status == 201:
                     return True
-                begun = self._location(reply)
-            async with self._request("DELETE", begun, (204,)):
+                upload_url = self._location(reply)
+            async with self._request("DELETE", upload_url, (204,)):
                 return False
         except RegistryError:
             return False  # Any lasting trouble shows again in the upload.
         finally:
             self._scopes = scopes
 
-    @_persistent
+    @_retry_transient
     async def upload(self, blob: Descriptor, file: IO[bytes]) -> None:
         async with self._request("POST", self._url("blobs/uploads/"), (202,)) as reply:
-            begun = self._location(reply)
-        joint = "&" if begun.raw_query_string else "?"
-        url = URL(f"{begun}{joint}{urlencode({'digest': blob.digest})}", encoded=True)
+            upload_url = self._location(reply)
+        separator = "&" if upload_url.raw_query_string else "?"
+        url = URL(f"{upload_url}{separator}{urlencode({'digest': blob.digest})}", encoded=True)
         async with self._request("PUT", url, (201,), {"Content-Type": "application/octet-stream"}, file):
             pass
 
-    @_persistent
+    @_retry_transient
     async def put_manifest(self, locator: str, media_type: str, content: bytes) -> None:
         url, headers = self._url(f"manifests/{locator}"), {"Content-Type": media_type}
         async with self._request("PUT", url, (200, 201), headers, io.BytesIO(content)) as reply:
@@ -162,7 +162,7 @@ class Repository:
     def _location(self, reply: RegistryReply) -> URL:
         if not (location := reply.response.headers.get("Location")):
             raise RegistryError("the registry did not say where to upload")
-        return self._transport.locate(location, reply.response.url)
+        return self._transport.resolve_location(location, reply.response.url)
 
     @asynccontextmanager
     async def _request(
@@ -193,10 +193,10 @@ class Repository:
             detail = "; ".join(str(error.get("message") or error.get("code")) for error in errors)
         detail, status = self._login.masked(detail)[:300], response.status
         if status in (401, 403) and same_origin(response.url, self._transport.root):
-            return self._login.refusal(detail)
+            return self._login.access_denied(detail)
         message = f"{response.url.origin()} answered {status}: {detail or response.reason}"
         if status not in (408, 429, 500, 502, 503, 504):
             return RegistryError(message)
-        error, asked = TransientError(message), response.headers.get("Retry-After", "")
-        error.pause = float(asked) if asked.isdecimal() else 0
+        error, retry_after = TransientError(message), response.headers.get("Retry-After", "")
+        error.retry_after = float(retry_after) if retry_after.isdecimal() else 0
         return error

@@ -16,8 +16,8 @@ from cvo.registry.access import RegistryAccess
 from cvo.registry.errors import RegistryError
 
 STALL_SECONDS: float = 30
-"""The time for an answer to begin, and for each further STRIDE of a transfer."""
-STRIDE = 64 * 2**10
+"""The time for an answer to begin, and for each further MIN_PROGRESS_BYTES of a transfer."""
+MIN_PROGRESS_BYTES = 64 * 2**10
 _MAX_REDIRECTS = 10
 _ADVICE = {
     UntrustedError: "Name its authority's PEM file in CVO_REGISTRY_CA.",
@@ -28,7 +28,7 @@ _ADVICE = {
 class TransientError(RegistryError):
     """Another try may succeed."""
 
-    pause: float = 0
+    retry_after: float = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +40,7 @@ class RegistryReply:
         """A trickle counts as a stall."""
         progress = 0
         async for chunk in self.response.content.iter_chunked(2**18):
-            if (progress := progress + len(chunk)) >= STRIDE:
+            if (progress := progress + len(chunk)) >= MIN_PROGRESS_BYTES:
                 progress = 0
                 _extend(self.deadline, STALL_SECONDS)
             yield chunk
@@ -54,11 +54,11 @@ class RegistryTransport:
         if access.is_insecure(self.root.host or "", self.root.explicit_port):
             self.root = _url(f"http://{host}/")
 
-    async def settle_scheme(self) -> None:
+    async def detect_scheme(self) -> None:
         """Falls back to HTTP for a loopback server that speaks no TLS, but never for a bad certificate."""
         if self.root.scheme == "http" or not _is_loopback(self.root.host or ""):
             return
-        async with _reaching(self.root):
+        async with _translate_errors(self.root):
             try:
                 options = self._access.route.options(str(self.root))
                 async with self._http.get(self.root / "v2/", allow_redirects=False, **options):
@@ -68,10 +68,10 @@ class RegistryTransport:
             except (aiohttp.ClientConnectorError, aiohttp.ServerDisconnectedError):
                 self.root = self.root.with_scheme("http")
 
-    def locate(self, location: str, beside: URL) -> URL:
+    def resolve_location(self, location: str, base: URL) -> URL:
         """Where a header points. Its escapes are kept, since a signature may cover them."""
-        url = _url(location, beside)
-        secure = "https" in (self.root.scheme, beside.scheme)
+        url = _url(location, base)
+        secure = "https" in (self.root.scheme, base.scheme)
         if secure and url.scheme == "http" and not self._access.is_insecure(url.host or "", url.port):
             raise RegistryError(f"the registry points from HTTPS to plain {url.origin()}")
         return url
@@ -94,7 +94,7 @@ class RegistryTransport:
             if body:
                 sent["Content-Length"] = str(body.seek(0, 2))
             async with (
-                _reaching(url) as deadline,
+                _translate_errors(url) as deadline,
                 self._http.request(
                     method,
                     url,
@@ -105,11 +105,11 @@ class RegistryTransport:
                     **self._access.route.options(str(url)),
                 ) as response,
             ):
-                moves = (301, 302, 303, 307, 308) if method in ("GET", "HEAD") else (307, 308)
-                if response.status not in moves or "Location" not in response.headers:
+                redirects = (301, 302, 303, 307, 308) if method in ("GET", "HEAD") else (307, 308)
+                if response.status not in redirects or "Location" not in response.headers:
                     yield RegistryReply(response, deadline)
                     return
-                url = self.locate(response.headers["Location"], url)
+                url = self.resolve_location(response.headers["Location"], url)
             if method == "POST" and body and not same_origin(url, first):
                 raise RegistryError(f"{first.origin()} redirects a login to another host")
         raise RegistryError(f"{first.origin()} redirects more than {_MAX_REDIRECTS} times")
@@ -123,9 +123,9 @@ def same_origin(one: URL, other: URL) -> bool:
     )
 
 
-def _url(text: str, beside: URL | None = None) -> URL:
+def _url(text: str, base: URL | None = None) -> URL:
     try:
-        url = beside.join(URL(text, encoded=True)) if beside else URL(text)
+        url = base.join(URL(text, encoded=True)) if base else URL(text)
         plain = text.isascii() and text.isprintable() and " " not in text and "@" not in url.raw_authority
         if plain and url.scheme in ("http", "https") and url.host and url.port:
             return url
@@ -135,7 +135,7 @@ def _url(text: str, beside: URL | None = None) -> URL:
 
 
 @asynccontextmanager
-async def _reaching(url: URL) -> AsyncIterator[asyncio.Timeout]:
+async def _translate_errors(url: URL) -> AsyncIterator[asyncio.Timeout]:
     try:
         async with http.translate_errors(str(url), None), asyncio.timeout(STALL_SECONDS) as deadline:
             try:
@@ -150,7 +150,7 @@ async def _reaching(url: URL) -> AsyncIterator[asyncio.Timeout]:
 
 async def _upload(body: IO[bytes], deadline: asyncio.Timeout) -> AsyncIterator[bytes]:
     body.seek(0)
-    while chunk := body.read(STRIDE):
+    while chunk := body.read(MIN_PROGRESS_BYTES):
         _extend(deadline, STALL_SECONDS)
         yield chunk
         await asyncio.sleep(0)

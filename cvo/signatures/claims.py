@@ -24,7 +24,7 @@ def claim(reference: str, digest: str, now: datetime) -> bytes:
 def check_claim(content: bytes, digest: str) -> None:
     """The reference is not compared, so that a mirrored release stays valid."""
     try:
-        document = json.loads(content.decode(), object_pairs_hook=_without_repeats)
+        document = json.loads(content.decode(), object_pairs_hook=_reject_duplicate_keys)
     except (ValueError, RecursionError):
         raise SignatureError("its content is not JSON") from None
     top = _fields(document, "its content", "critical", "optional")
@@ -54,7 +54,7 @@ def _fields(value: object, name: str, *known: str) -> Json:
     return value
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
+def _reject_duplicate_keys(pairs: list[tuple[str, Any]]) -> Json:
     """Two readers could disagree on which one counts."""
     fields = dict(pairs)
     if len(fields) < len(pairs):

@@ -21,22 +21,22 @@ _WEAK_HASHES = (HashAlgorithm.MD5, HashAlgorithm.SHA1, HashAlgorithm.RipeMD)
 def signed_content(signature: bytes, keyring: bytes) -> bytes:
     """What a key of the keyring has signed. Raises SignatureError."""
     message = plain_message(signature)
-    with _library("the keyring cannot be read"):
+    with _translate_errors("the keyring cannot be read"):
         certs = _certs(keyring)
-    with _library("it is malformed"):
+    with _translate_errors("it is malformed"):
         try:
             result = pysequoia.verify(message, lambda _: list(certs.values()))
         except RuntimeError:
             raise SignatureError(_why_invalid(message, list(certs.values()))) from None
-        faults = [_why_unfit(certs[valid.certificate], valid.signing_key) for valid in result.valid_sigs]
-        if result.bytes is None or None not in faults:
-            raise SignatureError(next(filter(None, faults), "it is not signed"))
+        problems = [_key_problem(certs[valid.certificate], valid.signing_key) for valid in result.valid_sigs]
+        if result.bytes is None or None not in problems:
+            raise SignatureError(next(filter(None, problems), "it is not signed"))
         return result.bytes
 
 
 class SecretKey:
     def __init__(self, data: bytes) -> None:
-        with _library("it is not an OpenPGP key"):
+        with _translate_errors("it is not an OpenPGP key"):
             keys = Tsk.split_bytes(data)
             tags = [packet.tag for key in keys for packet in PacketPile.from_bytes(bytes(key))]
         if len(keys) > 1:
@@ -57,25 +57,25 @@ class SecretKey:
 
     def sign(self, content: bytes, passphrase: str | None = None) -> bytes:
         """Only a signature that verifies is returned."""
-        with _library("it cannot sign"):
-            if fault := _why_unfit(self._cert, self.fingerprint):
-                raise SignatureError(fault)
+        with _translate_errors("it cannot sign"):
+            if problem := _key_problem(self._cert, self.fingerprint):
+                raise SignatureError(problem)
             locked = self.is_locked
         try:
-            with _library("it cannot sign"):
+            with _translate_errors("it cannot sign"):
                 signer = self._key.signer(passphrase if locked else None)
         except SignatureError:
             if locked:  # The library's own words read as if the key were damaged.
                 raise PassphraseError("the passphrase does not unlock it") from None
             raise
-        with _library("it cannot sign"):
+        with _translate_errors("it cannot sign"):
             signature = pysequoia.sign(signer, content, armor=False)
         signed_content(signature, public_keyring(bytes(self._cert)))
         return signature
 
 
 @contextmanager
-def _library(failure: str) -> Iterator[None]:
+def _translate_errors(failure: str) -> Iterator[None]:
     try:
         yield
     except BaseException as error:
@@ -99,7 +99,7 @@ def _certs(keyring: bytes) -> dict[str, Cert]:
     return certs
 
 
-def _why_unfit(cert: Cert, signing_key: str) -> str | None:
+def _key_problem(cert: Cert, signing_key: str) -> str | None:
     """The signing key is the primary one, or a subkey."""
     if cert.is_revoked:
         return f"the key {cert.fingerprint} is revoked"
@@ -119,8 +119,8 @@ def _why_unfit(cert: Cert, signing_key: str) -> str | None:
     if not created or not bindings:
         return f"the subkey {signing_key} is not bound to its key"
     # Sequoia writes the newest valid binding first, and forged ones last.
-    if (life := bindings[0].key_validity_period) and created + life <= datetime.now(UTC):
-        return f"the subkey {signing_key} expired on {_day(created + life)}"
+    if (validity := bindings[0].key_validity_period) and created + validity <= datetime.now(UTC):
+        return f"the subkey {signing_key} expired on {_day(created + validity)}"
     return None
 
 
@@ -133,11 +133,11 @@ def _why_invalid(message: bytes, certs: list[Cert]) -> str:
             issuers.append(packet.issuer_fingerprint or packet.issuer_key_id or "unknown")
             for key, cert in keys:
                 if issuers[-1] in (key.fingerprint, key.key_id):
-                    return _why_refused(packet, cert, str(key.fingerprint))
+                    return _signature_problem(packet, cert, str(key.fingerprint))
     return f"it is signed by the key {', '.join(issuers)}, which is not in the keyring"
 
 
-def _why_refused(signature: Packet, cert: Cert, signing_key: str) -> str:
+def _signature_problem(signature: Packet, cert: Cert, signing_key: str) -> str:
     now = datetime.now(UTC)
     if (end := signature.signature_expiration_time) and end <= now:
         return f"the signature expired on {_day(end)}"
@@ -146,11 +146,11 @@ def _why_refused(signature: Packet, cert: Cert, signing_key: str) -> str:
     if signature.hash_algorithm in _WEAK_HASHES:
         return f"it uses {str(signature.hash_algorithm).rpartition('.')[2]}, which is too weak"
     try:
-        with _library(f"the key {cert.fingerprint} is too weak, or has no valid self-signature"):
-            fault = _why_unfit(cert, signing_key)
+        with _translate_errors(f"the key {cert.fingerprint} is too weak, or has no valid self-signature"):
+            problem = _key_problem(cert, signing_key)
     except SignatureError as error:
         return str(error)
-    return fault or f"it was altered after signing, or the key {signing_key} is too weak or may not sign"
+    return problem or f"it was altered after signing, or the key {signing_key} is too weak or may not sign"
 
 
 def _day(time: datetime) -> str:

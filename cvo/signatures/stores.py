@@ -34,7 +34,7 @@ def is_file_url(url: object) -> bool:
         return False
 
 
-async def read_store(url: str, digest: str, route: http.EgressConfig) -> AsyncIterator[Found | str]:
+async def read_store(url: str, digest: str, egress: http.EgressConfig) -> AsyncIterator[Found | str]:
     """Each signature, or else what went wrong. No password or query of the URL is shown."""
     base = urlsplit(url)
     root = base.path.rstrip("/")
@@ -47,7 +47,7 @@ async def read_store(url: str, digest: str, route: http.EgressConfig) -> AsyncIt
             else:
                 address = urlunsplit(base._replace(path=f"{root}/{name}"))
                 signature = await http.get(
-                    address, route, limit=MAX_SIGNATURE_BYTES, seconds=_REQUEST_SECONDS
+                    address, egress, limit=MAX_SIGNATURE_BYTES, seconds=_REQUEST_SECONDS
                 )
         except (WebError, OSError, ValueError) as error:
             if isinstance(error, FileNotFoundError) or (

@@ -30,7 +30,7 @@ class Verifier:
         digest: str,
         config_maps: AsyncIterable[Json],
         cluster_version: Json,
-        route: EgressConfig,
+        egress: EgressConfig,
         seconds: float = SECONDS,
     ) -> list[bytes]:
         """The signatures that satisfy the keyrings. `config_maps` may raise SearchError."""
@@ -44,15 +44,15 @@ class Verifier:
             async with asyncio.timeout(seconds):
                 # What is cached is the signatures, not the verdict, since they and their keys can expire.
                 cached = (Found("the cached signature", data) for data in self._accepted.get(digest, ()))
-                if not await search.among(cached) and not await search.in_config_maps(config_maps):
-                    await search.in_stores(_own_stores(cluster_version) or self._trust.stores, route)
+                if not await search.check_all(cached) and not await search.in_config_maps(config_maps):
+                    await search.in_stores(_spec_stores(cluster_version) or self._trust.stores, egress)
         except SearchError as error:
-            search.troubles.insert(0, str(error))
+            search.problems.insert(0, str(error))
         except TimeoutError:
-            search.troubles.insert(0, f"the search for signatures did not end within {seconds:g} s")
+            search.problems.insert(0, f"the search for signatures did not end within {seconds:g} s")
         self._accepted.pop(digest, None)
-        if search.wanting:
-            message = f"unable to verify {digest} against keyrings: {', '.join(search.wanting)}"
+        if search.unsatisfied:
+            message = f"unable to verify {digest} against keyrings: {', '.join(search.unsatisfied)}"
             raise VerificationError(message, search.causes())
         self._accepted[digest] = search.accepted
         if len(self._accepted) > configmaps.MAX_DIGESTS:
@@ -60,7 +60,7 @@ class Verifier:
         return search.accepted
 
 
-def _own_stores(cluster_version: Json) -> list[str]:
+def _spec_stores(cluster_version: Json) -> list[str]:
     """Never files: whoever may edit the ClusterVersion does not get to read the operator's disk."""
     stores = dig(cluster_version, "spec", "signatureStores")
     if stores is None:
@@ -77,43 +77,43 @@ def _own_stores(cluster_version: Json) -> list[str]:
 class _Search:
     def __init__(self, digest: str, keyrings: Mapping[str, bytes]) -> None:
         self._digest = digest
-        self.wanting = dict(keyrings)
+        self.unsatisfied = dict(keyrings)
         self.accepted: list[bytes] = []
-        self.troubles: list[str] = []
+        self.problems: list[str] = []
         self._rejections: dict[str, list[str]] = {name: [] for name in keyrings}
 
     def causes(self) -> list[str]:
-        rejections = [why for name in self.wanting for why in self._rejections[name]]
-        return [*self.troubles[:4], *rejections, *self.troubles[4:]]
+        rejections = [why for name in self.unsatisfied for why in self._rejections[name]]
+        return [*self.problems[:4], *rejections, *self.problems[4:]]
 
-    async def among(self, signatures: Iterable[Found]) -> bool:
+    async def check_all(self, signatures: Iterable[Found]) -> bool:
         """Whether the search is over."""
         for place, signature in signatures:
-            for name, keyring in list(self.wanting.items()):
+            for name, keyring in list(self.unsatisfied.items()):
                 try:
                     await asyncio.to_thread(_check, signature, keyring, self._digest)
                 except SignatureError as error:
                     self._rejections[name].append(f"{place}, for {name}: {error}")
                 else:
-                    if self.wanting.pop(name, None) and signature not in self.accepted:
+                    if self.unsatisfied.pop(name, None) and signature not in self.accepted:
                         self.accepted.append(signature)
-            if not self.wanting:
+            if not self.unsatisfied:
                 break
-        return not self.wanting
+        return not self.unsatisfied
 
     async def in_config_maps(self, config_maps: AsyncIterable[Json]) -> bool:
         async for config_map in config_maps:
-            if await self.among(configmaps.signatures_in(config_map, self._digest)):
+            if await self.check_all(configmaps.signatures_in(config_map, self._digest)):
                 return True
         return False
 
-    async def in_stores(self, urls: Sequence[str], route: EgressConfig) -> None:
+    async def in_stores(self, urls: Sequence[str], egress: EgressConfig) -> None:
         async def read(url: str) -> None:
-            async for found in read_store(url, self._digest, route):
+            async for found in read_store(url, self._digest, egress):
                 if isinstance(found, str):
-                    if found not in self.troubles:
-                        self.troubles.append(found)
-                elif await self.among([found]):
+                    if found not in self.problems:
+                        self.problems.append(found)
+                elif await self.check_all([found]):
                     for reader in readers:
                         reader.cancel()
                     return

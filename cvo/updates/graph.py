@@ -61,24 +61,24 @@ def read_offers(content: bytes, version: str, channel: str, *, to_multi: bool = 
     for edge in edges:
         if not (isinstance(edge, list) and len(edge) == 2 and all(type(end) is int for end in edge)):
             raise _invalid(f"the edge {str(edge)[:60]} is not a pair of node indexes")
-    here = next((number for number, node in enumerate(nodes) if node["version"] == version), None)
-    if here is None:
+    current_index = next((number for number, node in enumerate(nodes) if node["version"] == version), None)
+    if current_index is None:
         raise UpdatesError(
             "VersionNotFound",
             f'currently reconciling cluster version {version} not found in the "{channel}" channel',
         )
-    current = _release(nodes[here], "current")
+    current = _release(nodes[current_index], "current")
     if to_multi:
         return Offers(current, [current], [])
-    targets = {target for source, target in edges if source == here}
-    if strays := [target for target in targets if not 0 <= target < len(nodes)]:
-        raise _invalid(f"an edge leads to node {strays[0]}, and there are {len(nodes)} nodes")
+    targets = {target for source, target in edges if source == current_index}
+    if out_of_range := [target for target in targets if not 0 <= target < len(nodes)]:
+        raise _invalid(f"an edge leads to node {out_of_range[0]}, and there are {len(nodes)} nodes")
     conditional = list(islice(_conditional(graph, nodes, version), MAX_CONDITIONAL + 1))
     if len(conditional) > MAX_CONDITIONAL:
         raise _invalid(f"more than {MAX_CONDITIONAL} conditional edges lead from {version}")
     # A doubt about a release's risks must never make it look safe.
     risky = Counter(release["image"] for release, _ in conditional)
-    reached = (_release(nodes[target], "recommended update") for target in sorted(targets - {here}))
+    reached = (_release(nodes[target], "recommended update") for target in sorted(targets - {current_index}))
     plain = (release for release in reached if release["image"] not in risky)
     kept = [(release, risks) for release, risks in conditional if risks and risky[release["image"]] == 1]
     kept.sort(key=lambda pair: precedence(pair[0]), reverse=True)
@@ -106,13 +106,13 @@ def _conditional(graph: Json, nodes: list[Json], version: str) -> Iterator[tuple
 
 
 def _risk(risk: Any) -> Json | None:
-    words = {key: dig(risk, key) for key in ("name", "message", "url")}
-    if not all(isinstance(text, str) and text for text in words.values()):
+    fields = {key: dig(risk, key) for key in ("name", "message", "url")}
+    if not all(isinstance(text, str) and text for text in fields.values()):
         return None
-    if len(words["name"]) > 256 or len(words["url"]) > _MAX_TEXT or not _URL.fullmatch(words["url"]):
+    if len(fields["name"]) > 256 or len(fields["url"]) > _MAX_TEXT or not _URL.fullmatch(fields["url"]):
         return None
     rules = list(filter(None, map(_rule, mappings(risk, "matchingRules"))))
-    return words | {"message": words["message"][:_MAX_TEXT], "matchingRules": rules} if rules else None
+    return fields | {"message": fields["message"][:_MAX_TEXT], "matchingRules": rules} if rules else None
 
 
 def _rule(rule: Any) -> Json | None:

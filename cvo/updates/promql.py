@@ -28,13 +28,13 @@ class Prometheus:
             return "no Prometheus is configured; start the operator with --metrics-url"
         try:
             # The files are read each time, since they rotate. It is in the cluster, so no proxy is used.
-            route = http.EgressConfig(
+            egress = http.EgressConfig(
                 {}, self.authorities.read_text(errors="replace") if self.authorities else ""
             )
             headers = {"Authorization": f"Bearer {self.token.read_text().strip()}"} if self.token else None
             url = f"{self.url.rstrip('/')}/api/v1/query?{urlencode({'query': query})}"
             reply = orjson.loads(
-                await http.get(url, route, limit=_MAX_SIZE, seconds=SECONDS, headers=headers)
+                await http.get(url, egress, limit=_MAX_SIZE, seconds=SECONDS, headers=headers)
             )
         except (WebError, OSError) as error:
             return f"executing PromQL query: {error}"

@@ -16,7 +16,7 @@ MAX_STATUS = 700_000
 """Bytes. The whole ClusterVersion must fit in etcd."""
 
 _REASON = re.compile(r"[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?")
-_NOT_ASKED = "evaluation is throttled"
+_NOT_EVALUATED = "evaluation is throttled"
 _SAFE = "The update is recommended, because none of the conditional update risks apply to this cluster."
 _ACCEPTED = (
     "The update is recommended, because either risk does not apply to this cluster or it is accepted by "
@@ -41,7 +41,7 @@ def exposure(risk: Json, answers: Mapping[str, Answer]) -> Answer:
     for rule in risk["matchingRules"]:
         query = dig(rule, "promql", "promql")
         if query and query not in answers:
-            return _NOT_ASKED
+            return _NOT_EVALUATED
         if isinstance(answer := answers[query] if query else True, bool):
             return answer
         problem = problem or answer
@@ -90,7 +90,7 @@ def status_fields(
     sizes = accumulate(len(orjson.dumps(release)) for release in offers.plain)
     available = [release for release, size in zip(offers.plain, sizes, strict=True) if size <= MAX_STATUS / 2]
     conditional, size = [], len(orjson.dumps(available))
-    every_risk: dict[str, Json] = {}
+    all_risks: dict[str, Json] = {}
     for release, risks in offers.conditional:
         verdict = recommendation(risks, answers, accepted)
         entry = {
@@ -99,17 +99,17 @@ def status_fields(
             "risks": [_with_applies(risk, answers, earlier_risks.get(risk["name"]), now) for risk in risks],
             "conditions": _set(earlier.get(release["image"]), "Recommended", *verdict, now),
         }
-        new_risks = {risk["name"]: risk for risk in entry["risks"] if risk["name"] not in every_risk}
+        new_risks = {risk["name"]: risk for risk in entry["risks"] if risk["name"] not in all_risks}
         size += len(orjson.dumps([entry, new_risks, release]))
-        if size > MAX_STATUS or len(every_risk) + len(new_risks) > MAX_OFFERS:
+        if size > MAX_STATUS or len(all_risks) + len(new_risks) > MAX_OFFERS:
             break
-        every_risk |= new_risks
+        all_risks |= new_risks
         conditional.append(entry)
         available += [release] * (verdict[0] == "True")
     return {
         "availableUpdates": sorted(available, key=precedence, reverse=True)[:MAX_OFFERS] or None,
         "conditionalUpdates": conditional,
-        "conditionalUpdateRisks": [risk for _, risk in sorted(every_risk.items())],
+        "conditionalUpdateRisks": [risk for _, risk in sorted(all_risks.items())],
     }
 
 

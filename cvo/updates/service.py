@@ -26,11 +26,11 @@ class Question(NamedTuple):
     to_multi: bool = False
 
 
-async def ask(question: Question, route: http.EgressConfig) -> Offers:
+async def ask(question: Question, egress: http.EgressConfig) -> Offers:
     url = url_of(question)
     try:
         content = await http.get(
-            url, route, limit=MAX_SIZE, seconds=SECONDS, headers={"Accept": "application/json"}
+            url, egress, limit=MAX_SIZE, seconds=SECONDS, headers={"Accept": "application/json"}
         )
         return await asyncio.to_thread(
             read_offers, content, question.version, question.channel, to_multi=question.to_multi

@@ -90,7 +90,7 @@ async def test_a_rotated_token_file_is_read_again(
     cluster, as_user, token, ns, tmp_path, monkeypatch, revoked
 ):
     """Either its time comes, or the server refuses the old token."""
-    monkeypatch.setattr(auth, "_TOKEN_FILE_LIFE", 10 * LIMIT if revoked else 0.3)
+    monkeypatch.setattr(auth, "_TOKEN_FILE_TTL", 10 * LIMIT if revoked else 0.3)
     (file := tmp_path / "token").write_text(token)
     async with connect(ConnectionOptions(as_user({"tokenFile": str(file)}))) as client:
         await until_named(client, "robot")

@@ -27,10 +27,10 @@ def order(release):
     return [(m.identity.name, m.file.level) for m in release.manifests]
 
 
-def faults(folder, files):
+def problems(folder, files):
     with pytest.raises(PayloadError) as caught:
         load_release(write_files(folder, files))
-    return [str(fault) for fault in caught.value.faults]
+    return [str(problem) for problem in caught.value.problems]
 
 
 IMAGE_ROOT = {
@@ -172,8 +172,8 @@ def test_every_fault_is_listed_by_file_and_line(tmp_path):
         "release-manifests/e.yaml:2: the file is neither UTF-8",
         "release-manifests/image-references:1: version from image-references (2.0.0) differs",
     ]
-    found = faults(tmp_path, files)
-    assert [fault[: len(start)] for fault, start in zip(found, expected, strict=True)] == expected
+    found = problems(tmp_path, files)
+    assert [problem[: len(start)] for problem, start in zip(found, expected, strict=True)] == expected
 
 
 @pytest.mark.parametrize(
@@ -187,6 +187,6 @@ def test_every_fault_is_listed_by_file_and_line(tmp_path):
     ],
 )
 def test_faults_of_release_metadata(tmp_path, content, words):
-    (fault,) = faults(tmp_path, {"1.yaml": text("a"), "release-metadata": content})
-    assert fault.startswith("release-metadata:1: ")
-    assert words in fault
+    (problem,) = problems(tmp_path, {"1.yaml": text("a"), "release-metadata": content})
+    assert problem.startswith("release-metadata:1: ")
+    assert words in problem

@@ -187,7 +187,7 @@ async def ask(handler):
     ],
 )
 async def test_a_bad_reply_is_an_error(monkeypatch, reply, problem):
-    monkeypatch.setattr(repository, "FIRST_PAUSE", 0)
+    monkeypatch.setattr(repository, "FIRST_RETRY_DELAY", 0)
     monkeypatch.setattr(transport, "STALL_SECONDS", 30 if reply else 0.1)
 
     async def answer(request):

@@ -84,7 +84,7 @@ def up(
     for flag, given in (("--node-image", node_image), ("--kind-config", kind_config), ("--load", load)):
         if given and not on_kind:
             raise UsageError(f"{flag} is for kind", "Add --provider kind.")
-    folder, delay = StateDir.named(name), values.seconds("--operator-delay", operator_delay)
+    state_dir, delay = StateDir.named(name), values.seconds("--operator-delay", operator_delay)
     exported = str(kubeconfig.absolute()) if kubeconfig else None
     settings = ClusterSettings(
         simulate_operators or delay > 0, delay, exported=exported, runs=parse_runs(run)
@@ -94,20 +94,20 @@ def up(
     try:
         if on_kind:
             _say(f'Starting the cluster "{name}" with kind. The first time, it may pull its node image.')
-            path = lifecycle.up_kind(folder, settings, node_image, kind_config, load)
+            path = lifecycle.up_kind(state_dir, settings, node_image, kind_config, load)
         else:
             with _download_progress() as on_progress:
                 programs = find_programs(on_progress)
             _say(
                 f'Starting the cluster "{name}": etcd, kube-apiserver and kube-controller-manager on loopback'
             )
-            path = lifecycle.up_local(folder, programs, settings)
+            path = lifecycle.up_local(state_dir, programs, settings)
     except KeyboardInterrupt:
         raise CvoError("interrupted; nothing was left running") from None
     _say(f"Ready. End it with `cvo cluster down{'' if name == 'default' else f' --name {name}'}`.")
     if output is options.Format.JSON:
-        places = {"kubeconfig": path, "folder": folder.path, "programs": programs}
-        print_json({"name": name, "provider": provider} | {k: v and str(v) for k, v in places.items()})
+        paths = {"kubeconfig": path, "folder": state_dir.path, "programs": programs}
+        print_json({"name": name, "provider": provider} | {k: v and str(v) for k, v in paths.items()})
         return
     if sys.stdout.isatty():
         _say("This shell does not use it until you run:")
@@ -141,13 +141,13 @@ def load(images: tuple[str, ...], name: str) -> None:
 )
 def down(name: str) -> None:
     """Stop a cluster and delete all its data."""
-    folder = StateDir.named(name)
-    for pattern in folder.never_run():
+    state_dir = StateDir.named(name)
+    for pattern in state_dir.never_run():
         print_warning(f"--run {pattern} matched no container")
-    if lifecycle.down(folder):
+    if lifecycle.down(state_dir):
         _say(f'Removed the cluster "{name}".')
         return
-    others = sorted(path.name for path in folder.path.parent.glob("*"))
+    others = sorted(path.name for path in state_dir.path.parent.glob("*"))
     _say(f'There is no cluster "{name}".' + (f" Those that exist: {', '.join(others)}." if others else ""))
 
 

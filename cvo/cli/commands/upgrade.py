@@ -21,7 +21,7 @@ from cvo.text import indented, one_line
 from cvo.updates import request
 from cvo.updates.request import UpdateRequest
 
-_NO_RESIDENT = "no resident operator is running, so nothing would act on a request"
+_NO_OPERATOR = "no resident operator is running, so nothing would act on a request"
 
 
 @click.command()
@@ -52,10 +52,10 @@ def upgrade(
     output: options.Format,
 ) -> None:
     """List the updates, or ask the resident operator for one."""
-    asks = to is not None or to_latest or to_image is not None
+    requests_update = to is not None or to_latest or to_image is not None
     if sum((to is not None, to_latest, to_image is not None, clear, channel is not None)) > 1:
         raise UsageError("give only one of --to, --to-latest, --to-image, --clear and --channel")
-    if (force or allow_not_recommended) and not asks:
+    if (force or allow_not_recommended) and not requests_update:
         raise UsageError("--force and --allow-not-recommended go with --to, --to-latest or --to-image")
     if timeout is not None and not wait:
         raise UsageError("--timeout goes with --wait")
@@ -66,31 +66,31 @@ def upgrade(
 
     async def run(client: Client) -> None:
         live = await request.read_cluster_version(client)
-        said = ""
-        if asks:
-            live, said = await _ask(
+        message = ""
+        if requests_update:
+            live, message = await _request_update(
                 client, live, request.UpdateRequest(to, to_image, force, allow_not_recommended)
             )
         elif clear:
             asked = any(dig(live, "spec", "desiredUpdate", key) for key in ("version", "image"))
             begun = asked and not request.pending(live)
             live = await request.send(client, live, None)
-            said = "Cleared the request." if asked else "There is no request to clear."
-            said += " It had been accepted, and is not undone." * begun
+            message = "Cleared the request." if asked else "There is no request to clear."
+            message += " It had been accepted, and is not undone." * begun
         elif channel is not None:
             live = await client.patch(CLUSTER_VERSIONS, live, {"spec": {"channel": channel or None}})
-            said = f"The channel is {channel or 'unset'}."
+            message = f"The channel is {channel or 'unset'}."
         if wait:
-            print(one_line(said), file=sys.stderr, end="\n" * bool(said))
+            print(one_line(message), file=sys.stderr, end="\n" * bool(message))
             image = request.awaited(live)
             version = await request.follow(
                 client, live, image, limit, lambda text: print(indented(text), file=sys.stderr)
             )
-            live, said = await request.read_cluster_version(client), f"Cluster version is {version}"
+            live, message = await request.read_cluster_version(client), f"Cluster version is {version}"
         if output is options.Format.JSON:
             print_json(_as_json(live))
-        elif said:
-            print(one_line(said))
+        elif message:
+            print(one_line(message))
         else:
             _print_updates(live)
             if not await request.has_resident(client):
@@ -113,15 +113,15 @@ def _check_image(image: str) -> None:
         raise UsageError(f"--to-image: {error}") from None
 
 
-async def _ask(client: Client, live: Json, wish: UpdateRequest) -> tuple[Json, str]:
-    chosen = request.choose_update(live, wish)
+async def _request_update(client: Client, live: Json, update: UpdateRequest) -> tuple[Json, str]:
+    chosen = request.choose_update(live, update)
     if chosen is None:
         state = f"the cluster's release is {dig(live, 'status', 'desired', 'version')}."
         if earlier := request.pending(live):
             return await request.send(client, live, None), f"Withdrew the request for {earlier}: {state}"
         return live, f"Nothing to do: {state}"
     if not await request.has_resident(client):
-        raise RefusedError(_NO_RESIDENT, f"Run `cvo start`, or `cvo apply --payload oci://{chosen.image}`.")
+        raise RefusedError(_NO_OPERATOR, f"Run `cvo start`, or `cvo apply --payload oci://{chosen.image}`.")
     return await request.send(
         client, live, chosen
     ), f"Requested the update to {chosen.version or chosen.image}."
@@ -159,7 +159,7 @@ def _print_updates(live: Json) -> None:
     elif condition(live, "RetrievedUpdates").get("status") == "True":
         print("\nNo update is recommended.")
     for entry in mappings(live, "status", "conditionalUpdates"):
-        if (verdict := condition({"status": entry}, "Recommended")).get("status") != "True":
-            state = "is not recommended" if verdict.get("status") == "False" else "may have risks"
-            title = f"{entry['release']['version']} {state} ({verdict.get('reason')}):"
-            print("\n" + indented(f"{title}\n{verdict.get('message')}"))
+        if (recommended := condition({"status": entry}, "Recommended")).get("status") != "True":
+            state = "is not recommended" if recommended.get("status") == "False" else "may have risks"
+            title = f"{entry['release']['version']} {state} ({recommended.get('reason')}):"
+            print("\n" + indented(f"{title}\n{recommended.get('message')}"))
