@@ -1,4 +1,4 @@
-"""Fresh keys and certificates that are thrown away with the process or cluster that uses them."""
+"""Temporary keys and certificates, which last as long as the process or cluster that uses them."""
 
 import ipaddress
 import os
@@ -35,7 +35,7 @@ class Pair:
 
 
 def write_private(path: Path, content: bytes) -> None:
-    """Replaces the file at once, and no other user can ever read it."""
+    """Replaces the file atomically, and no other user can ever read it."""
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(content)

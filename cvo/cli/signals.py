@@ -1,4 +1,4 @@
-"""Turns Ctrl-C and SIGTERM into a request to stop in good order."""
+"""Turns Ctrl-C and SIGTERM into a request for a graceful shutdown."""
 
 import asyncio
 import signal

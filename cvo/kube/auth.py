@@ -1,4 +1,4 @@
-"""How a kubeconfig's user proves who they are."""
+"""Authenticates a kubeconfig's user: by token, certificate, password or plugin."""
 
 import base64
 import logging

@@ -1,4 +1,4 @@
-"""Finds the cluster, in a kubeconfig or from inside a pod, and all that a request to it needs."""
+"""Loads the API server's address and credentials, from a kubeconfig or the pod's service account."""
 
 import os
 import ssl
@@ -21,7 +21,7 @@ _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 @dataclass(frozen=True, slots=True)
 class ConnectionOptions:
-    """Which cluster the user means."""
+    """The --kubeconfig and --context flags."""
 
     kubeconfig: Path | None = None
     context: str | None = None

@@ -20,7 +20,7 @@ class NamedEntry:
 
     fields: Json = field(default_factory=dict, repr=False)
     folder: Path = Path()
-    """That of its file, from which its relative paths start."""
+    """The folder of its kubeconfig file. Relative paths start there."""
 
     def text(self, key: str) -> str:
         value = self.fields.get(key)
@@ -47,7 +47,7 @@ class Context:
 
 
 def choose_context(paths: Sequence[Path], name: str | None) -> Context:
-    """The first file to set a thing wins. Raises ValueError or OSError where a file is at fault."""
+    """The first file to set a value wins. Raises ValueError or OSError for a bad file."""
     files = [(_read(path), path.absolute().parent) for path in paths]
     contexts, clusters, users = (
         {
@@ -75,7 +75,7 @@ def _read(path: Path) -> Json:
         document = next(decode(to_text(path.read_bytes())), None)
     except LineError as error:
         document = error
-    if isinstance(document, LineError):  # Its own text may quote a token.
+    if isinstance(document, LineError):  # The parser's message may quote a token.
         raise UsageError(f"{path}:{document.line}: the kubeconfig is not valid YAML")
     if document and not isinstance(document.value, dict):
         raise UsageError(f"{path} is not a kubeconfig: it holds no mapping")

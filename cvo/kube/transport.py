@@ -1,4 +1,4 @@
-"""HTTP to the API server, on plain dicts: authentication, encoding, timeouts and the server's pace."""
+"""HTTP to the API server, on plain dicts: authentication, encoding, timeouts and retries."""
 
 import asyncio
 import re
@@ -22,7 +22,7 @@ from cvo.objects import Json
 JSON = "application/json"
 
 WriteGuard = Callable[[], Awaitable[None]]
-"""Awaited before each try of a write."""
+"""Awaited before each attempt at a write."""
 
 # Just above the server's own limit on a request.
 _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=65, sock_connect=10)
@@ -88,7 +88,7 @@ class Transport:
     async def stream(
         self, path: str, params: Mapping[str, str], idle_timeout: float, accept: str = JSON
     ) -> AsyncIterator[Json]:
-        """The events of a watch. It counts as broken after `silence` seconds with no byte."""
+        """The events of a watch. It fails after `idle_timeout` seconds with no data."""
         timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=idle_timeout)
         with self._translate_errors():
             async with await self._open("GET", path, params, None, {"Accept": accept}, timeout) as response:

@@ -10,11 +10,11 @@ REQUEST_ERRORS = (aiohttp.ClientError, OSError)
 
 
 class WebError(Exception):
-    """No usable answer came."""
+    """The request got no usable response."""
 
 
 class BodyError(WebError):
-    """An answer began, and broke off or would not end."""
+    """The response body was cut short, or is too large."""
 
 
 class UntrustedError(WebError):
@@ -22,7 +22,7 @@ class UntrustedError(WebError):
 
 
 class HandshakeError(WebError):
-    """No TLS session came about, as with a server that speaks plain HTTP."""
+    """The TLS handshake failed, as with a server that speaks plain HTTP."""
 
 
 class StatusError(WebError):

@@ -20,7 +20,7 @@ from cvo.net.errors import REQUEST_ERRORS, BodyError, StatusError, WebError, web
 
 @dataclass(frozen=True, slots=True)
 class EgressConfig:
-    """How to reach the outside."""
+    """The proxies and certificate authorities for requests that leave the cluster."""
 
     proxies: Mapping[str, str] = field(default_factory=urllib.request.getproxies_environment)
     """By `http`, `https` and `no`."""
@@ -59,7 +59,7 @@ async def translate_errors(url: str, seconds: float | None) -> AsyncIterator[Non
 
 
 async def read_at_most(response: aiohttp.ClientResponse, limit: int) -> bytes:
-    """The limit is on what it unpacks to."""
+    """The limit applies after decompression."""
     content = bytearray()
     async for chunk in response.content.iter_chunked(2**16):
         content += chunk

@@ -30,7 +30,7 @@ _LOCATOR = r"(?::\w[\w.-]*|@\w+:[0-9a-fA-F]+)?"
 @dataclass(frozen=True, slots=True)
 class BuiltFile:
     path: str
-    """Its place in the release."""
+    """Its path in the release."""
     origin: str
     text: str
 
@@ -44,7 +44,7 @@ class Component:
 
 
 def manifests_in(folder: Path) -> Path:
-    """A checkout stands for its `manifests/`."""
+    """The `manifests/` of a checkout, or else the folder itself."""
     return folder / "manifests" if (folder / "manifests").is_dir() else folder
 
 
@@ -59,7 +59,7 @@ def split_new_name(pattern: str) -> tuple[str, str]:
 
 
 def component_name(folder: Path) -> str:
-    """That of the repository, for a folder such as `manifests`."""
+    """The repository's name, for a folder such as `manifests`."""
     folder = folder.resolve()
     name = folder.parent.name if folder.name in ("manifests", "install") else folder.name
     return "-".join(re.findall(r"[a-zA-Z0-9]+", name)) or "component"
@@ -170,7 +170,7 @@ def _merged_images(components: Sequence[Component], overrides: Mapping[str, str]
 
 
 def swap_images(text: str, replacements: Mapping[str, str]) -> str:
-    """A source with no tag or digest stands for any of its repository."""
+    """A source with no tag or digest matches any image of its repository."""
     if not replacements:
         return text
     sources = "|".join(map(re.escape, sorted(replacements, key=len, reverse=True)))
@@ -200,7 +200,7 @@ def _with_versions(
 
 
 def write_folder(files: Sequence[BuiltFile], folder: Path) -> LoadedRelease:
-    """Loads what it has written. A fault names the file that the piece came from."""
+    """Loads what it has written. A problem is reported against the source file."""
     for file in files:
         (folder / file.path).parent.mkdir(parents=True, exist_ok=True)
         (folder / file.path).write_bytes(file.text.encode())

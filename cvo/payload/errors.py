@@ -16,7 +16,7 @@ class Problem(NamedTuple):
 
 
 class LineError(Exception):
-    """A fault at a line of some text, raised by code that does not know the file's name."""
+    """A problem at a line of some text, raised by code that does not know the file's name."""
 
     def __init__(self, line: int, text: str) -> None:
         super().__init__(text)
@@ -26,6 +26,6 @@ class LineError(Exception):
 class PayloadError(UsageError):
     def __init__(self, source: str, problems: Iterable[Problem]) -> None:
         self.problems = sorted(set(problems))
-        count = "1 fault" if len(self.problems) == 1 else f"{len(self.problems)} faults"
+        count = "1 problem" if len(self.problems) == 1 else f"{len(self.problems)} problems"
         lines = "".join(f"\n  {problem}" for problem in self.problems)
         super().__init__(f"the payload {source} has {count}, so it was not used:{lines}")

@@ -1,4 +1,4 @@
-"""Image references, and patterns that stand for them. Pure."""
+"""Image references, and patterns that match them. Pure."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -14,7 +14,7 @@ def repository(image: str) -> str:
 def unused(patterns: Collection[str], manifests: Iterable[Manifest]) -> list[str]:
     """The patterns whose image no manifest names, in a container or in any other text.
 
-    Patterns of one repository stand or fall together, since each may be meant for another release.
+    If one pattern of a repository is used, all count as used: the others may be for another release.
     """
     text = b"".join(manifest.encoded for manifest in manifests).decode()
     named = (p for p in patterns if re.search(rf"(?<![\w./-]){re.escape(p)}(?![\w./-])", text))

@@ -1,4 +1,4 @@
-"""The rules that leave a manifest out. Each gives its reason, or None to let the manifest in."""
+"""The rules that exclude a manifest. Each returns its reason, or None to include the manifest."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -47,7 +47,7 @@ class Unmanaged:
 
 @dataclass(frozen=True, slots=True)
 class Selection:
-    """All that chooses a release's contents, from flags and from the cluster."""
+    """The settings that select a release's contents, from flags and from the cluster."""
 
     profile: str = DEFAULT_PROFILE
     exclude: str = ""
@@ -60,7 +60,7 @@ class Selection:
     unmanaged: tuple[Unmanaged, ...] = ()
     enabled_before: frozenset[str] = frozenset()
     admitted_before: frozenset[Identity] = frozenset()
-    """What the previous release's capability and feature gate rules let in."""
+    """What the previous release's capability and feature gate rules included."""
     namespace: str = "default"
     namespaced: frozenset[Kind] = field(default_factory=frozenset)
     """Kinds that the cluster says are namespaced, beyond Kubernetes's own and the release's."""

@@ -1,4 +1,4 @@
-"""What is known of kinds with no cluster at hand: Kubernetes's own, and those that a CRD defines."""
+"""What is known of kinds without a cluster: Kubernetes's own, and those that a CRD defines."""
 
 from typing import NamedTuple
 

@@ -150,7 +150,7 @@ def _string_map_problems(value: Json, *path: str) -> _Problems:
 
 
 def _kind_problems(value: Json) -> _Problems:
-    """Checks the fields that cvo itself reads. The rest is the API server's to judge."""
+    """Checks the fields that cvo itself reads. The API server validates the rest."""
     kind = Identity.of(value).type
     if kind == SECRET:
         yield from _string_map_problems(value, "data")

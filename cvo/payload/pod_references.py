@@ -25,7 +25,7 @@ class PodReference(NamedTuple):
 
 
 def mounted(obj: Json) -> list[tuple[Identity, bool]]:
-    """Each that a pod or workload mounts or has in its environment, and whether it is optional."""
+    """Each ConfigMap or Secret in a pod's volumes or environment, and whether it is optional."""
     found: dict[Identity, bool] = {}
     for reference in references((), dig(obj, "spec", "template", "spec") or obj.get("spec") or {}):
         identity = Identity(*reference.kind, obj["metadata"].get("namespace", ""), reference.name)
@@ -34,7 +34,7 @@ def mounted(obj: Json) -> list[tuple[Identity, bool]]:
 
 
 def references(at: FieldPath, spec: Json) -> Iterator[PodReference]:
-    """Those of the pod spec that is at `at`."""
+    """The references in a pod spec, whose own field path is `at`."""
     # The kubelet sets up only the volumes that a container uses.
     used = [mount.get("name") for _, one in containers(at, spec) for mount in mappings(one, "volumeMounts")]
     for place, volume in entries(at, spec, "volumes"):

@@ -1,4 +1,4 @@
-"""Loads every manifest of a release, before any of them is chosen or left out."""
+"""Loads every manifest of a release, before any of them is included or excluded."""
 
 import hashlib
 from collections.abc import Callable
@@ -44,7 +44,7 @@ class LoadedRelease:
 def load_release(
     source: Path, *, version: str | None = None, image: str | None = None, profile: str = DEFAULT_PROFILE
 ) -> LoadedRelease:
-    """Raises PayloadError with every fault found."""
+    """Raises PayloadError with every problem found."""
     if version is not None and not is_version(version):
         raise UsageError(f'--version "{version}" is not a semantic version', "Write it like 1.2.3.")
     reader = _Reader(read_tree(source))
@@ -74,7 +74,7 @@ def load_release(
 
 
 class _Reader:
-    """Reads files, and collects their faults so that one does not hide the next."""
+    """Reads files, and collects their problems so that one does not hide the next."""
 
     def __init__(self, tree: Tree) -> None:
         self.tree = tree

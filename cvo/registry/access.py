@@ -1,4 +1,4 @@
-"""What it takes to reach registries: a route, credentials, and leave to use plain HTTP."""
+"""Settings for registries: proxies, authorities, credentials, and which may use plain HTTP."""
 
 import json
 import os
@@ -72,7 +72,7 @@ def _variable(name: str) -> Path | None:
 
 
 def _config_files() -> list[Path]:
-    """The last has the last word."""
+    """Later files override earlier ones."""
     home = Path(os.path.expanduser("~"))  # noqa: PTH111 (Path.home fails for a user that has none.)
     runtime = _variable("XDG_RUNTIME_DIR")
     files = (

@@ -1,4 +1,4 @@
-"""Unpacked payloads by digest. An entry comes and goes by one rename, so writers need no lock."""
+"""Unpacked payloads by digest. One rename adds or removes an entry, so writers need no lock."""
 
 import os
 import re
@@ -22,7 +22,7 @@ if sys.platform != "win32":
 MAX_ENTRIES = 8
 MAX_SIZE = 2**30
 IN_USE_SECONDS = 60
-"""For so long after a pull, its caller may still be reading the entry."""
+"""For this long after a pull, its caller may still be reading the entry."""
 _ABANDONED_SECONDS = 6 * 3600
 _SCRATCH = ".partial-"
 _ENTRY = re.compile(r"sha(256|512)-[0-9a-f]{64,128}-\w*")
@@ -66,7 +66,7 @@ class Cache:
         return entry
 
     def trim(self, now: float) -> None:
-        """Drops the least recently used that nobody holds, and what killed processes left."""
+        """Evicts the least recently used entries that are not locked, and abandoned scratch folders."""
         entries: list[tuple[float, Path, int]] = []
         for path in self.root.iterdir():
             with suppress(OSError):
@@ -97,7 +97,7 @@ def hold(entry: Path) -> None:
 
 @contextmanager
 def _unless_held(entry: Path) -> Iterator[None]:
-    """Raises BlockingIOError if it is. A file system that has no locks must still be trimmed."""
+    """Raises BlockingIOError if it is held. A file system that has no locks must still be trimmed."""
     with ExitStack() as stack:
         if sys.platform != "win32":
             stack.callback(os.close, descriptor := os.open(entry, os.O_RDONLY))
@@ -110,7 +110,7 @@ def _unless_held(entry: Path) -> Iterator[None]:
 
 
 def _private_folder() -> Path:
-    """What is in the cache is believed, so another user must not have been able to put it there."""
+    """Cached content is trusted, so no other user may be able to write to this folder."""
     folder = Path(tempfile.gettempdir(), f"cvo-images-{os.getuid()}")
     folder.mkdir(mode=0o700, exist_ok=True)
     found = folder.lstat()

@@ -20,7 +20,7 @@ MAX_PATH_LENGTH = 1024
 MAX_DEPTH = 16
 
 Name = tuple[str, ...]
-"""The steps from the image's root."""
+"""The parts of a path, from the image's root."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +71,7 @@ class Changes:
 
 
 class LayerReader:
-    """Holds an image's layers to one set of limits, and keeps their files in `store`, by number."""
+    """Applies one set of limits to all of an image's layers, and keeps their files in `store`, by number."""
 
     def __init__(self, store: Path, limits: Limits | None = None) -> None:
         self.limits = limits or Limits()

@@ -43,7 +43,7 @@ class Descriptor:
     digest: str
     size: int
     fields: Json = field(compare=False)
-    """All of it, as written."""
+    """The whole descriptor, as the registry sent it."""
 
     @classmethod
     def read(cls, value: object) -> "Descriptor":
@@ -102,7 +102,7 @@ def read_object(content: bytes, what: str) -> Json:
 
 
 def read_manifest(content: bytes, digest: str) -> Image | Index:
-    """Goes by the content alone: the digest does not cover the Content-Type."""
+    """Uses only the content: the digest does not cover the Content-Type."""
     document = read_object(content, "the manifest")
     if document.get("schemaVersion") != 2:
         raise RegistryError("the manifest is neither OCI's nor Docker's schema 2")

@@ -1,4 +1,4 @@
-"""Publishes a payload as a release image, on a base image or on nothing."""
+"""Publishes a payload as a release image, with or without a base image."""
 
 import asyncio
 import io

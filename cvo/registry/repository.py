@@ -95,7 +95,7 @@ class Repository:
 
     @_retry_transient
     async def download(self, blob: Descriptor, file: IO[bytes], limit: int = MAX_BLOB_SIZE) -> None:
-        """Nothing in `file` may be believed unless this returns."""
+        """The content of `file` is verified only if this returns."""
         if blob.size > limit:
             raise RegistryError(f"the blob {blob.digest} is larger than {limit // 2**20} MiB")
         file.seek(0)
@@ -121,7 +121,7 @@ class Repository:
             return reply.response.status == 200
 
     async def mount(self, blob: Descriptor, source: "Repository") -> bool:
-        """Has the registry link a blob of another of its repositories, if it will."""
+        """Tries a cross-repository mount of the blob, which saves an upload."""
         if not same_origin(self._transport.root, source._transport.root):
             return False
         scopes = self._scopes
@@ -135,7 +135,7 @@ class Repository:
             async with self._request("DELETE", upload_url, (204,)):
                 return False
         except RegistryError:
-            return False  # Any lasting trouble shows again in the upload.
+            return False  # The upload will report any lasting error.
         finally:
             self._scopes = scopes
 

@@ -1,4 +1,4 @@
-"""Requests to one registry: the scheme, redirects, and the pace that an answer must keep."""
+"""Requests to one registry: the scheme, redirects and stall timeouts."""
 
 import asyncio
 import ipaddress
@@ -16,7 +16,7 @@ from cvo.registry.access import RegistryAccess
 from cvo.registry.errors import RegistryError
 
 STALL_SECONDS: float = 30
-"""The time for an answer to begin, and for each further MIN_PROGRESS_BYTES of a transfer."""
+"""The time for a response to begin, and for each further MIN_PROGRESS_BYTES of a transfer."""
 MIN_PROGRESS_BYTES = 64 * 2**10
 _MAX_REDIRECTS = 10
 _ADVICE = {
@@ -26,7 +26,7 @@ _ADVICE = {
 
 
 class TransientError(RegistryError):
-    """Another try may succeed."""
+    """A retry may succeed."""
 
     retry_after: float = 0
 
@@ -37,7 +37,7 @@ class RegistryReply:
     deadline: asyncio.Timeout
 
     async def chunks(self) -> AsyncIterator[bytes]:
-        """A trickle counts as a stall."""
+        """A very slow transfer times out, like one that has stopped."""
         progress = 0
         async for chunk in self.response.content.iter_chunked(2**18):
             if (progress := progress + len(chunk)) >= MIN_PROGRESS_BYTES:
@@ -69,7 +69,7 @@ class RegistryTransport:
                 self.root = self.root.with_scheme("http")
 
     def resolve_location(self, location: str, base: URL) -> URL:
-        """Where a header points. Its escapes are kept, since a signature may cover them."""
+        """The URL that a header names. Its escapes are kept, since a signature may cover them."""
         url = _url(location, base)
         secure = "https" in (self.root.scheme, base.scheme)
         if secure and url.scheme == "http" and not self._access.is_insecure(url.host or "", url.port):

@@ -1,4 +1,4 @@
-"""What a signature says: the JSON of containers-signature(5), read strictly."""
+"""The signed content of a signature: the JSON of containers-signature(5), read strictly."""
 
 import json
 from datetime import datetime

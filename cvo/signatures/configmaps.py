@@ -1,4 +1,4 @@
-"""Signatures as ConfigMaps hold them."""
+"""Reads and writes the ConfigMaps that store signatures."""
 
 import base64
 from collections.abc import Iterator, Sequence

@@ -9,7 +9,7 @@ _CAUSE_LENGTH = 500
 
 
 class SignatureError(Exception):
-    """Why a signature or a key is of no use."""
+    """A signature or a key is invalid."""
 
 
 class PassphraseError(SignatureError):
@@ -17,7 +17,7 @@ class PassphraseError(SignatureError):
 
 
 class VerificationError(Exception):
-    """Upstream's words, and then a line for each cause. Stores choose the causes, so they are bounded."""
+    """Upstream's message, then a line for each cause. Causes come from stores, so their size is limited."""
 
     def __init__(self, message: str, causes: Sequence[str] = ()) -> None:
         lines = [one_line(cause)[:_CAUSE_LENGTH] for cause in dict.fromkeys(causes)]

@@ -1,7 +1,7 @@
 """Signs and checks OpenPGP messages with Sequoia. Importing this module loads it.
 
-Sequoia judges a key as of the time that the signature claims. Whoever holds an expired or retired key can
-claim any time, so a key must be good now as well.
+Sequoia checks a key as of the time that the signature claims. Whoever holds an expired or retired key can
+claim any time, so a key must be valid now as well.
 """
 
 from collections.abc import Iterator
@@ -65,7 +65,7 @@ class SecretKey:
             with _translate_errors("it cannot sign"):
                 signer = self._key.signer(passphrase if locked else None)
         except SignatureError:
-            if locked:  # The library's own words read as if the key were damaged.
+            if locked:  # The library's message reads as if the key were damaged.
                 raise PassphraseError("the passphrase does not unlock it") from None
             raise
         with _translate_errors("it cannot sign"):
@@ -125,7 +125,7 @@ def _key_problem(cert: Cert, signing_key: str) -> str | None:
 
 
 def _why_invalid(message: bytes, certs: list[Cert]) -> str:
-    """Sequoia gives no reason. This reads unverified fields, and so only ever words a refusal."""
+    """Sequoia gives no reason. This reads unverified fields, so it is used only for error messages."""
     keys = [(key, cert) for cert in certs for key in PacketPile.from_bytes(bytes(cert)) if key.fingerprint]
     issuers = []
     for packet in PacketPile.from_bytes(message):

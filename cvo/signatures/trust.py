@@ -1,4 +1,4 @@
-"""Reads whom a release trusts to sign its successors, and where their signatures are kept."""
+"""Reads the keyrings and signature stores with which a release verifies its updates."""
 
 import base64
 from collections.abc import Mapping

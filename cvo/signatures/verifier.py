@@ -42,7 +42,7 @@ class Verifier:
         search = _Search(digest, self._trust.keyrings)
         try:
             async with asyncio.timeout(seconds):
-                # What is cached is the signatures, not the verdict, since they and their keys can expire.
+                # What is cached is the signatures, not the result, since they and their keys can expire.
                 cached = (Found("the cached signature", data) for data in self._accepted.get(digest, ()))
                 if not await search.check_all(cached) and not await search.in_config_maps(config_maps):
                     await search.in_stores(_spec_stores(cluster_version) or self._trust.stores, egress)
@@ -87,7 +87,7 @@ class _Search:
         return [*self.problems[:4], *rejections, *self.problems[4:]]
 
     async def check_all(self, signatures: Iterable[Found]) -> bool:
-        """Whether the search is over."""
+        """Returns whether every keyring is now satisfied."""
         for place, signature in signatures:
             for name, keyring in list(self.unsatisfied.items()):
                 try:
@@ -123,6 +123,7 @@ class _Search:
 
 
 def _check(signature: bytes, keyring: bytes, digest: str) -> None:
+    # Imported here so that an operator that verifies no update never holds Sequoia in memory.
     from cvo.signatures.openpgp import signed_content
 
     check_claim(signed_content(signature, keyring), digest)

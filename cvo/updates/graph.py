@@ -18,7 +18,7 @@ from cvo.payload.metadata import is_version
 MAX_OFFERS = 500
 """Of each kind. OpenShift's schema allows no more."""
 MAX_CONDITIONAL = 2000
-"""Conditional edges from one version. All are held at once, since any may take back another's offer."""
+"""Conditional edges from one version. All are held at once, since one may exclude another's target."""
 
 _CHANNELS = "io.openshift.upgrades.graph.release.channels"
 _ARCHITECTURE = "release.openshift.io/architecture"
@@ -76,7 +76,7 @@ def read_offers(content: bytes, version: str, channel: str, *, to_multi: bool = 
     conditional = list(islice(_conditional(graph, nodes, version), MAX_CONDITIONAL + 1))
     if len(conditional) > MAX_CONDITIONAL:
         raise _invalid(f"more than {MAX_CONDITIONAL} conditional edges lead from {version}")
-    # A doubt about a release's risks must never make it look safe.
+    # A release whose risks are unclear must never look safe.
     risky = Counter(release["image"] for release, _ in conditional)
     reached = (_release(nodes[target], "recommended update") for target in sorted(targets - {current_index}))
     plain = (release for release in reached if release["image"] not in risky)
@@ -90,7 +90,7 @@ def precedence(release: Json) -> Version:
 
 
 def _conditional(graph: Json, nodes: list[Json], version: str) -> Iterator[tuple[Json, list[Json]]]:
-    """A target whose risks cannot all be understood comes with none."""
+    """A target with any invalid risk is yielded with an empty list of risks."""
     by_version = {node["version"]: node for node in reversed(nodes)}
     release_of = cache(lambda target: _release(by_version[target], "conditional update"))
     for group in _list(graph, "conditionalEdges"):

@@ -1,4 +1,4 @@
-"""From offers and what is known of their risks to the lists in ClusterVersion's status. Pure."""
+"""Evaluates updates' risks, and builds the lists of updates in ClusterVersion's status. Pure."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -25,7 +25,7 @@ _ACCEPTED = (
 
 
 def queries(offers: Offers, answers: Mapping[str, Answer]) -> Iterator[str]:
-    """Those that a verdict may hang on, for the highest version first."""
+    """The PromQL queries that a recommendation may depend on, for the highest version first."""
     for risk in (risk for _, risks in offers.conditional for risk in risks):
         for rule in risk["matchingRules"]:
             if not (query := dig(rule, "promql", "promql")):
@@ -84,7 +84,7 @@ def recommendation(
 def status_fields(
     offers: Offers, answers: Mapping[str, Answer], accepted: Collection[str], before: Json, now: datetime
 ) -> Json:
-    """`before` has the same fields as they were, for the times of their conditions."""
+    """`before` is the previous status, from which conditions keep their transition times."""
     earlier = {dig(entry, "release", "image"): entry for entry in mappings(before, "conditionalUpdates")}
     earlier_risks = {risk.get("name"): risk for risk in mappings(before, "conditionalUpdateRisks")}
     sizes = accumulate(len(orjson.dumps(release)) for release in offers.plain)

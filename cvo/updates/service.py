@@ -1,4 +1,4 @@
-"""Asks an update service for its graph."""
+"""Fetches the update graph from an update service."""
 
 import asyncio
 import uuid
@@ -14,7 +14,7 @@ MAX_SIZE = 32 * 2**20
 SECONDS = 60
 
 PASSING = ("RemoteFailed", "ResponseFailed", "ResponseInvalid")
-"""The reasons for which the last answer is still worth keeping."""
+"""Reasons that are transient: the cached updates are kept."""
 
 
 class Question(NamedTuple):
@@ -44,7 +44,7 @@ async def ask(question: Question, egress: http.EgressConfig) -> Offers:
 
 
 def url_of(question: Question) -> str:
-    """Raises UpdatesError where there is nothing to ask, or nobody."""
+    """Raises UpdatesError if the service, channel or cluster ID is missing or invalid."""
     if question.service and not is_url(question.service):
         raise UpdatesError("InvalidURI", "failed to parse update service URL: it is not an http or https URL")
     try:

@@ -1,4 +1,4 @@
-"""Layouts, archives, templates and faults."""
+"""Layouts, archives, templates and problems."""
 
 import codecs
 import json

@@ -1,1 +1,1 @@
-"""One module for each command."""
+"""The commands, which `app` imports when they are used."""

@@ -59,7 +59,7 @@ release_image = click.option(
 
 
 def content_options(*, with_release_image: bool = True) -> Decorator:
-    """Hands the command `content`.
+    """Passes the command a `content` argument.
 
     The command adds `--payload` itself, to have it first in its help, and may do so with `--release-image`.
     """

@@ -48,7 +48,7 @@ def write_file(path: Path, content: bytes) -> None:
 
 
 def print_written(path: Path, detail: str = "") -> None:
-    """Nothing where the file is standard output itself, which the line would spoil."""
+    """Prints nothing if the file is standard output itself: the line would corrupt it."""
     with suppress(OSError):
         if os.path.samestat(path.stat(), os.fstat(sys.stdout.fileno())):
             return
