@@ -21,7 +21,6 @@ from cvo.registry import cache, repository, transport
 from cvo.registry.access import RegistryAccess
 from cvo.registry.credentials import RegistryCredentials
 from cvo.registry.errors import RegistryError
-from cvo.registry.layers import LayerReader
 from cvo.registry.manifests import OCI
 from cvo.registry.pulling import pull, resolve
 from cvo.registry.pushing import push
@@ -234,18 +233,12 @@ def test_the_cache_keeps_an_entry_that_is_held(tmp_path):
     assert set(entries) - set(tmp_path.iterdir()) == {entries[1]}
 
 
-async def test_a_cancelled_pull_leaves_nothing(registry, payload, tmp_path, monkeypatch):
-    reading, loop = asyncio.Event(), asyncio.get_running_loop()
-
-    def read_until_stopped(reader, blob):
-        loop.call_soon_threadsafe(reading.set)
-        assert reader.stop.wait(30)
-        return read(reader, blob)
-
-    read = LayerReader.read
-    monkeypatch.setattr(LayerReader, "read", read_until_stopped)
+async def test_a_cancelled_pull_leaves_nothing(registry, payload, tmp_path):
+    """It is cancelled while a thread unpacks a layer, which has enough files to take a while."""
+    write_files(payload, {f"0000_20_a_{n}.yaml": "" for n in range(5000)})
     pulling = asyncio.create_task(pull(registry.push(payload, "cancelled:1"), ANONYMOUS, tmp_path / "cache"))
-    await reading.wait()
+    while not pulling.done() and not any((tmp_path / "cache").glob(".partial-*/[0-9]*")):
+        await asyncio.sleep(0.001)
     pulling.cancel()
     with pytest.raises(asyncio.CancelledError):
         await pulling
