@@ -82,7 +82,7 @@ def fill(command: Sequence[str], **values: object) -> list[str]:
     return [re.sub(r"\{(\w+)\}", lambda m: str(values.get(m[1], m[0])), word) for word in command]
 
 
-def own_name(program: str, container: Json) -> str:
+def program_name(program: str, container: Json) -> str:
     """OpenShift's Go operators make finalizers' names from theirs. An interpreter needs its true path."""
     with suppress(OSError, ValueError), Path(program).open("rb") as file:
         if mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ).find(b"\xff Go buildinf:") >= 0:
@@ -95,9 +95,9 @@ def arguments(command: Sequence[str], container: Json) -> list[str]:
 
     The container's `command`, up to its first flag, is the program that the user's command replaces.
     """
-    theirs: list[str] = container.get("command") or []
-    first_flag = next((index for index, word in enumerate(theirs) if _FLAG.match(word)), len(theirs))
-    return list(_without(command, [*theirs[first_flag:], *(container.get("args") or ())]))
+    entrypoint: list[str] = container.get("command") or []
+    first_flag = next((index for index, word in enumerate(entrypoint) if _FLAG.match(word)), len(entrypoint))
+    return list(_without(command, [*entrypoint[first_flag:], *(container.get("args") or ())]))
 
 
 def _without(command: Sequence[str], words: list[str]) -> Iterator[str]:

@@ -107,6 +107,6 @@ def _run(command: list[str], timeout: float | None = None) -> str:
     except (OSError, subprocess.TimeoutExpired) as error:
         raise CvoError(f"cannot run {command[0]}: {error}") from None
     if result.returncode:
-        said = result.stderr.strip().splitlines()[-20:]
-        raise CvoError("\n".join([f"`{' '.join(command[:3])}` failed:", *said]))
+        stderr = result.stderr.strip().splitlines()[-20:]
+        raise CvoError("\n".join([f"`{' '.join(command[:3])}` failed:", *stderr]))
     return result.stdout

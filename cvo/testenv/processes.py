@@ -12,16 +12,16 @@ _GUARD = ("/bin/sh", "-c", "trap '' TERM; read _; kill -KILL 0")
 
 @asynccontextmanager
 async def running(
-    command: Sequence[str], folder: Path, environment: Mapping[str, str], log: Path, called: str | None = None
+    command: Sequence[str], folder: Path, environment: Mapping[str, str], log: Path, argv0: str | None = None
 ) -> AsyncIterator[asyncio.subprocess.Process]:
-    """`called` is the name by which the program knows itself."""
+    """`argv0` is the name by which the program knows itself."""
     guard = await asyncio.create_subprocess_exec(*_GUARD, stdin=subprocess.PIPE, process_group=0)
     assert guard.stdin
     process = None
     try:
         with log.open("ab") as output:
             process = await asyncio.create_subprocess_exec(
-                called or command[0],
+                argv0 or command[0],
                 *command[1:],
                 executable=command[0],
                 stdin=subprocess.DEVNULL,

@@ -38,27 +38,27 @@ class SimulatedOperators:
         self, client: Client, group: asyncio.TaskGroup, script_of: Callable[[str], Script | None], runs: Runs
     ) -> None:
         self._client, self._script_of, self._runs = client, script_of, runs
-        self._played: dict[Key, Script] = {}
-        self._controller = Reconciler(group, self._reconcile)
+        self._applied: dict[Key, Script] = {}
+        self._queue = Reconciler(group, self._reconcile)
         self._operators = Informer(client, CLUSTER_OPERATORS, patient=False)
-        self._operators.listen(self._controller.changed)
+        self._operators.listen(self._queue.changed)
         self._workloads = {r.kind.lower(): (r, Informer(client, r)) for r in WORKLOAD_RESOURCES.values()}
         self._owners: dict[str, set[Key]] = {}
         self._reached: dict[Key, tuple[str, float]] = {}
         group.create_task(self._operators.run())
-        for _, watch in self._workloads.values():
-            watch.listen(self._workload_changed)
-            group.create_task(watch.run())
+        for _, informer in self._workloads.values():
+            informer.listen(self._workload_changed)
+            group.create_task(informer.run())
 
     def _workload_changed(self, workload: Json | None) -> None:
         for key in self._owners.get(Identity.of(workload).ref, ()) if workload else ():
-            self._controller.poke(key)
+            self._queue.poke(key)
 
-    async def replay(self, name: str) -> None:
+    async def sync(self, name: str) -> None:
         """Returns once the operator's status shows its changed script."""
-        self._controller.poke(key := ("", name))
+        self._queue.poke(key := ("", name))
         while dig(self._operators.objects.get(key), "metadata", "annotations", GATE):
-            if self._played.get(key) == self._script_of(name):
+            if self._applied.get(key) == self._script_of(name):
                 return
             await asyncio.sleep(0.01)
 
@@ -69,7 +69,7 @@ class SimulatedOperators:
         gate = orjson.loads(text)
         done = dict(versions_of(operator)) == gate["versions"]
         # At rest it keeps quiet, so that a condition set by hand stays.
-        if (done and self._played.get(key) == script) or await self._really_runs(gate["workloads"]):
+        if (done and self._applied.get(key) == script) or await self._is_mapped(gate["workloads"]):
             return
         if self._reached.get(key, ("",))[0] != text:
             self._reached[key] = text, time.monotonic()
@@ -77,28 +77,30 @@ class SimulatedOperators:
             self._owners.setdefault(ref, set()).add(key)
         time_left = self._reached[key][1] + script.delay - time.monotonic()
         if time_left > 0:
-            asyncio.get_running_loop().call_later(time_left, self._controller.poke, key)
+            asyncio.get_running_loop().call_later(time_left, self._queue.poke, key)
         done = done or (time_left <= 0 and not script.stuck and await self._rolled_out(gate["workloads"]))
-        if done or not holds(operator, "Progressing") or self._played.get(key) != script:
+        if done or not holds(operator, "Progressing") or self._applied.get(key) != script:
             status = _status(operator, gate["versions"], script, done)
             await self._client.replace(CLUSTER_OPERATORS, operator | {"status": status}, "status")
-            self._played[key] = script
+            self._applied[key] = script
 
-    def _places(self, refs: list[str]) -> list[tuple[Resource, Informer, Key]]:
+    def _locate(self, refs: list[str]) -> list[tuple[Resource, Informer, Key]]:
         parts = (ref.split("/") for ref in refs)
         return [(*self._workloads[kind], (namespace, name)) for kind, namespace, name in parts]
 
-    async def _really_runs(self, refs: list[str]) -> bool:
+    async def _is_mapped(self, refs: list[str]) -> bool:
         """An operator whose image --run maps speaks for itself."""
-        for resource, _, (namespace, name) in self._places(refs) if self._runs else ():
+        for resource, _, (namespace, name) in self._locate(refs) if self._runs else ():
             live = await self._client.get(resource, name, namespace)
             if mapped_containers(self._runs, dig(live, "spec", "template", "spec")):
                 return True
         return False
 
     async def _rolled_out(self, refs: list[str]) -> bool:
-        places = self._places(refs)
-        if any(key in watch.objects and judge_rollout(watch.objects[key]) for _, watch, key in places):
+        places = self._locate(refs)
+        if any(
+            key in informer.objects and judge_rollout(informer.objects[key]) for _, informer, key in places
+        ):
             return False
         for resource, _, (namespace, name) in places:
             # The watch may not have shown the new revision yet.

@@ -78,7 +78,7 @@ class StateDir:
         """One for each run, oldest first."""
         return sorted(self.pod(pod).glob(f"{container}.*.log"), key=lambda path: int(path.suffixes[-2][1:]))
 
-    def note_run(self, pattern: str) -> None:
+    def record_run(self, pattern: str) -> None:
         if pattern in self.never_run():
             with (self.path / "ran").open("a") as file:
                 print(pattern, file=file)

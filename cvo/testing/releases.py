@@ -73,7 +73,7 @@ class Release:
         release = cls(
             version or built.version, (whole,), _previous=built.metadata.previous, _as_built=as_built
         )
-        for path in several(extra):
+        for path in as_list(extra):
             added = build.read_files("extra", [path])
             release = replace(release, _components=(*release._components, added))
         return release
@@ -94,7 +94,7 @@ class Release:
     ) -> "Release":
         """Adds a component's `manifests/`, or the checkout that holds it."""
         source = build.manifests_in(Path(folder))
-        paths = several(extra)
+        paths = as_list(extra)
         component = build.read_component(name or build.component_name(source), source, paths)
         return replace(self, _components=(*self._components, _only(component, only, source)))
 
@@ -162,7 +162,7 @@ def is_payload(source: Path) -> bool:
     )
 
 
-def several(items: Iterable[StrPath] | StrPath) -> list[str]:
+def as_list(items: Iterable[StrPath] | StrPath) -> list[str]:
     """A lone name is not a list of letters."""
     return [os.fspath(item) for item in ([items] if isinstance(items, str | os.PathLike) else items)]
 
@@ -253,15 +253,15 @@ def _in_profile(text: str) -> str:
 
 
 def _images_in(text: str) -> Iterator[str]:
-    """Those of containers, and those that an operator is told of in its environment."""
+    """Those of containers, and those that an operator finds in its environment."""
     for document in decode(text) if "containers" in text and "openAPIV3Schema" not in text else ():
         obj = document.value if isinstance(document, Document) else None
         kind = Kind(str(dig(obj, "apiVersion")).rpartition("/")[0], str(dig(obj, "kind")))
         pod = dig(obj, *POD_SPECS[kind]) if kind in POD_SPECS else None
         for container in (*mappings(pod, "initContainers"), *mappings(pod, "containers")):
-            told: Sequence[Any] = [
+            from_env: Sequence[Any] = [
                 e.get("value") for e in mappings(container, "env") if "IMAGE" in str(e.get("name"))
             ]
-            for image in (container.get("image"), *(value for value in told if "/" in str(value))):
+            for image in (container.get("image"), *(value for value in from_env if "/" in str(value))):
                 if isinstance(image, str) and re.fullmatch(r"\w[-\w.:/@]*", image):
                     yield image

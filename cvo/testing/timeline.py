@@ -29,7 +29,7 @@ class Entry:
         if self.kind == "operator":
             conditions = (
                 f"{c.get('type')}={c.get('status')}"
-                + (f" ({c.get('message') or c.get('reason')})" if _is_news(c) else "")
+                + (f" ({c.get('message') or c.get('reason')})" if _is_abnormal(c) else "")
                 for c in mappings(data, "status", "conditions")
             )
             version = dict(versions_of(data)).get("operator", "no version")
@@ -48,7 +48,7 @@ class Entry:
         return " ".join(", ".join(v) if isinstance(v, list) else str(v) for v in data.values())
 
 
-def _is_news(condition: dict[str, Any]) -> bool:
+def _is_abnormal(condition: dict[str, Any]) -> bool:
     return condition.get("status") != str(condition.get("type") in ("Available", "Upgradeable"))
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from cvo.errors import UsageError
 from cvo.testenv.binaries import find_programs
-from cvo.testenv.command_line import arguments, expand, own_name, parse_runs, pattern_for, relocate
+from cvo.testenv.command_line import arguments, expand, parse_runs, pattern_for, program_name, relocate
 
 
 @pytest.mark.parametrize(
@@ -26,8 +26,8 @@ def test_what_follows_the_user_s_command(mine, command, args, expected):
 
 def test_a_go_program_is_called_what_its_container_calls_it():
     container = {"command": ["the-operator", "start"]}
-    assert own_name(str(find_programs() / "etcd"), container) == "the-operator"
-    assert own_name(sys.executable, container) == sys.executable
+    assert program_name(str(find_programs() / "etcd"), container) == "the-operator"
+    assert program_name(sys.executable, container) == sys.executable
 
 
 def test_variables_expand_as_on_a_kubelet():

@@ -11,7 +11,7 @@ from cvo.kube.informer import Key
 from cvo.objects import Json, mappings
 from cvo.testenv.statedir import StateDir
 
-_FOLLOW_PAUSE = 0.1
+_FOLLOW_INTERVAL = 0.1
 
 
 async def serve_logs(folder: StateDir, find_pod: Callable[[Key], Json | None]) -> int:
@@ -47,7 +47,7 @@ async def serve_logs(folder: StateDir, find_pod: Callable[[Key], Json | None]) -
             following = request.query.get("follow") == "true" and not previous and not limit
             while following:
                 following = pid_file.exists()
-                await asyncio.sleep(_FOLLOW_PAUSE)
+                await asyncio.sleep(_FOLLOW_INTERVAL)
                 await response.write(file.read())
         return response
 

@@ -34,10 +34,10 @@ class SimulatedNode:
         self, client: Client, group: asyncio.TaskGroup, folder: StateDir, settings: ClusterSettings
     ) -> None:
         self._client, self._group, self._folder, self._settings = client, group, folder, settings
-        self._real: dict[Key, ProcessPod] = {}
-        self._controller = Reconciler(group, self._reconcile)
+        self._process_pods: dict[Key, ProcessPod] = {}
+        self._queue = Reconciler(group, self._reconcile)
         self._pods = Informer(client, PODS)
-        self._pods.listen(self._controller.changed)
+        self._pods.listen(self._queue.changed)
 
     async def start(self) -> None:
         port = await serve_logs(self._folder, lambda key: self._pods.objects.get(key))
@@ -49,7 +49,7 @@ class SimulatedNode:
         labels |= {_ROLE + role: "" for role in ("control-plane", "master", "worker")}
         annotations = {RUN_IMAGES: " ".join(self._settings.runs)} if self._settings.runs else {}
         node = NODES.new(NODE, labels=labels, annotations=annotations)
-        room = {"cpu": "1000", "memory": "1000Gi", "pods": "10000"}
+        capacity = {"cpu": "1000", "memory": "1000Gi", "pods": "10000"}
         ready = {
             "type": "Ready",
             "status": "True",
@@ -58,8 +58,8 @@ class SimulatedNode:
         }
         status = {
             "conditions": [ready],
-            "capacity": room,
-            "allocatable": room,
+            "capacity": capacity,
+            "allocatable": capacity,
             "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
             "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
             "nodeInfo": {"kubeletVersion": f"v{KUBERNETES_VERSION}", "operatingSystem": "linux"},
@@ -69,8 +69,8 @@ class SimulatedNode:
 
     async def _reconcile(self, key: Key) -> None:
         pod = self._pods.objects.get(key)
-        if key in self._real and self._real[key].uid != dig(pod, "metadata", "uid"):
-            self._real.pop(key).stop(0)
+        if key in self._process_pods and self._process_pods[key].uid != dig(pod, "metadata", "uid"):
+            self._process_pods.pop(key).stop(0)
         if pod is None or dig(pod, "metadata", "annotations", SIMULATE) == "ignore":
             return
         node = pod["spec"].get("nodeName")
@@ -80,30 +80,32 @@ class SimulatedNode:
         elif node != NODE:
             return
         elif is_terminating(pod):
-            await self._terminate(pod, self._real.get(key))
+            await self._terminate(pod, self._process_pods.get(key))
         elif not is_finished(pod):
             await self._report(pod, self._states(key, pod))
 
     def _states(self, key: Key, pod: Json) -> Mapping[str, ContainerState]:
         scripted = dig(pod, "metadata", "annotations", SIMULATE)
-        is_new = key not in self._real and not scripted and not dig(pod, "status", "containerStatuses")
+        is_new = (
+            key not in self._process_pods and not scripted and not dig(pod, "status", "containerStatuses")
+        )
         if is_new:
             self._settings = self._folder.settings()  # The test harness maps images as it goes.
         if is_new and mapped_containers(self._settings.runs, pod["spec"]):
-            real = ProcessPod(
-                self._client, pod, self._folder, self._settings, lambda: self._controller.poke(key)
+            running = ProcessPod(
+                self._client, pod, self._folder, self._settings, lambda: self._queue.poke(key)
             )
-            self._real[key] = real
-            self._group.create_task(real.run())
-        return self._real[key].states if key in self._real else simulated_states(pod)
+            self._process_pods[key] = running
+            self._group.create_task(running.run())
+        return self._process_pods[key].states if key in self._process_pods else simulated_states(pod)
 
-    async def _terminate(self, pod: Json, real: ProcessPod | None) -> None:
+    async def _terminate(self, pod: Json, running: ProcessPod | None) -> None:
         grace = pod["metadata"].get("deletionGracePeriodSeconds") or 0
-        if real and not real.over:
-            real.stop(grace)
+        if running and not running.finished:
+            running.stop(grace)
         elif grace:
-            if real:
-                await self._report(pod, real.states)
+            if running:
+                await self._report(pod, running.states)
             await self._client.delete(PODS, pod, gracePeriodSeconds=0)
 
     async def _report(self, pod: Json, states: Mapping[str, ContainerState]) -> None:
@@ -125,7 +127,7 @@ class SimulatedNode:
             if error.code != 422:
                 raise
             # An admission policy holds the pod back, and a scheduler would try again.
-            asyncio.get_running_loop().call_later(0.1, self._controller.poke, key_of(pod))
+            asyncio.get_running_loop().call_later(0.1, self._queue.poke, key_of(pod))
 
 
 def _wanted_node(pod: Json) -> str:

@@ -35,15 +35,17 @@ def _simulated(pod: Json, container: Json) -> ContainerState:
         message = f'Back-off pulling image "{container.get("image")}"'
         return ContainerState({"waiting": {"reason": "ImagePullBackOff", "message": message}})
     if behaviour == "crash" and policy == "Never":
-        return ContainerState(ended(1, since, since))
+        return ContainerState(terminated(1, since, since))
     if behaviour == "crash":
-        return ContainerState({"waiting": {"reason": "CrashLoopBackOff"}}, False, 1, ended(1, since, since))
+        return ContainerState(
+            {"waiting": {"reason": "CrashLoopBackOff"}}, False, 1, terminated(1, since, since)
+        )
     if behaviour == "unready" or policy == "Always":
         return ContainerState({"running": {"startedAt": since}}, ready=behaviour != "unready")
-    return ContainerState(ended(0, since, since))
+    return ContainerState(terminated(0, since, since))
 
 
-def ended(code: int, started: str, finished: str) -> Json:
+def terminated(code: int, started: str, finished: str) -> Json:
     reason = "Error" if code else "Completed"
     return {"terminated": {"exitCode": code, "reason": reason, "startedAt": started, "finishedAt": finished}}
 
@@ -76,7 +78,7 @@ def pod_status(pod: Json, states: Mapping[str, ContainerState], now: datetime) -
     }
     if first := mappings(pod, "spec", "initContainers"):
         sidecar = ContainerState({"running": {"startedAt": since}}, ready=True)
-        done = ContainerState(ended(0, since, since), ready=True)
+        done = ContainerState(terminated(0, since, since), ready=True)
         status["initContainerStatuses"] = [
             _container(c, states.get(c["name"]) or (sidecar if c.get("restartPolicy") == "Always" else done))
             for c in first

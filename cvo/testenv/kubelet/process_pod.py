@@ -11,14 +11,14 @@ from cvo.kube.client import Client
 from cvo.kube.errors import KubeError
 from cvo.objects import Json, mappings
 from cvo.testenv import command_line, control_plane, processes
-from cvo.testenv.kubelet.pod_status import ContainerState, ended, simulated_states
+from cvo.testenv.kubelet.pod_status import ContainerState, simulated_states, terminated
 from cvo.testenv.kubelet.volumes_env import MissingInputError, PodInputs
 from cvo.testenv.statedir import ClusterSettings, StateDir
 from cvo.times import now, timestamp
 
 # A kubelet takes minutes where these take seconds.
-_RESTART_PAUSES = (0.1, 1, 2, 4, 8)
-_LOOK_AGAIN = 0.25
+_RESTART_BACKOFF = (0.1, 1, 2, 4, 8)
+_RETRY_SECONDS = 0.25
 _REFRESH_MOUNTS = 1.0
 _MESSAGE_BYTES = 2048
 
@@ -34,7 +34,7 @@ class ProcessPod:
     ) -> None:
         self.uid: str = pod["metadata"]["uid"]
         self.states = simulated_states(pod)
-        self.over = False
+        self.finished = False
         self._client, self._pod, self._folder, self._settings = client, pod, folder, settings
         self._changed = changed
         self._path = folder.pod(pod)
@@ -42,9 +42,13 @@ class ProcessPod:
         self._stopping, self._killing = asyncio.Event(), asyncio.Event()
         self._mapped = command_line.mapped_containers(settings.runs, pod["spec"])
         initial = mappings(pod, "spec", "initContainers")
-        self._first = [c for c in self._mapped if c in initial and c.get("restartPolicy") != "Always"]
-        for container in (*self._first, *pod["spec"]["containers"]) if self._first else self._mapped:
-            reason = "PodInitializing" if self._first else "ContainerCreating"
+        self._init_containers = [
+            c for c in self._mapped if c in initial and c.get("restartPolicy") != "Always"
+        ]
+        for container in (
+            (*self._init_containers, *pod["spec"]["containers"]) if self._init_containers else self._mapped
+        ):
+            reason = "PodInitializing" if self._init_containers else "ContainerCreating"
             self.states[container["name"]] = ContainerState({"waiting": {"reason": reason}})
 
     def stop(self, grace: float) -> None:
@@ -59,19 +63,19 @@ class ProcessPod:
         try:
             self._path.mkdir(parents=True, exist_ok=True)
             policy = self._pod["spec"]["restartPolicy"]
-            for container in self._first:
-                if await self._keep(container, "Never" if policy == "Never" else "OnFailure") != 0:
+            for container in self._init_containers:
+                if await self._run_container(container, "Never" if policy == "Never" else "OnFailure") != 0:
                     return
-            rest = [container for container in self._mapped if container not in self._first]
+            rest = [container for container in self._mapped if container not in self._init_containers]
             waiting = {container["name"] for container in self._mapped}
             self.states |= {n: s for n, s in simulated_states(self._pod).items() if n not in waiting}
             self._changed()
-            await asyncio.gather(*(self._keep(c, c.get("restartPolicy", policy)) for c in rest))
+            await asyncio.gather(*(self._run_container(c, c.get("restartPolicy", policy)) for c in rest))
         finally:
-            self.over = True
+            self.finished = True
             self._changed()
 
-    async def _keep(self, container: Json, policy: str) -> int | None:
+    async def _run_container(self, container: Json, policy: str) -> int | None:
         """Runs it for as long as its policy says, and returns its last exit code."""
         restarts = 0
         last: Json = {}
@@ -86,18 +90,18 @@ class ProcessPod:
             except (MissingInputError, KubeError, OSError) as error:
                 reason = error.reason if isinstance(error, MissingInputError) else "CreateContainerError"
                 report({"waiting": {"reason": reason, "message": str(error)}})
-                await self._pause(_LOOK_AGAIN)
+                await self._pause(_RETRY_SECONDS)
                 continue
             started, log = timestamp(now()), self._path / f"{container['name']}.{restarts}.log"
             try:
-                called = command_line.own_name(command[0], container)
-                async with processes.running(command, directory, environment, log, called) as process:
+                argv0 = command_line.program_name(command[0], container)
+                async with processes.running(command, directory, environment, log, argv0) as process:
                     report({"running": {"startedAt": started}}, ready=True)
-                    code = await self._attend(process, container)
+                    code = await self._wait_for_exit(process, container)
             except (OSError, ValueError) as error:
                 code = 128
                 log.write_text(f"cannot start {command[0]}: {error}\n")
-            result = ended(code, started, timestamp(now()))
+            result = terminated(code, started, timestamp(now()))
             if code and container.get("terminationMessagePolicy") == "FallbackToLogsOnError":
                 result["terminated"]["message"] = log.read_bytes()[-_MESSAGE_BYTES:].decode(errors="replace")
             if self._stopping.is_set() or policy == "Never" or (policy == "OnFailure" and code == 0):
@@ -105,7 +109,7 @@ class ProcessPod:
                 return code
             last = result
             report({"waiting": {"reason": "CrashLoopBackOff"}})
-            await self._pause(_RESTART_PAUSES[min(restarts, len(_RESTART_PAUSES) - 1)])
+            await self._pause(_RESTART_BACKOFF[min(restarts, len(_RESTART_BACKOFF) - 1)])
             restarts += 1
         return None
 
@@ -122,7 +126,7 @@ class ProcessPod:
 
         pattern = command_line.pattern_for(self._settings.runs, container)
         assert pattern
-        self._folder.note_run(pattern)
+        self._folder.record_run(pattern)
         port = control_plane.free_ports(1)[0]
         run = self._settings.runs[pattern]
         command = command_line.fill(run.words, kubeconfig=kubeconfig, namespace=namespace, port=port)
@@ -136,8 +140,8 @@ class ProcessPod:
         environment |= {key: relocate(text) for key, text in variables.items()}
         return command, Path(run.directory), environment | {"KUBECONFIG": str(kubeconfig)}
 
-    async def _attend(self, process: asyncio.subprocess.Process, container: Json) -> int:
-        async def end_when_told() -> None:
+    async def _wait_for_exit(self, process: asyncio.subprocess.Process, container: Json) -> int:
+        async def stop_on_request() -> None:
             await self._stopping.wait()
             with suppress(ProcessLookupError):
                 if not self._killing.is_set():
@@ -153,12 +157,12 @@ class ProcessPod:
 
         pid_file = self._path / f"{container['name']}.pid"
         pid_file.write_text(str(process.pid))
-        chores = [asyncio.create_task(chore()) for chore in (end_when_told, refresh_mounts)]
+        tasks = [asyncio.create_task(work()) for work in (stop_on_request, refresh_mounts)]
         try:
             code = await process.wait()
         finally:
             pid_file.unlink(missing_ok=True)
-            for task in chores:
+            for task in tasks:
                 task.cancel()
         return code if code >= 0 else 128 - code
 

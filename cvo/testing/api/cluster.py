@@ -20,7 +20,7 @@ from cvo.testing.api.controls import Faults, Update
 from cvo.testing.contract.thresholds import Thresholds, Waiver
 from cvo.testing.contract.verdicts import Report
 from cvo.testing.errors import ContractError, RolloutError
-from cvo.testing.releases import Release, several
+from cvo.testing.releases import Release, as_list
 from cvo.testing.runtime import artifacts
 from cvo.testing.runtime.harness import Harness, thresholds_for
 from cvo.testing.runtime.image_commands import Run
@@ -45,7 +45,7 @@ class Cluster:
         self._harness = Harness(provider, thresholds or thresholds_for(provider), folder)
         self._loop, self._session = self._harness.loop, self._harness.session
         self.faults = Faults(self._loop)
-        self.kubeconfig: Path | None = self._session.provider.access.kubeconfig
+        self.kubeconfig: Path | None = self._session.provider.connection.kubeconfig
         """An administrator's, for the test's own clients. None for an existing cluster."""
 
     def __enter__(self) -> Self:
@@ -77,12 +77,12 @@ class Cluster:
     ) -> None:
         """Has the harness speak for a ClusterOperator from now on. Each text is a bad condition's message."""
         self._session.scripts[operator] = Script(delay, stuck, unavailable, degraded, not_upgradeable)
-        self._loop.call(self._session.simulator.replay(operator))
+        self._loop.call(self._session.simulator.sync(operator))
 
     def given(self, *objects: Objects) -> None:
         """Creates objects, status included, or merges them into those that exist. Each is a dict or path."""
         __tracebackhide__ = True
-        self._loop.call(self._session.surroundings.give(read_objects(objects)))
+        self._loop.call(self._session.fixtures.apply(read_objects(objects)))
 
     def install(self, release: Release) -> None:
         __tracebackhide__ = True
@@ -116,18 +116,18 @@ class Cluster:
         objects = {
             name: read_objects([source]) for name, source in {**config.changes, **(changes or {})}.items()
         }
-        programme = conformance.Scenario(
-            objects, {**config.plant, **(plant or {})}, {*config.skip, *several(skip)}
+        scenario = conformance.Scenario(
+            objects, {**config.plant, **(plant or {})}, {*config.skip, *as_list(skip)}
         )
         conformance.check_pair(old, new)
-        self._loop.call(conformance.exercise(self._session, old, new, programme))
+        self._loop.call(conformance.run_scenario(self._session, old, new, scenario))
         self._warn()
         return self.check_contract(waivers=waivers, single_node=single_node)
 
     def check_contract(self, *, waivers: Sequence[Waiver] = (), single_node: bool = False) -> Report:
         """Gives operators their time to settle, then raises ContractError if any broke a rule."""
         __tracebackhide__ = True
-        self._session.check_at_rest()
+        self._session.check_no_rollout()
         self._loop.call(conformance.settle(self._session))
         report = self._harness.report(waivers, single_node)
         if not report.verdicts:
@@ -136,7 +136,7 @@ class Cluster:
             raise ContractError(self._harness.explain(report), report)
         for rollout in self._session.rollouts:
             if not rollout.awaited:  # Or its failure would go unseen.
-                Update(self._loop, rollout, self._conclude).wait()
+                Update(self._loop, rollout, self._check_result).wait()
         return report
 
     def wait_for(
@@ -193,9 +193,11 @@ class Cluster:
 
     def _start(self, release: Release, force: bool) -> Update:
         __tracebackhide__ = True
-        return Update(self._loop, self._loop.call(self._session.start(release, force=force)), self._conclude)
+        return Update(
+            self._loop, self._loop.call(self._session.start(release, force=force)), self._check_result
+        )
 
-    def _conclude(self, rollout: HarnessRollout) -> None:
+    def _check_result(self, rollout: HarnessRollout) -> None:
         __tracebackhide__ = True
         self._warn()
         if not rollout.completed:

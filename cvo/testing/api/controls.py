@@ -7,19 +7,22 @@ from typing import Any, Self
 
 from cvo.testing.releases import level_name
 from cvo.testing.runtime import faults
-from cvo.testing.runtime.event_loop import Loop
+from cvo.testing.runtime.event_loop import LoopThread
 from cvo.testing.runtime.object_loader import Objects, read_objects
 from cvo.testing.runtime.rollout import HarnessRollout
-from cvo.testing.runtime.session import Session, until
+from cvo.testing.runtime.session import Session, poll
 
 
 class Update:
     """An update that goes on while the test does."""
 
     def __init__(
-        self, loop: Loop[Session], rollout: HarnessRollout, conclude: Callable[[HarnessRollout], None]
+        self,
+        loop: LoopThread[Session],
+        rollout: HarnessRollout,
+        check_result: Callable[[HarnessRollout], None],
     ) -> None:
-        self._loop, self._rollout, self._conclude = loop, rollout, conclude
+        self._loop, self._rollout, self._check_result = loop, rollout, check_result
 
     @property
     def done(self) -> bool:
@@ -30,7 +33,7 @@ class Update:
         __tracebackhide__ = True
         self._rollout.awaited = True
         self._loop.call(self._end())
-        self._conclude(self._rollout)
+        self._check_result(self._rollout)
 
     def stop(self) -> None:
         """As Ctrl-C would."""
@@ -47,7 +50,7 @@ class Hold:
     """Lasts until `release`, or to the end of a `with` block."""
 
     def __init__(
-        self, loop: Loop[Session], holding: AbstractAsyncContextManager[faults.Reached], what: str
+        self, loop: LoopThread[Session], holding: AbstractAsyncContextManager[faults.Reached], what: str
     ) -> None:
         self._loop, self._stack, self._what = loop, AsyncExitStack(), what
         self._reached = loop.call(self._stack.enter_async_context(holding))
@@ -55,8 +58,8 @@ class Hold:
     def wait(self) -> None:
         """Until the hold has taken effect."""
         __tracebackhide__ = True
-        seconds = self._loop.subject.thresholds.finish
-        if not self._loop.call(until(self._reached, seconds)):
+        seconds = self._loop.value.thresholds.finish
+        if not self._loop.call(poll(self._reached, seconds)):
             raise AssertionError(f"after {seconds:g}s, {self._what}")
 
     def release(self) -> None:
@@ -72,8 +75,8 @@ class Hold:
 class Faults:
     """`operator` is the name of a ClusterOperator."""
 
-    def __init__(self, loop: Loop[Session]) -> None:
-        self._loop, self._session = loop, loop.subject
+    def __init__(self, loop: LoopThread[Session]) -> None:
+        self._loop, self._session = loop, loop.value
 
     def hold_level(self, level: int) -> Hold:
         """Keeps an update from opening that run level."""

@@ -16,16 +16,16 @@ from cvo.testing.contract.verdicts import Outcome, Report, Verdict
 from cvo.testing.timeline import Timeline
 from cvo.text import one_line
 
-_MOST_BREACHES = 3
+_MAX_VIOLATIONS = 3
 
 
 class Rule(NamedTuple):
     title: str
-    judge: Callable[[OperatorHistory], Findings]
+    check: Callable[[OperatorHistory], Findings]
     needs: str
     """What exercises it."""
     fails: bool = True
-    """Otherwise a breach is a warning."""
+    """Otherwise a violation is a warning."""
 
 
 _WRITE, _INSTALL, _UPDATE = "a status write", "an install", "an update that reaches the operator"
@@ -92,7 +92,7 @@ RULES = {
     ),
     "C10": Rule(
         "It works beside components of another version",
-        update.bears_skew,
+        update.tolerates_skew,
         "a hold between two operators' levels",
     ),
     "C11": Rule("Its version never goes back", update.never_goes_back, _UPDATE),
@@ -100,9 +100,7 @@ RULES = {
         "It clears bad conditions left behind", update.clears_stale_conditions, "a planted condition"
     ),
     "C13": Rule("It needs nothing from a later run level", update.needs_no_later_level, "a later run level"),
-    "D1": Rule(
-        "With nothing wrong, Available and Degraded hold still", steady_state.health_holds_still, _IDLE
-    ),
+    "D1": Rule("With nothing wrong, Available and Degraded hold still", steady_state.health_is_stable, _IDLE),
     "D2": Rule("A reconcile that changes nothing is not Progressing", steady_state.no_idle_progress, _IDLE),
     "D3": Rule(
         "A change of configuration is Progressing for a time",
@@ -137,37 +135,37 @@ def check_contract(
     verdicts: list[Verdict] = []
     used: set[Waiver] = set()
     for name in operators_under_test(timeline):
-        story = OperatorHistory(timeline, name, thresholds or Thresholds())
-        verdicts += [_verdict(story, rule, waivers, used, single_node) for rule in RULES]
+        history = OperatorHistory(timeline, name, thresholds or Thresholds())
+        verdicts += [_verdict(history, rule, waivers, used, single_node) for rule in RULES]
     return Report(tuple(verdicts), tuple(waiver for waiver in waivers if waiver not in used))
 
 
 def _verdict(
-    story: OperatorHistory, code: str, waivers: Sequence[Waiver], used: set[Waiver], single_node: bool
+    history: OperatorHistory, code: str, waivers: Sequence[Waiver], used: set[Waiver], single_node: bool
 ) -> Verdict:
     rule = RULES[code]
-    findings = list(rule.judge(story))
+    findings = list(rule.check(history))
     pending = Pending() in findings
-    graded: dict[Outcome, dict[str, Violation]] = {}
-    for breach in (finding for finding in findings if isinstance(finding, Violation)):
-        covering = [waiver for waiver in waivers if waiver.covers(story.name, code, breach.text)]
+    by_outcome: dict[Outcome, dict[str, Violation]] = {}
+    for violation in (finding for finding in findings if isinstance(finding, Violation)):
+        covering = [waiver for waiver in waivers if waiver.covers(history.name, code, violation.text)]
         used.update(covering)
-        excuse = (
+        waived = (
             covering[0].reason
             if covering
             else "a blip on a single node"
-            if breach.blip and single_node
+            if violation.blip and single_node
             else ""
         )
-        severity = Outcome.FAILED if rule.fails and not breach.minor else Outcome.WARNED
-        text = one_line(f"{breach.text} (waived: {excuse})" if excuse else breach.text)
-        graded.setdefault(Outcome.WAIVED if excuse else severity, {}).setdefault(text, breach)
-    if worst := next((outcome for outcome in Outcome if outcome in graded), None):
-        texts, first = list(graded[worst])[:_MOST_BREACHES], next(iter(graded[worst].values()))
-        entries = sorted({id(e): e for e in first.evidence if e}.values(), key=story.position)
-        evidence = tuple(map(story.timeline.line, entries))
-        return Verdict(story.name, code, rule.title, worst, "\n".join(texts), evidence, pending)
+        severity = Outcome.FAILED if rule.fails and not violation.minor else Outcome.WARNED
+        text = one_line(f"{violation.text} (waived: {waived})" if waived else violation.text)
+        by_outcome.setdefault(Outcome.WAIVED if waived else severity, {}).setdefault(text, violation)
+    if worst := next((outcome for outcome in Outcome if outcome in by_outcome), None):
+        texts, first = list(by_outcome[worst])[:_MAX_VIOLATIONS], next(iter(by_outcome[worst].values()))
+        entries = sorted({id(e): e for e in first.evidence if e}.values(), key=history.position)
+        evidence = tuple(map(history.timeline.line, entries))
+        return Verdict(history.name, code, rule.title, worst, "\n".join(texts), evidence, pending)
     if pending or not findings:
         why = "The timeline ends too soon to tell" if pending else f"It needs {rule.needs}"
-        return Verdict(story.name, code, rule.title, Outcome.NOT_EXERCISED, why, pending=pending)
-    return Verdict(story.name, code, rule.title, Outcome.PASSED)
+        return Verdict(history.name, code, rule.title, Outcome.NOT_EXERCISED, why, pending=pending)
+    return Verdict(history.name, code, rule.title, Outcome.PASSED)

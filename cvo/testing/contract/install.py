@@ -3,61 +3,61 @@
 from cvo.testing.contract.operator_history import (
     Findings,
     OperatorHistory,
-    Pass,
     Passed,
+    RolloutRecord,
     Span,
     Violation,
-    quote,
-    says,
+    describe,
+    status_of,
     version,
 )
 from cvo.testing.timeline import Entry
 
 
-def _first_available(story: OperatorHistory, install: Pass) -> Entry | None:
+def _first_available(history: OperatorHistory, install: RolloutRecord) -> Entry | None:
     return next(
-        (write for write in story.writes_in(install.span) if says(write, "Available") == "True"), None
+        (write for write in history.writes_in(install.span) if status_of(write, "Available") == "True"), None
     )
 
 
-def becomes_available(story: OperatorHistory) -> Findings:
-    for install in story.passes("install"):
-        if _first_available(story, install):
+def becomes_available(history: OperatorHistory) -> Findings:
+    for install in history.rollouts("install"):
+        if _first_available(history, install):
             yield Passed()
         elif install.end and install.stuck:
-            last, pods = story.state_at(install.end), story.pods(install.end, story.own_workloads)
+            last, pods = history.state_at(install.end), history.pods(install.end, history.own_workloads)
             yield Violation(
-                f"It never became Available: {quote(last, 'Available')}", (*pods, last, install.end)
+                f"It never became Available: {describe(last, 'Available')}", (*pods, last, install.end)
             )
 
 
-def available_after_operands(story: OperatorHistory) -> Findings:
-    for install in story.passes("install"):
-        if first := _first_available(story, install):
-            for ref in sorted(story.operands & story.at(install.span.end, "workload").keys()):
-                earlier = story.within(Span(install.start, first), "workload", ref)
+def available_after_operands(history: OperatorHistory) -> Findings:
+    for install in history.rollouts("install"):
+        if first := _first_available(history, install):
+            for ref in sorted(history.operands & history.at(install.span.end, "workload").keys()):
+                earlier = history.within(Span(install.start, first), "workload", ref)
                 early = Violation(f"It was Available before {ref} had rolled out", (*earlier[-1:], first))
                 yield Passed() if any(entry.data.get("rolled_out") for entry in earlier) else early
 
 
-def installs_its_version(story: OperatorHistory) -> Findings:
-    for install in story.passes("install"):
+def installs_its_version(history: OperatorHistory) -> Findings:
+    for install in history.rollouts("install"):
         wanted = install.expected.get("operator")
-        for write in story.writes_in(install.span):
+        for write in history.writes_in(install.span):
             if wanted and (found := version(write)):
                 yield (
                     Passed() if found == wanted else Violation(f"It reported {found}, not {wanted}", (write,))
                 )
 
 
-def any_start_order(story: OperatorHistory) -> Findings:
-    for install in story.passes("install"):
-        pods = story.within(install.span, "pod")
+def any_start_order(history: OperatorHistory) -> Findings:
+    for install in history.rollouts("install"):
+        pods = history.within(install.span, "pod")
         start = next(
-            (p for p in pods if p.data["workload"] in story.own_workloads and p.data["running"]), None
+            (p for p in pods if p.data["workload"] in history.own_workloads and p.data["running"]), None
         )
-        late = story.within(Span(start, install.span.end), "chain") if start else []
-        if late and _first_available(story, install):
+        late = history.within(Span(start, install.span.end), "chain") if start else []
+        if late and _first_available(history, install):
             yield Passed()
         elif late and install.stuck:
             yield Violation(
@@ -65,9 +65,12 @@ def any_start_order(story: OperatorHistory) -> Findings:
             )
 
 
-def adopts(story: OperatorHistory) -> Findings:
-    for install in story.passes("install"):
-        states, writes = story.within(install.span, "operator", story.name), story.writes_in(install.span)
+def adopts(history: OperatorHistory) -> Findings:
+    for install in history.rollouts("install"):
+        states, writes = (
+            history.within(install.span, "operator", history.name),
+            history.writes_in(install.span),
+        )
         if not states or (writes and writes[0] is states[0]):
             continue
         if writes:
@@ -76,7 +79,7 @@ def adopts(story: OperatorHistory) -> Findings:
             )
             yield Passed() if writes[0].data["uid"] == states[0].data["uid"] else replaced
         elif install.end and install.stuck:
-            pods = story.pods(install.end, story.own_workloads)
+            pods = history.pods(install.end, history.own_workloads)
             if any(pod.data["running"] and not pod.data["restarts"] for pod in pods):
                 yield Violation(
                     "It runs, and never wrote to the ClusterOperator made for it", (states[0], *pods)

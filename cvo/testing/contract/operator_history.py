@@ -13,7 +13,7 @@ from cvo.testing.timeline import Entry, Timeline
 
 @dataclass(frozen=True, slots=True)
 class Passed:
-    """The rule was put to the test here. It passes unless there is a breach too."""
+    """The rule was put to the test here. It passes unless there is a violation too."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +40,7 @@ class Span(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Pass:
+class RolloutRecord:
     """An install or an update that names the operator."""
 
     start: Entry
@@ -57,12 +57,12 @@ class Pass:
         return self.end is not None and self.end.name == "completed"
 
 
-def says(state: Entry | None, name: str) -> str | None:
+def status_of(state: Entry | None, name: str) -> str | None:
     """The status of one condition."""
     return condition(state.data if state else None, name).get("status")
 
 
-def quote(state: Entry | None, name: str) -> str:
+def describe(state: Entry | None, name: str) -> str:
     found = condition(state.data if state else None, name)
     return f"{name}={found.get('status')} {explanation(found)}".strip() if found else f"no {name} condition"
 
@@ -76,11 +76,11 @@ def is_at(state: Entry | None, expected: dict[str, str]) -> bool:
 
 
 def is_healthy(state: Entry | None) -> bool:
-    return says(state, "Available") == "True" and says(state, "Degraded") == "False"
+    return status_of(state, "Available") == "True" and status_of(state, "Degraded") == "False"
 
 
 def is_settled(state: Entry | None) -> bool:
-    return is_healthy(state) and says(state, "Progressing") == "False"
+    return is_healthy(state) and status_of(state, "Progressing") == "False"
 
 
 class OperatorHistory:
@@ -132,20 +132,21 @@ class OperatorHistory:
             s for s in self.writes if self.position(span.start) < self.position(s) <= self.position(span.end)
         ]
 
-    def turns(self, span: Span, name: str, usual: str) -> list[Entry]:
-        """The writes by which a condition left its usual status, unless a planted one explains them."""
+    def transitions(self, span: Span, name: str, normal: str) -> list[Entry]:
+        """The writes by which a condition left its normal status, unless a planted one explains them."""
         return [
             write
             for write in self.writes_in(span)
-            if says(write, name) != usual == says(self.previous(write), name) and not self._has_plant(write)
+            if status_of(write, name) != normal == status_of(self.previous(write), name)
+            and not self._is_planted(write)
         ]
 
-    def lasted(self, turn: Entry, name: str, usual: str) -> float | None:
-        """How long until the condition was back at its usual status."""
-        later = self.within(Span(turn, self.last), "operator", self.name)
-        return next((state.time - turn.time for state in later if says(state, name) == usual), None)
+    def duration(self, change: Entry, name: str, normal: str) -> float | None:
+        """How long until the condition was back at its normal status."""
+        later = self.within(Span(change, self.last), "operator", self.name)
+        return next((state.time - change.time for state in later if status_of(state, name) == normal), None)
 
-    def _has_plant(self, moment: Entry) -> bool:
+    def _is_planted(self, moment: Entry) -> bool:
         span = Span(self.timeline.entries[0], moment)
         planted = [e for e in self.within(span, "fault", self.name) if e.data["fault"] == "plant-condition"]
         return len(planted) > len(self.within(span, "cleared", self.name))
@@ -157,14 +158,14 @@ class OperatorHistory:
     def _concerns(self, entry: Entry) -> bool:
         return entry.kind != "fault" or entry.name in ("", self.name)
 
-    def episodes(self, *faults: str) -> list[Span]:
+    def fault_spans(self, *faults: str) -> list[Span]:
         """From each such fault until whatever the test does next."""
         starts = [e for e in self.timeline.of("fault") if e.data["fault"] in faults and self._concerns(e)]
         return [self.until_next(start, "fault", "pass") for start in starts]
 
-    def quiet_episodes(self, *faults: str) -> Iterator[Span | Pending]:
+    def quiet_spans(self, *faults: str) -> Iterator[Span | Pending]:
         """Those that began at rest, outside any rollout, and were watched for long enough."""
-        for span in self.episodes(*faults):
+        for span in self.fault_spans(*faults):
             rollouts = [
                 e.kind
                 for e in self.timeline.entries[: self.position(span.start)]
@@ -176,14 +177,14 @@ class OperatorHistory:
                 elif span.end is self.last:
                     yield Pending()
 
-    def overdue(self, since: Entry, span: Span, breach: Violation) -> Findings:
+    def overdue(self, since: Entry, span: Span, violation: Violation) -> Findings:
         """What follows from something not having happened by the span's end."""
         if span.end.time - since.time >= self.thresholds.settle:
-            yield breach
+            yield violation
         elif span.end is self.last:
             yield Pending()
 
-    def passes(self, mode: str) -> list[Pass]:
+    def rollouts(self, mode: str) -> list[RolloutRecord]:
         found = []
         for start in self.timeline.of("pass", mode):
             if own := start.data["operators"].get(self.name):
@@ -191,7 +192,7 @@ class OperatorHistory:
                 span = Span(start, self.until_next(end, "fault", "pass").end if end else self.last)
                 reached = next(iter(self.within(Span(start, end or self.last), "chain", own["chain"])), None)
                 stuck = end is not None and self.name in end.data["stuck"]
-                found.append(Pass(start, end, span, own["versions"], reached, stuck))
+                found.append(RolloutRecord(start, end, span, own["versions"], reached, stuck))
         return found
 
     @cached_property
@@ -208,7 +209,7 @@ class OperatorHistory:
         pods = self.at(moment, "pod").values()
         return [pod for pod in pods if pod.data["workload"] in workloads and not pod.data["terminating"]]
 
-    def old_operand_pods(self, update: Pass, moment: Entry) -> list[Entry]:
+    def old_operand_pods(self, update: RolloutRecord, moment: Entry) -> list[Entry]:
         """Those of a template that the update replaces, or of an image that it retires."""
         before, after = self.at(update.start, "workload"), self.at(update.span.end, "workload")
         replaced = {

@@ -11,7 +11,7 @@ from cvo.testing.contract.operator_history import (
     Passed,
     Violation,
     is_at,
-    says,
+    status_of,
     version,
 )
 from cvo.testing.timeline import Entry
@@ -19,25 +19,25 @@ from cvo.times import parse_timestamp
 
 _UNHEALTHY = {("Available", "False"), ("Degraded", "True"), ("Upgradeable", "False")}
 _REASON = re.compile(r"[A-Z][A-Za-z0-9_]*(::[A-Za-z0-9_]+)*")
-_MOST_WORDS = 12
+_MAX_WORDS = 12
 # lastTransitionTime counts whole seconds.
-_CLOCK_GRAIN = 2
+_CLOCK_RESOLUTION = 2
 
 
-def _conditions(story: OperatorHistory) -> Iterator[tuple[Entry, Json]]:
+def _conditions(history: OperatorHistory) -> Iterator[tuple[Entry, Json]]:
     return (
-        (write, found) for write in story.writes for found in mappings(write.data, "status", "conditions")
+        (write, found) for write in history.writes for found in mappings(write.data, "status", "conditions")
     )
 
 
-def three_conditions(story: OperatorHistory) -> Findings:
-    for write in story.writes:
-        absent = [name for name in ("Available", "Progressing", "Degraded") if says(write, name) is None]
+def three_conditions(history: OperatorHistory) -> Findings:
+    for write in history.writes:
+        absent = [name for name in ("Available", "Progressing", "Degraded") if status_of(write, name) is None]
         yield Violation(f"A write has no {' or '.join(absent)} condition", (write,)) if absent else Passed()
 
 
-def well_formed(story: OperatorHistory) -> Findings:
-    for write, found in _conditions(story):
+def well_formed(history: OperatorHistory) -> Findings:
+    for write, found in _conditions(history):
         name = found.get("type")
         if Counter(c.get("type") for c in mappings(write.data, "status", "conditions"))[name] > 1:
             yield Violation(f"{name} is listed more than once", (write,))
@@ -50,9 +50,9 @@ def well_formed(story: OperatorHistory) -> Findings:
         )
 
 
-def transition_times(story: OperatorHistory) -> Findings:
-    for write, found in _conditions(story):
-        name, before = found.get("type", ""), story.previous(write)
+def transition_times(history: OperatorHistory) -> Findings:
+    for write, found in _conditions(history):
+        name, before = found.get("type", ""), history.previous(write)
         was = condition(before.data, name) if before and not before.data.get("planted") else {}
         if not (since := was.get("lastTransitionTime")):
             continue
@@ -61,7 +61,7 @@ def transition_times(story: OperatorHistory) -> Findings:
             yield Violation(
                 f"The lastTransitionTime of {name} moved, and its status did not", (before, write)
             )
-        recent = write.time - parse_timestamp(since).timestamp() < _CLOCK_GRAIN
+        recent = write.time - parse_timestamp(since).timestamp() < _CLOCK_RESOLUTION
         if found.get("status") != was.get("status") and not moved and not recent:
             yield Violation(
                 f"The status of {name} changed, and its lastTransitionTime did not", (before, write)
@@ -69,8 +69,8 @@ def transition_times(story: OperatorHistory) -> Findings:
         yield Passed()
 
 
-def reasons(story: OperatorHistory) -> Findings:
-    for write, found in _conditions(story):
+def reasons(history: OperatorHistory) -> Findings:
+    for write, found in _conditions(history):
         label, reason = f"{found.get('type')}={found.get('status')}", found.get("reason")
         minor = (found.get("type"), found.get("status")) not in _UNHEALTHY
         if absent := [key for key in ("reason", "message") if not found.get(key)]:
@@ -80,33 +80,33 @@ def reasons(story: OperatorHistory) -> Findings:
         yield Passed()
 
 
-def wording(story: OperatorHistory) -> Findings:
-    for write, found in _conditions(story):
+def wording(history: OperatorHistory) -> Findings:
+    for write, found in _conditions(history):
         name, message = found.get("type"), found.get("message")
         if not message:
             continue
         if message[0].islower():
             yield Violation(f"The message of {name} does not begin with a capital", (write,))
-        if name == "Progressing" and len(message.split()) > _MOST_WORDS:
-            yield Violation(f"The message of Progressing has more than {_MOST_WORDS} words", (write,))
+        if name == "Progressing" and len(message.split()) > _MAX_WORDS:
+            yield Violation(f"The message of Progressing has more than {_MAX_WORDS} words", (write,))
         if name == "Available" and re.search(r"[.!?](\s|$)|\n", message):
             yield Violation("The message of Available is not one unpunctuated sentence", (write,))
         yield Passed()
 
 
-def coherent(story: OperatorHistory) -> Findings:
-    for update in story.passes("update"):
-        if story.old_operand_pods(update, update.start):
-            for write in story.writes_in(update.span):
-                if is_at(write, update.expected) and says(write, "Progressing") != "True":
-                    old = story.old_operand_pods(update, write)
+def coherent(history: OperatorHistory) -> Findings:
+    for update in history.rollouts("update"):
+        if history.old_operand_pods(update, update.start):
+            for write in history.writes_in(update.span):
+                if is_at(write, update.expected) and status_of(write, "Progressing") != "True":
+                    old = history.old_operand_pods(update, write)
                     text = f"A write says that it rests at {version(write)} while its operands are old"
                     yield Violation(text, (*old[:2], write)) if old else Passed()
 
 
-def operator_version(story: OperatorHistory) -> Findings:
-    for write in story.writes:
-        if says(write, "Available") == "True":
+def operator_version(history: OperatorHistory) -> Findings:
+    for write in history.writes:
+        if status_of(write, "Available") == "True":
             yield (
                 Passed()
                 if version(write)
@@ -114,9 +114,9 @@ def operator_version(story: OperatorHistory) -> Findings:
             )
 
 
-def declared_versions(story: OperatorHistory) -> Findings:
-    for each in (*story.passes("install"), *story.passes("update")):
-        states = story.states_in(each.span)
+def declared_versions(history: OperatorHistory) -> Findings:
+    for each in (*history.rollouts("install"), *history.rollouts("update")):
+        states = history.states_in(each.span)
         if whole := [state for state in states if is_at(state, each.expected)]:
             yield Passed()
             if "operator-image" not in dict(versions_of(whole[-1].data)):
@@ -129,8 +129,8 @@ def declared_versions(story: OperatorHistory) -> Findings:
             yield Violation(f"It never reported {absent}", (*states[-1:], each.end))
 
 
-def related_objects(story: OperatorHistory) -> Findings:
-    for write in story.writes[-1:]:
+def related_objects(history: OperatorHistory) -> Findings:
+    for write in history.writes[-1:]:
         kinds = {
             entry.get("resource") == "namespaces"
             for entry in mappings(write.data, "status", "relatedObjects")
@@ -139,9 +139,9 @@ def related_objects(story: OperatorHistory) -> Findings:
         yield Passed() if kinds == {True, False} else Violation(text, (write,))
 
 
-def related_resources(story: OperatorHistory) -> Findings:
-    served = {entry.name: entry.data["resources"] for entry in story.timeline.of("discovery")}
-    for write in story.writes[-1:]:
+def related_resources(history: OperatorHistory) -> Findings:
+    served = {entry.name: entry.data["resources"] for entry in history.timeline.of("discovery")}
+    for write in history.writes[-1:]:
         for entry in mappings(write.data, "status", "relatedObjects"):
             group, resource = entry.get("group") or "", entry.get("resource") or ""
             if resource != resource.lower():
@@ -151,8 +151,8 @@ def related_resources(story: OperatorHistory) -> Findings:
                 yield Passed() if resource in served[group] else Violation(text, (write,))
 
 
-def upgradeable_advice(story: OperatorHistory) -> Findings:
-    for write, found in _conditions(story):
+def upgradeable_advice(history: OperatorHistory) -> Findings:
+    for write, found in _conditions(history):
         if (found.get("type"), found.get("status")) == ("Upgradeable", "False"):
             yield (
                 Passed() if found.get("message") else Violation("Upgradeable=False has no message", (write,))

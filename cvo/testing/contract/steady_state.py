@@ -9,9 +9,9 @@ from cvo.testing.contract.operator_history import (
     Passed,
     Span,
     Violation,
+    describe,
     is_healthy,
-    quote,
-    says,
+    status_of,
     version,
 )
 from cvo.testing.timeline import Entry
@@ -19,104 +19,113 @@ from cvo.testing.timeline import Entry
 _BRIEF_FAULTS = ("kill-operator", "restart-api-server", "replace-operand-pod")
 
 
-def _holds_still(story: OperatorHistory, *conditions: tuple[str, str]) -> Findings:
-    for span in story.quiet_episodes("idle", "kill-operator"):
+def _is_stable(history: OperatorHistory, *conditions: tuple[str, str]) -> Findings:
+    for span in history.quiet_spans("idle", "kill-operator"):
         if not isinstance(span, Span):
             yield span
             continue
         yield Passed()
-        for name, usual in conditions:
-            for turn in story.turns(span, name, usual):
-                yield Violation(f"With nothing wrong it reported {quote(turn, name)}", (span.start, turn))
+        for name, normal in conditions:
+            for change in history.transitions(span, name, normal):
+                yield Violation(
+                    f"With nothing wrong it reported {describe(change, name)}", (span.start, change)
+                )
 
 
-def health_holds_still(story: OperatorHistory) -> Findings:
-    return _holds_still(story, ("Available", "True"), ("Degraded", "False"))
+def health_is_stable(history: OperatorHistory) -> Findings:
+    return _is_stable(history, ("Available", "True"), ("Degraded", "False"))
 
 
-def no_idle_progress(story: OperatorHistory) -> Findings:
-    return _holds_still(story, ("Progressing", "False"))
+def no_idle_progress(history: OperatorHistory) -> Findings:
+    return _is_stable(history, ("Progressing", "False"))
 
 
-def reports_a_change(story: OperatorHistory) -> Findings:
-    for span in story.episodes("reconfigure"):
-        turns, last = story.turns(span, "Progressing", "False"), story.state_at(span.end)
-        if turns and says(last, "Progressing") == "False":
+def reports_a_change(history: OperatorHistory) -> Findings:
+    for span in history.fault_spans("reconfigure"):
+        transitions, last = history.transitions(span, "Progressing", "False"), history.state_at(span.end)
+        if transitions and status_of(last, "Progressing") == "False":
             yield Passed()
         else:
             text = (
-                "It did not clear Progressing after a change" if turns else "A change did not set Progressing"
+                "It did not clear Progressing after a change"
+                if transitions
+                else "A change did not set Progressing"
             )
-            yield from story.overdue(span.start, span, Violation(text, (span.start, last)))
+            yield from history.overdue(span.start, span, Violation(text, (span.start, last)))
 
 
-def _after_install(story: OperatorHistory) -> Span | None:
-    ends = story.timeline.of("end", "completed")
-    return Span(ends[0], story.last) if ends else None
+def _after_install(history: OperatorHistory) -> Span | None:
+    ends = history.timeline.of("end", "completed")
+    return Span(ends[0], history.last) if ends else None
 
 
-def degraded_is_lasting(story: OperatorHistory) -> Findings:
-    for span in story.quiet_episodes(*_BRIEF_FAULTS):
+def degraded_is_lasting(history: OperatorHistory) -> Findings:
+    for span in history.quiet_spans(*_BRIEF_FAULTS):
         if not isinstance(span, Span):
             yield span
-        elif is_healthy(last := story.state_at(span.end)):
+        elif is_healthy(last := history.state_at(span.end)):
             yield Passed()
         else:
-            text = f"A passing fault left it at {quote(last, 'Available')}, {quote(last, 'Degraded')}"
-            yield from story.overdue(span.start, span, Violation(text, (span.start, last)))
-    life = _after_install(story)
-    for turn in story.turns(life, "Degraded", "False") if life else ():
-        if (seconds := story.lasted(turn, "Degraded", "False")) is not None:
-            brief = Violation(f"It reported {quote(turn, 'Degraded')} for only {seconds:.1f}s", (turn,))
-            yield brief if seconds < story.thresholds.flap else Passed()
+            text = f"A passing fault left it at {describe(last, 'Available')}, {describe(last, 'Degraded')}"
+            yield from history.overdue(span.start, span, Violation(text, (span.start, last)))
+    installed = _after_install(history)
+    for change in history.transitions(installed, "Degraded", "False") if installed else ():
+        if (seconds := history.duration(change, "Degraded", "False")) is not None:
+            brief = Violation(
+                f"It reported {describe(change, 'Degraded')} for only {seconds:.1f}s", (change,)
+            )
+            yield brief if seconds < history.thresholds.flap else Passed()
 
 
 def _is_partial(workload: Entry) -> bool:
     return not workload.data.get("deleted") and bool(0 < workload.data["available"] < workload.data["wanted"])
 
 
-def available_while_serving(story: OperatorHistory) -> Findings:
-    if (life := _after_install(story)) is None:
+def available_while_serving(history: OperatorHistory) -> Findings:
+    if (installed := _after_install(history)) is None:
         return
-    if any(entry.name in story.operands and _is_partial(entry) for entry in story.within(life, "workload")):
+    if any(
+        entry.name in history.operands and _is_partial(entry)
+        for entry in history.within(installed, "workload")
+    ):
         yield Passed()
-    for turn in story.turns(life, "Available", "True"):
-        operands = [entry for ref, entry in story.at(turn, "workload").items() if ref in story.operands]
+    for change in history.transitions(installed, "Available", "True"):
+        operands = [entry for ref, entry in history.at(change, "workload").items() if ref in history.operands]
         if all(entry.data["available"] for entry in operands) and (
             partial := list(filter(_is_partial, operands))
         ):
             yield Violation(
-                f"It reported {quote(turn, 'Available')} while pods still served", (*partial, turn)
+                f"It reported {describe(change, 'Available')} while pods still served", (*partial, change)
             )
 
 
-def restores_its_status(story: OperatorHistory) -> Findings:
+def restores_its_status(history: OperatorHistory) -> Findings:
     def related(state: Entry | None) -> list[str]:
         return sorted(map(str, mappings(state.data if state else None, "status", "relatedObjects")))
 
-    facets: dict[str, tuple[Callable[[Entry | None], object], str]] = {
+    readers: dict[str, tuple[Callable[[Entry | None], object], str]] = {
         "delete-cluster-operator": (
             version,
             "It did not create its deleted ClusterOperator again, with its version",
         ),
         "edit-related-objects": (related, "It did not restore its relatedObjects"),
     }
-    for fault, (facet, text) in facets.items():
-        for span in story.episodes(fault):
-            before = facet(story.state_at(span.start))
-            if any(facet(write) == before for write in story.writes_in(span)):
+    for fault, (read, text) in readers.items():
+        for span in history.fault_spans(fault):
+            before = read(history.state_at(span.start))
+            if any(read(write) == before for write in history.writes_in(span)):
                 yield Passed()
             else:
-                yield from story.overdue(
-                    span.start, span, Violation(text, (span.start, *story.states_in(span)[-1:]))
+                yield from history.overdue(
+                    span.start, span, Violation(text, (span.start, *history.states_in(span)[-1:]))
                 )
 
 
-def stops_writing(story: OperatorHistory) -> Findings:
-    for span in story.quiet_episodes("idle"):
+def stops_writing(history: OperatorHistory) -> Findings:
+    for span in history.quiet_spans("idle"):
         if not isinstance(span, Span):
             yield span
-        elif len(writes := story.writes_in(span)) > 1:  # One may be the tail of what came before.
+        elif len(writes := history.writes_in(span)) > 1:  # One may be the tail of what came before.
             yield Violation("It goes on changing its status while idle", (span.start, *writes[:3]))
         else:
             yield Passed()

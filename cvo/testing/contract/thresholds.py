@@ -40,7 +40,7 @@ class Thresholds:
 
 @dataclass(frozen=True, slots=True)
 class Waiver:
-    """Excuses the breaches of a rule. `matching`, a regular expression, narrows it by their text."""
+    """Excuses the violations of a rule. `matching`, a regular expression, narrows it by their text."""
 
     rule: str
     reason: str

@@ -4,203 +4,215 @@ from cvo.objects import condition
 from cvo.testing.contract.operator_history import (
     Findings,
     OperatorHistory,
-    Pass,
     Passed,
+    RolloutRecord,
     Span,
     Violation,
+    describe,
     is_at,
     is_healthy,
     is_settled,
-    quote,
-    says,
+    status_of,
     version,
 )
 from cvo.testing.timeline import Entry
 
 
-def _arrival(story: OperatorHistory, update: Pass) -> Entry | None:
+def _first_at_target(history: OperatorHistory, update: RolloutRecord) -> Entry | None:
     """The write that first shows the new versions, where the update changes them."""
-    if is_at(story.state_at(update.start), update.expected):
+    if is_at(history.state_at(update.start), update.expected):
         return None
-    return next((write for write in story.writes_in(update.span) if is_at(write, update.expected)), None)
+    return next((write for write in history.writes_in(update.span) if is_at(write, update.expected)), None)
 
 
-def _clock_start(story: OperatorHistory, reached: Entry, until: Entry) -> Entry:
+def _clock_start(history: OperatorHistory, reached: Entry, until: Entry) -> Entry:
     """The time for which the test held an operator back is not its own."""
-    return [reached, *story.within(Span(reached, until), "release")][-1]
+    return [reached, *history.within(Span(reached, until), "release")][-1]
 
 
-def _steady(story: OperatorHistory, name: str, usual: str) -> Findings:
-    for update in story.passes("update"):
-        if update.reached and any(says(state, name) == usual for state in story.states_in(update.span)):
+def _stays_normal(history: OperatorHistory, name: str, normal: str) -> Findings:
+    for update in history.rollouts("update"):
+        if update.reached and any(
+            status_of(state, name) == normal for state in history.states_in(update.span)
+        ):
             yield Passed()
-        for turn in story.turns(update.span, name, usual):
-            seconds = story.lasted(turn, name, usual)
-            short = seconds is not None and seconds < story.thresholds.blip
+        for change in history.transitions(update.span, name, normal):
+            seconds = history.duration(change, name, normal)
+            short = seconds is not None and seconds < history.thresholds.blip
             length = "from then on" if seconds is None else f"for {seconds:.1f}s"
             yield Violation(
-                f"It reported {quote(turn, name)}, {length}", (story.previous(turn), turn), blip=short
+                f"It reported {describe(change, name)}, {length}",
+                (history.previous(change), change),
+                blip=short,
             )
 
 
-def stays_available(story: OperatorHistory) -> Findings:
-    return _steady(story, "Available", "True")
+def stays_available(history: OperatorHistory) -> Findings:
+    return _stays_normal(history, "Available", "True")
 
 
-def stays_undegraded(story: OperatorHistory) -> Findings:
-    return _steady(story, "Degraded", "False")
+def stays_undegraded(history: OperatorHistory) -> Findings:
+    return _stays_normal(history, "Degraded", "False")
 
 
-def reports_progress(story: OperatorHistory) -> Findings:
-    for update in story.passes("update"):
-        arrival = _arrival(story, update)
-        if any(says(write, "Progressing") == "True" for write in story.writes_in(update.span)):
+def reports_progress(history: OperatorHistory) -> Findings:
+    for update in history.rollouts("update"):
+        at_target = _first_at_target(history, update)
+        if any(status_of(write, "Progressing") == "True" for write in history.writes_in(update.span)):
             yield Passed()
-        elif update.reached and (until := arrival or (update.end if update.stuck else None)):
-            held = [e for e in story.within(update.span, "held") if e.name in story.operands]
+        elif update.reached and (until := at_target or (update.end if update.stuck else None)):
+            held = [e for e in history.within(update.span, "held") if e.name in history.operands]
             if (
                 held
-                or until.time - _clock_start(story, update.reached, until).time >= story.thresholds.excuse
+                or until.time - _clock_start(history, update.reached, until).time >= history.thresholds.excuse
             ):
                 yield Violation("It never reported Progressing=True", (update.reached, *held[:1], until))
 
 
-def old_version_stays(story: OperatorHistory) -> Findings:
-    for update in story.passes("update"):
-        if (arrival := _arrival(story, update)) and story.old_operand_pods(update, update.start):
-            old = story.old_operand_pods(update, arrival)
-            text = f"It reported {version(arrival)} while old operand pods still ran"
-            yield Violation(text, (*old[:3], arrival)) if old else Passed()
+def old_version_stays(history: OperatorHistory) -> Findings:
+    for update in history.rollouts("update"):
+        if (at_target := _first_at_target(history, update)) and history.old_operand_pods(
+            update, update.start
+        ):
+            old = history.old_operand_pods(update, at_target)
+            text = f"It reported {version(at_target)} while old operand pods still ran"
+            yield Violation(text, (*old[:3], at_target)) if old else Passed()
 
 
-def finishes_in_time(story: OperatorHistory) -> Findings:
-    limit = story.thresholds.finish_for(story.name)
-    for update in story.passes("update"):
-        if update.reached and (arrival := _arrival(story, update)):
-            start = _clock_start(story, update.reached, arrival)
-            seconds = arrival.time - start.time
-            late = Violation(f"It took {seconds:.0f}s, and may take {limit:g}s", (start, arrival))
+def finishes_in_time(history: OperatorHistory) -> Findings:
+    limit = history.thresholds.finish_for(history.name)
+    for update in history.rollouts("update"):
+        if update.reached and (at_target := _first_at_target(history, update)):
+            start = _clock_start(history, update.reached, at_target)
+            seconds = at_target.time - start.time
+            late = Violation(f"It took {seconds:.0f}s, and may take {limit:g}s", (start, at_target))
             yield late if seconds > limit else Passed()
-        elif update.end and update.stuck and not is_at(last := story.state_at(update.end), update.expected):
-            text = f"It was still at {version(last)} when its time was up: {quote(last, 'Progressing')}"
+        elif update.end and update.stuck and not is_at(last := history.state_at(update.end), update.expected):
+            progress = describe(last, "Progressing")
+            text = f"It was still at {version(last)} when its time was up: {progress}"
             yield Violation(
-                text, (update.reached, *story.pods(update.end, story.own_workloads), last, update.end)
+                text, (update.reached, *history.pods(update.end, history.own_workloads), last, update.end)
             )
 
 
-def ends_healthy(story: OperatorHistory) -> Findings:
-    for update in story.passes("update"):
+def ends_healthy(history: OperatorHistory) -> Findings:
+    for update in history.rollouts("update"):
         if update.end and (update.completed or update.stuck):
-            last = story.state_at(update.end)
+            last = history.state_at(update.end)
             if is_at(last, update.expected) and is_healthy(last):
                 yield Passed()
             else:
-                text = f"It ended at {version(last)}: {quote(last, 'Available')}; {quote(last, 'Degraded')}"
+                text = f"It ended at {version(last)}: {describe(last, 'Available')}; {describe(last, 'Degraded')}"
                 yield Violation(text, (last, update.end))
 
 
-def settles(story: OperatorHistory) -> Findings:
-    for update in story.passes("update"):
+def settles(history: OperatorHistory) -> Findings:
+    for update in history.rollouts("update"):
         if update.end and update.completed:
-            last = story.state_at(update.span.end)
+            last = history.state_at(update.span.end)
             if is_settled(last):
                 yield Passed()
             else:
-                yield from story.overdue(
+                yield from history.overdue(
                     update.end, update.span, Violation("It did not come to rest", (update.end, last))
                 )
 
 
-def reboots_are_not_progress(story: OperatorHistory) -> Findings:
-    for span in story.quiet_episodes("replace-operand-pod"):
+def reboots_are_not_progress(history: OperatorHistory) -> Findings:
+    for span in history.quiet_spans("replace-operand-pod"):
         yield Passed() if isinstance(span, Span) else span
-        for turn in story.turns(span, "Progressing", "False") if isinstance(span, Span) else ():
+        for change in history.transitions(span, "Progressing", "False") if isinstance(span, Span) else ():
             yield Violation(
-                f"Losing a pod made it report {quote(turn, 'Progressing')}", (story.previous(turn), turn)
+                f"Losing a pod made it report {describe(change, 'Progressing')}",
+                (history.previous(change), change),
             )
 
 
-def names_the_target(story: OperatorHistory) -> Findings:
-    for update in story.passes("update"):
+def names_the_target(history: OperatorHistory) -> Findings:
+    for update in history.rollouts("update"):
         target = update.expected.get("operator", "")
-        if moving := [
-            write for write in story.writes_in(update.span) if says(write, "Progressing") == "True"
+        if progressing := [
+            write for write in history.writes_in(update.span) if status_of(write, "Progressing") == "True"
         ]:
             named = any(
-                target in (condition(write.data, "Progressing").get("message") or "") for write in moving
+                target in (condition(write.data, "Progressing").get("message") or "") for write in progressing
             )
-            yield Passed() if named else Violation(f"No Progressing message names {target}", (moving[0],))
+            yield (
+                Passed() if named else Violation(f"No Progressing message names {target}", (progressing[0],))
+            )
 
 
-def bears_skew(story: OperatorHistory) -> Findings:
-    for update in story.passes("update"):
+def tolerates_skew(history: OperatorHistory) -> Findings:
+    for update in history.rollouts("update"):
         plans = update.start.data["operators"]
-        for hold in (e for e in story.within(update.span, "held") if e.name.startswith("level/")):
-            span, states = story.until_next(hold, "chain", "end"), story.at(hold, "operator")
+        for hold in (e for e in history.within(update.span, "held") if e.name.startswith("level/")):
+            span, states = history.until_next(hold, "chain", "end"), history.at(hold, "operator")
             moved = {is_at(states.get(name), plan["versions"]) for name, plan in plans.items()}
-            if len(moved) < 2 or span.end.time - hold.time < story.thresholds.hold:
+            if len(moved) < 2 or span.end.time - hold.time < history.thresholds.hold:
                 continue
             yield Passed()
-            for name, usual in (("Available", "True"), ("Degraded", "False")):
-                for turn in story.turns(span, name, usual):
-                    yield Violation(f"Between run levels it reported {quote(turn, name)}", (hold, turn))
+            for name, normal in (("Available", "True"), ("Degraded", "False")):
+                for change in history.transitions(span, name, normal):
+                    yield Violation(
+                        f"Between run levels it reported {describe(change, name)}", (hold, change)
+                    )
 
 
-def never_goes_back(story: OperatorHistory) -> Findings:
-    for update in story.passes("update"):
-        span, old = story.until_next(update.start, "pass"), version(story.state_at(update.start))
-        if arrival := _arrival(story, update):
+def never_goes_back(history: OperatorHistory) -> Findings:
+    for update in history.rollouts("update"):
+        span, old = history.until_next(update.start, "pass"), version(history.state_at(update.start))
+        if at_target := _first_at_target(history, update):
             yield Passed()
-            for write in story.writes_in(Span(arrival, span.end)):
-                if version(write) == old != version(arrival) == version(story.previous(write)):
-                    text = f"Its version reached {version(arrival)} and went back to {old}"
-                    yield Violation(text, (*story.pods(write, story.own_workloads), arrival, write))
-        for ref, before in story.at(update.start, "workload").items():
-            changes = story.within(update.span, "workload", ref) if ref in story.operands else []
+            for write in history.writes_in(Span(at_target, span.end)):
+                if version(write) == old != version(at_target) == version(history.previous(write)):
+                    text = f"Its version reached {version(at_target)} and went back to {old}"
+                    yield Violation(text, (*history.pods(write, history.own_workloads), at_target, write))
+        for ref, before in history.at(update.start, "workload").items():
+            changes = history.within(update.span, "workload", ref) if ref in history.operands else []
             back = [entry.data["template"] == before.data["template"] for entry in changes]
             if False in back and True in back[(left := back.index(False)) :]:
                 undone = changes[back.index(True, left)]
-                evidence = (*story.pods(undone, story.own_workloads), changes[left], undone)
+                evidence = (*history.pods(undone, history.own_workloads), changes[left], undone)
                 yield Violation(f"Its operand {ref} was updated, and went back to its old template", evidence)
 
 
-def clears_stale_conditions(story: OperatorHistory) -> Findings:
-    for plant, _ in story.episodes("plant-condition"):
+def clears_stale_conditions(history: OperatorHistory) -> Findings:
+    for plant, _ in history.fault_spans("plant-condition"):
         what = plant.data["condition"]
-        rest = Span(plant, story.last)
+        rest = Span(plant, history.last)
         cleared = next(
-            (e for e in story.within(rest, "cleared", story.name) if e.data["condition"] == what), None
+            (e for e in history.within(rest, "cleared", history.name) if e.data["condition"] == what), None
         )
-        updates = [update for update in story.passes("update") if update.reached]
-        coming = [u for u in updates if u.end is None or story.position(u.end) > story.position(plant)]
+        updates = [update for update in history.rollouts("update") if update.reached]
+        coming = [u for u in updates if u.end is None or history.position(u.end) > history.position(plant)]
         update = next(iter(coming or updates[-1:]), None)
         if update is None or update.reached is None:
             continue
         if cleared:
-            if story.position(cleared) > story.position(update.reached):  # Otherwise the old version did it.
+            if history.position(cleared) > history.position(
+                update.reached
+            ):  # Otherwise the old version did it.
                 yield Passed()
         elif update.end:
-            breach = Violation(
-                f"The planted condition {what} was never cleared", (plant, story.state_at(story.last))
+            violation = Violation(
+                f"The planted condition {what} was never cleared", (plant, history.state_at(history.last))
             )
-            since = max(plant, update.end, key=story.position)
-            yield from [breach] if coming and update.stuck else story.overdue(since, rest, breach)
+            since = max(plant, update.end, key=history.position)
+            yield from [violation] if coming and update.stuck else history.overdue(since, rest, violation)
 
 
-def needs_no_later_level(story: OperatorHistory) -> Findings:
-    for update in story.passes("update"):
-        own = update.start.data["operators"][story.name]
-        later = [e for e in story.within(update.span, "chain") if e.name in own["later"]]
-        if later and _arrival(story, update):
+def needs_no_later_level(history: OperatorHistory) -> Findings:
+    for update in history.rollouts("update"):
+        own = update.start.data["operators"][history.name]
+        later = [e for e in history.within(update.span, "chain") if e.name in own["later"]]
+        if later and _first_at_target(history, update):
             yield Passed()
-        forced = story.until_next(update.start, "pass").end
+        forced = history.until_next(update.start, "pass").end
         if update.end and update.stuck and (forced.kind, forced.name) == ("pass", "forced"):
-            span, blocked = story.until_next(forced, "pass"), story.state_at(update.end)
-            opened = [e for e in story.within(span, "chain") if e.name in own["later"]]
-            writes = story.writes_in(Span(opened[0], span.end)) if opened else []
-            if cured := next((w for w in writes if is_healthy(w) and is_at(w, update.expected)), None):
-                suppliers = [e for e in opened if story.position(e) < story.position(cured)]
-                text = (
-                    f"It held up the update, and recovered only once {suppliers[-1].name} was forced to run"
-                )
-                yield Violation(text, (blocked, update.end, suppliers[-1], cured))
+            span, blocked = history.until_next(forced, "pass"), history.state_at(update.end)
+            opened = [e for e in history.within(span, "chain") if e.name in own["later"]]
+            writes = history.writes_in(Span(opened[0], span.end)) if opened else []
+            if recovered := next((w for w in writes if is_healthy(w) and is_at(w, update.expected)), None):
+                earlier = [e for e in opened if history.position(e) < history.position(recovered)]
+                text = f"It held up the update, and recovered only once {earlier[-1].name} was forced to run"
+                yield Violation(text, (blocked, update.end, earlier[-1], recovered))

@@ -62,17 +62,17 @@ async def log_tails(session: Session, operators: Collection[str]) -> str:
         for name, tail in written[-2:]:
             lines += [
                 f"The log of {name} ends:",
-                *(f"  {one_line(_shortened(line))}" for line in _folded(tail)[-_TAIL:]),
+                *(f"  {one_line(_truncate(line))}" for line in _collapse_repeats(tail)[-_TAIL:]),
             ]
     return "\n".join(lines)
 
 
-def _shortened(line: str) -> str:
+def _truncate(line: str) -> str:
     """The cause of an error is at its end."""
     return f"{line[:_HALF_WIDTH]} ... {line[-_HALF_WIDTH:]}" if len(line) > 2 * _HALF_WIDTH else line
 
 
-def _folded(lines: list[str]) -> list[str]:
+def _collapse_repeats(lines: list[str]) -> list[str]:
     counted = ((line, len(list(repeats))) for line, repeats in itertools.groupby(lines))
     return [f"({count} times) {line}" if count > 1 else line for line, count in counted]
 
@@ -99,7 +99,7 @@ async def save(session: Session, folder: Path, report: Report) -> None:
         "timeline.json": timeline.to_json(),
         "timeline.txt": str(timeline),
         "verdicts.txt": "\n".join(map(str, report.verdicts)),
-        "apply.log": "\n".join(session.stage.log),
+        "apply.log": "\n".join(session.context.log),
     }
     with suppress(KubeError):
         files["clusterversion.json"] = json.dumps(await session.client.get(CLUSTER_VERSIONS, NAME), indent=2)

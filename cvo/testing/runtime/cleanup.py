@@ -14,48 +14,48 @@ from cvo.state import journal
 from cvo.state.install import HOME, NAME
 
 _SYSTEM_NAMESPACES = frozenset({"kube-system", "local-path-storage"})
-_LEAVING_SECONDS = 120
+_DELETE_SECONDS = 120
 
 
 @dataclass(slots=True)
 class Cleanup:
     client: Client
-    throw_away: bool
-    others_namespaces: frozenset[str] = _SYSTEM_NAMESPACES
+    ephemeral: bool
+    ignored_namespaces: frozenset[str] = _SYSTEM_NAMESPACES
     """Their pods are neither watched nor held back."""
     created: list[tuple[str, Identity]] = field(default_factory=list)
 
     @classmethod
-    async def enter(cls, client: Client, *, throw_away: bool) -> "Cleanup":
-        if throw_away:
-            return cls(client, throw_away)
+    async def prepare(cls, client: Client, *, ephemeral: bool) -> "Cleanup":
+        if ephemeral:
+            return cls(client, ephemeral)
         if await client.get(CLUSTER_VERSIONS, NAME):
             raise UsageError(
                 f'the context "{client.transport.credentials.context}" already has a release',
                 "A test would replace it. Use a cluster that has no ClusterVersion.",
             )
-        lodging = cls(
-            client, throw_away, frozenset(ns["metadata"]["name"] for ns in await client.list(NAMESPACES))
+        cleanup = cls(
+            client, ephemeral, frozenset(ns["metadata"]["name"] for ns in await client.list(NAMESPACES))
         )
         ours: list[Json] = [CLUSTER_VERSIONS.new(NAME)]
         ours += [
             CONFIG_MAPS.new(journal.name_of(p), HOME)
             for p in (journal.PLAN, journal.INVENTORY, journal.TIMELINE)
         ]
-        ours += [] if HOME in lodging.others_namespaces else [NAMESPACES.new(HOME)]
+        ours += [] if HOME in cleanup.ignored_namespaces else [NAMESPACES.new(HOME)]
         for resource in (CLUSTER_OPERATORS, CLUSTER_VERSIONS):
             name = f"{resource.plural}.{resource.type.group}"
             ours += [] if await client.get(CRDS, name) else [CRDS.new(name)]
-        lodging.created += [(obj["apiVersion"], Identity.of(obj)) for obj in ours]
-        return lodging
+        cleanup.created += [(obj["apiVersion"], Identity.of(obj)) for obj in ours]
+        return cleanup
 
-    async def leave(self) -> None:
+    async def delete_created(self) -> None:
         """Operators go first, since they would make things again. What holds other things goes last."""
-        if self.throw_away:
+        if self.ephemeral:
             return
         left = list(dict.fromkeys(self.created))
         try:
-            async with asyncio.timeout(_LEAVING_SECONDS):
+            async with asyncio.timeout(_DELETE_SECONDS):
                 for kinds in (
                     WORKLOADS,
                     {identity.type for _, identity in left} - {CRD, NAMESPACE},

@@ -14,17 +14,17 @@ S = TypeVar("S")
 T = TypeVar("T")
 
 
-class Loop(Generic[S]):
-    def __init__(self, opening: Callable[[], AbstractAsyncContextManager[S]]) -> None:
+class LoopThread(Generic[S]):
+    def __init__(self, enter: Callable[[], AbstractAsyncContextManager[S]]) -> None:
         self._opened: Future[S] = Future()
         self._failure: BaseException | None = None
         self._loop = asyncio.new_event_loop()
-        self._main = self._loop.create_task(self._live(opening))
+        self._main = self._loop.create_task(self._serve(enter))
         self._thread = threading.Thread(target=self._run, name="cvo", daemon=True)
         self._thread.start()
 
     @property
-    def subject(self) -> S:
+    def value(self) -> S:
         return self._opened.result()
 
     def call(self, work: Coroutine[Any, Any, T]) -> T:
@@ -48,9 +48,9 @@ class Loop(Generic[S]):
             if isinstance(self._failure, CvoError) and not self._opened.exception():
                 raise self._failure
 
-    async def _live(self, opening: Callable[[], AbstractAsyncContextManager[S]]) -> None:
-        async with opening() as subject:
-            self._opened.set_result(subject)
+    async def _serve(self, enter: Callable[[], AbstractAsyncContextManager[S]]) -> None:
+        async with enter() as value:
+            self._opened.set_result(value)
             await asyncio.Event().wait()
 
     def _run(self) -> None:

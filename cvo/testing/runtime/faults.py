@@ -14,7 +14,7 @@ from cvo.kube.resources import CLUSTER_OPERATORS, LEASES, PODS, Resource
 from cvo.kube.retry import retry_transient
 from cvo.objects import Identity, Json, condition, dig, mappings
 from cvo.testing.contract.operator_history import operands_by_operator
-from cvo.testing.runtime.session import Session, until
+from cvo.testing.runtime.session import Session, poll
 from cvo.times import now, timestamp
 
 Reached = Callable[[], bool]
@@ -52,12 +52,12 @@ async def _own_pods(session: Session, operator: str) -> list[Json]:
 @contextmanager
 def _holding(session: Session, what: str) -> Iterator[None]:
     """No operator's clock runs meanwhile."""
-    session.stage.holds += 1
+    session.context.holds += 1
     try:
         yield
     finally:
-        session.stage.holds -= 1
-        session.stage.released_at = time.time()
+        session.context.holds -= 1
+        session.context.released_at = time.time()
         session.observer.mark("release", what)
 
 
@@ -83,14 +83,14 @@ async def hold_rollout(session: Session, workload: str | None) -> AsyncIterator[
         reached |= chosen
         return chosen
 
-    async with session.scheduling.holding(holds):
+    async with session.pod_holds.holding(holds):
         with _holding(session, workload or "operands"):
             yield lambda: reached
 
 
 @asynccontextmanager
 async def slow_rollouts(session: Session) -> AsyncIterator[None]:
-    """Holds the first new pod of each operand, so that no rollout is too quick to be judged."""
+    """Holds the first new pod of each operand, so that no rollout is too quick to be checked."""
     first_seen: dict[str, float] = {}
 
     def holds(pod: Json) -> bool:
@@ -98,13 +98,13 @@ async def slow_rollouts(session: Session) -> AsyncIterator[None]:
         since = first_seen.setdefault(owner, time.monotonic())
         return owner not in session.shipped and time.monotonic() - since < session.thresholds.hold
 
-    async with session.scheduling.holding(holds):
+    async with session.pod_holds.holding(holds):
         yield
 
 
 @asynccontextmanager
 async def keep_old_pod(session: Session, operator: str) -> AsyncIterator[Reached]:
-    """The pod is cut loose from its workload, which then replaces it and never stops it."""
+    """The pod is orphaned from its workload, which then replaces it and never stops it."""
     old, client = (await _own_pods(session, operator))[0], session.client
     owner = session.observer.workload_of(old)
     if not owner.startswith("deployment/"):
@@ -117,8 +117,8 @@ async def keep_old_pod(session: Session, operator: str) -> AsyncIterator[Reached
             pod["workload"] == owner and pod["revision"] != revision and pod["running"] for pod in pods
         )
 
-    loose = {"metadata": {"ownerReferences": None, "labels": {"pod-template-hash": None}}}
-    await retry_transient(lambda: client.patch(PODS, old, loose))
+    orphan = {"metadata": {"ownerReferences": None, "labels": {"pod-template-hash": None}}}
+    await retry_transient(lambda: client.patch(PODS, old, orphan))
     session.observer.mark("held", f"pod/{'/'.join(key_of(old))}")
     try:
         with _holding(session, f"pod/{'/'.join(key_of(old))}"):
@@ -133,13 +133,13 @@ async def plant_condition(
     target = on or CLUSTER_OPERATORS.new(operator)
     identity, client = Identity.of(target), session.client
     resource = await Discovery(client).resolve(target["apiVersion"], identity.kind)
-    words = {"reason": "Planted", "message": message, "lastTransitionTime": timestamp(now())}
+    details = {"reason": "Planted", "message": message, "lastTransitionTime": timestamp(now())}
 
     def plant(before: Json) -> Json:
         others = [found for found in mappings(before, "conditions") if found.get("type") != name]
-        return before | {"conditions": [*others, {"type": name, "status": status} | words]}
+        return before | {"conditions": [*others, {"type": name, "status": status} | details]}
 
-    async def await_clearing() -> None:
+    async def wait_until_cleared() -> None:
         while (
             condition(
                 await retry_transient(lambda: client.get(resource, identity.name, identity.namespace)), name
@@ -152,7 +152,7 @@ async def plant_condition(
 
     await _mark(session, operator, "plant-condition", condition=name)
     await _edit_status(session, resource, identity, plant)
-    session.group.create_task(await_clearing())
+    session.group.create_task(wait_until_cleared())
 
 
 async def edit_related_objects(session: Session, operator: str) -> None:
@@ -182,10 +182,10 @@ async def delete_cluster_operator(session: Session, operator: str) -> None:
         await retry_transient(lambda: session.client.delete(CLUSTER_OPERATORS, live))
 
 
-async def kill_operator(session: Session, operator: str, *, judged: bool = True) -> None:
+async def kill_operator(session: Session, operator: str, *, mark: bool = True) -> None:
     """Returns once another pod runs."""
     pods, client = await _own_pods(session, operator), session.client
-    if judged:
+    if mark:
         await _mark(session, operator, "kill-operator")
     namespace, names = key_of(pods[0])[0], [key_of(pod)[1] for pod in pods]
     others = [
@@ -206,7 +206,7 @@ async def kill_operator(session: Session, operator: str, *, judged: bool = True)
             key_of(pod)[1] not in names and dig(pod, "status", "phase") == "Running" for pod in current
         )
 
-    await until(replaced, session.thresholds.settle)
+    await poll(replaced, session.thresholds.settle)
 
 
 async def replace_operand_pod(session: Session, operator: str) -> None:
@@ -232,13 +232,13 @@ async def restart_api_server(session: Session) -> None:
 
 async def reconfigure(session: Session, operator: str, objects: Sequence[Json]) -> None:
     await _mark(session, operator, "reconfigure")
-    await session.surroundings.give(objects)
+    await session.fixtures.apply(objects)
 
 
 async def idle(session: Session) -> None:
     """Makes each operator reconcile with nothing changed, and watches."""
     await _mark(session, "", "idle")
-    nudge = {"metadata": {"annotations": {"cvo/nudged": timestamp(now(), "milliseconds")}}}
+    touch = {"metadata": {"annotations": {"cvo/nudged": timestamp(now(), "milliseconds")}}}
     for operator in list(session.observer.operators.objects.values()):
-        await session.client.patch(CLUSTER_OPERATORS, operator, nudge)
+        await session.client.patch(CLUSTER_OPERATORS, operator, touch)
     await asyncio.sleep(session.thresholds.hold)

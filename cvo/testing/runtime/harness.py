@@ -13,7 +13,7 @@ from cvo.testing.contract.verdicts import Report
 from cvo.testing.errors import StandInWarning
 from cvo.testing.runtime import artifacts
 from cvo.testing.runtime.config import Config
-from cvo.testing.runtime.event_loop import Loop
+from cvo.testing.runtime.event_loop import LoopThread
 from cvo.testing.runtime.object_loader import read_objects
 from cvo.testing.runtime.providers import open_provider
 from cvo.testing.runtime.session import open_session
@@ -37,16 +37,16 @@ class Harness:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="cvo-test-")))
             source = open_provider(provider, scratch)
             stack.callback(source.close)
-            self.loop = Loop(lambda: open_session(source, scratch, thresholds))
+            self.loop = LoopThread(lambda: open_session(source, scratch, thresholds))
             stack.callback(self.loop.close)
-            self.session = self.loop.subject
+            self.session = self.loop.value
             self.close = stack.pop_all().close
 
     def configure(self, config: Config) -> None:
         self.config = config
         if self.session.provider.runs_processes:
             self.session.runs += config.commands()
-        self.loop.call(self.session.surroundings.give(read_objects(config.given)))
+        self.loop.call(self.session.fixtures.apply(read_objects(config.given)))
 
     def report(self, waivers: Sequence[Waiver] = (), single_node: bool = False) -> Report:
         return check_contract(
@@ -61,29 +61,29 @@ class Harness:
 
         With no `report`, it shows only the rules that have been broken so far.
         """
-        session, judged = self.session, report or self.report()
+        session, checked = self.session, report or self.report()
         last = [rollout for rollout in session.rollouts if not rollout.forced][-1:]
         unfinished = [rollout for rollout in last if rollout.ended and not rollout.completed]
-        blamed = {*(v.operator for v in judged.failures), *(name for r in unfinished for name in r.stuck)}
+        failing = {*(v.operator for v in checked.failures), *(name for r in unfinished for name in r.stuck)}
         tails = self.loop.call(
-            artifacts.log_tails(session, sorted(blamed or conformance.under_test(session)))
+            artifacts.log_tails(session, sorted(failing or conformance.under_test(session)))
         )
         parts = [
-            *(r.account() for r in unfinished),
+            *(r.failure_message() for r in unfinished),
             tails,
-            *map(str, [report] if report else judged.failures),
+            *map(str, [report] if report else checked.failures),
         ]
         if self._artifacts:
             try:
-                self.loop.call(artifacts.save(session, self._artifacts, judged))
+                self.loop.call(artifacts.save(session, self._artifacts, checked))
                 parts.append(f"Artifacts: {self._artifacts}")
             except CvoError as error:
                 parts.append(str(error))
         return "\n\n".join(filter(None, parts))
 
     def new_warnings(self) -> Iterator[Warning]:
-        found: list[Warning] = [*map(UserWarning, self.session.stage.warnings)]
-        for crd in (crd for rollout in self.session.rollouts for crd in rollout.stand_ins):
+        found: list[Warning] = [*map(UserWarning, self.session.context.warnings)]
+        for crd in (crd for rollout in self.session.rollouts for crd in rollout.placeholder_crds):
             # The rest of OpenShift would supply those of these groups.
             foreign = crd.endswith((".monitoring.coreos.com", ".openshift.io"))
             if not foreign or crd.endswith(".operator.openshift.io"):

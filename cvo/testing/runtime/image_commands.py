@@ -49,7 +49,7 @@ def commands_for(
     return commands
 
 
-def really_running(commands: Runs, specs: PodSpecs) -> set[str]:
+def mapped_operators(commands: Runs, specs: PodSpecs) -> set[str]:
     return {name for name in specs if any(mapped_containers(commands, spec) for spec in specs[name])}
 
 

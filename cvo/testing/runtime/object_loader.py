@@ -29,6 +29,6 @@ def read_objects(sources: Iterable[Objects]) -> list[Json]:
                 (piece.origin, piece.text) for piece in build.read_files("given", [str(Path(source))]).pieces
             ]
     results = [result for origin, text in texts for result in read_manifests(File(origin, None, ""), text)]
-    if faults := [result for result in results if isinstance(result, Problem)]:
-        raise PayloadError("of given objects", faults)
+    if problems := [result for result in results if isinstance(result, Problem)]:
+        raise PayloadError("of given objects", problems)
     return [result.body() for result in results if isinstance(result, Manifest)]

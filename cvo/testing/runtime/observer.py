@@ -37,10 +37,10 @@ class Observer:
             Informer(client, PODS, patient=False),
         )
         workloads = [Informer(client, resource, patient=False) for resource in WORKLOAD_RESOURCES.values()]
-        self._watches = [self.operators, self.pods, *workloads]
-        for watch in self._watches:
-            watch.listen(partial(self._changed, watch))
-            group.create_task(watch.run())
+        self._informers = [self.operators, self.pods, *workloads]
+        for informer in self._informers:
+            informer.listen(partial(self._changed, informer))
+            group.create_task(informer.run())
 
     def mark(self, kind: str, name: str, **data: object) -> None:
         """It follows all that has been seen. After `catch_up`, that is all that has happened."""
@@ -75,37 +75,38 @@ class Observer:
         with suppress(TimeoutError):
             async with asyncio.timeout(_CATCH_UP_SECONDS):
                 await asyncio.gather(
-                    *(retry_transient(partial(self._catch_up, watch)) for watch in self._watches)
+                    *(retry_transient(partial(self._catch_up, informer)) for informer in self._informers)
                 )
 
-    async def _catch_up(self, watch: Informer) -> None:
-        pages = [page async for page in self._client.pages(watch.resource)]
+    async def _catch_up(self, informer: Informer) -> None:
+        pages = [page async for page in self._client.pages(informer.resource)]
         listed = {key_of(item): version_of(item) for page in pages for item in page["items"] or ()}
         while not (
-            watch.live
-            and watch.version >= max(listed.values(), default=0)
+            informer.live
+            and informer.version >= max(listed.values(), default=0)
             and all(
-                key in listed or version_of(obj) > version_of(pages[0]) for key, obj in watch.objects.items()
+                key in listed or version_of(obj) > version_of(pages[0])
+                for key, obj in informer.objects.items()
             )
         ):
             await asyncio.sleep(0.005)
 
-    def _changed(self, watch: Informer, obj: Json | None) -> None:
+    def _changed(self, informer: Informer, obj: Json | None) -> None:
         if obj is None or key_of(obj)[0] in self._ignored:
             return
-        if watch is self.operators:
+        if informer is self.operators:
             kind, name, data = (
                 "operator",
                 key_of(obj)[1],
                 {"uid": obj["metadata"]["uid"], "status": obj.get("status") or {}},
             )
-        elif watch is self.pods:
+        elif informer is self.pods:
             kind, name, data = "pod", "/".join(key_of(obj)), self._pod(obj)
         else:
             kind, name, data = "workload", Identity.of(obj).ref, _workload(obj)
         revision = version_of(obj)
-        if key_of(obj) not in watch.objects or podset.is_finished(obj):
-            data["deleted"], revision = True, watch.version
+        if key_of(obj) not in informer.objects or podset.is_finished(obj):
+            data["deleted"], revision = True, informer.version
         self._revision = max(self._revision, revision)
         if (kind, name) not in self._latest or self._latest[kind, name].data != data:
             self._latest[kind, name] = entry = Entry(time.time(), kind, name, data)

@@ -60,9 +60,12 @@ class OpenShiftFixtures:
         self._authority = pki.issue("cvo-service-ca")
         self._services = Informer(client, SERVICES)
         self._config_maps = Informer(client, CONFIG_MAPS, keep=lambda obj: {"metadata": obj["metadata"]})
-        for watch, reconcile in ((self._services, self._mint), (self._config_maps, self._inject_authority)):
-            watch.listen(Reconciler(group, reconcile).changed)
-            group.create_task(watch.run())
+        for informer, reconcile in (
+            (self._services, self._issue_serving_cert),
+            (self._config_maps, self._inject_ca_bundle),
+        ):
+            informer.listen(Reconciler(group, reconcile).changed)
+            group.create_task(informer.run())
 
     async def set_up(self) -> None:
         preset = _preset(self._client.transport.credentials.server)
@@ -77,7 +80,7 @@ class OpenShiftFixtures:
             changes = {"status": {"featureGates": [entry, *entries]}}
             await retry_transient(lambda: self._client.patch(FEATURE_GATES, live, changes, "status"))
 
-    async def give(self, objects: Sequence[Json]) -> None:
+    async def apply(self, objects: Sequence[Json]) -> None:
         """An object that exists is merged with what is given."""
         for obj in sorted(objects, key=lambda obj: Identity.of(obj).type not in (NAMESPACE, CRD)):
             try:
@@ -123,7 +126,7 @@ class OpenShiftFixtures:
             raise UsageError(f"the given {identity} has a kind that is not served at {api_version}")
         return found
 
-    async def _mint(self, key: Key) -> None:
+    async def _issue_serving_cert(self, key: Key) -> None:
         annotations = dig(self._services.objects.get(key), "metadata", "annotations") or {}
         (namespace, service), name = key, next(filter(None, map(annotations.get, _SERVING_CERT)), None)
         if name and not await self._client.get(SECRETS, name, namespace):
@@ -138,7 +141,7 @@ class OpenShiftFixtures:
             await self._client.apply(SECRETS, secret)
             self._created.append(("v1", Identity.of(secret)))
 
-    async def _inject_authority(self, key: Key) -> None:
+    async def _inject_ca_bundle(self, key: Key) -> None:
         live = self._config_maps.objects.get(key)
         if live and dig(live, "metadata", "annotations", _INJECT_CA) == "true":
             changes = {"data": {"service-ca.crt": self._authority.certificate_pem.decode()}}

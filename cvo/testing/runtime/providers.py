@@ -25,8 +25,8 @@ class Provider:
     folder: StateDir | None = None
     runs_processes = False
 
-    def __init__(self, access: ConnectionOptions) -> None:
-        self.access = access
+    def __init__(self, connection: ConnectionOptions) -> None:
+        self.connection = connection
 
     def place_images(self, names: Mapping[str, str]) -> dict[str, str]:
         """From each image's real name and the name wanted for it, the name by which pods can have it."""

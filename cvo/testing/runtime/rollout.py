@@ -23,7 +23,7 @@ from cvo.testing.contract.thresholds import Thresholds
 from cvo.testing.runtime.observer import Observer
 
 # A process that has died this often will not be cured by waiting.
-_MOST_RESTARTS = 5
+_MAX_RESTARTS = 5
 
 
 def chain_of(task: Task) -> str:
@@ -58,7 +58,7 @@ def operator_plans(payload: Payload) -> dict[str, Json]:
 class RolloutContext:
     """What a rollout needs of the test around it."""
 
-    access: ConnectionOptions
+    connection: ConnectionOptions
     observer: Observer
     thresholds: Thresholds
     created: list[tuple[str, Identity]]
@@ -70,7 +70,7 @@ class RolloutContext:
     origins: dict[str, str] = field(default_factory=dict)
     """For each file of an assembled release, the one that the author wrote."""
 
-    def in_own_terms(self, text: str) -> str:
+    def with_source_paths(self, text: str) -> str:
         return re.sub(
             r"(release-)?manifests/[^\s:]+", lambda found: self.origins.get(found[0], found[0]), text
         )
@@ -79,84 +79,86 @@ class RolloutContext:
 class HarnessRollout:
     def __init__(
         self,
-        stage: RolloutContext,
+        context: RolloutContext,
         release: LoadedRelease,
-        choices: LoadOptions,
+        load_options: LoadOptions,
         options: Options,
         plan: Json,
     ) -> None:
         """`plan` is the data of the timeline's `pass` entry."""
         self.plan = plan
         self.progress = Progress()
-        self.stand_ins: list[str] = []
+        self.placeholder_crds: list[str] = []
         self.ended: events.Ended | None = None
         self.stuck: list[str] = []
         self.awaited = False
         self.stop = asyncio.Event()
-        self.forced = bool(choices.unmanaged)
-        self._stage, self._chains = stage, set[str]()
-        self._gave_up = ""
-        self.task = asyncio.create_task(self._run(release, choices, options))
+        self.forced = bool(load_options.unmanaged)
+        self._context, self._chains = context, set[str]()
+        self._timeout_reason = ""
+        self.task = asyncio.create_task(self._run(release, load_options, options))
 
     @property
     def completed(self) -> bool:
         return self.ended is not None and self.ended.ending is events.Result.COMPLETED
 
-    def account(self) -> str:
+    def failure_message(self) -> str:
         assert self.ended
-        head = f"{self.plan['version']} did not complete: {self._gave_up or self.ended.ending}"
-        return self._stage.in_own_terms("\n".join([head, *account(self.ended)]))
+        head = f"{self.plan['version']} did not complete: {self._timeout_reason or self.ended.ending}"
+        return self._context.with_source_paths("\n".join([head, *account(self.ended)]))
 
-    async def _run(self, release: LoadedRelease, choices: LoadOptions, options: Options) -> None:
-        observer = self._stage.observer
-        watching = asyncio.create_task(self._give_up_in_time())
+    async def _run(self, release: LoadedRelease, load_options: LoadOptions, options: Options) -> None:
+        observer = self._context.observer
+        watching = asyncio.create_task(self._enforce_timeout())
         try:
-            ending = await apply_release(self._stage.access, choices, release, options, self._hear, self.stop)
+            ending = await apply_release(
+                self._context.connection, load_options, release, options, self._on_event, self.stop
+            )
         finally:
             watching.cancel()
         await observer.catch_up()
-        observer.mark("end", "stuck" if self._gave_up else ending.value, stuck=self.stuck)
+        observer.mark("end", "stuck" if self._timeout_reason else ending.value, stuck=self.stuck)
 
-    def _hear(self, event: events.Event) -> None:
-        stage = self._stage
+    def _on_event(self, event: events.Event) -> None:
+        context = self._context
         self.progress(event)
-        stage.log += log_lines(event)
+        context.log += log_lines(event)
         match event:
             case events.PassStarted():
-                stage.observer.mark("pass", "forced" if self.forced else event.mode.value, **self.plan)
+                context.observer.mark("pass", "forced" if self.forced else event.mode.value, **self.plan)
             case events.TaskStarted(task=task) if chain_of(task) not in self._chains:
                 self._chains.add(chain_of(task))
-                stage.observer.mark("chain", chain_of(task))
+                context.observer.mark("chain", chain_of(task))
             case events.TaskApplied(task=task, outcome=ApplyResult.CREATED):
-                stage.created.append((task.manifest.api_version, task.manifest.identity))
+                context.created.append((task.manifest.api_version, task.manifest.identity))
             case events.StoodIn(identity=identity):
-                self.stand_ins += [identity.name] if identity.group else []
-                stage.created.append((f"{identity.group}/v1".lstrip("/"), identity))
+                self.placeholder_crds += [identity.name] if identity.group else []
+                context.created.append((f"{identity.group}/v1".lstrip("/"), identity))
             case events.Warned() if not self.forced:
-                stage.warnings.append(stage.in_own_terms(event.message))
+                context.warnings.append(context.with_source_paths(event.message))
             case events.Ended():
                 self.ended = event
 
-    async def _give_up_in_time(self) -> None:
-        while not self._gave_up:
+    async def _enforce_timeout(self) -> None:
+        while not self._timeout_reason:
             await asyncio.sleep(0.1)
-            if self._stage.holds and not self.awaited:
+            if self._context.holds and not self.awaited:
                 continue
             for task, held in self.progress.held.items():
                 names = self._operators(lambda plan: plan["chain"] == chain_of(task))  # noqa: B023
-                limit = max(map(self._stage.thresholds.finish_for, names or [""]))
-                if time.time() - max(held.since.timestamp(), self._stage.released_at) > limit:
-                    self._gave_up = f"the harness gave up after {limit:g}s, its threshold `finish`"
+                limit = max(map(self._context.thresholds.finish_for, names or [""]))
+                if time.time() - max(held.since.timestamp(), self._context.released_at) > limit:
+                    self._timeout_reason = f"the harness gave up after {limit:g}s, its threshold `finish`"
                 elif self._keeps_crashing(task):
-                    self._gave_up = (
-                        f"the harness gave up after {_MOST_RESTARTS} restarts of {task.manifest.identity}"
+                    self._timeout_reason = (
+                        f"the harness gave up after {_MAX_RESTARTS} restarts of {task.manifest.identity}"
                     )
         waiting = [
             task for task, each in self.progress.held.items() if each.blocker.reason != "DependencyPending"
         ]
         chains, refs = set(map(chain_of, waiting)), {task.manifest.identity.ref for task in waiting}
-        if self._stage.holds:  # Then no operator is to blame.
-            self._gave_up += ". The test is still holding something back: release that before waiting"
+        if self._context.holds:  # Then no operator is to blame.
+            self._timeout_reason += ". The test is still holding something back: release that before waiting"
         else:
             self.stuck += self._operators(
                 lambda plan: plan["chain"] in chains or bool(refs & {*plan["workloads"]})
@@ -167,10 +169,10 @@ class HarnessRollout:
         return [name for name, plan in self.plan["operators"].items() if chosen(plan)]
 
     def _keeps_crashing(self, task: Task) -> bool:
-        pods = (pod.data for pod in self._stage.observer.latest("pod"))
+        pods = (pod.data for pod in self._context.observer.latest("pod"))
         return any(
             pod["workload"] == task.manifest.identity.ref
-            and pod["restarts"] >= _MOST_RESTARTS
+            and pod["restarts"] >= _MAX_RESTARTS
             and not pod["running"]
             for pod in pods
         )

@@ -27,7 +27,7 @@ from cvo.testing import releases
 from cvo.testing.contract.thresholds import Thresholds
 from cvo.testing.releases import Release
 from cvo.testing.runtime.cleanup import Cleanup
-from cvo.testing.runtime.image_commands import Run, commands_for, pod_specs, really_running
+from cvo.testing.runtime.image_commands import Run, commands_for, mapped_operators, pod_specs
 from cvo.testing.runtime.observer import Observer
 from cvo.testing.runtime.openshift_fixtures import OpenShiftFixtures
 from cvo.testing.runtime.pod_hold import PodHolds
@@ -38,7 +38,7 @@ from cvo.testing.timeline import Timeline
 T = TypeVar("T")
 
 
-async def until(check: Callable[[], T], seconds: float | None = None) -> T:
+async def poll(check: Callable[[], T], seconds: float | None = None) -> T:
     """The first true value of `check`, or its last when the time is up."""
     deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
     while not (result := check()) and time.monotonic() < deadline:
@@ -59,7 +59,7 @@ class LevelHolds(Hooks):
             self._observer.mark("held", f"level/{held}")
             self.waiting_at = held
             try:
-                await until(lambda: here.isdisjoint(self.levels))
+                await poll(lambda: here.isdisjoint(self.levels))
             finally:
                 self.waiting_at = None
 
@@ -70,20 +70,20 @@ class Session:
         client: Client,
         group: asyncio.TaskGroup,
         provider: Provider,
-        lodging: Cleanup,
+        cleanup: Cleanup,
         scratch: Path,
         thresholds: Thresholds,
     ) -> None:
         self.client, self.group, self.provider, self.thresholds = client, group, provider, thresholds
-        self.observer = Observer(client, group, lodging.others_namespaces)
-        self.surroundings = OpenShiftFixtures(client, group, lodging.created)
-        self.scheduling = PodHolds(client, group, self.observer, lodging.others_namespaces, lodging.created)
+        self.observer = Observer(client, group, cleanup.ignored_namespaces)
+        self.fixtures = OpenShiftFixtures(client, group, cleanup.created)
+        self.pod_holds = PodHolds(client, group, self.observer, cleanup.ignored_namespaces, cleanup.created)
         self.level_holds = LevelHolds(self.observer)
-        self.stage = RolloutContext(provider.access, self.observer, thresholds, lodging.created, [])
+        self.context = RolloutContext(provider.connection, self.observer, thresholds, cleanup.created, [])
         self.runs: list[Run] = []
         self.scripts: dict[str, Script] = {}
         self.simulator = SimulatedOperators(client, group, self.scripts.get, {})
-        self.script_the_rest = False
+        self.script_unmapped = False
         """Whether an operator that nothing runs is scripted, or an error."""
         self.rollouts: list[HarnessRollout] = []
         self.plans: dict[str, Json] = {}
@@ -101,7 +101,7 @@ class Session:
             raise UsageError(f'there is no operator "{operator}"; the operators are {known}')
         return self.plans[operator]
 
-    def check_at_rest(self) -> None:
+    def check_no_rollout(self) -> None:
         if self.rollouts and not self.rollouts[-1].task.done():
             raise UsageError("an update is still running; wait for it, or stop it")
 
@@ -110,11 +110,11 @@ class Session:
         release: Release,
         *,
         force: bool = False,
-        past: Collection[str] = (),
-        pauses: Hooks | None = None,
+        skip_gates: Collection[str] = (),
+        hooks: Hooks | None = None,
     ) -> HarnessRollout:
-        """`past` are operators whose gates are left out."""
-        self.check_at_rest()
+        """`skip_gates` are operators whose gates are left out."""
+        self.check_no_rollout()
         if not isinstance(release, Release):
             raise UsageError(f"{release!r} is not a Release; make one with Release.from_folder")
         names = releases.image_names(release)
@@ -125,10 +125,10 @@ class Session:
         built = build.write_folder(pieces, folder)
         payload = select(built, Selection())
         plans = operator_plans(payload)
-        self._cast(release, payload, plans, images)
+        self._assign_operators(release, payload, plans, images)
         self.payloads.append(payload)
-        self.stage.origins |= {piece.path: piece.origin for piece in pieces}
-        self.stage.warnings += releases.warnings_of(release)
+        self.context.origins |= {piece.path: piece.origin for piece in pieces}
+        self.context.warnings += releases.warnings_of(release)
 
         plans = {name: plan | {"scripted": name in self.scripts} for name, plan in plans.items()}
         self.plans |= plans
@@ -142,16 +142,16 @@ class Session:
             "workloads": sorted(self.shipped),
             "retired": sorted(retired),
         }
-        await self.surroundings.add_version(release.version)
+        await self.fixtures.add_version(release.version)
         await self.observer.catch_up()
-        choices = LoadOptions(
-            folder, unmanaged=tuple(Unmanaged("clusteroperator", "", name) for name in past)
+        load_options = LoadOptions(
+            folder, unmanaged=tuple(Unmanaged("clusteroperator", "", name) for name in skip_gates)
         )
-        options = Options(None, force, stand_ins=True, pauses=pauses or self.level_holds)
-        self.rollouts.append(HarnessRollout(self.stage, built, choices, options, plan))
+        options = Options(None, force, stand_ins=True, pauses=hooks or self.level_holds)
+        self.rollouts.append(HarnessRollout(self.context, built, load_options, options, plan))
         return self.rollouts[-1]
 
-    def _cast(
+    def _assign_operators(
         self, release: Release, payload: Payload, plans: dict[str, Json], images: dict[str, str]
     ) -> None:
         """Sees to it that exactly one party speaks for each ClusterOperator: a process, or a script."""
@@ -165,8 +165,8 @@ class Session:
             return
         specs = pod_specs(payload, plans)
         commands = commands_for(self.runs, release, payload, specs, images)
-        real = really_running(commands, specs)
-        choices = f"The images of {release.version}: {', '.join(images)}"
+        real = mapped_operators(commands, specs)
+        hint = f"The images of {release.version}: {', '.join(images)}"
         for name in names:
             if name in real and name in self.scripts:
                 raise UsageError(
@@ -175,12 +175,12 @@ class Session:
             if name not in real and name not in self.scripts:
                 if name in self.plans:
                     raise UsageError(
-                        f'"{name}" ran before, but no run maps its image in {release.version}. {choices}'
+                        f'"{name}" ran before, but no run maps its image in {release.version}. {hint}'
                     )
-                if not self.script_the_rest:
+                if not self.script_unmapped:
                     raise UsageError(
                         f'nothing would report for the ClusterOperator "{name}". Run its image with '
-                        f'`run(IMAGE, COMMAND)`, or have it played with `script("{name}")`. {choices}'
+                        f'`run(IMAGE, COMMAND)`, or have it played with `script("{name}")`. {hint}'
                     )
                 self.scripts[name] = Script()
         self.provider.add_runs(commands)
@@ -201,18 +201,18 @@ class Session:
 
 @asynccontextmanager
 async def open_session(provider: Provider, scratch: Path, thresholds: Thresholds) -> AsyncIterator[Session]:
-    async with connect(provider.access) as plain:
+    async with connect(provider.connection) as plain:
         client = Client(plain.transport, manager="cvo-test")
-        lodging = await Cleanup.enter(client, throw_away=provider.folder is not None)
+        cleanup = await Cleanup.prepare(client, ephemeral=provider.folder is not None)
         session = None
         try:
             await asyncio.gather(install.ensure_crds(plain), install.ensure_namespace(plain))
             async with asyncio.TaskGroup() as group:
-                session = Session(client, group, provider, lodging, scratch, thresholds)
-                await session.surroundings.set_up()
+                session = Session(client, group, provider, cleanup, scratch, thresholds)
+                await session.fixtures.set_up()
                 yield session
         finally:
             for rollout in session.rollouts if session else ():
                 rollout.task.cancel()
                 await asyncio.gather(rollout.task, return_exceptions=True)
-            await lodging.leave()
+            await cleanup.delete_created()

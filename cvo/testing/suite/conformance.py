@@ -16,7 +16,7 @@ from cvo.testing.contract.operator_history import is_settled
 from cvo.testing.releases import Release, neighbours, offline_payload
 from cvo.testing.runtime import faults
 from cvo.testing.runtime.rollout import HarnessRollout, chain_of, operator_plans
-from cvo.testing.runtime.session import Session, until
+from cvo.testing.runtime.session import Session, poll
 
 STEPS = (
     "late-start",
@@ -40,7 +40,7 @@ class Scenario:
     changes: Mapping[str, Sequence[Json]] = field(default_factory=dict)
     plant: Mapping[str, Sequence[str]] = field(default_factory=dict)
     skip: Collection[str] = ()
-    say: Callable[[str], None] = lambda text: None
+    log: Callable[[str], None] = lambda text: None
 
     def __post_init__(self) -> None:
         if unknown := sorted(set(self.skip) - set(STEPS)):
@@ -72,52 +72,52 @@ def check_pair(old: Release, new: Release) -> None:
         )
 
 
-async def exercise(session: Session, old: Release, new: Release, programme: Scenario) -> None:
+async def run_scenario(session: Session, old: Release, new: Release, scenario: Scenario) -> None:
     """Stops at the first rollout that does not complete."""
-    await _Exercise(session, programme).run(old, new)
+    await _ScenarioRunner(session, scenario).run(old, new)
 
 
-class _Exercise:
-    def __init__(self, session: Session, programme: Scenario) -> None:
-        self._session, self._programme = session, programme
-        self._skip = {*programme.skip, *(() if session.provider.folder else ["restart-api-server"])}
+class _ScenarioRunner:
+    def __init__(self, session: Session, scenario: Scenario) -> None:
+        self._session, self._scenario = session, scenario
+        self._skip = {*scenario.skip, *(() if session.provider.folder else ["restart-api-server"])}
 
     async def run(self, old: Release, new: Release) -> None:
-        session, programme = self._session, self._programme
-        programme.say(f"Installing {old.version}")
-        if not await self._slowly(lambda: self._install(old)):
+        session, scenario = self._session, self._scenario
+        scenario.log(f"Installing {old.version}")
+        if not await self._run_step(lambda: self._install(old)):
             return
-        for operator in (*programme.changes, *programme.plant):
+        for operator in (*scenario.changes, *scenario.plant):
             session.plan_of(operator)
-        for operator, names in programme.plant.items():
+        for operator, names in scenario.plant.items():
             for name in names:
                 await faults.plant_condition(
                     session, operator, name, "True", "Left by an earlier version.", None
                 )
-        programme.say(f"Updating to {new.version}")
-        if await self._slowly(lambda: self._update(new)):
+        scenario.log(f"Updating to {new.version}")
+        if await self._run_step(lambda: self._update(new)):
             await self._faults()
         elif (stuck := session.rollouts[-1].stuck) and any(session.plans[name]["later"] for name in stuck):
-            programme.say(
+            scenario.log(
                 f"Forcing the update past {', '.join(stuck)}, to see whether a later level is the cure"
             )
             await self._force_past(new, stuck)
 
-    async def _slowly(self, work: Callable[[], Awaitable[HarnessRollout | None]]) -> bool:
+    async def _run_step(self, work: Callable[[], Awaitable[HarnessRollout | None]]) -> bool:
         async with AsyncExitStack() as stack:
             if "slow-rollouts" not in self._skip:
                 await stack.enter_async_context(faults.slow_rollouts(self._session))
             rollout = await work()
             if rollout and not rollout.completed:
                 return False
-            await self._come_to_rest()
+            await self._wait_settled()
         return True
 
-    async def _come_to_rest(self) -> None:
+    async def _wait_settled(self) -> None:
         """An operator that reported too early has a rollout, or its first failure, still to come."""
         session, thresholds = self._session, self._session.thresholds
 
-        def at_rest() -> bool:
+        def settled() -> bool:
             operators = [
                 entry for entry in session.observer.latest("operator") if entry.name in under_test(session)
             ]
@@ -128,12 +128,12 @@ class _Exercise:
             )
             return still and all(map(is_settled, operators)) and all(w.data["rolled_out"] for w in workloads)
 
-        await until(at_rest, thresholds.settle)
+        await poll(settled, thresholds.settle)
         await settle(session)
 
     async def _install(self, release: Release) -> HarnessRollout:
-        pauses = None if "late-start" in self._skip else _LateStart(self._session)
-        rollout = await self._session.start(release, force=True, pauses=pauses)
+        hooks = None if "late-start" in self._skip else _LateStart(self._session)
+        rollout = await self._session.start(release, force=True, hooks=hooks)
         if not under_test(self._session):
             raise UsageError(
                 "the release has no ClusterOperator whose operator really runs, so there is nothing to test"
@@ -143,31 +143,29 @@ class _Exercise:
 
     async def _update(self, release: Release) -> HarnessRollout:
         session = self._session
-        rollout = await session.start(
-            release, force=True, pauses=(pauses := _UpdatePauses(session, self._skip))
-        )
+        rollout = await session.start(release, force=True, hooks=(hooks := _UpdateHooks(session, self._skip)))
         try:
             await rollout.task
             if rollout.completed:
-                await asyncio.gather(*pauses.overlaps)
+                await asyncio.gather(*hooks.overlaps)
         finally:
-            for overlap in pauses.overlaps:
+            for overlap in hooks.overlaps:
                 overlap.cancel()
-            await asyncio.gather(*pauses.overlaps, return_exceptions=True)
+            await asyncio.gather(*hooks.overlaps, return_exceptions=True)
         return rollout
 
     async def _force_past(self, release: Release, stuck: list[str]) -> None:
         session = self._session
         session.stuck_at = await collect(session.client)
-        await (await session.start(release, force=True, past=stuck)).task
+        await (await session.start(release, force=True, skip_gates=stuck)).task
         states = session.observer.latest
-        await until(
+        await poll(
             lambda: all(is_settled(e) for e in states("operator") if e.name in stuck),
             session.thresholds.settle,
         )
 
     async def _faults(self) -> None:
-        session, changes = self._session, self._programme.changes
+        session, changes = self._session, self._scenario.changes
 
         def each(
             fault: Callable[[Session, str], Awaitable[None]], names: Sequence[str] | None = None
@@ -199,8 +197,8 @@ class _Exercise:
         }
         for name, step in steps.items():
             if step and name not in self._skip:
-                self._programme.say(f"Fault: {name}")
-                await self._slowly(step)
+                self._scenario.log(f"Fault: {name}")
+                await self._run_step(step)
 
     async def _plant(self, session: Session, operator: str) -> None:
         """An operator may clear conditions only as it starts, which is enough after an update."""
@@ -214,9 +212,9 @@ class _Exercise:
         await faults.plant_condition(
             session, operator, "Degraded", "True", "Left by an earlier version.", None
         )
-        if not await until(lambda: cleared() > before, session.thresholds.hold):
+        if not await poll(lambda: cleared() > before, session.thresholds.hold):
             with suppress(UsageError):
-                await faults.kill_operator(session, operator, judged=False)
+                await faults.kill_operator(session, operator, mark=False)
 
 
 class _LateStart(Hooks):
@@ -239,11 +237,11 @@ class _LateStart(Hooks):
                     if pod.data["workload"] in own
                 ]
 
-            if await until(running, session.thresholds.overlap):
-                await until(lambda: any(running()), session.thresholds.settle / 2)
+            if await poll(running, session.thresholds.overlap):
+                await poll(lambda: any(running()), session.thresholds.settle / 2)
 
 
-class _UpdatePauses(Hooks):
+class _UpdateHooks(Hooks):
     """Holds the update between operators' run levels, and keeps each old operator pod beside the new."""
 
     def __init__(self, session: Session, skip: Collection[str]) -> None:
@@ -279,7 +277,7 @@ class _UpdatePauses(Hooks):
             self._overlapped.add(chain)
             kept = asyncio.Event()
             self.overlaps.append(overlap := asyncio.create_task(self._overlap(name, kept)))
-            await until(lambda: kept.is_set() or overlap.done())
+            await poll(lambda: kept.is_set() or overlap.done())
 
     def _can_overlap(self, operator: str) -> bool:
         """With the Recreate strategy, two pods never run at once."""
@@ -296,5 +294,5 @@ class _UpdatePauses(Hooks):
         session, thresholds = self._session, self._session.thresholds
         async with faults.keep_old_pod(session, operator) as overlaps:
             kept.set()
-            if await until(overlaps, thresholds.settle):
+            if await poll(overlaps, thresholds.settle):
                 await asyncio.sleep(thresholds.overlap)

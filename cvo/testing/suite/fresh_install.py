@@ -10,10 +10,10 @@ from cvo.objects import CLUSTER_OPERATOR, SECRET, Identity, Json, mappings
 from cvo.payload.manifests import DELETE
 from cvo.testing.runtime.session import Session
 
-Snapshot = dict[Identity, Json | None]
+LiveObjects = dict[Identity, Json | None]
 
 # What the server or a controller chooses afresh in every cluster.
-_INCIDENTAL = {
+_GENERATED_FIELDS = {
     "caBundle",
     "clusterIP",
     "clusterIPs",
@@ -26,10 +26,10 @@ _INCIDENTAL = {
     "deployment.kubernetes.io/revision",
     "deprecated.daemonset.template.generation",
 }
-_MOST_SHOWN = 80
+_MAX_VALUE_LENGTH = 80
 
 
-async def snapshot(session: Session, leave_out: Collection[Identity] = ()) -> Snapshot:
+async def snapshot(session: Session, leave_out: Collection[Identity] = ()) -> LiveObjects:
     """The objects of the last release, create-only ones aside."""
     discovery = Discovery(session.client)
     manifests = {
@@ -41,7 +41,7 @@ async def snapshot(session: Session, leave_out: Collection[Identity] = ()) -> Sn
     found = await asyncio.gather(
         *(locate(session.client, discovery, i, manifests[i], "default") for i in chosen)
     )
-    return {identity: each and _essence(each[1]) for identity, each in zip(chosen, found, strict=True)}
+    return {identity: each and _comparable(each[1]) for identity, each in zip(chosen, found, strict=True)}
 
 
 async def leftovers(session: Session) -> list[str]:
@@ -58,19 +58,25 @@ async def leftovers(session: Session) -> list[str]:
     ]
 
 
-def _essence(live: Json) -> Json:
+def _comparable(live: Json) -> Json:
     metadata = {key: live["metadata"].get(key) or {} for key in ("labels", "annotations")}
-    essence = {key: value for key, value in live.items() if key != "status"} | {"metadata": metadata}
+    fields = {key: value for key, value in live.items() if key != "status"} | {"metadata": metadata}
     if live.get("type") == "kubernetes.io/service-account-token":
-        essence = {"type": live["type"]}
+        fields = {"type": live["type"]}
     if mappings(live, "aggregationRule", "clusterRoleSelectors"):
-        essence.pop("rules", None)
-    return essence
+        fields.pop("rules", None)
+    return fields
 
 
-def differences(updated: Snapshot, fresh: Snapshot) -> list[str]:
+def differences(updated: LiveObjects, fresh: LiveObjects) -> list[str]:
     def shown(value: Any, identity: Identity) -> str:
-        return "absent" if value is None else "***" if identity.type == SECRET else repr(value)[:_MOST_SHOWN]
+        return (
+            "absent"
+            if value is None
+            else "***"
+            if identity.type == SECRET
+            else repr(value)[:_MAX_VALUE_LENGTH]
+        )
 
     return [
         f"{identity}: {path or 'it'} is {shown(one, identity)} after the update, "
@@ -82,7 +88,7 @@ def differences(updated: Snapshot, fresh: Snapshot) -> list[str]:
 
 def _walk(path: str, one: Any, other: Any) -> Iterator[tuple[str, Any, Any]]:
     if isinstance(one, dict) and isinstance(other, dict):
-        for key in sorted((one.keys() | other.keys()) - _INCIDENTAL):
+        for key in sorted((one.keys() | other.keys()) - _GENERATED_FIELDS):
             yield from _walk(f"{path}.{key}".lstrip("."), one.get(key), other.get(key))
     elif isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
         for index, pair in enumerate(zip(one, other, strict=True)):

@@ -41,12 +41,12 @@ class SuiteResult:
 
 
 def run_test(
-    config: Config, provider: str, scale: float, artifacts: Path, say: Callable[[str], None]
+    config: Config, provider: str, scale: float, artifacts: Path, log: Callable[[str], None]
 ) -> SuiteResult:
     old = _release(config, config.old, "--from", None)
     new = _release(config, config.new, "--to", old.version)
     changes = {operator: read_objects([path]) for operator, path in config.changes.items()}
-    programme = conformance.Scenario(changes, config.plant, config.skip, say)
+    scenario = conformance.Scenario(changes, config.plant, config.skip, log)
     thresholds = thresholds_for(provider, **config.thresholds).scaled(scale)
     read_objects(config.given)
     conformance.check_pair(old, new)
@@ -63,25 +63,24 @@ def run_test(
 
     @contextmanager
     def fresh_cluster() -> Iterator[Harness]:
-        say(f"Starting the cluster: {provider}")
+        log(f"Starting the cluster: {provider}")
         with closing(Harness(provider, thresholds, artifacts)) as harness:
             harness.configure(config)
             harness.session.runs += runs
-            harness.session.script_the_rest = True
+            harness.session.script_unmapped = True
             yield harness
 
     changed = {Identity.of(obj) for objects in changes.values() for obj in objects}
     with fresh_cluster() as harness:
         loop, session = harness.loop, harness.session
-        loop.call(conformance.exercise(session, old, new, programme))
+        loop.call(conformance.run_scenario(session, old, new, scenario))
         loop.call(conformance.settle(session))
         report, rollouts = harness.report(), session.rollouts
         for warning in harness.new_warnings():
-            say(f"warning: {warning}")
-        if played := sorted(session.scripts.keys() - config.neighbours.keys()):
-            say(
-                f"warning: these operators were scripted, since no run maps their images: {', '.join(played)}"
-            )
+            log(f"warning: {warning}")
+        if scripted := sorted(session.scripts.keys() - config.neighbours.keys()):
+            names = ", ".join(scripted)
+            log(f"warning: these operators were scripted, since no run maps their images: {names}")
         steps = [
             _completion(step, rollout) for step, rollout in zip(_TITLES, [*rollouts, None][:2], strict=False)
         ]
@@ -98,7 +97,7 @@ def run_test(
         )
 
     with fresh_cluster() as harness:
-        say(f"Installing {new.version} afresh, to compare")
+        log(f"Installing {new.version} afresh, to compare")
         loop, session = harness.loop, harness.session
         rollout = loop.call(session.start(new))
         loop.call(_ended(rollout))
@@ -125,7 +124,7 @@ def _completion(step: str, rollout: HarnessRollout | None) -> Verdict:
     return (
         _verdict(step, Outcome.PASSED)
         if rollout.completed
-        else _verdict(step, Outcome.FAILED, rollout.account())
+        else _verdict(step, Outcome.FAILED, rollout.failure_message())
     )
 
 

@@ -58,8 +58,8 @@ def chain(name):
     return "chain", name, {}
 
 
-def life(**changed):
-    """A model operator's life, step by step. A step is replaced by name; `stop` ends the life there.
+def lifecycle(**changed):
+    """A model operator's timeline, step by step. A step is replaced by name; `stop` ends the lifecycle there.
 
     A number lets that many seconds pass. Each entry takes a tenth of one.
     """
@@ -144,75 +144,87 @@ def sets(**fields):
 STUCK = [60, end("stuck"), "stop"]
 BLIP = [op(OLD, Progressing=True, Available=False), op(OLD, Progressing=True)]
 FAILED, WARNED = Outcome.FAILED, Outcome.WARNED
-BREACHES = [
+VIOLATIONS = [
     (
         "A1",
         FAILED,
         "no Degraded condition",
-        life(arrives=[op(NEW, lambda status: status["conditions"].pop())]),
+        lifecycle(arrives=[op(NEW, lambda status: status["conditions"].pop())]),
     ),
-    ("A2", FAILED, "has the status 'Yes'", life(rests=[op(NEW, Upgradeable="Yes")])),
-    ("A2", FAILED, "more than once", life(rests=[op(NEW, available(type="Degraded"))])),
-    ("A2", FAILED, "no lastTransitionTime", life(arrives=[op(NEW, available(lastTransitionTime=None))])),
-    ("A3", WARNED, "moved", life(arrives=[op(NEW, available(lastTransitionTime="2030-01-02T00:00:00Z"))])),
-    ("A3", WARNED, "changed", life(rests=[5, op(NEW, available(status="False"))])),
+    ("A2", FAILED, "has the status 'Yes'", lifecycle(rests=[op(NEW, Upgradeable="Yes")])),
+    ("A2", FAILED, "more than once", lifecycle(rests=[op(NEW, available(type="Degraded"))])),
+    ("A2", FAILED, "no lastTransitionTime", lifecycle(arrives=[op(NEW, available(lastTransitionTime=None))])),
+    (
+        "A3",
+        WARNED,
+        "moved",
+        lifecycle(arrives=[op(NEW, available(lastTransitionTime="2030-01-02T00:00:00Z"))]),
+    ),
+    ("A3", WARNED, "changed", lifecycle(rests=[5, op(NEW, available(status="False"))])),
     (
         "A4",
         FAILED,
         "Available=False has no reason",
-        life(first_write=[op(None, available(reason=""), Available=False)]),
+        lifecycle(first_write=[op(None, available(reason=""), Available=False)]),
     ),
-    ("A4", WARNED, "not CamelCase", life(arrives=[op(NEW, available(reason="all good"))])),
-    ("A5", WARNED, "capital", life(arrives=[op(NEW, available(message="fine"))])),
-    ("A5", WARNED, "unpunctuated", life(arrives=[op(NEW, available(message="Fine. Really"))])),
-    ("A6", FAILED, "rests at 1.1.0", life(progresses=[op(NEW)])),
-    ("A7", FAILED, "no version named operator", life(first_write=[op(None)])),
-    ("A8", FAILED, "never reported operator=1.1.0", life(arrives=STUCK)),
-    ("A8", WARNED, "operator-image", life(arrives=[op(NEW, lambda status: status["versions"].pop())])),
-    ("A9", WARNED, "should name a namespace", life(returns=[op(NEW, sets(relatedObjects=RELATED[1:]))])),
-    ("A10", WARNED, 'no resource "pod"', life(returns=[op(NEW, sets(relatedObjects=[{"resource": "pod"}]))])),
-    ("A10", WARNED, "lower case", life(returns=[op(NEW, sets(relatedObjects=[{"resource": "Pods"}]))])),
+    ("A4", WARNED, "not CamelCase", lifecycle(arrives=[op(NEW, available(reason="all good"))])),
+    ("A5", WARNED, "capital", lifecycle(arrives=[op(NEW, available(message="fine"))])),
+    ("A5", WARNED, "unpunctuated", lifecycle(arrives=[op(NEW, available(message="Fine. Really"))])),
+    ("A6", FAILED, "rests at 1.1.0", lifecycle(progresses=[op(NEW)])),
+    ("A7", FAILED, "no version named operator", lifecycle(first_write=[op(None)])),
+    ("A8", FAILED, "never reported operator=1.1.0", lifecycle(arrives=STUCK)),
+    ("A8", WARNED, "operator-image", lifecycle(arrives=[op(NEW, lambda status: status["versions"].pop())])),
+    ("A9", WARNED, "should name a namespace", lifecycle(returns=[op(NEW, sets(relatedObjects=RELATED[1:]))])),
+    (
+        "A10",
+        WARNED,
+        'no resource "pod"',
+        lifecycle(returns=[op(NEW, sets(relatedObjects=[{"resource": "pod"}]))]),
+    ),
+    ("A10", WARNED, "lower case", lifecycle(returns=[op(NEW, sets(relatedObjects=[{"resource": "Pods"}]))])),
     (
         "A11",
         FAILED,
         "no message",
-        life(rests=[op(NEW, available(type="Upgradeable", status="False", message=""))]),
+        lifecycle(rests=[op(NEW, available(type="Upgradeable", status="False", message=""))]),
     ),
-    ("B1", FAILED, "never became Available", life(installs=STUCK)),
-    ("B2", WARNED, f"before {OPERAND}", life(first_write=[workload(OLD, 0), op(OLD)])),
-    ("B3", WARNED, "reported 0.9.0", life(first_write=[op("0.9.0", Available=False)])),
-    ("B4", FAILED, "started before 70/next", life(installs=STUCK)),
-    ("B5", FAILED, "never wrote", life(first_write=STUCK)),
-    ("B5", FAILED, "replaced", life(first_write=[op(None, uid="other", Available=False)])),
-    ("C1", FAILED, "Available=False", life(progresses=BLIP)),
-    ("C2", FAILED, "Degraded=Unknown", life(rests=[op(NEW, Degraded="Unknown"), 5, op(NEW)])),
-    ("C3", FAILED, "never reported Progressing", life(progresses=[])),
-    ("C4", FAILED, "old operand pods still ran", life(progresses=[op(NEW, Progressing=True)])),
-    ("C5", FAILED, "took 63s", life(arrives=[60, op(NEW)])),
-    ("C5", FAILED, "still at 1.0.0", life(arrives=STUCK)),
-    ("C6", FAILED, "Degraded=True", life(arrives=[op(NEW, Degraded=True), *STUCK])),
-    ("C7", FAILED, "did not come to rest", life(arrives=[op(NEW, Progressing=True)], rests=[15])),
-    ("C8", FAILED, "Progressing=True", life(rebooted=[op(NEW, Progressing=True), 2, op(NEW)])),
+    ("B1", FAILED, "never became Available", lifecycle(installs=STUCK)),
+    ("B2", WARNED, f"before {OPERAND}", lifecycle(first_write=[workload(OLD, 0), op(OLD)])),
+    ("B3", WARNED, "reported 0.9.0", lifecycle(first_write=[op("0.9.0", Available=False)])),
+    ("B4", FAILED, "started before 70/next", lifecycle(installs=STUCK)),
+    ("B5", FAILED, "never wrote", lifecycle(first_write=STUCK)),
+    ("B5", FAILED, "replaced", lifecycle(first_write=[op(None, uid="other", Available=False)])),
+    ("C1", FAILED, "Available=False", lifecycle(progresses=BLIP)),
+    ("C2", FAILED, "Degraded=Unknown", lifecycle(rests=[op(NEW, Degraded="Unknown"), 5, op(NEW)])),
+    ("C3", FAILED, "never reported Progressing", lifecycle(progresses=[])),
+    ("C4", FAILED, "old operand pods still ran", lifecycle(progresses=[op(NEW, Progressing=True)])),
+    ("C5", FAILED, "took 63s", lifecycle(arrives=[60, op(NEW)])),
+    ("C5", FAILED, "still at 1.0.0", lifecycle(arrives=STUCK)),
+    ("C6", FAILED, "Degraded=True", lifecycle(arrives=[op(NEW, Degraded=True), *STUCK])),
+    ("C7", FAILED, "did not come to rest", lifecycle(arrives=[op(NEW, Progressing=True)], rests=[15])),
+    ("C8", FAILED, "Progressing=True", lifecycle(rebooted=[op(NEW, Progressing=True), 2, op(NEW)])),
     (
         "C9",
         WARNED,
         "names 1.1.0",
-        life(progresses=[op(OLD, lambda s: s["conditions"][1].update(message="Busy"), Progressing=True)]),
+        lifecycle(
+            progresses=[op(OLD, lambda s: s["conditions"][1].update(message="Busy"), Progressing=True)]
+        ),
     ),
     (
         "C10",
         FAILED,
         "Between run levels",
-        life(hold=[("held", "level/70", {}), op(NEW, Degraded=True), op(NEW)]),
+        lifecycle(hold=[("held", "level/70", {}), op(NEW, Degraded=True), op(NEW)]),
     ),
-    ("C11", FAILED, "went back to 1.0.0", life(arrives=[op(NEW), op(OLD), op(NEW)])),
-    ("C11", FAILED, "back to its old template", life(progresses=[workload(NEW), workload(OLD)])),
-    ("C12", FAILED, "never cleared", life(clears=[15, "stop"])),
+    ("C11", FAILED, "went back to 1.0.0", lifecycle(arrives=[op(NEW), op(OLD), op(NEW)])),
+    ("C11", FAILED, "back to its old template", lifecycle(progresses=[workload(NEW), workload(OLD)])),
+    ("C12", FAILED, "never cleared", lifecycle(clears=[15, "stop"])),
     (
         "C13",
         FAILED,
         "once 70/next",
-        life(
+        lifecycle(
             arrives=[
                 op(NEW, Degraded=True),
                 60,
@@ -228,66 +240,73 @@ BREACHES = [
         "D1",
         FAILED,
         "Available=False",
-        life(idle=[fault("kill-operator"), op(NEW, Available=False), 2, op(NEW)]),
+        lifecycle(idle=[fault("kill-operator"), op(NEW, Available=False), 2, op(NEW)]),
     ),
-    ("D2", FAILED, "Progressing=True", life(idle=[fault("idle"), op(NEW, Progressing=True), 2, op(NEW)])),
-    ("D3", WARNED, "did not set Progressing", life(reconfigure=[fault("reconfigure"), 15])),
-    ("D4", FAILED, "for only 0.1s", life(rebooted=[op(NEW, Degraded=True), op(NEW), 2])),
-    ("D4", FAILED, "A passing fault left it", life(rebooted=[op(NEW, Degraded=True), 15, "stop"])),
-    ("D5", WARNED, "pods still served", life(rebooted=[op(NEW, Available=False), 2, op(NEW)])),
-    ("D6", FAILED, "deleted ClusterOperator", life(returns=[15])),
+    (
+        "D2",
+        FAILED,
+        "Progressing=True",
+        lifecycle(idle=[fault("idle"), op(NEW, Progressing=True), 2, op(NEW)]),
+    ),
+    ("D3", WARNED, "did not set Progressing", lifecycle(reconfigure=[fault("reconfigure"), 15])),
+    ("D4", FAILED, "for only 0.1s", lifecycle(rebooted=[op(NEW, Degraded=True), op(NEW), 2])),
+    ("D4", FAILED, "A passing fault left it", lifecycle(rebooted=[op(NEW, Degraded=True), 15, "stop"])),
+    ("D5", WARNED, "pods still served", lifecycle(rebooted=[op(NEW, Available=False), 2, op(NEW)])),
+    ("D6", FAILED, "deleted ClusterOperator", lifecycle(returns=[15])),
     (
         "D6",
         FAILED,
         "relatedObjects",
-        life(rests=[fault("edit-related-objects"), op(NEW, sets(relatedObjects=[]), planted=True), 15]),
+        lifecycle(rests=[fault("edit-related-objects"), op(NEW, sets(relatedObjects=[]), planted=True), 15]),
     ),
     (
         "D8",
         WARNED,
         "while idle",
-        life(idle=[fault("idle"), *(op(NEW, available(message=f"At {n}")) for n in range(3)), 2]),
+        lifecycle(idle=[fault("idle"), *(op(NEW, available(message=f"At {n}")) for n in range(3)), 2]),
     ),
 ]
 
 
-def outcome(story, rule, **terms):
-    return check_contract(story, **terms).verdict("op", rule).outcome
+def outcome(recorded, rule, **options):
+    return check_contract(recorded, **options).verdict("op", rule).outcome
 
 
-def test_a_model_life_keeps_every_rule():
-    report = check_contract(life())
+def test_a_correct_operator_passes_every_rule():
+    report = check_contract(lifecycle())
     assert [(v.operator, v.rule, v.outcome) for v in report.verdicts] == [
         ("op", r, Outcome.PASSED) for r in RULES
     ]
 
 
 def test_every_rule_can_be_broken():
-    assert {rule for rule, *_ in BREACHES} == set(RULES)
+    assert {rule for rule, *_ in VIOLATIONS} == set(RULES)
 
 
-@pytest.mark.parametrize(("rule", "expected", "words", "story"), BREACHES, ids=[row[0] for row in BREACHES])
-def test_a_breach_is_found_with_its_evidence(rule, expected, words, story):
-    verdict = check_contract(story).verdict("op", rule)
+@pytest.mark.parametrize(
+    ("rule", "expected", "words", "recorded"), VIOLATIONS, ids=[row[0] for row in VIOLATIONS]
+)
+def test_a_violation_is_found_with_its_evidence(rule, expected, words, recorded):
+    verdict = check_contract(recorded).verdict("op", rule)
     assert (verdict.outcome, words in verdict.detail) == (expected, True), str(verdict)
     assert 0 < len(verdict.evidence) < 6
-    assert set(verdict.evidence) <= set(str(story).splitlines())
+    assert set(verdict.evidence) <= set(str(recorded).splitlines())
 
 
 def test_what_never_happened_is_not_exercised():
-    report = check_contract(life(starts=["stop"]))
+    report = check_contract(lifecycle(starts=["stop"]))
     assert {verdict.outcome for verdict in report.verdicts} == {Outcome.NOT_EXERCISED}
 
 
 @pytest.mark.parametrize(
-    ("rule", "story"),
+    ("rule", "recorded"),
     [
-        ("C3", life(progresses=[], rolls=[])),
-        ("C3", life(progresses=[5, ("release", "pod", {})], rolls=[])),
-        ("C4", life(rolls=[], rests=["stop"])),
+        ("C3", lifecycle(progresses=[], rolls=[])),
+        ("C3", lifecycle(progresses=[5, ("release", "pod", {})], rolls=[])),
+        ("C4", lifecycle(rolls=[], rests=["stop"])),
         (
             "C12",
-            life(
+            lifecycle(
                 installs=[
                     op(OLD),
                     end(),
@@ -297,30 +316,32 @@ def test_what_never_happened_is_not_exercised():
                 plant=["stop"],
             ),
         ),
-        ("C13", life(arrives=STUCK)),
-        ("D2", life(progresses=[fault("kill-operator"), op(OLD, Progressing=True)], rests=["stop"])),
+        ("C13", lifecycle(arrives=STUCK)),
+        ("D2", lifecycle(progresses=[fault("kill-operator"), op(OLD, Progressing=True)], rests=["stop"])),
     ],
 )
-def test_a_rule_that_was_not_put_to_the_test_does_not_pass(rule, story):
-    assert outcome(story, rule) is Outcome.NOT_EXERCISED
+def test_a_rule_that_was_not_exercised_does_not_pass(rule, recorded):
+    assert outcome(recorded, rule) is Outcome.NOT_EXERCISED
 
 
 def test_a_verdict_is_pending_while_the_operator_still_has_time():
-    verdict = check_contract(life(returns=[13])).verdict("op", "D6")
+    verdict = check_contract(lifecycle(returns=[13])).verdict("op", "D6")
     assert (verdict.outcome, verdict.pending) == (Outcome.NOT_EXERCISED, True)
 
 
 def test_thresholds_scale():
-    assert outcome(life(arrives=[60, op(NEW)]), "C5", thresholds=Thresholds().scaled(2)) is Outcome.PASSED
+    assert (
+        outcome(lifecycle(arrives=[60, op(NEW)]), "C5", thresholds=Thresholds().scaled(2)) is Outcome.PASSED
+    )
 
 
 def test_time_under_a_hold_is_not_the_operator_s():
-    assert outcome(life(arrives=[60, ("release", "operands", {}), op(NEW)]), "C5") is Outcome.PASSED
+    assert outcome(lifecycle(arrives=[60, ("release", "operands", {}), op(NEW)]), "C5") is Outcome.PASSED
 
 
 def test_a_single_node_waives_only_a_short_blip():
-    assert outcome(life(progresses=BLIP), "C1", single_node=True) is Outcome.WAIVED
-    assert outcome(life(progresses=[BLIP[0], 20, BLIP[1]]), "C1", single_node=True) is FAILED
+    assert outcome(lifecycle(progresses=BLIP), "C1", single_node=True) is Outcome.WAIVED
+    assert outcome(lifecycle(progresses=[BLIP[0], 20, BLIP[1]]), "C1", single_node=True) is FAILED
 
 
 @pytest.mark.parametrize(
@@ -334,7 +355,7 @@ def test_a_single_node_waives_only_a_short_blip():
 )
 def test_a_waiver_excuses_only_what_it_matches(narrowing, expected):
     waiver = Waiver("C1", "A known bug", **narrowing)
-    report = check_contract(life(progresses=BLIP), waivers=[waiver])
+    report = check_contract(lifecycle(progresses=BLIP), waivers=[waiver])
     assert report.verdict("op", "C1").outcome is expected
     assert report.unused_waivers == ((waiver,) if expected is FAILED else ())
 
@@ -348,5 +369,5 @@ def test_a_waiver_needs_a_rule_and_a_reason(rule, reason, words):
 
 
 def test_a_saved_timeline_gets_the_same_verdicts():
-    story = life(progresses=BLIP)
-    assert check_contract(Timeline.from_json(story.to_json())) == check_contract(story)
+    recorded = lifecycle(progresses=BLIP)
+    assert check_contract(Timeline.from_json(recorded.to_json())) == check_contract(recorded)
