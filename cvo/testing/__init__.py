@@ -11,8 +11,9 @@ if TYPE_CHECKING:
     from cvo.testing.api.cluster import Cluster
     from cvo.testing.api.controls import Faults, Hold, Update
     from cvo.testing.contract.checker import check_contract
-    from cvo.testing.contract.thresholds import Thresholds, Waiver
+    from cvo.testing.contract.thresholds import Thresholds
     from cvo.testing.contract.verdicts import Outcome, Report, Verdict
+    from cvo.testing.contract.waivers import Waiver
     from cvo.testing.errors import ContractError, RolloutError, StandInWarning
     from cvo.testing.releases import Release
     from cvo.testing.timeline import Entry, Timeline

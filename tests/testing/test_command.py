@@ -8,7 +8,7 @@ import pytest
 
 from cvo.objects import Identity
 from cvo.testing import Outcome, Timeline, Verdict, check_contract
-from cvo.testing.contract.checker import RULES
+from cvo.testing.contract.catalog import RULES
 from cvo.testing.suite.conformance import STEPS
 from cvo.testing.suite.fresh_install import differences
 from cvo.testing.suite.junit import as_junit

@@ -17,8 +17,9 @@ from cvo.state.install import NAME
 from cvo.testenv.command_line import parse_command
 from cvo.testenv.simulated_operators import Script
 from cvo.testing.api.controls import Faults, Update
-from cvo.testing.contract.thresholds import Thresholds, Waiver
+from cvo.testing.contract.thresholds import Thresholds
 from cvo.testing.contract.verdicts import Report
+from cvo.testing.contract.waivers import Waiver
 from cvo.testing.errors import ContractError, RolloutError
 from cvo.testing.releases import Release, as_list
 from cvo.testing.runtime import artifacts

@@ -1,23 +1,19 @@
 """The B rules: how an operator installs."""
 
-from cvo.testing.contract.operator_history import (
-    Findings,
-    OperatorHistory,
-    Passed,
-    RolloutRecord,
-    Span,
-    Violation,
+from cvo.testing.contract.findings import Findings, Passed, Violation
+from cvo.testing.contract.operator_history import OperatorHistory, RolloutRecord, Span
+from cvo.testing.contract.operator_status import (
     describe,
     status_of,
     version,
 )
+from cvo.testing.contract.rule import INSTALL, Rule
 from cvo.testing.timeline import Entry
 
 
 def _first_available(history: OperatorHistory, install: RolloutRecord) -> Entry | None:
-    return next(
-        (write for write in history.writes_in(install.span) if status_of(write, "Available") == "True"), None
-    )
+    writes = history.writes_in(install.span)
+    return next((write for write in writes if status_of(write, "Available") == "True"), None)
 
 
 def becomes_available(history: OperatorHistory) -> Findings:
@@ -26,9 +22,8 @@ def becomes_available(history: OperatorHistory) -> Findings:
             yield Passed()
         elif install.end and install.stuck:
             last, pods = history.state_at(install.end), history.pods(install.end, history.own_workloads)
-            yield Violation(
-                f"It never became Available: {describe(last, 'Available')}", (*pods, last, install.end)
-            )
+            text = f"It never became Available: {describe(last, 'Available')}"
+            yield Violation(text, (*pods, last, install.end))
 
 
 def available_after_operands(history: OperatorHistory) -> Findings:
@@ -45,9 +40,8 @@ def installs_its_version(history: OperatorHistory) -> Findings:
         wanted = install.expected.get("operator")
         for write in history.writes_in(install.span):
             if wanted and (found := version(write)):
-                yield (
-                    Passed() if found == wanted else Violation(f"It reported {found}, not {wanted}", (write,))
-                )
+                text = f"It reported {found}, not {wanted}"
+                yield Passed() if found == wanted else Violation(text, (write,))
 
 
 def any_start_order(history: OperatorHistory) -> Findings:
@@ -60,9 +54,8 @@ def any_start_order(history: OperatorHistory) -> Findings:
         if late and _first_available(history, install):
             yield Passed()
         elif late and install.stuck:
-            yield Violation(
-                f"It started before {late[0].name}, and never became Available", (start, late[0], install.end)
-            )
+            text = f"It started before {late[0].name}, and never became Available"
+            yield Violation(text, (start, late[0], install.end))
 
 
 def adopts(history: OperatorHistory) -> Findings:
@@ -81,6 +74,16 @@ def adopts(history: OperatorHistory) -> Findings:
         elif install.end and install.stuck:
             pods = history.pods(install.end, history.own_workloads)
             if any(pod.data["running"] and not pod.data["restarts"] for pod in pods):
-                yield Violation(
-                    "It runs, and never wrote to the ClusterOperator made for it", (states[0], *pods)
-                )
+                text = "It runs, and never wrote to the ClusterOperator made for it"
+                yield Violation(text, (states[0], *pods))
+
+
+RULES = {
+    "B1": Rule("It becomes Available", becomes_available, INSTALL),
+    "B2": Rule(
+        "It is first Available after its operands roll out", available_after_operands, "an operand", False
+    ),
+    "B3": Rule("It installs at the release's version", installs_its_version, INSTALL, False),
+    "B4": Rule("It copes with any start order", any_start_order, "another component that starts later"),
+    "B5": Rule("It adopts the ClusterOperator that was made for it", adopts, INSTALL),
+}

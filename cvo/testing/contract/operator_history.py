@@ -1,4 +1,4 @@
-"""One operator's part in a timeline, and the words in which rules speak of it."""
+"""Queries on one operator's part of a timeline."""
 
 import itertools
 from collections.abc import Iterator
@@ -6,32 +6,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from cvo.objects import Json, condition, dig, explanation, mappings, versions_of
+from cvo.objects import Json, dig, mappings, versions_of
+from cvo.testing.contract.findings import Findings, Pending, Violation
+from cvo.testing.contract.operator_status import (
+    NORMAL,
+    is_settled,
+    status_of,
+)
 from cvo.testing.contract.thresholds import Thresholds
 from cvo.testing.timeline import Entry, Timeline
-
-
-@dataclass(frozen=True, slots=True)
-class Passed:
-    """The rule was put to the test here. It passes unless there is a violation too."""
-
-
-@dataclass(frozen=True, slots=True)
-class Pending:
-    """The timeline ends before the operator's time is up."""
-
-
-@dataclass(frozen=True, slots=True)
-class Violation:
-    text: str
-    evidence: tuple[Entry | None, ...]
-    minor: bool = False
-    """It is only a warning, whatever the rule's level."""
-    blip: bool = False
-    """It was short, and is waived on a single node."""
-
-
-Findings = Iterator[Passed | Pending | Violation]
 
 
 class Span(NamedTuple):
@@ -55,32 +38,6 @@ class RolloutRecord:
     @property
     def completed(self) -> bool:
         return self.end is not None and self.end.name == "completed"
-
-
-def status_of(state: Entry | None, name: str) -> str | None:
-    """The status of one condition."""
-    return condition(state.data if state else None, name).get("status")
-
-
-def describe(state: Entry | None, name: str) -> str:
-    found = condition(state.data if state else None, name)
-    return f"{name}={found.get('status')} {explanation(found)}".strip() if found else f"no {name} condition"
-
-
-def version(state: Entry | None) -> str | None:
-    return dict(versions_of(state.data if state else None)).get("operator")
-
-
-def is_at(state: Entry | None, expected: dict[str, str]) -> bool:
-    return set(expected.items()) <= set(versions_of(state.data if state else None))
-
-
-def is_healthy(state: Entry | None) -> bool:
-    return status_of(state, "Available") == "True" and status_of(state, "Degraded") == "False"
-
-
-def is_settled(state: Entry | None) -> bool:
-    return is_healthy(state) and status_of(state, "Progressing") == "False"
 
 
 class OperatorHistory:
@@ -132,19 +89,20 @@ class OperatorHistory:
             s for s in self.writes if self.position(span.start) < self.position(s) <= self.position(span.end)
         ]
 
-    def transitions(self, span: Span, name: str, normal: str) -> list[Entry]:
+    def transitions(self, span: Span, name: str) -> list[Entry]:
         """The writes by which a condition left its normal status, unless a planted one explains them."""
         return [
             write
             for write in self.writes_in(span)
-            if status_of(write, name) != normal == status_of(self.previous(write), name)
+            if status_of(write, name) != NORMAL[name] == status_of(self.previous(write), name)
             and not self._is_planted(write)
         ]
 
-    def duration(self, change: Entry, name: str, normal: str) -> float | None:
+    def duration(self, change: Entry, name: str) -> float | None:
         """How long until the condition was back at its normal status."""
         later = self.within(Span(change, self.last), "operator", self.name)
-        return next((state.time - change.time for state in later if status_of(state, name) == normal), None)
+        back = next((state for state in later if status_of(state, name) == NORMAL[name]), None)
+        return back.time - change.time if back else None
 
     def _is_planted(self, moment: Entry) -> bool:
         span = Span(self.timeline.entries[0], moment)
@@ -164,13 +122,10 @@ class OperatorHistory:
         return [self.until_next(start, "fault", "pass") for start in starts]
 
     def quiet_spans(self, *faults: str) -> Iterator[Span | Pending]:
-        """Those that began at rest, outside any rollout, and were watched for long enough."""
+        """Those that began in a steady state, outside any rollout, and were watched for long enough."""
         for span in self.fault_spans(*faults):
-            rollouts = [
-                e.kind
-                for e in self.timeline.entries[: self.position(span.start)]
-                if e.kind in ("pass", "end")
-            ]
+            earlier = self.timeline.entries[: self.position(span.start)]
+            rollouts = [entry.kind for entry in earlier if entry.kind in ("pass", "end")]
             if rollouts[-1:] == ["end"] and is_settled(self.state_at(span.start)):
                 if span.end.time - span.start.time >= self.thresholds.hold:
                     yield span
@@ -178,7 +133,7 @@ class OperatorHistory:
                     yield Pending()
 
     def overdue(self, since: Entry, span: Span, violation: Violation) -> Findings:
-        """What follows from something not having happened by the span's end."""
+        """The violation if the operator's time was up by the span's end, or Pending if it still has time."""
         if span.end.time - since.time >= self.thresholds.settle:
             yield violation
         elif span.end is self.last:
@@ -231,7 +186,7 @@ def operators_under_test(timeline: Timeline) -> list[str]:
 
 
 def operands_by_operator(timeline: Timeline) -> dict[str, set[str]]:
-    """Each workload that no release holds goes to whoever names it, or else its namespace, as related."""
+    """A workload outside the releases belongs to the operator that lists it, or its namespace, as related."""
     names, passes = operators_under_test(timeline), timeline.of("pass")
     claims: dict[str, set[str]] = {name: set() for name in names}
     for name in names:
@@ -250,8 +205,6 @@ def operands_by_operator(timeline: Timeline) -> dict[str, set[str]]:
 
 def _claim(related: Json) -> str:
     resource, name = related.get("resource") or "", related.get("name") or ""
-    return (
-        name
-        if resource == "namespaces"
-        else f"{resource.removesuffix('s')}/{related.get('namespace')}/{name}"
-    )
+    if resource == "namespaces":
+        return name
+    return f"{resource.removesuffix('s')}/{related.get('namespace')}/{name}"

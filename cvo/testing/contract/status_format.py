@@ -5,15 +5,14 @@ from collections import Counter
 from collections.abc import Iterator
 
 from cvo.objects import Json, condition, mappings, versions_of
-from cvo.testing.contract.operator_history import (
-    Findings,
-    OperatorHistory,
-    Passed,
-    Violation,
+from cvo.testing.contract.findings import Findings, Passed, Violation
+from cvo.testing.contract.operator_history import OperatorHistory
+from cvo.testing.contract.operator_status import (
     is_at,
     status_of,
     version,
 )
+from cvo.testing.contract.rule import INSTALL, ROLLOUT, WRITE, Rule
 from cvo.testing.timeline import Entry
 from cvo.times import parse_timestamp
 
@@ -25,9 +24,9 @@ _CLOCK_RESOLUTION = 2
 
 
 def _conditions(history: OperatorHistory) -> Iterator[tuple[Entry, Json]]:
-    return (
-        (write, found) for write in history.writes for found in mappings(write.data, "status", "conditions")
-    )
+    for write in history.writes:
+        for found in mappings(write.data, "status", "conditions"):
+            yield write, found
 
 
 def three_conditions(history: OperatorHistory) -> Findings:
@@ -43,11 +42,9 @@ def well_formed(history: OperatorHistory) -> Findings:
             yield Violation(f"{name} is listed more than once", (write,))
         if found.get("status") not in ("True", "False", "Unknown"):
             yield Violation(f"{name} has the status {found.get('status')!r}", (write,))
-        yield (
-            Passed()
-            if found.get("lastTransitionTime")
-            else Violation(f"{name} has no lastTransitionTime", (write,))
-        )
+        if not found.get("lastTransitionTime"):
+            yield Violation(f"{name} has no lastTransitionTime", (write,))
+        yield Passed()
 
 
 def transition_times(history: OperatorHistory) -> Findings:
@@ -58,14 +55,12 @@ def transition_times(history: OperatorHistory) -> Findings:
             continue
         moved = found.get("lastTransitionTime") != since
         if found.get("status") == was.get("status") and moved:
-            yield Violation(
-                f"The lastTransitionTime of {name} moved, and its status did not", (before, write)
-            )
+            text = f"The lastTransitionTime of {name} moved, and its status did not"
+            yield Violation(text, (before, write))
         recent = write.time - parse_timestamp(since).timestamp() < _CLOCK_RESOLUTION
         if found.get("status") != was.get("status") and not moved and not recent:
-            yield Violation(
-                f"The status of {name} changed, and its lastTransitionTime did not", (before, write)
-            )
+            text = f"The status of {name} changed, and its lastTransitionTime did not"
+            yield Violation(text, (before, write))
         yield Passed()
 
 
@@ -107,11 +102,8 @@ def coherent(history: OperatorHistory) -> Findings:
 def operator_version(history: OperatorHistory) -> Findings:
     for write in history.writes:
         if status_of(write, "Available") == "True":
-            yield (
-                Passed()
-                if version(write)
-                else Violation("It is Available with no version named operator", (write,))
-            )
+            text = "It is Available with no version named operator"
+            yield Passed() if version(write) else Violation(text, (write,))
 
 
 def declared_versions(history: OperatorHistory) -> Findings:
@@ -131,10 +123,8 @@ def declared_versions(history: OperatorHistory) -> Findings:
 
 def related_objects(history: OperatorHistory) -> Findings:
     for write in history.writes[-1:]:
-        kinds = {
-            entry.get("resource") == "namespaces"
-            for entry in mappings(write.data, "status", "relatedObjects")
-        }
+        related = mappings(write.data, "status", "relatedObjects")
+        kinds = {entry.get("resource") == "namespaces" for entry in related}
         text = "relatedObjects should name a namespace and at least one other object"
         yield Passed() if kinds == {True, False} else Violation(text, (write,))
 
@@ -154,6 +144,22 @@ def related_resources(history: OperatorHistory) -> Findings:
 def upgradeable_advice(history: OperatorHistory) -> Findings:
     for write, found in _conditions(history):
         if (found.get("type"), found.get("status")) == ("Upgradeable", "False"):
-            yield (
-                Passed() if found.get("message") else Violation("Upgradeable=False has no message", (write,))
-            )
+            text = "Upgradeable=False has no message"
+            yield Passed() if found.get("message") else Violation(text, (write,))
+
+
+RULES = {
+    "A1": Rule("Available, Progressing and Degraded are all reported", three_conditions, WRITE),
+    "A2": Rule("Each condition is listed once, with a valid status and a time", well_formed, WRITE),
+    "A3": Rule(
+        "lastTransitionTime moves exactly when the status does", transition_times, "two writes", False
+    ),
+    "A4": Rule("Conditions have a CamelCase reason and a message", reasons, WRITE),
+    "A5": Rule("Messages are short, and begin with a capital", wording, "a message", False),
+    "A6": Rule("Each write is a coherent whole", coherent, ROLLOUT),
+    "A7": Rule("An Available operator lists a version named operator", operator_version, "Available=True"),
+    "A8": Rule("It reports every version that its manifest declares", declared_versions, INSTALL),
+    "A9": Rule("relatedObjects names a namespace and another object", related_objects, WRITE, False),
+    "A10": Rule("Related resources are known to the server", related_resources, "a related object", False),
+    "A11": Rule("Upgradeable=False says what to do", upgradeable_advice, "Upgradeable=False"),
+}

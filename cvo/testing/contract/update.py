@@ -1,13 +1,10 @@
 """The C rules: how an operator updates."""
 
 from cvo.objects import condition
-from cvo.testing.contract.operator_history import (
-    Findings,
-    OperatorHistory,
-    Passed,
-    RolloutRecord,
-    Span,
-    Violation,
+from cvo.testing.contract.findings import Findings, Passed, Violation
+from cvo.testing.contract.operator_history import OperatorHistory, RolloutRecord, Span
+from cvo.testing.contract.operator_status import (
+    NORMAL,
     describe,
     is_at,
     is_healthy,
@@ -15,6 +12,7 @@ from cvo.testing.contract.operator_history import (
     status_of,
     version,
 )
+from cvo.testing.contract.rule import ROLLOUT, Rule
 from cvo.testing.timeline import Entry
 
 
@@ -26,33 +24,29 @@ def _first_at_target(history: OperatorHistory, update: RolloutRecord) -> Entry |
 
 
 def _clock_start(history: OperatorHistory, reached: Entry, until: Entry) -> Entry:
-    """The time for which the test held an operator back is not its own."""
+    """Time spent under a test's hold does not count against the operator."""
     return [reached, *history.within(Span(reached, until), "release")][-1]
 
 
-def _stays_normal(history: OperatorHistory, name: str, normal: str) -> Findings:
+def _stays_normal(history: OperatorHistory, name: str) -> Findings:
     for update in history.rollouts("update"):
-        if update.reached and any(
-            status_of(state, name) == normal for state in history.states_in(update.span)
-        ):
+        states = history.states_in(update.span)
+        if update.reached and any(status_of(state, name) == NORMAL[name] for state in states):
             yield Passed()
-        for change in history.transitions(update.span, name, normal):
-            seconds = history.duration(change, name, normal)
+        for change in history.transitions(update.span, name):
+            seconds = history.duration(change, name)
             short = seconds is not None and seconds < history.thresholds.blip
             length = "from then on" if seconds is None else f"for {seconds:.1f}s"
-            yield Violation(
-                f"It reported {describe(change, name)}, {length}",
-                (history.previous(change), change),
-                blip=short,
-            )
+            text = f"It reported {describe(change, name)}, {length}"
+            yield Violation(text, (history.previous(change), change), blip=short)
 
 
 def stays_available(history: OperatorHistory) -> Findings:
-    return _stays_normal(history, "Available", "True")
+    return _stays_normal(history, "Available")
 
 
 def stays_undegraded(history: OperatorHistory) -> Findings:
-    return _stays_normal(history, "Degraded", "False")
+    return _stays_normal(history, "Degraded")
 
 
 def reports_progress(history: OperatorHistory) -> Findings:
@@ -62,10 +56,8 @@ def reports_progress(history: OperatorHistory) -> Findings:
             yield Passed()
         elif update.reached and (until := at_target or (update.end if update.stuck else None)):
             held = [e for e in history.within(update.span, "held") if e.name in history.operands]
-            if (
-                held
-                or until.time - _clock_start(history, update.reached, until).time >= history.thresholds.excuse
-            ):
+            seconds = until.time - _clock_start(history, update.reached, until).time
+            if held or seconds >= history.thresholds.excuse:
                 yield Violation("It never reported Progressing=True", (update.reached, *held[:1], until))
 
 
@@ -88,11 +80,9 @@ def finishes_in_time(history: OperatorHistory) -> Findings:
             late = Violation(f"It took {seconds:.0f}s, and may take {limit:g}s", (start, at_target))
             yield late if seconds > limit else Passed()
         elif update.end and update.stuck and not is_at(last := history.state_at(update.end), update.expected):
-            progress = describe(last, "Progressing")
+            progress, pods = describe(last, "Progressing"), history.pods(update.end, history.own_workloads)
             text = f"It was still at {version(last)} when its time was up: {progress}"
-            yield Violation(
-                text, (update.reached, *history.pods(update.end, history.own_workloads), last, update.end)
-            )
+            yield Violation(text, (update.reached, *pods, last, update.end))
 
 
 def ends_healthy(history: OperatorHistory) -> Findings:
@@ -102,7 +92,8 @@ def ends_healthy(history: OperatorHistory) -> Findings:
             if is_at(last, update.expected) and is_healthy(last):
                 yield Passed()
             else:
-                text = f"It ended at {version(last)}: {describe(last, 'Available')}; {describe(last, 'Degraded')}"
+                available, degraded = describe(last, "Available"), describe(last, "Degraded")
+                text = f"It ended at {version(last)}: {available}; {degraded}"
                 yield Violation(text, (last, update.end))
 
 
@@ -113,33 +104,27 @@ def settles(history: OperatorHistory) -> Findings:
             if is_settled(last):
                 yield Passed()
             else:
-                yield from history.overdue(
-                    update.end, update.span, Violation("It did not come to rest", (update.end, last))
-                )
+                violation = Violation("It did not come to rest", (update.end, last))
+                yield from history.overdue(update.end, update.span, violation)
 
 
 def reboots_are_not_progress(history: OperatorHistory) -> Findings:
     for span in history.quiet_spans("replace-operand-pod"):
         yield Passed() if isinstance(span, Span) else span
-        for change in history.transitions(span, "Progressing", "False") if isinstance(span, Span) else ():
-            yield Violation(
-                f"Losing a pod made it report {describe(change, 'Progressing')}",
-                (history.previous(change), change),
-            )
+        for change in history.transitions(span, "Progressing") if isinstance(span, Span) else ():
+            text = f"Losing a pod made it report {describe(change, 'Progressing')}"
+            yield Violation(text, (history.previous(change), change))
 
 
 def names_the_target(history: OperatorHistory) -> Findings:
     for update in history.rollouts("update"):
         target = update.expected.get("operator", "")
-        if progressing := [
-            write for write in history.writes_in(update.span) if status_of(write, "Progressing") == "True"
-        ]:
-            named = any(
-                target in (condition(write.data, "Progressing").get("message") or "") for write in progressing
-            )
-            yield (
-                Passed() if named else Violation(f"No Progressing message names {target}", (progressing[0],))
-            )
+        writes = [w for w in history.writes_in(update.span) if status_of(w, "Progressing") == "True"]
+        messages = (condition(write.data, "Progressing").get("message") or "" for write in writes)
+        if any(target in message for message in messages):
+            yield Passed()
+        elif writes:
+            yield Violation(f"No Progressing message names {target}", (writes[0],))
 
 
 def tolerates_skew(history: OperatorHistory) -> Findings:
@@ -151,11 +136,10 @@ def tolerates_skew(history: OperatorHistory) -> Findings:
             if len(moved) < 2 or span.end.time - hold.time < history.thresholds.hold:
                 continue
             yield Passed()
-            for name, normal in (("Available", "True"), ("Degraded", "False")):
-                for change in history.transitions(span, name, normal):
-                    yield Violation(
-                        f"Between run levels it reported {describe(change, name)}", (hold, change)
-                    )
+            for name in ("Available", "Degraded"):
+                for change in history.transitions(span, name):
+                    text = f"Between run levels it reported {describe(change, name)}"
+                    yield Violation(text, (hold, change))
 
 
 def never_goes_back(history: OperatorHistory) -> Findings:
@@ -177,27 +161,22 @@ def never_goes_back(history: OperatorHistory) -> Findings:
 
 
 def clears_stale_conditions(history: OperatorHistory) -> Findings:
+    position = history.position
     for plant, _ in history.fault_spans("plant-condition"):
-        what = plant.data["condition"]
-        rest = Span(plant, history.last)
-        cleared = next(
-            (e for e in history.within(rest, "cleared", history.name) if e.data["condition"] == what), None
-        )
+        name, rest = plant.data["condition"], Span(plant, history.last)
+        cleared = [e for e in history.within(rest, "cleared", history.name) if e.data["condition"] == name]
         updates = [update for update in history.rollouts("update") if update.reached]
-        coming = [u for u in updates if u.end is None or history.position(u.end) > history.position(plant)]
+        coming = [u for u in updates if u.end is None or position(u.end) > position(plant)]
         update = next(iter(coming or updates[-1:]), None)
         if update is None or update.reached is None:
             continue
         if cleared:
-            if history.position(cleared) > history.position(
-                update.reached
-            ):  # Otherwise the old version did it.
+            if position(cleared[0]) > position(update.reached):  # Otherwise the old version did it.
                 yield Passed()
         elif update.end:
-            violation = Violation(
-                f"The planted condition {what} was never cleared", (plant, history.state_at(history.last))
-            )
-            since = max(plant, update.end, key=history.position)
+            last = history.state_at(history.last)
+            violation = Violation(f"The planted condition {name} was never cleared", (plant, last))
+            since = max(plant, update.end, key=position)
             yield from [violation] if coming and update.stuck else history.overdue(since, rest, violation)
 
 
@@ -216,3 +195,28 @@ def needs_no_later_level(history: OperatorHistory) -> Findings:
                 earlier = [e for e in opened if history.position(e) < history.position(recovered)]
                 text = f"It held up the update, and recovered only once {earlier[-1].name} was forced to run"
                 yield Violation(text, (blocked, update.end, earlier[-1], recovered))
+
+
+_UPDATE = "an update that reaches the operator"
+
+RULES = {
+    "C1": Rule("It stays Available through an update", stays_available, _UPDATE),
+    "C2": Rule("It is never Degraded by an update", stays_undegraded, _UPDATE),
+    "C3": Rule("It reports Progressing during an update", reports_progress, "a slow or held rollout"),
+    "C4": Rule("The old version stays listed until no old operand runs", old_version_stays, ROLLOUT),
+    "C5": Rule("It reaches the new version in time", finishes_in_time, _UPDATE),
+    "C6": Rule("It ends at the new version, Available and not Degraded", ends_healthy, _UPDATE),
+    "C7": Rule("It comes to rest after an update", settles, "a completed update"),
+    "C8": Rule("A lost pod alone is not Progressing", reboots_are_not_progress, "replacing an operand's pod"),
+    "C9": Rule(
+        "The Progressing message names the target version", names_the_target, "Progressing=True", False
+    ),
+    "C10": Rule(
+        "It works beside components of another version",
+        tolerates_skew,
+        "a hold between two operators' levels",
+    ),
+    "C11": Rule("Its version never goes back", never_goes_back, _UPDATE),
+    "C12": Rule("It clears bad conditions left behind", clears_stale_conditions, "a planted condition"),
+    "C13": Rule("It needs nothing from a later run level", needs_no_later_level, "a later run level"),
+}

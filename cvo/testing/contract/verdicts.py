@@ -1,10 +1,10 @@
-"""What the checker concludes, and how that reads."""
+"""The checker's results, and their text form."""
 
 from collections import Counter
 from dataclasses import dataclass
 from enum import StrEnum
 
-from cvo.testing.contract.thresholds import Waiver
+from cvo.testing.contract.waivers import Waiver
 from cvo.text import one_line
 
 
@@ -59,6 +59,6 @@ class Report:
             own = [verdict for verdict in self.verdicts if verdict.operator == operator]
             counts = Counter(verdict.outcome for verdict in own)
             line = ", ".join(f"{counts[outcome]} {outcome}" for outcome in Outcome if counts[outcome])
-            idle = " ".join(verdict.rule for verdict in own if verdict.outcome is Outcome.NOT_EXERCISED)
-            lines.append(one_line(f"{operator}: {line}" + (f" ({idle})" if idle else "")))
+            skipped = " ".join(verdict.rule for verdict in own if verdict.outcome is Outcome.NOT_EXERCISED)
+            lines.append(one_line(f"{operator}: {line}" + (f" ({skipped})" if skipped else "")))
         return "\n".join(lines)

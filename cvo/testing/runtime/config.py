@@ -10,7 +10,8 @@ from cvo.errors import UsageError
 from cvo.payload.errors import LineError
 from cvo.payload.yaml_documents import to_text
 from cvo.testenv.command_line import parse_command
-from cvo.testing.contract.thresholds import Thresholds, Waiver
+from cvo.testing.contract.thresholds import Thresholds
+from cvo.testing.contract.waivers import Waiver
 from cvo.testing.runtime.image_commands import Run
 
 FILE = "cvo-test.toml"

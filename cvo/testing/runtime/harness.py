@@ -8,8 +8,9 @@ from pathlib import Path
 
 from cvo.errors import CvoError, UsageError
 from cvo.testing.contract.checker import check_contract
-from cvo.testing.contract.thresholds import Thresholds, Waiver
+from cvo.testing.contract.thresholds import Thresholds
 from cvo.testing.contract.verdicts import Report
+from cvo.testing.contract.waivers import Waiver
 from cvo.testing.errors import StandInWarning
 from cvo.testing.runtime import artifacts
 from cvo.testing.runtime.config import Config

@@ -12,7 +12,7 @@ from cvo.explain.gather import collect
 from cvo.objects import CRD, NAMESPACE, WORKLOADS, Json, dig
 from cvo.plan.graph import Node
 from cvo.testing.contract.checker import check_contract
-from cvo.testing.contract.operator_history import is_settled
+from cvo.testing.contract.operator_status import is_settled
 from cvo.testing.releases import Release, neighbours, offline_payload
 from cvo.testing.runtime import faults
 from cvo.testing.runtime.rollout import HarnessRollout, chain_of, operator_plans

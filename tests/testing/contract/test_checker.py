@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from cvo.testing import Entry, Outcome, Thresholds, Timeline, Waiver, check_contract
-from cvo.testing.contract.checker import RULES
+from cvo.testing.contract.catalog import RULES
 from cvo.times import parse_timestamp
 
 OLD, NEW = "1.0.0", "1.1.0"
@@ -59,7 +59,7 @@ def chain(name):
 
 
 def lifecycle(**changed):
-    """A model operator's timeline, step by step. A step is replaced by name; `stop` ends the lifecycle there.
+    """A model operator's timeline, step by step. A step is replaced by name; `stop` ends it there.
 
     A number lets that many seconds pass. Each entry takes a tenth of one.
     """
