@@ -15,7 +15,7 @@ from cvo.kube.resources import CLUSTER_OPERATORS, WORKLOAD_RESOURCES, Resource
 from cvo.objects import Identity, Json, dig, holds, mappings, versions_of
 from cvo.status.conditions import Conditions
 from cvo.testenv.command_line import Runs, mapped_containers
-from cvo.testenv.reconciler import Reconciler
+from cvo.testenv.controller import reconcile_changes
 from cvo.times import now
 
 
@@ -32,16 +32,15 @@ class Script:
 
 
 class SimulatedOperators:
-    """They learn their versions and workloads from the annotation that a pass leaves on reaching them."""
+    """They read their versions and workloads from the annotation that a rollout sets on reaching them."""
 
     def __init__(
         self, client: Client, group: asyncio.TaskGroup, script_of: Callable[[str], Script | None], runs: Runs
     ) -> None:
         self._client, self._script_of, self._runs = client, script_of, runs
         self._applied: dict[Key, Script] = {}
-        self._queue = Reconciler(group, self._reconcile)
         self._operators = Informer(client, CLUSTER_OPERATORS, patient=False)
-        self._operators.listen(self._queue.changed)
+        self._queue = reconcile_changes(group, self._operators, self._reconcile)
         self._workloads = {r.kind.lower(): (r, Informer(client, r)) for r in WORKLOAD_RESOURCES.values()}
         self._owners: dict[str, set[Key]] = {}
         self._reached: dict[Key, tuple[str, float]] = {}
@@ -52,44 +51,43 @@ class SimulatedOperators:
 
     def _workload_changed(self, workload: Json | None) -> None:
         for key in self._owners.get(Identity.of(workload).ref, ()) if workload else ():
-            self._queue.poke(key)
+            self._queue.add(key)
 
     async def sync(self, name: str) -> None:
         """Returns once the operator's status shows its changed script."""
-        self._queue.poke(key := ("", name))
+        self._queue.add(key := ("", name))
         while dig(self._operators.objects.get(key), "metadata", "annotations", GATE):
             if self._applied.get(key) == self._script_of(name):
                 return
             await asyncio.sleep(0.01)
 
-    async def _reconcile(self, key: Key) -> None:
+    async def _reconcile(self, key: Key) -> float | None:
         operator, script = self._operators.objects.get(key), self._script_of(key[1])
         if not operator or not script or not (text := dig(operator, "metadata", "annotations", GATE)):
-            return
+            return None
         gate = orjson.loads(text)
         done = dict(versions_of(operator)) == gate["versions"]
-        # At rest it keeps quiet, so that a condition set by hand stays.
+        # Once done it stops writing, so that a condition set by hand stays.
         if (done and self._applied.get(key) == script) or await self._is_mapped(gate["workloads"]):
-            return
+            return None
         if self._reached.get(key, ("",))[0] != text:
             self._reached[key] = text, time.monotonic()
         for ref in gate["workloads"]:
             self._owners.setdefault(ref, set()).add(key)
         time_left = self._reached[key][1] + script.delay - time.monotonic()
-        if time_left > 0:
-            asyncio.get_running_loop().call_later(time_left, self._queue.poke, key)
         done = done or (time_left <= 0 and not script.stuck and await self._rolled_out(gate["workloads"]))
         if done or not holds(operator, "Progressing") or self._applied.get(key) != script:
             status = _status(operator, gate["versions"], script, done)
             await self._client.replace(CLUSTER_OPERATORS, operator | {"status": status}, "status")
             self._applied[key] = script
+        return time_left if time_left > 0 else None
 
     def _locate(self, refs: list[str]) -> list[tuple[Resource, Informer, Key]]:
         parts = (ref.split("/") for ref in refs)
         return [(*self._workloads[kind], (namespace, name)) for kind, namespace, name in parts]
 
     async def _is_mapped(self, refs: list[str]) -> bool:
-        """An operator whose image --run maps speaks for itself."""
+        """An operator whose image --run maps reports its own status."""
         for resource, _, (namespace, name) in self._locate(refs) if self._runs else ():
             live = await self._client.get(resource, name, namespace)
             if mapped_containers(self._runs, dig(live, "spec", "template", "spec")):

@@ -1,4 +1,4 @@
-"""A simulated node: it takes every pod, runs the containers that --run maps, and pretends for the rest."""
+"""A simulated node: it takes every pod, runs the containers that --run maps, and simulates the rest."""
 
 import asyncio
 from collections.abc import Mapping
@@ -7,16 +7,16 @@ from cvo.engine.mapped_images import NODE, RUN_IMAGES
 from cvo.health.pods import is_finished, is_terminating
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError
-from cvo.kube.informer import Informer, Key, key_of
+from cvo.kube.informer import Informer, Key
 from cvo.kube.resources import NODES, PODS
 from cvo.kube.retry import retry_transient
 from cvo.objects import Json, dig, mappings
 from cvo.testenv.binaries import KUBERNETES_VERSION
 from cvo.testenv.command_line import mapped_containers
+from cvo.testenv.controller import reconcile_changes
 from cvo.testenv.kubelet.log_server import serve_logs
 from cvo.testenv.kubelet.pod_status import SIMULATE, ContainerState, pod_status, simulated_states
 from cvo.testenv.kubelet.process_pod import ProcessPod
-from cvo.testenv.reconciler import Reconciler
 from cvo.testenv.statedir import ClusterSettings, StateDir
 from cvo.times import now, timestamp
 
@@ -35,9 +35,8 @@ class SimulatedNode:
     ) -> None:
         self._client, self._group, self._folder, self._settings = client, group, folder, settings
         self._process_pods: dict[Key, ProcessPod] = {}
-        self._queue = Reconciler(group, self._reconcile)
         self._pods = Informer(client, PODS)
-        self._pods.listen(self._queue.changed)
+        self._queue = reconcile_changes(group, self._pods, self._reconcile)
 
     async def start(self) -> None:
         port = await serve_logs(self._folder, lambda key: self._pods.objects.get(key))
@@ -67,22 +66,20 @@ class SimulatedNode:
         await self._client.apply(NODES, node)
         await self._client.patch(NODES, node, {"status": status}, "status")
 
-    async def _reconcile(self, key: Key) -> None:
+    async def _reconcile(self, key: Key) -> float | None:
         pod = self._pods.objects.get(key)
         if key in self._process_pods and self._process_pods[key].uid != dig(pod, "metadata", "uid"):
             self._process_pods.pop(key).stop(0)
         if pod is None or dig(pod, "metadata", "annotations", SIMULATE) == "ignore":
-            return
+            return None
         node = pod["spec"].get("nodeName")
-        if not node:
-            if not is_terminating(pod) and not pod["spec"].get("schedulingGates"):
-                await self._bind(pod)
-        elif node != NODE:
-            return
-        elif is_terminating(pod):
+        if not node and not is_terminating(pod) and not pod["spec"].get("schedulingGates"):
+            return await self._bind(pod)
+        if node == NODE and is_terminating(pod):
             await self._terminate(pod, self._process_pods.get(key))
-        elif not is_finished(pod):
+        elif node == NODE and not is_finished(pod):
             await self._report(pod, self._states(key, pod))
+        return None
 
     def _states(self, key: Key, pod: Json) -> Mapping[str, ContainerState]:
         scripted = dig(pod, "metadata", "annotations", SIMULATE)
@@ -93,7 +90,7 @@ class SimulatedNode:
             self._settings = self._folder.settings()  # The test harness maps images as it goes.
         if is_new and mapped_containers(self._settings.runs, pod["spec"]):
             running = ProcessPod(
-                self._client, pod, self._folder, self._settings, lambda: self._queue.poke(key)
+                self._client, pod, self._folder, self._settings, lambda: self._queue.add(key)
             )
             self._process_pods[key] = running
             self._group.create_task(running.run())
@@ -114,7 +111,7 @@ class SimulatedNode:
             changes = {"metadata": {"uid": pod["metadata"]["uid"]}, "status": status}
             await self._client.patch(PODS, pod, changes, "status")
 
-    async def _bind(self, pod: Json) -> None:
+    async def _bind(self, pod: Json) -> float | None:
         binding = {
             "apiVersion": "v1",
             "kind": "Binding",
@@ -126,8 +123,8 @@ class SimulatedNode:
         except ApiError as error:
             if error.code != 422:
                 raise
-            # An admission policy holds the pod back, and a scheduler would try again.
-            asyncio.get_running_loop().call_later(0.1, self._queue.poke, key_of(pod))
+            return 0.1  # An admission policy holds the pod back, and a scheduler would try again.
+        return None
 
 
 def _wanted_node(pod: Json) -> str:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cvo import pki
+from cvo.concurrency import wait_for_event
 from cvo.kube.client import Client
 from cvo.kube.errors import KubeError
 from cvo.objects import Json, mappings
@@ -90,7 +91,7 @@ class ProcessPod:
             except (MissingInputError, KubeError, OSError) as error:
                 reason = error.reason if isinstance(error, MissingInputError) else "CreateContainerError"
                 report({"waiting": {"reason": reason, "message": str(error)}})
-                await self._pause(_RETRY_SECONDS)
+                await wait_for_event(self._stopping, _RETRY_SECONDS)
                 continue
             started, log = timestamp(now()), self._path / f"{container['name']}.{restarts}.log"
             try:
@@ -109,7 +110,7 @@ class ProcessPod:
                 return code
             last = result
             report({"waiting": {"reason": "CrashLoopBackOff"}})
-            await self._pause(_RESTART_BACKOFF[min(restarts, len(_RESTART_BACKOFF) - 1)])
+            await wait_for_event(self._stopping, _RESTART_BACKOFF[min(restarts, len(_RESTART_BACKOFF) - 1)])
             restarts += 1
         return None
 
@@ -165,7 +166,3 @@ class ProcessPod:
             for task in tasks:
                 task.cancel()
         return code if code >= 0 else 128 - code
-
-    async def _pause(self, seconds: float) -> None:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._stopping.wait(), seconds)

@@ -18,7 +18,7 @@ from cvo.kube.resources import CONFIG_MAPS, CRDS, FEATURE_GATES, NAMESPACES, SEC
 from cvo.kube.retry import retry_transient
 from cvo.objects import CRD, NAMESPACE, Identity, Json, dig, holds, mappings
 from cvo.payload.kinds import is_built_in
-from cvo.testenv.reconciler import Reconciler
+from cvo.testenv.controller import reconcile_changes
 
 _SERVING_CERT = [f"service.{stage}.openshift.io/serving-cert-secret-name" for stage in ("beta", "alpha")]
 _INJECT_CA = "service.beta.openshift.io/inject-cabundle"
@@ -64,7 +64,7 @@ class OpenShiftFixtures:
             (self._services, self._issue_serving_cert),
             (self._config_maps, self._inject_ca_bundle),
         ):
-            informer.listen(Reconciler(group, reconcile).changed)
+            reconcile_changes(group, informer, reconcile)
             group.create_task(informer.run())
 
     async def set_up(self) -> None:
