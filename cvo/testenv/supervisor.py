@@ -55,7 +55,7 @@ class _Supervisor:
                 await asyncio.Event().wait()
 
     async def _keep_running(self, name: str) -> None:
-        """Starts the program again whenever it ends, which is how a restart is rehearsed."""
+        """Starts the program again whenever it ends, so that a test can restart it by killing it."""
         # etcd takes settings from the environment too, and refuses those that its flags repeat.
         environment = {key: value for key, value in os.environ.items() if not key.startswith("ETCD_")}
         environment.setdefault("GOGC", "300")  # Memory is cheaper than a laptop's cores.

@@ -1,4 +1,4 @@
-"""How a test fails. Each message is the whole account, for a reader who has nothing else."""
+"""How a test fails. Each message is complete, for a reader who has nothing else."""
 
 from cvo.testing.contract.verdicts import Report
 
@@ -16,4 +16,4 @@ class ContractError(AssertionError):
 
 
 class StandInWarning(UserWarning):
-    """A schemaless CRD stands in for one that the operator probably ships."""
+    """A schemaless placeholder replaces a CRD that the operator probably ships."""

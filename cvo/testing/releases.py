@@ -107,7 +107,7 @@ class Release:
         return replace(self, _objects=(*self._objects, *added))
 
     def with_neighbour(self, name: str, level: int) -> "Release":
-        """Adds a ClusterOperator that the harness speaks for. `Cluster.script` changes how."""
+        """Adds a ClusterOperator that the harness simulates. `Cluster.script` changes how."""
         gate = {
             "apiVersion": "config.openshift.io/v1",
             "kind": "ClusterOperator",
@@ -163,7 +163,7 @@ def is_payload(source: Path) -> bool:
 
 
 def as_list(items: Iterable[StrPath] | StrPath) -> list[str]:
-    """A lone name is not a list of letters."""
+    """A single string or path counts as one item."""
     return [os.fspath(item) for item in ([items] if isinstance(items, str | os.PathLike) else items)]
 
 
@@ -178,7 +178,7 @@ def warnings_of(release: Release) -> list[str]:
 
 
 def offline_payload(release: Release) -> Payload:
-    """With no cluster. Raises on any fault of the manifests."""
+    """With no cluster. Raises on any error in the manifests."""
     with tempfile.TemporaryDirectory() as folder:
         return select(build.write_folder(pieces_of(release, {}), Path(folder)), Selection())
 

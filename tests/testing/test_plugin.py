@@ -51,7 +51,8 @@ def test_mine(cvo_cluster):
 
 def test_a_run_that_uses_no_cluster_does_not_load_the_harness(run_pytest):
     code = (
-        "import sys\ndef test_mine():\n    assert not {'aiohttp', 'cvo.testing.cluster'} & sys.modules.keys()"
+        "import sys\ndef test_mine():\n"
+        "    assert not {'aiohttp', 'cvo.testing.api.cluster'} & sys.modules.keys()"
     )
     assert run_pytest(code).returncode == 0
 

@@ -18,15 +18,12 @@ async def serve_logs(folder: StateDir, find_pod: Callable[[Key], Json | None]) -
     """Listens on loopback, to the API server alone, and returns the port."""
 
     async def logs(request: web.Request) -> web.StreamResponse:
-        key, name = (
-            (request.match_info["namespace"], request.match_info["pod"]),
-            request.match_info["container"],
-        )
+        key = request.match_info["namespace"], request.match_info["pod"]
+        name = request.match_info["container"]
         pod = find_pod(key)
         spec = pod["spec"] if pod else {}
-        if not pod or name not in [
-            c["name"] for c in (*mappings(spec, "initContainers"), *spec["containers"])
-        ]:
+        containers = (*mappings(spec, "initContainers"), *mappings(spec, "containers"))
+        if not pod or all(container["name"] != name for container in containers):
             raise web.HTTPNotFound(text=f"there is no container {name} in the pod {key[1]}")
         files = folder.container_logs(pod, name)
         if not files:

@@ -54,9 +54,8 @@ class PodInputs:
             }
             account = SERVICE_ACCOUNTS.new(self._pod["spec"]["serviceAccountName"], self._namespace)
             request = {"spec": {"boundObjectRef": bound, "expirationSeconds": _YEAR}}
-            self._token = (await self._client.post(SERVICE_ACCOUNTS, account, "token", request))["status"][
-                "token"
-            ]
+            reply = await self._client.post(SERVICE_ACCOUNTS, account, "token", request)
+            self._token = reply["status"]["token"]
         return self._token
 
     async def environment(self, container: Json) -> dict[str, str]:

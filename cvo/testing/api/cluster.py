@@ -22,7 +22,7 @@ from cvo.testing.contract.verdicts import Report
 from cvo.testing.contract.waivers import Waiver
 from cvo.testing.errors import ContractError, RolloutError
 from cvo.testing.releases import Release, as_list
-from cvo.testing.runtime import artifacts
+from cvo.testing.runtime import operator_logs
 from cvo.testing.runtime.harness import Harness, thresholds_for
 from cvo.testing.runtime.image_commands import Run
 from cvo.testing.runtime.object_loader import Objects, read_objects
@@ -64,7 +64,7 @@ class Cluster:
         On any provider but `local`, the images themselves run.
         """
         if self._session.provider.runs_processes:
-            self._session.runs.append(Run(image, parse_command(command, image), version))
+            self._session.add_runs([Run(image, parse_command(command, image), version)])
 
     def script(
         self,
@@ -76,9 +76,9 @@ class Cluster:
         degraded: str | None = None,
         not_upgradeable: str | None = None,
     ) -> None:
-        """Has the harness speak for a ClusterOperator from now on. Each text is a bad condition's message."""
-        self._session.scripts[operator] = Script(delay, stuck, unavailable, degraded, not_upgradeable)
-        self._loop.call(self._session.simulator.sync(operator))
+        """Has the harness simulate a ClusterOperator from now on. Each text is a bad condition's message."""
+        script = Script(delay, stuck, unavailable, degraded, not_upgradeable)
+        self._loop.call(self._session.script(operator, script))
 
     def given(self, *objects: Objects) -> None:
         """Creates objects, status included, or merges them into those that exist. Each is a dict or path."""
@@ -121,7 +121,7 @@ class Cluster:
             objects, {**config.plant, **(plant or {})}, {*config.skip, *as_list(skip)}
         )
         conformance.check_pair(old, new)
-        self._loop.call(conformance.run_scenario(self._session, old, new, scenario))
+        self._loop.call(conformance.ScenarioRunner(self._session, scenario).run(old, new))
         self._warn()
         return self.check_contract(waivers=waivers, single_node=single_node)
 
@@ -168,10 +168,8 @@ class Cluster:
     def status(self, operator: str | None = None) -> dict[str, Any]:
         """That of the ClusterVersion, or of a ClusterOperator."""
         resource, client = CLUSTER_OPERATORS if operator else CLUSTER_VERSIONS, self._session.client
-        return (
-            dig(self._loop.call(retry_transient(lambda: client.get(resource, operator or NAME))), "status")
-            or {}
-        )
+        live = self._loop.call(retry_transient(lambda: client.get(resource, operator or NAME)))
+        return dig(live, "status") or {}
 
     def history(self) -> list[dict[str, Any]]:
         """Newest first."""
@@ -190,7 +188,7 @@ class Cluster:
         return copy.deepcopy(self._loop.call(self._session.timeline()))
 
     def logs(self, operator: str) -> str:
-        return "".join(self._loop.call(artifacts.logs(self._session, operator)).values())
+        return "".join(self._loop.call(operator_logs.logs(self._session, operator)).values())
 
     def _start(self, release: Release, force: bool) -> Update:
         __tracebackhide__ = True

@@ -1,6 +1,5 @@
-"""The synchronous handles that a test gets from its cluster: a background update, holds and faults."""
+"""What a test uses to control its cluster: a background update, holds and faults."""
 
-import asyncio
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from typing import Any, Self
@@ -31,19 +30,12 @@ class Update:
     def wait(self) -> None:
         """Raises RolloutError unless it completes, and RefusedError if a precondition fails."""
         __tracebackhide__ = True
-        self._rollout.awaited = True
-        self._loop.call(self._end())
+        self._loop.call(self._rollout.wait())
         self._check_result(self._rollout)
 
     def stop(self) -> None:
         """As Ctrl-C would."""
-        self._rollout.awaited = True
-        self._loop.call(self._end(stop=True))
-
-    async def _end(self, *, stop: bool = False) -> None:
-        if stop:
-            self._rollout.stop.set()
-        await asyncio.shield(self._rollout.task)
+        self._loop.call(self._rollout.wait(stop=True))
 
 
 class Hold:
@@ -80,19 +72,13 @@ class Faults:
 
     def hold_level(self, level: int) -> Hold:
         """Keeps an update from opening that run level."""
-        return Hold(
-            self._loop,
-            faults.hold_level(self._session, level_name(level)),
-            f"no update has reached level {level}",
-        )
+        holding = faults.hold_level(self._session, level_name(level))
+        return Hold(self._loop, holding, f"no update has reached level {level}")
 
     def hold_rollout(self, workload: str | None = None) -> Hold:
         """Keeps the new pods of `deployment/NS/NAME`, or of every operand, from being scheduled."""
-        return Hold(
-            self._loop,
-            faults.hold_rollout(self._session, workload),
-            f"{workload or 'each operand'} has no new pod",
-        )
+        holding = faults.hold_rollout(self._session, workload)
+        return Hold(self._loop, holding, f"{workload or 'each operand'} has no new pod")
 
     def keep_old_pod(self, operator: str) -> Hold:
         """Keeps the operator's pod running beside the one that an update brings."""
@@ -104,7 +90,7 @@ class Faults:
         type: str = "Degraded",
         status: bool = True,
         *,
-        message: str = "Left by an earlier version.",
+        message: str = faults.PLANTED_MESSAGE,
         on: Mapping[str, Any] | None = None,
     ) -> None:
         """On the ClusterOperator, or `on` the object in which the operator keeps its conditions."""

@@ -114,7 +114,7 @@ def stops_writing(history: OperatorHistory) -> Findings:
             yield Passed()
 
 
-_IDLE = "a spell at rest"
+_IDLE = "an idle period"
 
 RULES = {
     "D1": Rule("With nothing wrong, Available and Degraded hold still", health_is_stable, _IDLE),

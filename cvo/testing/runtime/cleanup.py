@@ -1,4 +1,4 @@
-"""Keeps a test from harming a cluster that outlives it, and from leaving anything there for the next."""
+"""Protects a cluster that outlives the test, and deletes what the test created there."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -23,7 +23,7 @@ class Cleanup:
     ephemeral: bool
     ignored_namespaces: frozenset[str] = _SYSTEM_NAMESPACES
     """Their pods are neither watched nor held back."""
-    created: list[tuple[str, Identity]] = field(default_factory=list)
+    _created: list[tuple[str, Identity]] = field(default_factory=list)
 
     @classmethod
     async def prepare(cls, client: Client, *, ephemeral: bool) -> "Cleanup":
@@ -34,40 +34,32 @@ class Cleanup:
                 f'the context "{client.transport.credentials.context}" already has a release',
                 "A test would replace it. Use a cluster that has no ClusterVersion.",
             )
-        cleanup = cls(
-            client, ephemeral, frozenset(ns["metadata"]["name"] for ns in await client.list(NAMESPACES))
-        )
+        namespaces = frozenset(namespace["metadata"]["name"] for namespace in await client.list(NAMESPACES))
         ours: list[Json] = [CLUSTER_VERSIONS.new(NAME)]
-        ours += [
-            CONFIG_MAPS.new(journal.name_of(p), HOME)
-            for p in (journal.PLAN, journal.INVENTORY, journal.TIMELINE)
-        ]
-        ours += [] if HOME in cleanup.ignored_namespaces else [NAMESPACES.new(HOME)]
+        for part in (journal.PLAN, journal.INVENTORY, journal.TIMELINE):
+            ours.append(CONFIG_MAPS.new(journal.name_of(part), HOME))
+        ours += [] if HOME in namespaces else [NAMESPACES.new(HOME)]
         for resource in (CLUSTER_OPERATORS, CLUSTER_VERSIONS):
             name = f"{resource.plural}.{resource.type.group}"
             ours += [] if await client.get(CRDS, name) else [CRDS.new(name)]
-        cleanup.created += [(obj["apiVersion"], Identity.of(obj)) for obj in ours]
-        return cleanup
+        return cls(client, ephemeral, namespaces, [(obj["apiVersion"], Identity.of(obj)) for obj in ours])
+
+    def track(self, api_version: str, identity: Identity) -> None:
+        self._created.append((api_version, identity))
 
     async def delete_created(self) -> None:
-        """Operators go first, since they would make things again. What holds other things goes last."""
+        """Workloads go first, since operators would create things again. CRDs and namespaces go last."""
         if self.ephemeral:
             return
-        left = list(dict.fromkeys(self.created))
+        left, last = list(dict.fromkeys(self._created)), {CRD, NAMESPACE}
         try:
             async with asyncio.timeout(_DELETE_SECONDS):
-                for kinds in (
-                    WORKLOADS,
-                    {identity.type for _, identity in left} - {CRD, NAMESPACE},
-                    {CRD, NAMESPACE},
-                ):
-                    await asyncio.gather(
-                        *(self._remove(item, left) for item in list(left) if item[1].type in kinds)
-                    )
+                for kinds in (WORKLOADS, {identity.type for _, identity in left} - last, last):
+                    batch = [item for item in left if item[1].type in kinds]
+                    await asyncio.gather(*(self._remove(item, left) for item in batch))
         except TimeoutError:
-            raise CvoError(
-                f"the test's objects did not go: {', '.join(str(i) for _, i in left[:10])}"
-            ) from None
+            names = ", ".join(str(identity) for _, identity in left[:10])
+            raise CvoError(f"the test's objects were not deleted in time: {names}") from None
 
     async def _remove(self, item: tuple[str, Identity], left: list[tuple[str, Identity]]) -> None:
         (api_version, identity), discovery = item, Discovery(self.client)

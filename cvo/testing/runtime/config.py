@@ -37,7 +37,7 @@ class ImageMapping:
 
 @dataclass(frozen=True, slots=True)
 class ReleaseConfig:
-    """What concerns one of the two releases."""
+    """The settings of the old release, or of the new."""
 
     folder: Path | None = None
     version: str | None = None
@@ -50,7 +50,7 @@ class Config:
     old: ReleaseConfig = field(default_factory=ReleaseConfig)
     new: ReleaseConfig = field(default_factory=ReleaseConfig)
     add: tuple[tuple[str, Path], ...] = ()
-    """Each pattern, with the folder in which it is sought when a checkout lacks it."""
+    """Each pattern, with the folder to search when a checkout lacks it."""
     runs: tuple[ImageMapping, ...] = ()
     given: tuple[Path, ...] = ()
     changes: Mapping[str, Path] = field(default_factory=dict)
@@ -61,11 +61,11 @@ class Config:
     thresholds: Mapping[str, float] = field(default_factory=dict)
     waivers: tuple[Waiver, ...] = ()
 
-    def commands(self, side: ReleaseConfig | None = None, version: str | None = None) -> list[Run]:
-        """The runs for every release, or those of one side."""
+    def commands(self, release: ReleaseConfig | None = None, version: str | None = None) -> list[Run]:
+        """The runs for every release, or those of one."""
         return [
             Run(run.image, parse_command(run.command, run.image or "the operator", run.directory), version)
-            for run in (side.runs if side else self.runs)
+            for run in (release.runs if release else self.runs)
         ]
 
 
@@ -97,7 +97,7 @@ def _config(table: dict[str, Any], here: Path) -> Config:
     def runs(key: str) -> tuple[ImageMapping, ...]:
         return tuple(ImageMapping(image, command, here) for image, command in table.get(key, {}).items())
 
-    def side(key: str) -> ReleaseConfig:
+    def release(key: str) -> ReleaseConfig:
         folder = here / table[key] if key in table else None
         return ReleaseConfig(
             folder, table.get(f"{key}-version"), runs(f"run-{key}"), table.get(f"image-{key}", {})
@@ -105,8 +105,8 @@ def _config(table: dict[str, Any], here: Path) -> Config:
 
     _make(Thresholds, "thresholds", table.get("thresholds", {}))
     return Config(
-        side("from"),
-        side("to"),
+        release("from"),
+        release("to"),
         tuple((pattern, here) for pattern in table.get("add", ())),
         runs("run"),
         tuple(here / path for path in table.get("given", ())),

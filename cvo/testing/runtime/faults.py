@@ -1,9 +1,9 @@
-"""What a test can do to an operator. Each fault marks the timeline, for the checker to judge what follows."""
+"""The faults that a test can inject. Each marks the timeline, so that the rules can check what follows."""
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from contextlib import asynccontextmanager
 
 from cvo.errors import UsageError
 from cvo.health.pods import is_finished, is_terminating
@@ -20,6 +20,7 @@ from cvo.times import now, timestamp
 Reached = Callable[[], bool]
 """Whether a hold has taken effect."""
 
+PLANTED_MESSAGE = "Left by an earlier version."
 _RESTART_SECONDS = 180
 
 
@@ -30,12 +31,10 @@ async def _mark(session: Session, operator: str, fault: str, **data: object) -> 
     session.observer.mark("fault", operator, fault=fault, **data)
 
 
-def pods_of(session: Session, workloads: Sequence[str] | set[str]) -> list[Json]:
-    observer = session.observer
-    alive = (
-        pod for pod in observer.pods.objects.values() if not is_terminating(pod) and not is_finished(pod)
-    )
-    return [pod for pod in alive if observer.workload_of(pod) in workloads]
+def pods_of(session: Session, workloads: Collection[str]) -> list[Json]:
+    pods = session.observer.pods.objects.values()
+    alive = (pod for pod in pods if not is_terminating(pod) and not is_finished(pod))
+    return [pod for pod in alive if session.observer.workload_of(pod) in workloads]
 
 
 def operands_of(session: Session, operator: str) -> set[str]:
@@ -49,27 +48,10 @@ async def _own_pods(session: Session, operator: str) -> list[Json]:
     return pods
 
 
-@contextmanager
-def _holding(session: Session, what: str) -> Iterator[None]:
-    """No operator's clock runs meanwhile."""
-    session.context.holds += 1
-    try:
-        yield
-    finally:
-        session.context.holds -= 1
-        session.context.released_at = time.time()
-        session.observer.mark("release", what)
-
-
 @asynccontextmanager
 async def hold_level(session: Session, name: str) -> AsyncIterator[Reached]:
-    holds = session.level_holds
-    holds.levels.append(name)
-    try:
-        with _holding(session, f"level/{name}"):
-            yield lambda: holds.waiting_at == name
-    finally:
-        holds.levels.remove(name)
+    with session.level_holds.holding(name), session.context.holding(f"level/{name}"):
+        yield lambda: session.level_holds.waiting_at == name
 
 
 @asynccontextmanager
@@ -84,7 +66,7 @@ async def hold_rollout(session: Session, workload: str | None) -> AsyncIterator[
         return chosen
 
     async with session.pod_holds.holding(holds):
-        with _holding(session, workload or "operands"):
+        with session.context.holding(workload or "operands"):
             yield lambda: reached
 
 
@@ -121,14 +103,19 @@ async def keep_old_pod(session: Session, operator: str) -> AsyncIterator[Reached
     await retry_transient(lambda: client.patch(PODS, old, orphan))
     session.observer.mark("held", f"pod/{'/'.join(key_of(old))}")
     try:
-        with _holding(session, f"pod/{'/'.join(key_of(old))}"):
+        with session.context.holding(f"pod/{'/'.join(key_of(old))}"):
             yield overlaps
     finally:
         await retry_transient(lambda: client.delete(PODS, old), seconds=_RESTART_SECONDS)
 
 
 async def plant_condition(
-    session: Session, operator: str, name: str, status: str, message: str, on: Json | None
+    session: Session,
+    operator: str,
+    name: str,
+    status: str = "True",
+    message: str = PLANTED_MESSAGE,
+    on: Json | None = None,
 ) -> None:
     target = on or CLUSTER_OPERATORS.new(operator)
     identity, client = Identity.of(target), session.client
@@ -139,13 +126,11 @@ async def plant_condition(
         others = [found for found in mappings(before, "conditions") if found.get("type") != name]
         return before | {"conditions": [*others, {"type": name, "status": status} | details]}
 
+    async def current_status() -> str | None:
+        return condition(await client.get(resource, identity.name, identity.namespace), name).get("status")
+
     async def wait_until_cleared() -> None:
-        while (
-            condition(
-                await retry_transient(lambda: client.get(resource, identity.name, identity.namespace)), name
-            ).get("status")
-            == status
-        ):
+        while await retry_transient(current_status) == status:
             await asyncio.sleep(0.05)
         await session.observer.catch_up()
         session.observer.mark("cleared", operator, condition=name)
@@ -173,7 +158,7 @@ async def _edit_status(
         edited = live | {"status": edit(live.get("status") or {})}
         return await session.client.replace(resource, edited, "status" if resource.has_status else "")
 
-    session.observer.planted(await retry_transient(write))
+    session.observer.mark_planted(await retry_transient(write))
 
 
 async def delete_cluster_operator(session: Session, operator: str) -> None:
@@ -219,7 +204,7 @@ async def replace_operand_pod(session: Session, operator: str) -> None:
 
 async def restart_api_server(session: Session) -> None:
     """Returns once it is ready again."""
-    with _holding(session, "api-server"):
+    with session.context.holding("api-server"):
         await session.observer.catch_up()
         await asyncio.to_thread(session.provider.restart_api_server)
         async with asyncio.timeout(_RESTART_SECONDS):

@@ -1,4 +1,4 @@
-"""What the pytest fixture and `cvo test` share: a session on a cluster, and the account of its failures."""
+"""What the pytest fixture and `cvo test` share: a session behind blocking calls, and its failure report."""
 
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -16,9 +16,14 @@ from cvo.testing.runtime import artifacts
 from cvo.testing.runtime.config import Config
 from cvo.testing.runtime.event_loop import LoopThread
 from cvo.testing.runtime.object_loader import read_objects
+from cvo.testing.runtime.operator_logs import log_tails
 from cvo.testing.runtime.providers import open_provider
 from cvo.testing.runtime.session import open_session
-from cvo.testing.suite import conformance
+
+_PLACEHOLDER_WARNING = (
+    "a schemaless stand-in was made for the CRD {}, so nothing is defaulted or validated. "
+    "If the operator ships it, add it with `extra` or --add."
+)
 
 
 def thresholds_for(provider: str, **chosen: float) -> Thresholds:
@@ -46,7 +51,7 @@ class Harness:
     def configure(self, config: Config) -> None:
         self.config = config
         if self.session.provider.runs_processes:
-            self.session.runs += config.commands()
+            self.session.add_runs(config.commands())
         self.loop.call(self.session.fixtures.apply(read_objects(config.given)))
 
     def report(self, waivers: Sequence[Waiver] = (), single_node: bool = False) -> Report:
@@ -58,7 +63,7 @@ class Harness:
         )
 
     def explain(self, report: Report | None = None) -> str:
-        """The whole account of a failure. It saves the artifacts, and says where.
+        """The full message for a failure. It saves the artifacts, and says where.
 
         With no `report`, it shows only the rules that have been broken so far.
         """
@@ -66,9 +71,7 @@ class Harness:
         last = [rollout for rollout in session.rollouts if not rollout.forced][-1:]
         unfinished = [rollout for rollout in last if rollout.ended and not rollout.completed]
         failing = {*(v.operator for v in checked.failures), *(name for r in unfinished for name in r.stuck)}
-        tails = self.loop.call(
-            artifacts.log_tails(session, sorted(failing or conformance.under_test(session)))
-        )
+        tails = self.loop.call(log_tails(session, sorted(failing or session.under_test())))
         parts = [
             *(r.failure_message() for r in unfinished),
             tails,
@@ -88,12 +91,7 @@ class Harness:
             # The rest of OpenShift would supply those of these groups.
             foreign = crd.endswith((".monitoring.coreos.com", ".openshift.io"))
             if not foreign or crd.endswith(".operator.openshift.io"):
-                text = (
-                    f"a schemaless stand-in was made for the CRD {crd}, so nothing is defaulted or validated"
-                )
-                found.append(
-                    StandInWarning(f"{text}. If the operator ships it, add it with `extra` or --add.")
-                )
+                found.append(StandInWarning(_PLACEHOLDER_WARNING.format(crd)))
         for warning in found:
             if str(warning) not in self._warned:
                 self._warned.add(str(warning))

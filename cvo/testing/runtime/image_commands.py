@@ -1,4 +1,4 @@
-"""Decides which command stands for each image of a release, and which operators that leaves silent. Pure."""
+"""Maps each image of a release to the local command that runs in its place. Pure."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ def commands_for(
             if len(found) != 1:
                 raise UsageError(
                     f"the operators of {release.version} use {len(found)} images: {', '.join(found)}",
-                    "Write IMAGE=COMMAND, to say which one the command stands for.",
+                    "Write IMAGE=COMMAND, to say which one the command replaces.",
                 )
         else:
             found = [images[original] for original in images_matching(release, run.image)]

@@ -1,4 +1,4 @@
-"""Reads the objects that a test gives, from dicts or from files."""
+"""Reads the objects that a test passes in, from dicts or from files."""
 
 import json
 import os

@@ -32,10 +32,8 @@ class Observer:
         self._planted: set[int] = set()
         self._owners: dict[str, str] = {}
         self._revision = 0
-        self.operators, self.pods = (
-            Informer(client, CLUSTER_OPERATORS, patient=False),
-            Informer(client, PODS, patient=False),
-        )
+        self.operators = Informer(client, CLUSTER_OPERATORS, patient=False)
+        self.pods = Informer(client, PODS, patient=False)
         workloads = [Informer(client, resource, patient=False) for resource in WORKLOAD_RESOURCES.values()]
         self._informers = [self.operators, self.pods, *workloads]
         for informer in self._informers:
@@ -46,8 +44,8 @@ class Observer:
         """It follows all that has been seen. After `catch_up`, that is all that has happened."""
         self._entries.append((self._revision, Entry(time.time(), kind, name, data)))
 
-    def planted(self, written: Json) -> None:
-        """That write was the test's."""
+    def mark_planted(self, written: Json) -> None:
+        """Records that the test made this write, and not an operator."""
         self._planted.add(version_of(written))
 
     def latest(self, kind: str) -> list[Entry]:
@@ -63,7 +61,7 @@ class Observer:
         return Timeline([*entries, Entry(time.time(), "now", "")])
 
     def workload_of(self, pod: Json) -> str:
-        """A pod that has been cut loose still counts as its workload's."""
+        """An orphaned pod still counts as its workload's."""
         for owner in mappings(pod, "metadata", "ownerReferences"):
             kind, name = owner["kind"].lower(), owner["name"]
             if kind == "replicaset":
@@ -95,11 +93,8 @@ class Observer:
         if obj is None or key_of(obj)[0] in self._ignored:
             return
         if informer is self.operators:
-            kind, name, data = (
-                "operator",
-                key_of(obj)[1],
-                {"uid": obj["metadata"]["uid"], "status": obj.get("status") or {}},
-            )
+            kind, name = "operator", key_of(obj)[1]
+            data = {"uid": obj["metadata"]["uid"], "status": obj.get("status") or {}}
         elif informer is self.pods:
             kind, name, data = "pod", "/".join(key_of(obj)), self._pod(obj)
         else:

@@ -1,4 +1,4 @@
-"""As much of OpenShift as a real operator needs around it, and any objects that a test gives."""
+"""The OpenShift objects and services that a real operator needs, and the objects that a test adds."""
 
 import asyncio
 import base64
@@ -19,8 +19,9 @@ from cvo.kube.retry import retry_transient
 from cvo.objects import CRD, NAMESPACE, Identity, Json, dig, holds, mappings
 from cvo.payload.kinds import is_built_in
 from cvo.testenv.controller import reconcile_changes
+from cvo.testing.runtime.cleanup import Cleanup
 
-_SERVING_CERT = [f"service.{stage}.openshift.io/serving-cert-secret-name" for stage in ("beta", "alpha")]
+_SERVING_CERT = [f"service.{level}.openshift.io/serving-cert-secret-name" for level in ("beta", "alpha")]
 _INJECT_CA = "service.beta.openshift.io/inject-cabundle"
 _NETWORK: Json = {
     "clusterNetwork": [{"cidr": "10.244.0.0/16", "hostPrefix": 24}],
@@ -53,9 +54,8 @@ def _preset(server: str) -> list[Json]:
 
 
 class OpenShiftFixtures:
-    def __init__(self, client: Client, group: asyncio.TaskGroup, created: list[tuple[str, Identity]]) -> None:
-        """What is made is added to `created`, with its API version."""
-        self._client, self._created = client, created
+    def __init__(self, client: Client, group: asyncio.TaskGroup, cleanup: Cleanup) -> None:
+        self._client, self._cleanup = client, cleanup
         self._discovery = Discovery(client)
         self._authority = pki.issue("cvo-service-ca")
         self._services = Informer(client, SERVICES)
@@ -86,9 +86,8 @@ class OpenShiftFixtures:
             try:
                 await self._put(copy.deepcopy(obj), overwrite=True)
             except ApiError as error:
-                raise UsageError(
-                    f"the given {Identity.of(obj)} was refused: {invalid_fields(error)}"
-                ) from None
+                problem = invalid_fields(error)
+                raise UsageError(f"the given {Identity.of(obj)} was refused: {problem}") from None
 
     async def _put(self, obj: Json, *, overwrite: bool) -> None:
         identity, status = Identity.of(obj), obj.get("status")
@@ -99,7 +98,7 @@ class OpenShiftFixtures:
             await self._put(NAMESPACES.new(namespace, labels={placeholders.LABEL: "true"}), overwrite=False)
         if not await retry_transient(lambda: self._client.get(resource, identity.name, namespace)):
             await retry_transient(lambda: self._client.apply(resource, body))
-            self._created.append((resource.api_version, Identity.of(body)))
+            self._cleanup.track(resource.api_version, Identity.of(body))
         elif overwrite:
             await retry_transient(lambda: self._client.patch(resource, body, body))
         else:
@@ -139,7 +138,7 @@ class OpenShiftFixtures:
             data = {file: base64.b64encode(content).decode() for file, content in files.items()}
             secret = SECRETS.new(name, namespace) | {"type": "kubernetes.io/tls", "data": data}
             await self._client.apply(SECRETS, secret)
-            self._created.append(("v1", Identity.of(secret)))
+            self._cleanup.track("v1", Identity.of(secret))
 
     async def _inject_ca_bundle(self, key: Key) -> None:
         live = self._config_maps.objects.get(key)

@@ -4,7 +4,7 @@ An admission policy refuses to bind a pod to a node until its uid is in a Config
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Collection
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from cvo.kube.client import Client
@@ -13,6 +13,7 @@ from cvo.kube.resources import CONFIG_MAPS, PODS, Resource
 from cvo.kube.retry import retry_transient
 from cvo.objects import Identity, Json
 from cvo.state.install import HOME
+from cvo.testing.runtime.cleanup import Cleanup
 from cvo.testing.runtime.observer import Observer
 
 _NAME = "cvo-held-pods"
@@ -31,15 +32,10 @@ Holds = Callable[[Json], bool]
 
 class PodHolds:
     def __init__(
-        self,
-        client: Client,
-        group: asyncio.TaskGroup,
-        observer: Observer,
-        exempt_namespaces: Collection[str],
-        created: list[tuple[str, Identity]],
+        self, client: Client, group: asyncio.TaskGroup, observer: Observer, cleanup: Cleanup
     ) -> None:
-        self._client, self._group, self._observer, self._created = client, group, observer, created
-        self._exempt = sorted(set(exempt_namespaces) - {HOME})
+        self._client, self._group, self._observer, self._cleanup = client, group, observer, cleanup
+        self._exempt = sorted(cleanup.ignored_namespaces - {HOME})
         self._holds: list[Holds] = []
         self._held: set[str] = set()
         self._written: Json | None = None
@@ -47,20 +43,16 @@ class PodHolds:
 
     @asynccontextmanager
     async def holding(self, holds: Holds) -> AsyncIterator[None]:
-        """`holds` is asked again and again of each pod that has no node."""
+        """`holds` is called repeatedly for each pod that has no node."""
         self._holds.append(holds)
         try:
-            await asyncio.shield(self.prepare())
-            while not await retry_transient(self._refuses):
+            self._installing = self._installing or self._group.create_task(self._install())
+            await asyncio.shield(self._installing)
+            while not await retry_transient(self._refuses):  # The server takes a second to load a policy.
                 await asyncio.sleep(_POLL)
             yield
         finally:
             self._holds.remove(holds)
-
-    def prepare(self) -> asyncio.Task[None]:
-        """The server takes a second to load a policy."""
-        self._installing = self._installing or self._group.create_task(self._install())
-        return self._installing
 
     async def _install(self) -> None:
         rule = {
@@ -83,9 +75,9 @@ class PodHolds:
         parameters = {"name": _NAME, "namespace": HOME, "parameterNotFoundAction": "Allow"}
         binding = {"policyName": _NAME, "validationActions": ["Deny"], "paramRef": parameters}
         for resource, spec in ((_POLICIES, policy), (_BINDINGS, binding)):
-            self._created.append((resource.api_version, Identity.of(resource.new(_NAME))))
+            self._cleanup.track(resource.api_version, Identity.of(resource.new(_NAME)))
             await self._client.apply(resource, resource.new(_NAME) | {"spec": spec})
-        self._created.append(("v1", Identity.of(CONFIG_MAPS.new(_NAME, HOME))))
+        self._cleanup.track("v1", Identity.of(CONFIG_MAPS.new(_NAME, HOME)))
         self._group.create_task(self._admit())
 
     async def _admit(self) -> None:
@@ -110,10 +102,9 @@ class PodHolds:
 
     async def _refuses(self) -> bool:
         probe = PODS.new(_NAME, HOME)
+        binding = probe | {"kind": "Binding", "target": {"name": "a"}}
         try:
-            await self._client.post(
-                PODS, probe, "binding", probe | {"kind": "Binding", "target": {"name": "a"}}, dryRun="All"
-            )
+            await self._client.post(PODS, probe, "binding", binding, dryRun="All")
         except ApiError as error:
             if error.code not in (404, 422):
                 raise

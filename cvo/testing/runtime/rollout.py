@@ -1,9 +1,10 @@
-"""One install or update of a test: runs the engine, marks the timeline, and gives up on a stuck operator."""
+"""One install or update in a test: runs the engine, marks the timeline, and times out a stuck operator."""
 
 import asyncio
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from cvo.apply.server_side import ApplyResult
@@ -14,12 +15,13 @@ from cvo.engine.rollout import apply_release
 from cvo.engine.sinks.log import log_lines
 from cvo.engine.sinks.summary import account
 from cvo.kube.credentials import ConnectionOptions
-from cvo.objects import CLUSTER_OPERATOR, WORKLOADS, Identity, Json, versions_of
+from cvo.objects import CLUSTER_OPERATOR, WORKLOADS, Json, versions_of
 from cvo.payload.options import LoadOptions
 from cvo.payload.release import LoadedRelease
 from cvo.payload.selection import Payload, Task
 from cvo.plan.graph import Mode, build
 from cvo.testing.contract.thresholds import Thresholds
+from cvo.testing.runtime.cleanup import Cleanup
 from cvo.testing.runtime.observer import Observer
 
 # A process that has died this often will not be cured by waiting.
@@ -31,7 +33,7 @@ def chain_of(task: Task) -> str:
 
 
 def operator_plans(payload: Payload) -> dict[str, Json]:
-    """What the release asks of each operator, and where it stands in an update."""
+    """What the release asks of each operator, and its place in an update."""
     stages = {task: node.stage for node in build(payload.tasks, Mode.UPDATE).nodes for task in node.tasks}
     applied = [task for task in payload.tasks if task.applies]
     plans = {}
@@ -56,24 +58,43 @@ def operator_plans(payload: Payload) -> dict[str, Json]:
 
 @dataclass(slots=True)
 class RolloutContext:
-    """What a rollout needs of the test around it."""
+    """What a test's rollouts share."""
 
     connection: ConnectionOptions
     observer: Observer
     thresholds: Thresholds
-    created: list[tuple[str, Identity]]
-    log: list[str]
+    cleanup: Cleanup
+    log: list[str] = field(default_factory=list)
     holds: int = 0
     """How many things the test is holding back."""
     released_at: float = 0
     warnings: list[str] = field(default_factory=list)
-    origins: dict[str, str] = field(default_factory=dict)
-    """For each file of an assembled release, the one that the author wrote."""
+    _origins: dict[str, str] = field(default_factory=dict)
+
+    def add_release(self, origins: dict[str, str], warnings: Iterable[str]) -> None:
+        """`origins` maps each file of the assembled release to the one that the author wrote."""
+        self._origins |= origins
+        self.warnings += warnings
+
+    def add_log(self, lines: Iterable[str]) -> None:
+        self.log += lines
+
+    def warn(self, message: str) -> None:
+        self.warnings.append(self.with_source_paths(message))
 
     def with_source_paths(self, text: str) -> str:
-        return re.sub(
-            r"(release-)?manifests/[^\s:]+", lambda found: self.origins.get(found[0], found[0]), text
-        )
+        return re.sub(r"(release-)?manifests/[^\s:]+", lambda m: self._origins.get(m[0], m[0]), text)
+
+    @contextmanager
+    def holding(self, what: str) -> Iterator[None]:
+        """No operator's timeout runs meanwhile."""
+        self.holds += 1
+        try:
+            yield
+        finally:
+            self.holds -= 1
+            self.released_at = time.time()
+            self.observer.mark("release", what)
 
 
 class HarnessRollout:
@@ -92,7 +113,7 @@ class HarnessRollout:
         self.ended: events.Ended | None = None
         self.stuck: list[str] = []
         self.awaited = False
-        self.stop = asyncio.Event()
+        self._stop = asyncio.Event()
         self.forced = bool(load_options.unmanaged)
         self._context, self._chains = context, set[str]()
         self._timeout_reason = ""
@@ -101,6 +122,13 @@ class HarnessRollout:
     @property
     def completed(self) -> bool:
         return self.ended is not None and self.ended.ending is events.Result.COMPLETED
+
+    async def wait(self, *, stop: bool = False) -> None:
+        """From now on the timeout runs even under a hold, since a test that waits cannot release it."""
+        self.awaited = True
+        if stop:
+            self._stop.set()
+        await asyncio.shield(self.task)
 
     def failure_message(self) -> str:
         assert self.ended
@@ -112,7 +140,7 @@ class HarnessRollout:
         watching = asyncio.create_task(self._enforce_timeout())
         try:
             ending = await apply_release(
-                self._context.connection, load_options, release, options, self._on_event, self.stop
+                self._context.connection, load_options, release, options, self._on_event, self._stop
             )
         finally:
             watching.cancel()
@@ -122,7 +150,7 @@ class HarnessRollout:
     def _on_event(self, event: events.Event) -> None:
         context = self._context
         self.progress(event)
-        context.log += log_lines(event)
+        context.add_log(log_lines(event))
         match event:
             case events.PassStarted():
                 context.observer.mark("pass", "forced" if self.forced else event.mode.value, **self.plan)
@@ -130,12 +158,12 @@ class HarnessRollout:
                 self._chains.add(chain_of(task))
                 context.observer.mark("chain", chain_of(task))
             case events.TaskApplied(task=task, outcome=ApplyResult.CREATED):
-                context.created.append((task.manifest.api_version, task.manifest.identity))
+                context.cleanup.track(task.manifest.api_version, task.manifest.identity)
             case events.StoodIn(identity=identity):
                 self.placeholder_crds += [identity.name] if identity.group else []
-                context.created.append((f"{identity.group}/v1".lstrip("/"), identity))
+                context.cleanup.track(f"{identity.group}/v1".lstrip("/"), identity)
             case events.Warned() if not self.forced:
-                context.warnings.append(context.with_source_paths(event.message))
+                context.warn(event.message)
             case events.Ended():
                 self.ended = event
 
@@ -163,7 +191,7 @@ class HarnessRollout:
             self.stuck += self._operators(
                 lambda plan: plan["chain"] in chains or bool(refs & {*plan["workloads"]})
             )
-        self.stop.set()
+        self._stop.set()
 
     def _operators(self, chosen: Callable[[Json], bool]) -> Sequence[str]:
         return [name for name, plan in self.plan["operators"].items() if chosen(plan)]

@@ -1,16 +1,17 @@
-"""The harness's life in one cluster. Everything here runs on its event loop."""
+"""The harness's state in one cluster. Everything here runs on its event loop."""
 
 import asyncio
 import itertools
 import time
-from collections.abc import AsyncIterator, Callable, Collection, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
 from cvo.engine.passes import Options
 from cvo.engine.scheduler import Hooks
 from cvo.errors import UsageError
+from cvo.explain.gather import collect
 from cvo.explain.snapshot import Snapshot
 from cvo.kube.client import Client, connect
 from cvo.kube.discovery import Discovery
@@ -48,18 +49,26 @@ async def poll(check: Callable[[], T], seconds: float | None = None) -> T:
 
 class LevelHolds(Hooks):
     def __init__(self, observer: Observer) -> None:
-        self.levels: list[str] = []
+        self._levels: list[str] = []
         self.waiting_at: str | None = None
         self._observer = observer
 
+    @contextmanager
+    def holding(self, level: str) -> Iterator[None]:
+        self._levels.append(level)
+        try:
+            yield
+        finally:
+            self._levels.remove(level)
+
     async def before_stage(self, stage: Sequence[Node]) -> None:
         here = {node.tasks[0].manifest.file.level for node in stage}
-        if held := next((level for level in self.levels if level in here), None):
+        if held := next((level for level in self._levels if level in here), None):
             await self._observer.catch_up()
             self._observer.mark("held", f"level/{held}")
             self.waiting_at = held
             try:
-                await poll(lambda: here.isdisjoint(self.levels))
+                await poll(lambda: here.isdisjoint(self._levels))
             finally:
                 self.waiting_at = None
 
@@ -76,15 +85,14 @@ class Session:
     ) -> None:
         self.client, self.group, self.provider, self.thresholds = client, group, provider, thresholds
         self.observer = Observer(client, group, cleanup.ignored_namespaces)
-        self.fixtures = OpenShiftFixtures(client, group, cleanup.created)
-        self.pod_holds = PodHolds(client, group, self.observer, cleanup.ignored_namespaces, cleanup.created)
+        self.fixtures = OpenShiftFixtures(client, group, cleanup)
+        self.pod_holds = PodHolds(client, group, self.observer, cleanup)
         self.level_holds = LevelHolds(self.observer)
-        self.context = RolloutContext(provider.connection, self.observer, thresholds, cleanup.created, [])
-        self.runs: list[Run] = []
+        self.context = RolloutContext(provider.connection, self.observer, thresholds, cleanup)
+        self._runs: list[Run] = []
         self.scripts: dict[str, Script] = {}
-        self.simulator = SimulatedOperators(client, group, self.scripts.get, {})
-        self.script_unmapped = False
-        """Whether an operator that nothing runs is scripted, or an error."""
+        self._simulator = SimulatedOperators(client, group, self.scripts.get, {})
+        self._script_unmapped = False
         self.rollouts: list[HarnessRollout] = []
         self.plans: dict[str, Json] = {}
         self.stuck_at: Snapshot | None = None
@@ -100,6 +108,23 @@ class Session:
             known = ", ".join(self.plans) or "none, since nothing has been installed"
             raise UsageError(f'there is no operator "{operator}"; the operators are {known}')
         return self.plans[operator]
+
+    def under_test(self) -> list[str]:
+        return [name for name, plan in self.plans.items() if not plan["scripted"]]
+
+    def add_runs(self, runs: Iterable[Run]) -> None:
+        self._runs += runs
+
+    def script_unmapped_operators(self) -> None:
+        """Without this, an operator that nothing runs is an error."""
+        self._script_unmapped = True
+
+    async def script(self, operator: str, script: Script) -> None:
+        self.scripts[operator] = script
+        await self._simulator.sync(operator)
+
+    async def keep_stuck_snapshot(self) -> None:
+        self.stuck_at = await collect(self.client)
 
     def check_no_rollout(self) -> None:
         if self.rollouts and not self.rollouts[-1].task.done():
@@ -127,8 +152,9 @@ class Session:
         plans = operator_plans(payload)
         self._assign_operators(release, payload, plans, images)
         self.payloads.append(payload)
-        self.context.origins |= {piece.path: piece.origin for piece in pieces}
-        self.context.warnings += releases.warnings_of(release)
+        self.context.add_release(
+            {piece.path: piece.origin for piece in pieces}, releases.warnings_of(release)
+        )
 
         plans = {name: plan | {"scripted": name in self.scripts} for name, plan in plans.items()}
         self.plans |= plans
@@ -154,7 +180,7 @@ class Session:
     def _assign_operators(
         self, release: Release, payload: Payload, plans: dict[str, Json], images: dict[str, str]
     ) -> None:
-        """Sees to it that exactly one party speaks for each ClusterOperator: a process, or a script."""
+        """Ensures that each ClusterOperator's status has exactly one writer: a process, or a script."""
         names = plans.keys()
         for name in releases.neighbours(release):
             self.scripts.setdefault(name, Script())
@@ -164,7 +190,7 @@ class Session:
         if not self.provider.runs_processes:
             return
         specs = pod_specs(payload, plans)
-        commands = commands_for(self.runs, release, payload, specs, images)
+        commands = commands_for(self._runs, release, payload, specs, images)
         real = mapped_operators(commands, specs)
         hint = f"The images of {release.version}: {', '.join(images)}"
         for name in names:
@@ -177,10 +203,10 @@ class Session:
                     raise UsageError(
                         f'"{name}" ran before, but no run maps its image in {release.version}. {hint}'
                     )
-                if not self.script_unmapped:
+                if not self._script_unmapped:
                     raise UsageError(
                         f'nothing would report for the ClusterOperator "{name}". Run its image with '
-                        f'`run(IMAGE, COMMAND)`, or have it played with `script("{name}")`. {hint}'
+                        f'`run(IMAGE, COMMAND)`, or simulate it with `script("{name}")`. {hint}'
                     )
                 self.scripts[name] = Script()
         self.provider.add_runs(commands)

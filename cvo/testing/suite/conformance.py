@@ -1,4 +1,4 @@
-"""The whole examination: install, update, and then each fault, so that every rule is put to the test."""
+"""The conformance scenario: install, update, and then each fault, so that every rule is exercised."""
 
 import asyncio
 import time
@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 
 from cvo.engine.scheduler import Hooks
 from cvo.errors import UsageError
-from cvo.explain.gather import collect
 from cvo.objects import CRD, NAMESPACE, WORKLOADS, Json, dig
 from cvo.plan.graph import Node
 from cvo.testing.contract.checker import check_contract
@@ -34,6 +33,8 @@ STEPS = (
     "fresh-install",
 )
 
+_Step = Callable[[], Awaitable[HarnessRollout | None]]
+
 
 @dataclass(frozen=True, slots=True)
 class Scenario:
@@ -49,20 +50,15 @@ class Scenario:
             )
 
 
-def under_test(session: Session) -> list[str]:
-    return [name for name, plan in session.plans.items() if not plan["scripted"]]
-
-
 async def settle(session: Session) -> None:
-    """Waits until no verdict hangs on what happens next."""
-    while any(
-        v.pending for v in check_contract(session.observer.timeline(), thresholds=session.thresholds).verdicts
-    ):
+    """Waits until no verdict is pending."""
+    observer, thresholds = session.observer, session.thresholds
+    while any(v.pending for v in check_contract(observer.timeline(), thresholds=thresholds).verdicts):
         await asyncio.sleep(0.2)
 
 
 def check_pair(old: Release, new: Release) -> None:
-    """Finds, with no cluster, what would make the examination fail halfway or mean nothing."""
+    """Finds, with no cluster, what would make the scenario fail halfway or mean nothing."""
     before, after = (operator_plans(offline_payload(release)) for release in (old, new))
     shared = (before.keys() & after.keys()) - {*neighbours(old), *neighbours(new)}
     if shared and all(before[name]["versions"] == after[name]["versions"] for name in shared):
@@ -72,17 +68,13 @@ def check_pair(old: Release, new: Release) -> None:
         )
 
 
-async def run_scenario(session: Session, old: Release, new: Release, scenario: Scenario) -> None:
-    """Stops at the first rollout that does not complete."""
-    await _ScenarioRunner(session, scenario).run(old, new)
-
-
-class _ScenarioRunner:
+class ScenarioRunner:
     def __init__(self, session: Session, scenario: Scenario) -> None:
         self._session, self._scenario = session, scenario
         self._skip = {*scenario.skip, *(() if session.provider.folder else ["restart-api-server"])}
 
     async def run(self, old: Release, new: Release) -> None:
+        """Stops at the first rollout that does not complete."""
         session, scenario = self._session, self._scenario
         scenario.log(f"Installing {old.version}")
         if not await self._run_step(lambda: self._install(old)):
@@ -91,19 +83,15 @@ class _ScenarioRunner:
             session.plan_of(operator)
         for operator, names in scenario.plant.items():
             for name in names:
-                await faults.plant_condition(
-                    session, operator, name, "True", "Left by an earlier version.", None
-                )
+                await faults.plant_condition(session, operator, name)
         scenario.log(f"Updating to {new.version}")
         if await self._run_step(lambda: self._update(new)):
             await self._faults()
         elif (stuck := session.rollouts[-1].stuck) and any(session.plans[name]["later"] for name in stuck):
-            scenario.log(
-                f"Forcing the update past {', '.join(stuck)}, to see whether a later level is the cure"
-            )
+            scenario.log(f"Forcing the update past {', '.join(stuck)}, to see whether it needs a later level")
             await self._force_past(new, stuck)
 
-    async def _run_step(self, work: Callable[[], Awaitable[HarnessRollout | None]]) -> bool:
+    async def _run_step(self, work: _Step) -> bool:
         async with AsyncExitStack() as stack:
             if "slow-rollouts" not in self._skip:
                 await stack.enter_async_context(faults.slow_rollouts(self._session))
@@ -118,15 +106,11 @@ class _ScenarioRunner:
         session, thresholds = self._session, self._session.thresholds
 
         def settled() -> bool:
-            operators = [
-                entry for entry in session.observer.latest("operator") if entry.name in under_test(session)
-            ]
+            operators = [e for e in session.observer.latest("operator") if e.name in session.under_test()]
             workloads = session.observer.latest("workload")
-            still = (
-                time.time() - max((entry.time for entry in (*operators, *workloads)), default=0)
-                > thresholds.hold / 2
-            )
-            return still and all(map(is_settled, operators)) and all(w.data["rolled_out"] for w in workloads)
+            last_change = max((entry.time for entry in (*operators, *workloads)), default=0)
+            quiet = time.time() - last_change > thresholds.hold / 2
+            return quiet and all(map(is_settled, operators)) and all(w.data["rolled_out"] for w in workloads)
 
         await poll(settled, thresholds.settle)
         await settle(session)
@@ -134,7 +118,7 @@ class _ScenarioRunner:
     async def _install(self, release: Release) -> HarnessRollout:
         hooks = None if "late-start" in self._skip else _LateStart(self._session)
         rollout = await self._session.start(release, force=True, hooks=hooks)
-        if not under_test(self._session):
+        if not self._session.under_test():
             raise UsageError(
                 "the release has no ClusterOperator whose operator really runs, so there is nothing to test"
             )
@@ -143,7 +127,8 @@ class _ScenarioRunner:
 
     async def _update(self, release: Release) -> HarnessRollout:
         session = self._session
-        rollout = await session.start(release, force=True, hooks=(hooks := _UpdateHooks(session, self._skip)))
+        hooks = _UpdateHooks(session, self._skip)
+        rollout = await session.start(release, force=True, hooks=hooks)
         try:
             await rollout.task
             if rollout.completed:
@@ -156,7 +141,7 @@ class _ScenarioRunner:
 
     async def _force_past(self, release: Release, stuck: list[str]) -> None:
         session = self._session
-        session.stuck_at = await collect(session.client)
+        await session.keep_stuck_snapshot()
         await (await session.start(release, force=True, skip_gates=stuck)).task
         states = session.observer.latest
         await poll(
@@ -165,35 +150,30 @@ class _ScenarioRunner:
         )
 
     async def _faults(self) -> None:
-        session, changes = self._session, self._scenario.changes
+        session, changes, tested = self._session, self._scenario.changes, self._session.under_test()
+        with_operands = [
+            name for name in tested if faults.pods_of(session, faults.operands_of(session, name))
+        ]
+        with_pods = [name for name in tested if session.plans[name]["workloads"]]
 
-        def each(
-            fault: Callable[[Session, str], Awaitable[None]], names: Sequence[str] | None = None
-        ) -> Callable[[], Awaitable[None]]:
+        def each(fault: Callable[[Session, str], Awaitable[None]], operators: Collection[str]) -> _Step:
             async def inject() -> None:
-                for name in under_test(session) if names is None else names:
+                for name in operators:
                     await fault(session, name)
 
             return inject
 
-        with_operands = [
-            name for name in under_test(session) if faults.pods_of(session, faults.operands_of(session, name))
-        ]
-        with_pods = [name for name in under_test(session) if session.plans[name]["workloads"]]
-        steps: dict[str, Callable[[], Awaitable[None]] | None] = {
+        reconfigure = each(lambda _, name: faults.reconfigure(session, name, changes[name]), changes)
+        steps: dict[str, _Step | None] = {
             "idle": lambda: faults.idle(session),
-            "reconfigure": each(
-                lambda _, name: faults.reconfigure(session, name, changes[name]), list(changes)
-            )
-            if changes
-            else None,
+            "reconfigure": reconfigure if changes else None,
             "replace-operand-pod": each(faults.replace_operand_pod, with_operands) if with_operands else None,
             "kill-operator": each(faults.kill_operator, with_pods),
             "restart-api-server": lambda: faults.restart_api_server(session),
-            "edit-related-objects": each(faults.edit_related_objects),
-            "delete-cluster-operator": each(faults.delete_cluster_operator),
+            "edit-related-objects": each(faults.edit_related_objects, tested),
+            "delete-cluster-operator": each(faults.delete_cluster_operator, tested),
             # Last, since it may restart the operator, which would hide a hang from the steps above.
-            "plant-condition": each(self._plant),
+            "plant-condition": each(self._plant, tested),
         }
         for name, step in steps.items():
             if step and name not in self._skip:
@@ -209,9 +189,7 @@ class _ScenarioRunner:
         if ("", operator) not in session.observer.operators.objects:
             return
         before = cleared()
-        await faults.plant_condition(
-            session, operator, "Degraded", "True", "Left by an earlier version.", None
-        )
+        await faults.plant_condition(session, operator, "Degraded")
         if not await poll(lambda: cleared() > before, session.thresholds.hold):
             with suppress(UsageError):
                 await faults.kill_operator(session, operator, mark=False)
@@ -225,17 +203,14 @@ class _LateStart(Hooks):
 
     async def before_node(self, node: Node) -> None:
         session = self._session
-        plans = [session.plans[name] for name in under_test(session)]
+        plans = [session.plans[name] for name in session.under_test()]
         first = any(task.manifest.identity.type in (*WORKLOADS, CRD, NAMESPACE) for task in node.tasks)
         if not first and all(plan["chain"] != chain_of(node.tasks[0]) for plan in plans):
             own = {ref for plan in plans for ref in plan["workloads"]}
 
             def running() -> list[bool]:
-                return [
-                    pod.data["running"]
-                    for pod in session.observer.latest("pod")
-                    if pod.data["workload"] in own
-                ]
+                pods = session.observer.latest("pod")
+                return [pod.data["running"] for pod in pods if pod.data["workload"] in own]
 
             if await poll(running, session.thresholds.overlap):
                 await poll(lambda: any(running()), session.thresholds.settle / 2)
@@ -256,7 +231,7 @@ class _UpdateHooks(Hooks):
         session = self._session
         chains = {chain_of(node.tasks[0]) for node in stage}
         here = {name for name, plan in session.plans.items() if plan["chain"] in chains} - self._passed
-        tested = here.intersection(under_test(session))
+        tested = here.intersection(session.under_test())
         if "hold-levels" not in self._skip and (self._unwatched or (tested and self._passed)):
             await asyncio.gather(*self.overlaps)
             await session.observer.catch_up()
@@ -267,13 +242,9 @@ class _UpdateHooks(Hooks):
 
     async def before_node(self, node: Node) -> None:
         session, chain = self._session, chain_of(node.tasks[0])
-        name = next((name for name in under_test(session) if session.plans[name]["chain"] == chain), None)
-        if (
-            name
-            and chain not in self._overlapped
-            and "keep-old-pod" not in self._skip
-            and self._can_overlap(name)
-        ):
+        name = next((name for name in session.under_test() if session.plans[name]["chain"] == chain), None)
+        wanted = "keep-old-pod" not in self._skip and chain not in self._overlapped
+        if name and wanted and self._can_overlap(name):
             self._overlapped.add(chain)
             kept = asyncio.Event()
             self.overlaps.append(overlap := asyncio.create_task(self._overlap(name, kept)))

@@ -12,7 +12,7 @@ from cvo.testing.runtime.session import Session
 
 LiveObjects = dict[Identity, Json | None]
 
-# What the server or a controller chooses afresh in every cluster.
+# What the server or a controller generates anew in every cluster.
 _GENERATED_FIELDS = {
     "caBundle",
     "clusterIP",
@@ -46,10 +46,8 @@ async def snapshot(session: Session, leave_out: Collection[Identity] = ()) -> Li
 
 async def leftovers(session: Session) -> list[str]:
     """The objects of the first release that the last one neither keeps nor deletes."""
-    discovery, named = (
-        Discovery(session.client),
-        {task.manifest.identity for task in session.payloads[-1].tasks},
-    )
+    discovery = Discovery(session.client)
+    named = {task.manifest.identity for task in session.payloads[-1].tasks}
     return [
         f'{manifest.identity} is left behind. To remove it, keep its manifest, annotated {DELETE}: "true"'
         for manifest in (task.manifest for task in session.payloads[0].tasks if task.applies)

@@ -1,4 +1,4 @@
-"""What `cvo test` does: the exercise, then the comparison with a fresh install."""
+"""What `cvo test` does: the conformance scenario, then the comparison with a fresh install."""
 
 import glob
 from collections.abc import Callable, Iterator
@@ -53,8 +53,8 @@ def run_test(
     runs = []
     if provider == "local":
         runs = [*config.commands(config.old, old.version), *config.commands(config.new, new.version)]
-        for side, flag in ((config.old, "--run-from"), (config.new, "--run-to")):
-            if not (side.runs or config.commands()):
+        for source, flag in ((config.old, "--run-from"), (config.new, "--run-to")):
+            if not (source.runs or config.commands()):
                 raise UsageError(
                     "nothing says how to run the operator", f"Pass --run IMAGE=COMMAND, or {flag}."
                 )
@@ -66,14 +66,14 @@ def run_test(
         log(f"Starting the cluster: {provider}")
         with closing(Harness(provider, thresholds, artifacts)) as harness:
             harness.configure(config)
-            harness.session.runs += runs
-            harness.session.script_unmapped = True
+            harness.session.add_runs(runs)
+            harness.session.script_unmapped_operators()
             yield harness
 
     changed = {Identity.of(obj) for objects in changes.values() for obj in objects}
     with fresh_cluster() as harness:
         loop, session = harness.loop, harness.session
-        loop.call(conformance.run_scenario(session, old, new, scenario))
+        loop.call(conformance.ScenarioRunner(session, scenario).run(old, new))
         loop.call(conformance.settle(session))
         report, rollouts = harness.report(), session.rollouts
         for warning in harness.new_warnings():
@@ -91,16 +91,14 @@ def run_test(
                 FRESH_INSTALL, Outcome.NOT_EXERCISED, "It was skipped" if updated else "It needs an update"
             )
             return SuiteResult((*report.verdicts, *steps, skipped), text)
-        objects, left = (
-            loop.call(fresh_install.snapshot(session, changed)),
-            loop.call(fresh_install.leftovers(session)),
-        )
+        objects = loop.call(fresh_install.snapshot(session, changed))
+        left = loop.call(fresh_install.leftovers(session))
 
     with fresh_cluster() as harness:
-        log(f"Installing {new.version} afresh, to compare")
+        log(f"Installing {new.version} in a new cluster, to compare")
         loop, session = harness.loop, harness.session
         rollout = loop.call(session.start(new))
-        loop.call(_ended(rollout))
+        loop.call(rollout.wait())
         if rollout.completed:
             problems = fresh_install.differences(objects, loop.call(fresh_install.snapshot(session, changed)))
         else:
@@ -110,10 +108,6 @@ def run_test(
     return SuiteResult((*report.verdicts, *steps, equal), f"{text}\n{equal}")
 
 
-async def _ended(rollout: HarnessRollout) -> None:
-    await rollout.task
-
-
 def _verdict(step: str, outcome: Outcome, detail: str = "") -> Verdict:
     return Verdict("release", step, _TITLES[step], outcome, detail)
 
@@ -121,30 +115,28 @@ def _verdict(step: str, outcome: Outcome, detail: str = "") -> Verdict:
 def _completion(step: str, rollout: HarnessRollout | None) -> Verdict:
     if rollout is None:
         return _verdict(step, Outcome.NOT_EXERCISED, "It needs an install")
-    return (
-        _verdict(step, Outcome.PASSED)
-        if rollout.completed
-        else _verdict(step, Outcome.FAILED, rollout.failure_message())
-    )
+    if rollout.completed:
+        return _verdict(step, Outcome.PASSED)
+    return _verdict(step, Outcome.FAILED, rollout.failure_message())
 
 
-def _release(config: Config, side: ReleaseConfig, flag: str, earlier: str | None) -> Release:
-    if side.folder is None:
+def _release(config: Config, source: ReleaseConfig, flag: str, earlier: str | None) -> Release:
+    if source.folder is None:
         raise UsageError(f"{flag} is needed", "It names a folder of manifests, a checkout, or a release.")
-    checkout = manifests_in(side.folder).resolve().parent
+    checkout = manifests_in(source.folder).resolve().parent
     extra = []
     for pattern, otherwise in config.add:
         in_checkout = glob.glob(split_new_name(pattern)[0], root_dir=checkout)  # noqa: PTH207
         extra.append((checkout if in_checkout else otherwise) / pattern)
     following = str(semver.Version.parse(earlier).bump_minor()) if earlier else "1.0.0"
-    version = side.version or (None if releases.is_payload(side.folder) else following)
-    release = Release.from_folder(side.folder, version, extra=extra)
+    version = source.version or (None if releases.is_payload(source.folder) else following)
+    release = Release.from_folder(source.folder, version, extra=extra)
     if release.version == earlier:
-        if side.version:
+        if source.version:
             raise UsageError(f"both releases have the version {earlier}")
-        release = Release.from_folder(side.folder, following, extra=extra)
+        release = Release.from_folder(source.folder, following, extra=extra)
     for name, level in config.neighbours.items():
         release = release.with_neighbour(name, level)
-    for image, pullspec in side.images.items():
+    for image, pullspec in source.images.items():
         release = release.with_image(image, pullspec)
     return release
