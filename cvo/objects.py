@@ -98,6 +98,10 @@ def holds(obj: Json | None, name: str) -> bool:
     return condition(obj, name).get("status") == "True"
 
 
+def is_terminating(obj: Json | None) -> bool:
+    return bool(dig(obj, "metadata", "deletionTimestamp"))
+
+
 def explanation(found: Json) -> str:
     """`Reason: message` of a condition or a container state."""
     return ": ".join(str(found[key]) for key in ("reason", "message") if found.get(key))

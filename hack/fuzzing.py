@@ -79,10 +79,10 @@ def journal_part(data: bytes) -> None:
         stored = json.loads(data)
     except (ValueError, RecursionError):
         return
-    for part in journal.PARSERS:
+    for part in journal.PARTS:
         with suppress(journal.DamagedError):
             parsed = journal.parse(part, stored)
-            list(timeline_lines(parsed) if part == journal.TIMELINE else ())
+            list(timeline_lines(parsed.entries) if part == journal.TIMELINE else ())
 
 
 def _archives() -> list[bytes]:

@@ -1,9 +1,9 @@
-"""Deletes the object of a manifest marked for deletion, and tells whether it is still leaving."""
+"""Finds the live object that a delete is about."""
 
 from cvo.kube.client import Client
 from cvo.kube.discovery import Discovery
 from cvo.kube.resources import Resource
-from cvo.objects import Identity, Json, dig
+from cvo.objects import Identity, Json
 
 
 async def locate(
@@ -13,7 +13,3 @@ async def locate(
     resource = await discovery.find(api_version, identity.kind)
     live = resource and await client.get(resource, identity.name, identity.namespace or default_namespace)
     return (resource, live) if resource and live else None
-
-
-def is_terminating(live: Json | None) -> bool:
-    return bool(dig(live, "metadata", "deletionTimestamp"))

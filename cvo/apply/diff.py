@@ -3,14 +3,13 @@
 import difflib
 import json
 import re
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from cvo.apply.errors import mask
 from cvo.apply.normalize import SET_BY_SERVER
 from cvo.objects import SECRET, Identity, Json, dig
+from cvo.redact import MASK, without_values_of
 
 _Line = tuple[str, str]
 """The path of a field, and a line of its text."""
@@ -27,20 +26,9 @@ def unified(before: Json | None, after: Json | None) -> str:
     old, new = _without_noise(before), _without_noise(after)
     if old == new:
         return ""
-    if _secrets((old, new)):
+    if Identity.of(old or new).type == SECRET:
         old, new = _masked(old, new, "before"), _masked(new, old, "after")
     return "\n".join(_hunks(yaml_lines(old) if old else [], yaml_lines(new) if new else []))
-
-
-def conceal(text: str, *objects: Json | None) -> str:
-    """`text`, with the values of any Secrets among `objects` masked."""
-    for secret in _secrets(objects):
-        text = mask(text, secret)
-    return text
-
-
-def _secrets(objects: Iterable[Json | None]) -> list[Json]:
-    return [obj for obj in objects if obj and Identity.of(obj).type == SECRET]
 
 
 def _without_noise(obj: Json | None) -> Json:
@@ -62,9 +50,7 @@ def _masked(secret: Json, other: Json, side: str) -> Json:
     result = dict(secret)
     for section in secret.keys() - {"apiVersion", "kind", "metadata", "type", "immutable"}:
         values = secret[section]
-        result[section] = (
-            {k: marked("***", section, k) for k in values} if isinstance(values, dict) else "***"
-        )
+        result[section] = {k: marked(MASK, section, k) for k in values} if isinstance(values, dict) else MASK
     if annotations := dict(dig(secret, "metadata", "annotations") or {}):
         for key, text in annotations.items():
             if (shown := _masked_annotation(key, text, secret, other)) != text:
@@ -79,9 +65,9 @@ def _masked_annotation(key: str, text: str, *secrets: Json) -> str:
         copy = json.loads(text)
         if held := {s: values for s in _SECRET_SECTIONS if (values := dig(copy, s))}:
             return json.dumps(
-                {s: dict.fromkeys(v, "***") if isinstance(v, dict) else "***" for s, v in held.items()}
+                {s: dict.fromkeys(v, MASK) if isinstance(v, dict) else MASK for s, v in held.items()}
             )
-    return "***" if key in _SECRET_ANNOTATIONS else conceal(text, *secrets)
+    return MASK if key in _SECRET_ANNOTATIONS else without_values_of(text, *secrets)
 
 
 def yaml_lines(value: Any) -> list[_Line]:

@@ -4,21 +4,24 @@ from typing import Any
 
 from cvo.apply.merge import merged, without_omitted
 from cvo.apply.server_side import has_stale_owners
-from cvo.kube.client import DryRunClient
+from cvo.kube.client import FIELD_MANAGER, Client
 from cvo.kube.errors import ApiError
 from cvo.kube.resources import Resource
 from cvo.kube.transport import Reply, Transport
 from cvo.objects import Json, mappings
 
 
-class Rehearsal(DryRunClient):
-    """A dry run forgets each write, but an apply may build on a move of ownership, a repair or a deletion.
+class DryRunClient(Client):
+    """The server admits, defaults and validates each write, and stores none.
 
+    It forgets each write, but an apply may build on a move of ownership, a repair or a deletion.
     This remembers those, works out their effect on the apply, and has the server judge the result.
     """
 
-    def __init__(self, transport: Transport) -> None:
-        super().__init__(transport)
+    dry_run = True
+
+    def __init__(self, transport: Transport, manager: str = FIELD_MANAGER) -> None:
+        super().__init__(transport, manager=manager)
         self._read: dict[str, Json | None] = {}
         self._written: dict[str, Json | None] = {}
 
@@ -54,10 +57,12 @@ class Rehearsal(DryRunClient):
         self._read.setdefault(path, obj)
         self._written[path] = None
 
-    async def create(self, resource: Resource, obj: Json, *, dry_run: bool = False) -> Reply:
+    async def create(
+        self, resource: Resource, obj: Json, *, dry_run: bool = False, strict: bool = False
+    ) -> Reply:
         path = resource.path_of(obj)
         try:
-            return await super().create(resource, obj)
+            return await super().create(resource, obj, strict=strict)
         except ApiError as error:
             deleted = path in self._written and self._written[path] is None
             if not deleted or error.reason != "AlreadyExists":  # The name is checked after all else.

@@ -1,21 +1,15 @@
 """Why an object could not be applied, in the words of ClusterVersion's status."""
 
-import base64
-import json
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+from cvo.health.blocker import Blocker, Severity, update_failed
 from cvo.kube.errors import ApiError, KubeError, NotServedError
-from cvo.objects import SECRET, Json, dig
-from cvo.payload.selection import Task
-from cvo.status.blockers import Blocker, Severity
+from cvo.payload.task import Task
 
-_MAX_TEXT = 600
 _BULKY_VALUE = re.compile(r"^Invalid value: .{120,}: (?=[^:]+$)", re.DOTALL)
-_GO_ESCAPES = {ord(char): f"\\u{ord(char):04x}" for char in "<>&"}
 
 
 class ManifestError(Exception):
@@ -28,6 +22,13 @@ class ManifestError(Exception):
 
 class BusyError(KubeError):
     """The object cannot be written yet."""
+
+
+class StaleSchemaError(KubeError):
+    """The server does not know fields that the release's own CRD names."""
+
+    def __init__(self, fields: Sequence[str]) -> None:
+        super().__init__(f"the server does not accept {', '.join(fields)} yet")
 
 
 class _Words(NamedTuple):
@@ -48,7 +49,6 @@ _NOT_SERVED = _Words(
     "the server does not recognize this resource, check extension API servers",
     "a required extension is not available to update",
 )
-_OTHER = _Words("Failed", "", "the update could not be applied")
 _DOWN = _Words(
     "ClusterDown", "the server is down or not responding", "the control plane is down or not responding"
 )
@@ -78,59 +78,35 @@ _BY_CODE = {
 }
 
 
-def failure(task: Task, error: Exception | str, advice: str = "", text: str = "") -> Blocker:
-    """Every error about a manifest passes here, so this is where Secret values are masked."""
+def error_blocker(task: Task, error: Exception, advice: str = "", text: str = "") -> Blocker:
+    """`text` replaces the error's own."""
+    words = _NOT_SERVED if isinstance(error, NotServedError) else None
     if isinstance(error, ApiError):
-        words = _BY_CODE.get(429 if error.reason == "ServerTimeout" else error.code, _OTHER)
+        words = _BY_CODE.get(429 if error.reason == "ServerTimeout" else error.code)
     elif isinstance(error, ManifestError):
         words, advice = _INVALID, advice or error.advice
-    else:
-        words = _NOT_SERVED if isinstance(error, NotServedError) else _OTHER
-    text = text or str(error)
-    if task.manifest.identity.type == SECRET:
-        text = mask(text, task.manifest.body())
-    text = text if len(text) <= _MAX_TEXT else f"{text[: _MAX_TEXT // 2]} ... {text[-_MAX_TEXT // 2 :]}"
-    message = ": ".join(filter(None, (f"Could not update {task}", words.cause, text)))
-    subject = task.manifest.identity.ref
-    return Blocker(_PREFIX + words.reason, Severity.FAIL, subject, message, words.summary, text, advice)
+    blocker = update_failed(str(task), task.identity.ref, text or str(error), advice)
+    if words is None:
+        return blocker
+    message = f"Could not update {task}: {words.cause}: {blocker.detail}"
+    return replace(blocker, reason=_PREFIX + words.reason, message=message, summary=words.summary)
 
 
-def drift_conflict(task: Task, rivals: Sequence[str]) -> Blocker:
-    """It holds back no manifest."""
+def drift_conflict(task: Task, managers: Sequence[str]) -> Blocker:
+    """It blocks no manifest."""
     who = (
-        f"the field manager {', '.join(rivals)} keeps changing it"
-        if rivals
+        f"the field manager {', '.join(managers)} keeps changing it"
+        if managers
         else "it keeps being changed or deleted"
     )
     text = (
         f"{who}, so its repairs are backed off. Stop that, leave the field out of the manifest, or make the "
         "object unmanaged in the ClusterVersion's spec.overrides"
     )
-    return replace(failure(task, ApiError(409, {}), text=text), effect=Severity.REPORT)
+    return replace(error_blocker(task, ApiError(409, {}), text=text), severity=Severity.REPORT)
 
 
 def invalid_fields(error: ApiError) -> str:
     """The fields at fault, without the whole pod template that the server may quote."""
     causes = [(cause.get("field"), _BULKY_VALUE.sub("", str(cause.get("message")))) for cause in error.causes]
     return "; ".join(f"{field}: {text}" if field else text for field, text in causes) or str(error)
-
-
-def secret_values(secret: Json) -> set[str]:
-    """Each in base64 and plain: as it is, without the blanks around it, and as JSON escapes it."""
-    plain = set(filter(None, (dig(secret, "stringData") or {}).values()))
-    encoded = {base64.b64encode(value.encode()).decode() for value in plain}
-    for value in filter(None, (dig(secret, "data") or {}).values()):
-        encoded.add(value)
-        with suppress(ValueError):
-            plain.add(base64.b64decode(value).decode())
-    plain |= {value.strip() for value in plain}
-    escaped = {json.dumps(value, ensure_ascii=only)[1:-1] for value in plain for only in (True, False)}
-    return (encoded | plain | escaped | {value.translate(_GO_ESCAPES) for value in escaped}) - {""}
-
-
-def mask(text: str, secret: Json) -> str:
-    for value in sorted(secret_values(secret), key=len, reverse=True):
-        # A value of a few characters is masked only as a word, or it would shred the message.
-        pattern = re.escape(value) if len(value) > 5 else rf"(?<!\w){re.escape(value)}(?!\w)"
-        text = re.sub(pattern, "***", text)
-    return text

@@ -1,4 +1,4 @@
-"""Stand-ins for the namespaces and CRDs that a release uses but neither it nor the cluster defines."""
+"""Placeholders for the namespaces and CRDs that a release uses but nothing defines. See --stand-ins."""
 
 import asyncio
 import re
@@ -8,12 +8,13 @@ from cvo.apply.normalize import normalize
 from cvo.kube.client import Client
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import ApiError
+from cvo.kube.informer import InformerFactory
 from cvo.kube.resources import CRDS, NAMESPACES, Resource
 from cvo.kube.retry import retry_transient
 from cvo.objects import Json, Kind, dig
 from cvo.payload.kinds import Definition, is_built_in, is_built_in_and_namespaced
-from cvo.payload.manifests import Manifest
-from cvo.payload.selection import Payload
+from cvo.payload.task import Task
+from cvo.plan.model import Plan
 
 LABEL = "cvo/stand-in"
 
@@ -22,39 +23,38 @@ def is_placeholder(obj: Json) -> bool:
     return bool(dig(obj, "metadata", "labels", LABEL) == "true")
 
 
-async def needed(client: Client, discovery: Discovery, payload: Payload, crds: list[Json]) -> list[Json]:
-    """The stand-ins to create. `crds` are the cluster's."""
-    by_kind: dict[Kind, list[Manifest]] = {}
-    for task in payload.tasks:
+async def needed(client: Client, discovery: Discovery, informers: InformerFactory, plan: Plan) -> list[Json]:
+    """The placeholders to create."""
+    by_kind: dict[Kind, list[Task]] = {}
+    for task in plan.tasks:
         if task.applies:
-            by_kind.setdefault(task.manifest.identity.type, []).append(task.manifest)
+            by_kind.setdefault(task.type, []).append(task)
+    crds = (await informers.of(CRDS).synced()).objects.values()
     live = {Definition.of(crd).kind: crd for crd in crds}
-    stand_ins, used = [], set()
-    for kind, manifests in by_kind.items():
-        if kind in payload.definitions:
-            namespaced = payload.definitions[kind][1].namespaced
+    placeholders, used = [], set()
+    for kind, tasks in by_kind.items():
+        if kind in plan.crds and (definition := plan.crds[kind].defines):
+            namespaced = definition.namespaced
         elif is_built_in(kind):
             namespaced = is_built_in_and_namespaced(kind)
         elif kind in live:
             namespaced = Definition.of(live[kind]).namespaced
-            if is_placeholder(live[kind]) and not _versions(manifests) <= set(
-                Definition.of(live[kind]).versions
-            ):
-                stand_ins.append(crd_for(kind, _versions(manifests), namespaced, live[kind]))
-        elif resource := await discovery.find(manifests[0].api_version, kind.name):
+            if is_placeholder(live[kind]) and not _versions(tasks) <= set(Definition.of(live[kind]).versions):
+                placeholders.append(crd_for(kind, _versions(tasks), namespaced, live[kind]))
+        elif resource := await discovery.find(tasks[0].api_version, kind.name):
             namespaced = resource.namespaced
         else:
-            namespaced = any(manifest.identity.namespace for manifest in manifests)
-            stand_ins.append(crd_for(kind, _versions(manifests), namespaced))
+            namespaced = any(task.namespace for task in tasks)
+            placeholders.append(crd_for(kind, _versions(tasks), namespaced))
         if namespaced:
-            used |= {manifest.identity.namespace for manifest in manifests}
+            used |= {task.namespace for task in tasks}
     existing = {namespace["metadata"]["name"] for namespace in await client.list(NAMESPACES)}
-    missing = sorted(used - existing - set(payload.namespaces) - {""})
-    return stand_ins + [NAMESPACES.new(name, labels={LABEL: "true"}) for name in missing]
+    missing = sorted(used - existing - set(plan.namespaces) - {""})
+    return placeholders + [NAMESPACES.new(name, labels={LABEL: "true"}) for name in missing]
 
 
-def _versions(manifests: list[Manifest]) -> set[str]:
-    return {manifest.api_version.rpartition("/")[2] for manifest in manifests}
+def _versions(tasks: list[Task]) -> set[str]:
+    return {task.api_version.rpartition("/")[2] for task in tasks}
 
 
 def plural(kind: str) -> str:
@@ -91,7 +91,7 @@ def crd_for(kind: Kind, versions: set[str], namespaced: bool, earlier: Json | No
 
 
 def conflicting(real: Json, crds: list[Json]) -> Json | None:
-    """The stand-in that the real CRD cannot simply be applied over."""
+    """The placeholder that the real CRD cannot simply be applied over."""
     wanted = Definition.of(real)
     for crd in filter(is_placeholder, crds):
         have = Definition.of(crd)
@@ -103,17 +103,19 @@ def conflicting(real: Json, crds: list[Json]) -> Json | None:
 
 
 async def replace_placeholder(
-    client: Client, stand_in: Json, real: Json, warn: Callable[[str], None]
+    client: Client, placeholder: Json, real: Json, warn: Callable[[str], None]
 ) -> None:
-    """Replaces a stand-in with the real CRD, and carries its objects over."""
+    """Replaces a placeholder with the real CRD, and carries its objects over."""
     try:
         await client.create(CRDS, real, dry_run=True)
     except ApiError as error:
         if error.reason != "AlreadyExists":
             raise
-    objects = await client.list(_resource(stand_in))
-    await client.delete(CRDS, stand_in)
-    while await retry_transient(lambda: client.get(CRDS, stand_in["metadata"]["name"])):
+    objects = [] if client.dry_run else await client.list(_resource(placeholder))
+    await client.delete(CRDS, placeholder)
+    if client.dry_run:
+        return
+    while await retry_transient(lambda: client.get(CRDS, placeholder["metadata"]["name"])):
         await asyncio.sleep(0.1)
     await retry_transient(lambda: client.apply(CRDS, real))
     resource = _resource(real)

@@ -3,15 +3,15 @@
 import asyncio
 import hashlib
 import re
-from contextlib import suppress
+from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 import orjson
 
-from cvo.apply import ownership
-from cvo.apply.errors import BusyError, ManifestError, invalid_fields
+from cvo.apply import ownership, schema
+from cvo.apply.errors import BusyError, ManifestError, StaleSchemaError, invalid_fields
 from cvo.apply.ssa_fixups import fix_up
 from cvo.apply.unknown_fields import drop_unknown
 from cvo.kube.client import Client
@@ -59,30 +59,29 @@ class Applied:
     warnings: tuple[str, ...] = ()
     immutable: str = ""
     """The change for which the object was recreated."""
+    pending: tuple[str, ...] = ()
+    """Fields that the release's CRD names, and that the server does not keep yet."""
 
     @property
-    def receipt(self) -> LastApplied:
+    def last_applied(self) -> LastApplied:
         return LastApplied(
             self.live["metadata"]["uid"], self.live["metadata"]["resourceVersion"], self.digest
         )
 
 
 async def create_if_absent(
-    client: Client, resource: Resource, body: Json, *, new_kind: bool = False
+    client: Client, resource: Resource, body: Json, required: Collection[str] = ()
 ) -> Applied:
-    if new_kind:
-        # The server holds a POST to a new CRD for two seconds. An apply that names a version which no
-        # object has is refused if the object exists, and so can only create it.
-        with suppress(ApiError):
-            reply = await client.apply(
-                resource, body | {"metadata": body["metadata"] | {"resourceVersion": "1"}}
-            )
-            return Applied(ApplyResult.CREATED, reply.body, warnings=reply.warnings)
+    """It is never updated, so it is not created while the server would prune a `required` field."""
     if live := await _read(client, resource, body):
         return Applied(ApplyResult.UNCHANGED, live)
     try:
-        reply = await client.create(resource, body)
+        reply = await client.create(resource, body, strict=bool(required))
     except ApiError as error:
+        if required and (unknown := schema.unknown_in(error)):
+            if pending := schema.among(unknown, required):
+                raise StaleSchemaError(pending) from None
+            return await create_if_absent(client, resource, body)
         if error.code in (400, 413, 422):
             raise ManifestError(invalid_fields(error)) from None
         raise
@@ -94,37 +93,34 @@ async def apply(
     resource: Resource,
     body: Json,
     *,
-    receipt: LastApplied | None = None,
+    last_applied: LastApplied | None = None,
     recreate: bool = False,
-    seen: Json | None = None,
+    absent: bool = False,
 ) -> Applied:
-    """`seen` may save a read. It is the object's metadata as of a moment ago, or {} if it was absent."""
+    """`absent` saves a read, where the object is known not to exist."""
     # A digest of a short password, kept where anyone may read it, would give the password away.
     digest = "" if resource.type == SECRET else hashlib.sha256(orjson.dumps(body)).hexdigest()[:16]
-
-    def if_unchanged(found: Json | None) -> Applied | None:
-        applied = Applied(ApplyResult.UNCHANGED, found, digest) if found and digest else None
-        return applied if applied and applied.receipt == receipt else None
-
-    if unchanged := if_unchanged(seen):
-        return unchanged
-    live = None if seen == {} else await _read(client, resource, body)
-    if unchanged := if_unchanged(live):
+    live = None if absent else await _read(client, resource, body)
+    if (
+        live
+        and digest
+        and (unchanged := Applied(ApplyResult.UNCHANGED, live, digest)).last_applied == last_applied
+    ):
         return unchanged
 
-    sending = _ApplyRequest(client, resource, body)
+    request = _ApplyRequest(client, resource, body)
     outcome, immutable = ApplyResult.CONFIGURED, ""
     try:
-        reply = await (sending.over(live) if live else sending.send())
+        reply = await (request.over(live) if live else request.send())
     except ApiError as error:
         if not _refuses_manifest(error):
             raise
-        if not live or not await sending.valid_if_new(error):
+        if not live or not await request.valid_if_new(error):
             raise _manifest_error(error) from None
         refusal = _immutable_error(error, resource, live, body)
         if not recreate or resource.type in HOLDS_DATA:
             raise refusal from None
-        reply, outcome, immutable = await sending.instead_of(live), ApplyResult.RECREATED, str(refusal)
+        reply, outcome, immutable = await request.instead_of(live), ApplyResult.RECREATED, str(refusal)
     _check_not_terminating(reply.body)
     if outcome is ApplyResult.CONFIGURED and reply.code == 201:
         outcome = ApplyResult.CREATED
@@ -133,8 +129,8 @@ async def apply(
     return Applied(
         outcome,
         reply.body,
-        "" if sending.dropped else digest,
-        tuple(sending.dropped),
+        "" if request.dropped else digest,
+        tuple(request.dropped),
         reply.warnings,
         immutable,
     )
@@ -161,9 +157,9 @@ class _ApplyRequest:
         except ApiError as error:
             if has_stale_owners(error):
                 await self._own(live, ownership.at_version(live, self._body["apiVersion"]))
-            elif error.code == 422 and (mended := fix_up(live, self._body, error)):
+            elif error.code == 422 and (fixed := fix_up(live, self._body, error)):
                 try:
-                    live = await self._client.replace(self._resource, mended)
+                    live = await self._client.replace(self._resource, fixed)
                 except ApiError as second:
                     raise (error if second.code == 422 else second) from None
                 await self._own(live, ownership.claim(live, self._body))

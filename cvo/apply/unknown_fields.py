@@ -5,20 +5,24 @@ from typing import Any
 
 from cvo.objects import Json
 
-_COMPLAINT = re.compile(r"(?:\): |^\s+)(\..*): field not declared in schema$", re.MULTILINE)
+_UNDECLARED = re.compile(r"(?:\): |^\s+)(\..*): field not declared in schema$", re.MULTILINE)
 _INDEX = re.compile(r"\[(\d+)\]")
 _PAIR = r'(\w+)=("(?:[^"\\]|\\.)*"|[^,\]]*)'
 _KEYS = re.compile(rf"\[(?:{_PAIR},?)+\]")
 
 
-def drop_unknown(body: Json, complaint: str) -> list[str]:
+def drop_unknown(body: Json, message: str) -> list[str]:
     """Removes the fields that the server's message names, and returns their paths."""
-    return [path.lstrip(".") for path in _COMPLAINT.findall(complaint) if _drop(body, path)]
+    return [path.lstrip(".") for path in _UNDECLARED.findall(message) if _drop(body, path)]
 
 
 def drop_field(body: Json, path: str) -> None:
     """`path` is one that `drop_unknown` has returned."""
     _drop(body, f".{path}")
+
+
+def without_indexes(path: str) -> str:
+    return _INDEX.sub("", _KEYS.sub("", path))
 
 
 def _drop(value: Any, path: str) -> bool:

@@ -1,123 +1,132 @@
 """Sends one task's manifest to the cluster, once: no waiting and no retries."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import orjson
 
-from cvo.apply import placeholders
-from cvo.apply.delete import is_terminating, locate
+from cvo.apply import placeholders, schema
+from cvo.apply.delete import locate
+from cvo.apply.errors import StaleSchemaError
 from cvo.apply.inject import inject
 from cvo.apply.normalize import normalize
-from cvo.apply.server_side import Applied, ApplyResult, apply, create_if_absent
-from cvo.engine.census import Census
-from cvo.engine.events import Emit, Warned
-from cvo.kube.client import Client
-from cvo.kube.discovery import Discovery
+from cvo.apply.server_side import Applied, ApplyResult, LastApplied, apply, create_if_absent
+from cvo.engine.context import ClusterContext
 from cvo.kube.errors import ApiError, NotServedError
-from cvo.kube.informer import InformerFactory, key_of
+from cvo.kube.informer import Key, key_of
 from cvo.kube.resources import CLUSTER_OPERATORS, CRDS, Resource
-from cvo.objects import CRD, JOB, NAMESPACE, WORKLOADS, Identity, Json, Kind, dig, mappings, versions_of
-from cvo.payload.kinds import Definition
-from cvo.payload.selection import Payload, Task
-from cvo.plan.graph import Graph
-from cvo.state.inventory import InventoryEntry
-
-GATE = "cvo/gate"
-"""On a ClusterOperator that a pass has reached: the versions and workloads that it waits for, as JSON."""
+from cvo.objects import (
+    CLUSTER_OPERATOR,
+    CRD,
+    JOB,
+    NAMESPACE,
+    Identity,
+    Json,
+    Kind,
+    dig,
+    is_terminating,
+    mappings,
+)
+from cvo.payload.selection import Payload
+from cvo.payload.task import Task
+from cvo.plan.model import Plan
+from cvo.state.install import Warn
+from cvo.state.inventory import Inventory, InventoryEntry
+from cvo.state.names import GATE_ANNOTATION
 
 
 class Applier:
     def __init__(
-        self,
-        client: Client,
-        discovery: Discovery,
-        watches: InformerFactory,
-        payload: Payload,
-        graph: Graph,
-        inventory: Mapping[Identity, InventoryEntry],
-        emit: Emit,
-        census: Census | None = None,
+        self, cluster: ClusterContext, payload: Payload, plan: Plan, inventory: Inventory, warn: Warn
     ) -> None:
-        """With a `census`, the answer for an unchanged object may hold no more than its receipt."""
-        self._census = census
-        self._client, self._discovery, self._watches = client, discovery, watches
-        self._payload, self._graph, self._inventory, self._emit = payload, graph, inventory, emit
+        self._cluster, self._client = cluster, cluster.client
+        self._payload, self._plan, self._inventory, self._warn = payload, plan, inventory, warn
         self._new_namespaces: set[str] = set()
         self._new_kinds: set[Kind] = set()
-        self._heard: set[str] = set()
+        self._server_warnings: set[str] = set()
         self._sent: set[Identity] = set()
-        self._namesakes: dict[Identity, list[Task]] = defaultdict(list)
-        for task in payload.tasks:
-            if task.applies:
-                self._namesakes[task.manifest.identity].append(task)
+
+    async def resource_of(self, task: Task) -> Resource:
+        if task.type == CLUSTER_OPERATOR:
+            return CLUSTER_OPERATORS
+        return await self._cluster.discovery.resolve(task.api_version, task.kind)
+
+    def namespace_of(self, task: Task) -> str:
+        return task.namespace or self._payload.selection.namespace
+
+    def key_of(self, task: Task, resource: Resource) -> Key:
+        return self.namespace_of(task) if resource.namespaced else "", task.name
+
+    def earlier_run(self, task: Task) -> LastApplied | None:
+        """For a Job that has already succeeded for this release."""
+        entry = self._inventory.get(task.identity)
+        return _last_applied(entry) if entry and entry.has_run_for(self._plan.image) else None
 
     async def apply(self, task: Task) -> Applied:
-        manifest, identity = task.manifest, task.manifest.identity
-        resource = await self._discovery.resolve(manifest.api_version, identity.kind)
+        if task.type == CLUSTER_OPERATOR:
+            workloads = [other.identity.ref for other in self._plan.workloads_before(task)]
+            gate = orjson.dumps({"versions": dict(task.versions), "workloads": workloads}).decode()
+            return await self._apply_operator(task, {GATE_ANNOTATION: gate})
+        resource = await self.resource_of(task)
         body = await self.body_for(task, resource)
-        if identity.type == CRD:
-            await self._displace_stand_in(body)
+        if task.type == CRD:
+            await self._replace_placeholder(body)
         try:
             applied = await self._send(task, resource, body)
         except ApiError as error:
             if error.code == 404 and not dig(error.status, "details", "kind"):
-                self._discovery.forget(identity.type)
-                raise NotServedError(manifest.api_version, identity.kind) from None
+                self._cluster.discovery.forget(task.type)
+                raise NotServedError(task.api_version, task.kind) from None
             raise
-        if applied.outcome is ApplyResult.CREATED and identity.type == NAMESPACE:
-            self._new_namespaces.add(identity.name)
-        elif applied.outcome is ApplyResult.CREATED and identity.type == CRD:
-            self._new_kinds.add(Definition.of(applied.live).kind)
+        if applied.outcome is ApplyResult.CREATED and task.type == NAMESPACE:
+            self._new_namespaces.add(task.name)
+        elif applied.outcome is ApplyResult.CREATED and task.defines:
+            self._new_kinds.add(task.defines.kind)
         for warning in applied.warnings:
-            if warning not in self._heard:  # One deprecation can touch every Deployment of a release.
-                self._heard.add(warning)
-                self._emit(Warned(f"{manifest.source}: the server warns of {identity}: {warning}"))
+            if warning not in self._server_warnings:  # One deprecation can touch every Deployment.
+                self._server_warnings.add(warning)
+                self._warn(f"{task.source}: the server warns of {task.identity}: {warning}")
         return applied
+
+    async def apply_in_full(self, task: Task) -> Applied:
+        """Raises StaleSchemaError if the object lacks a field that the release's CRD names."""
+        applied = await self.apply(task)
+        if applied.pending:
+            raise StaleSchemaError(applied.pending)
+        return applied
+
+    async def precreate_operator(self, task: Task) -> Applied:
+        return await self._apply_operator(task, {})
 
     async def body_for(self, task: Task, resource: Resource) -> Json:
         """What is sent for the task."""
-        namespace = task.manifest.identity.namespace or self._payload.selection.namespace
-        body = normalize(self._body(task), resource, namespace)
+        body = normalize(self.merged_body(task), resource, self.namespace_of(task))
         await inject(self._client, body)
         return body
 
     async def delete(self, task: Task) -> Applied | None:
         """None where there is nothing to delete."""
-        manifest, namespace = task.manifest, self._payload.selection.namespace
-        found = await locate(
-            self._client, self._discovery, manifest.identity, manifest.api_version, namespace
-        )
-        if found is None:
+        place = task.identity, task.api_version, self.namespace_of(task)
+        if (found := await locate(self._client, self._cluster.discovery, *place)) is None:
             return None
         resource, live = found
         if not is_terminating(live):
-            entry = self._inventory.get(manifest.identity)
-            if entry and entry.deleted and entry.release == self._payload.release.image:
-                self._emit(
-                    Warned(f"{manifest.identity} has reappeared after having been deleted; leaving it")
-                )
+            entry = self._inventory.get(task.identity)
+            if entry and entry.deleted and entry.release == self._plan.image:
+                self._warn(f"{task.identity} has reappeared after having been deleted; leaving it")
                 return None
             await self._client.delete(resource, live)
         return Applied(ApplyResult.DELETED, live)
 
-    async def announce_operator(self, task: Task, chain: Sequence[Task] | None) -> Applied:
-        """Creates the ClusterOperator if it is absent. With `chain`, marks it as the one awaited."""
-        manifest = task.manifest.body()
-        body = normalize(task.manifest.body() | {"spec": {}}, CLUSTER_OPERATORS, "")
+    async def _apply_operator(self, task: Task, annotations: dict[str, str]) -> Applied:
+        """Only its metadata: the status is the operator's to write."""
+        body = normalize(self._payload.body(task) | {"spec": {}}, CLUSTER_OPERATORS, "")
         body = {key: body[key] for key in ("apiVersion", "kind", "metadata", "spec")}
-        if chain is not None:
-            workloads = [
-                other.manifest.identity.ref
-                for other in chain
-                if other.applies and other.index < task.index and other.manifest.identity.type in WORKLOADS
-            ]
-            gate = {"versions": dict(versions_of(manifest)), "workloads": workloads}
-            body["metadata"].setdefault("annotations", {})[GATE] = orjson.dumps(gate).decode()
-        before = self._watches.of(CLUSTER_OPERATORS).objects.get(("", task.manifest.identity.name))
+        if annotations:
+            body["metadata"].setdefault("annotations", {}).update(annotations)
+        before = self._cluster.informers.of(CLUSTER_OPERATORS).objects.get(("", task.name))
         reply = await self._client.apply(CLUSTER_OPERATORS, body)
-        live = reply.body
-        if not live.get("status") and (related := mappings(manifest, "status", "relatedObjects")):
+        live, related = reply.body, mappings(self._payload.body(task), "status", "relatedObjects")
+        if related and not live.get("status"):
             live = await self._seed_related_objects(live, related)
         if reply.code == 201:
             return Applied(ApplyResult.CREATED, live)
@@ -141,57 +150,70 @@ class Applier:
             raise
 
     async def _send(self, task: Task, resource: Resource, body: Json) -> Applied:
-        manifest, identity = task.manifest, task.manifest.identity
-        if manifest.create_only:
-            return await create_if_absent(
-                self._client, resource, body, new_kind=identity.type in self._new_kinds
-            )
-        seen = await self._glimpse(task, resource, body)
-        entry = self._inventory.get(identity)
-        receipt = entry.receipt if entry else None
-        return await apply(
-            self._client, resource, body, receipt=receipt, recreate=manifest.recreates, seen=seen
+        crd = self._plan.schema_of(task)
+        if task.create_only:
+            required = schema.fields_named(self._payload.body(crd), body) if crd else set()
+            return await create_if_absent(self._client, resource, body, required)
+        entry = self._inventory.get(task.identity)
+        applied = await apply(
+            self._client,
+            resource,
+            body,
+            last_applied=_last_applied(entry) if entry else None,
+            recreate=self._payload.manifest(task).recreates,
+            absent=self._is_known_absent(task, resource, body),
+        )
+        return await self._find_pending_fields(task, crd, resource, applied) if crd else applied
+
+    async def _find_pending_fields(
+        self, task: Task, crd: Task, resource: Resource, applied: Applied
+    ) -> Applied:
+        """An old schema refuses some new fields, and prunes others in silence, so the result is checked."""
+        body = await self.body_for(task, resource)
+        missing = schema.fields_of(body) - schema.fields_of(applied.live)
+        if not missing or not (missing := missing & schema.fields_named(self._payload.body(crd), body)):
+            return applied
+        unknown = applied.dropped + await schema.unknown_to_server(self._client, resource, body)
+        if not schema.among(unknown, missing):
+            # The server has just caught up, or it is a webhook that removes them.
+            again = await apply(self._client, resource, body)
+            outcome = again.outcome if applied.outcome is ApplyResult.UNCHANGED else applied.outcome
+            applied, unknown = replace(again, outcome=outcome), again.dropped
+        pending = schema.among(unknown, missing)
+        return replace(applied, digest="", pending=pending) if pending else applied
+
+    def _is_known_absent(self, task: Task, resource: Resource, body: Json) -> bool:
+        """Then it need not be read first."""
+        if task.identity in self._sent:
+            return False
+        self._sent.add(task.identity)
+        if task.type == CRD and (crds := self._cluster.informers.if_synced(CRDS)):
+            return key_of(body) not in crds.objects
+        return task.type in self._new_kinds or (
+            resource.namespaced and task.namespace in self._new_namespaces
         )
 
-    async def _glimpse(self, task: Task, resource: Resource, body: Json) -> Json | None:
-        """What is known of the object with no read of its own: {} for absent, and None for nothing."""
-        identity = task.manifest.identity
-        if identity in self._sent:
-            return None
-        self._sent.add(identity)
-        if identity.type in self._new_kinds or (
-            resource.namespaced and identity.namespace in self._new_namespaces
-        ):
-            if self._census:
-                self._census.skip(task)
-            return {}
-        if identity.type == CRD and (crds := self._watches.if_live(CRDS)):
-            return None if key_of(body) in crds.objects else {}
-        return await self._census.look(task, resource, key_of(body)) if self._census else None
-
-    def _body(self, task: Task) -> Json:
+    def merged_body(self, task: Task) -> Json:
         """Several files may hold one object. Their labels and annotations add up, and the last one wins."""
-        namesakes = self._namesakes[task.manifest.identity]
-        if len(namesakes) == 1:
-            return task.manifest.body()
-        # Only an ordered pass can take an object through the files' stages; any other would make it flap.
-        staged = self._graph.by_levels or task.manifest.identity.type == JOB
-        chosen = task if staged else namesakes[-1]
-        body = (chosen if chosen.manifest.api_version == task.manifest.api_version else task).manifest.body()
+        duplicates, body_of = self._plan.applying[task.identity], self._payload.body
+        if len(duplicates) == 1:
+            return body_of(task)
+        # Only an ordered rollout can take an object through the files in turn; another would make it flap.
+        chosen = task if self._plan.graph.by_levels or task.type == JOB else duplicates[-1]
+        body = body_of(chosen if chosen.api_version == task.api_version else task)
         for section in ("annotations", "labels"):
-            maps = [other.manifest.body()["metadata"].get(section) or {} for other in namesakes]
+            maps = [body_of(other)["metadata"].get(section) or {} for other in duplicates]
             if merged := {key: value for entries in maps for key, value in entries.items()}:
                 body["metadata"][section] = merged
         return body
 
-    async def _displace_stand_in(self, real: Json) -> None:
+    async def _replace_placeholder(self, real: Json) -> None:
         # A list of all CRDs can take seconds, and is not worth waiting for.
-        crds = self._watches.if_live(CRDS) or self._watches.of(CRDS, placeholders.LABEL)
-        await crds.settled()
-        if stand_in := placeholders.conflicting(real, list(crds.objects.values())):
-            await self.give_way(stand_in, real)
+        informers = self._cluster.informers
+        crds = informers.if_synced(CRDS) or await informers.of(CRDS, placeholders.LABEL).synced()
+        if placeholder := placeholders.conflicting(real, list(crds.objects.values())):
+            await placeholders.replace_placeholder(self._client, placeholder, real, self._warn)
 
-    async def give_way(self, stand_in: Json, real: Json) -> None:
-        await placeholders.replace_placeholder(
-            self._client, stand_in, real, lambda text: self._emit(Warned(text))
-        )
+
+def _last_applied(entry: InventoryEntry) -> LastApplied:
+    return LastApplied(entry.uid, entry.resource_version, entry.digest)

@@ -1,56 +1,63 @@
-"""Hands each event to every consumer."""
+"""The event bus: it redacts each event once, drops repeats, and hands the rest to every sink."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from cvo.engine import events
-from cvo.engine.masking import Mask
-from cvo.kube.informer import Informer, key_of
-from cvo.objects import Json, mappings, versions_of
+from cvo.engine.progress import Progress
+from cvo.objects import SECRET
+from cvo.payload.selection import Payload
+from cvo.redact import Redactor
 
-_REMEMBERED = 2000
+_REMEMBERED_WARNINGS = 2000
 
 
 class EventBus:
-    def __init__(self, *consumers: events.Emit) -> None:
-        self.consumers = list(consumers)
-        self._mask = Mask()
-        self._warned: set[str] = set()
+    def __init__(self, *sinks: events.Emit) -> None:
+        self.progress = Progress()
+        self.redactor = Redactor()
+        self._sinks = sinks
+        self._warnings: set[str] = set()
 
     def __call__(self, event: events.Event) -> None:
-        """A warning is given once."""
-        event = self._mask(event)
-        if isinstance(event, events.Warned):
-            if event.message in self._warned:
-                return
-            if len(self._warned) >= _REMEMBERED:
-                self._warned.clear()
-            self._warned.add(event.message)
-        for consumer in self.consumers:
-            consumer(event)
+        if isinstance(event, events.TaskBlocked | events.DriftUnrepaired):
+            detail = self.redactor.text(event.blocker.detail, about=event.task.identity)
+            event = replace(event, blocker=event.blocker.with_detail(detail))
+        event = self.redactor.scrub(event)
+        if self.progress.already_shows(event) or self._is_repeated_warning(event):
+            return
+        self.progress(event)
+        for sink in self._sinks:
+            sink(event)
+
+    def info(self, message: str) -> None:
+        self(events.Info(message))
+
+    def warn(self, message: str) -> None:
+        self(events.Warned(message))
+
+    def hide_secrets_of(self, payload: Payload) -> None:
+        # Clients parse objects' names in messages, and those are no secret.
+        names = " ".join(task.identity.ref for task in payload.tasks)
+        for task in payload.tasks:
+            if task.type == SECRET:
+                self.redactor.add_secret(task.identity, payload.body(task), public=names)
 
     @contextmanager
-    def feeding(self, *consumers: events.Emit) -> Iterator[None]:
-        self.consumers = [*self.consumers, *consumers]
+    def subscribed(self, *sinks: events.Emit) -> Iterator[None]:
+        self._sinks += sinks
         try:
             yield
         finally:
-            self.consumers = [consumer for consumer in self.consumers if consumer not in consumers]
+            self._sinks = tuple(sink for sink in self._sinks if sink not in sinks)
 
-    @contextmanager
-    def following(self, operators: Informer) -> Iterator[None]:
-        """Tells of each ClusterOperator as it is, and then of each change."""
-        last: dict[str, object] = {}
-
-        def changed(operator: Json | None) -> None:
-            if operator:
-                name, gone = operator["metadata"]["name"], key_of(operator) not in operators.objects
-                state = (dict(versions_of(operator)), mappings(operator, "status", "conditions"), gone)
-                if last.get(name) != state:
-                    last[name] = state
-                    self(events.OperatorChanged(name, *state))
-
-        for operator in operators.objects.values():
-            changed(operator)
-        with operators.listening(changed):
-            yield
+    def _is_repeated_warning(self, event: events.Event) -> bool:
+        if not isinstance(event, events.Warned):
+            return False
+        if event.message in self._warnings:
+            return True
+        if len(self._warnings) >= _REMEMBERED_WARNINGS:
+            self._warnings.clear()
+        self._warnings.add(event.message)
+        return False

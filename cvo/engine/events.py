@@ -1,4 +1,4 @@
-"""The one stream of events that the engine emits, and that status, journal, log and display all read."""
+"""The events that the engine emits. They hold no live object and no manifest's body."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -6,10 +6,12 @@ from datetime import datetime
 from enum import StrEnum
 
 from cvo.apply.server_side import ApplyResult, LastApplied
+from cvo.health.blocker import Blocker
 from cvo.objects import Identity, Json
-from cvo.payload.selection import Payload, Task
-from cvo.plan.graph import Graph, Mode
-from cvo.status.blockers import BlockedSince, Blocker
+from cvo.payload.task import Task
+from cvo.plan.model import Plan
+from cvo.status.blockers import BlockedSince
+from cvo.status.clusterversion import Target
 from cvo.times import now
 
 
@@ -31,20 +33,18 @@ class Announced(Event):
 
 
 @dataclass(frozen=True, slots=True)
-class Noted(Event):
+class Info(Event):
     message: str
 
 
 @dataclass(frozen=True, slots=True)
-class StoodIn(Noted):
-    """A stand-in was created."""
-
+class PlaceholderCreated(Info):
     identity: Identity
 
 
 @dataclass(frozen=True, slots=True)
-class Milestone(Noted):
-    """A step in the resident operator's life, which also becomes a Kubernetes Event."""
+class KubeEvent(Info):
+    """The resident operator also records it as a Kubernetes Event."""
 
     reason: str
     warning: bool = False
@@ -56,13 +56,11 @@ class Warned(Event):
 
 
 @dataclass(frozen=True, slots=True)
-class PassStarted(Event):
-    mode: Mode
-    payload: Payload
-    graph: Graph
+class RolloutStarted(Event):
+    plan: Plan
+    target: Target
     generation: int
-    attempt: int
-    """How many earlier runs left this release unfinished."""
+    """The ClusterVersion's."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +68,6 @@ class TaskEvent(Event):
     task: Task
 
 
-@dataclass(frozen=True, slots=True)
 class TaskStarted(TaskEvent):
     pass
 
@@ -80,9 +77,7 @@ class TaskApplied(TaskEvent):
     """The object is as the manifest says. Its gate, if it has one, is still to come."""
 
     outcome: ApplyResult
-    receipt: LastApplied | None
-    live: Json | None = field(default=None, kw_only=True, repr=False)
-    """The server's answer. It is not to be kept."""
+    last_applied: LastApplied | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,15 +89,14 @@ class Repaired(TaskApplied):
 
 
 @dataclass(frozen=True, slots=True)
-class DriftHeld(TaskEvent):
+class DriftUnrepaired(TaskEvent):
     """The object cannot be repaired, or others keep changing it back."""
 
     blocker: Blocker
-    rivals: tuple[str, ...] = ()
-    """In a fight, the other field managers."""
+    managers: tuple[str, ...] = ()
+    """In a conflict, the other field managers."""
 
 
-@dataclass(frozen=True, slots=True)
 class DriftCleared(TaskEvent):
     pass
 
@@ -112,16 +106,12 @@ class TaskBlocked(TaskEvent):
     """Also for a finished task, whose gate has closed again."""
 
     blocker: Blocker
-    final: bool = False
-    """It cannot heal, and the task has given up."""
 
 
-@dataclass(frozen=True, slots=True)
 class TaskCleared(TaskEvent):
     pass
 
 
-@dataclass(frozen=True, slots=True)
 class TaskFinished(TaskEvent):
     pass
 
@@ -151,7 +141,7 @@ class Pruned(Event):
     """What `--prune` did about an object that the release no longer has."""
 
     identity: Identity
-    fate: PruneResult
+    result: PruneResult
     why: str = ""
 
 
@@ -164,11 +154,11 @@ class Result(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Ended(Event):
-    ending: Result
+    result: Result
     version: str
     seconds: float
-    held: tuple[tuple[Task, BlockedSince], ...] = ()
-    busy: tuple[Task, ...] = ()
+    blocked: tuple[tuple[Task, BlockedSince], ...] = ()
+    in_flight: tuple[Task, ...] = ()
     """Started, and waiting for no more than the server's answer."""
     unreached: tuple[Task, ...] = ()
     outcomes: dict[ApplyResult, int] = field(default_factory=dict)

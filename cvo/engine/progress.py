@@ -1,31 +1,37 @@
-"""Folds the event stream into where each task stands. Pure."""
+"""Where each task of a rollout stands, by the events so far."""
 
 from collections import Counter
 from datetime import datetime
 
 from cvo.apply.server_side import ApplyResult
 from cvo.engine import events
-from cvo.payload.selection import Task
+from cvo.payload.task import Task
 from cvo.status.blockers import BlockedSince
 
 
 class Progress:
+    """The event bus keeps one, and the sinks read it."""
+
     def __init__(self) -> None:
-        self.begun: events.PassStarted | None = None
+        self._reset(None)
+
+    def _reset(self, rollout: events.RolloutStarted | None) -> None:
+        self.rollout = rollout
+        self.end: events.Ended | None = None
         self.started: dict[Task, datetime] = {}
         self.finished: dict[Task, datetime] = {}
         self.skipped: dict[Task, datetime] = {}
         self.outcomes: dict[Task, ApplyResult] = {}
-        self.held: dict[Task, BlockedSince] = {}
-        self.failed: set[Task] = set()
-        self.drifting: dict[Task, BlockedSince] = {}
+        self.blocked: dict[Task, BlockedSince] = {}
+        self.drifting: dict[Task, events.DriftUnrepaired] = {}
+        self.pruned: list[events.Pruned] = []
 
     def __call__(self, event: events.Event) -> None:
         match event:
-            case events.PassStarted():
-                vars(self).update(vars(Progress()), begun=event)
-            case events.DriftHeld(task=task):
-                self.drifting[task] = BlockedSince(event.blocker, event.time)
+            case events.RolloutStarted():
+                self._reset(event)
+            case events.DriftUnrepaired():
+                self.drifting[event.task] = event
             case events.DriftCleared():
                 self.drifting.pop(event.task, None)
             case events.TaskStarted():
@@ -35,31 +41,47 @@ class Progress:
             case events.TaskBlocked(task=task):
                 # One clock for a task, so that an operator cannot restart it by flapping.
                 if task in self.finished:
-                    since = self.held[task].since if task in self.held else event.time
+                    since = self.blocked[task].since if task in self.blocked else event.time
                 else:
                     since = self.started.get(task, event.time)
-                self.held[task] = BlockedSince(event.blocker, since)
-                if event.final:
-                    self.failed.add(task)
+                self.blocked[task] = BlockedSince(event.blocker, since)
             case events.TaskCleared():
-                self.held.pop(event.task, None)
+                self.blocked.pop(event.task, None)
             case events.TaskFinished():
                 self.finished[event.task] = event.time
             case events.TaskSkipped():
                 self.skipped[event.task] = event.time
+            case events.Pruned():
+                self.pruned.append(event)
+            case events.Ended():
+                self.end = event
 
     @property
     def tasks(self) -> tuple[Task, ...]:
-        return self.begun.payload.tasks if self.begun else ()
+        return self.rollout.plan.tasks if self.rollout else ()
 
-    def ended(self, ending: events.Result, version: str, seconds: float) -> events.Ended:
+    def already_shows(self, event: events.Event) -> bool:
+        """Whether a report of a blocker, or of its end, says nothing new."""
+        match event:
+            case events.TaskBlocked(task=task):
+                return task in self.blocked and self.blocked[task].blocker == event.blocker
+            case events.DriftUnrepaired(task=task):
+                return task in self.drifting and self.drifting[task].blocker == event.blocker
+            case events.TaskCleared():
+                return event.task not in self.blocked
+            case events.DriftCleared():
+                return event.task not in self.drifting
+        return False
+
+    def summarize(self, result: events.Result, version: str, seconds: float) -> events.Ended:
         open_tasks = [t for t in self.tasks if t not in self.finished and t not in self.skipped]
         return events.Ended(
-            ending,
+            result,
             version,
             seconds,
-            held=tuple(sorted(self.held.items(), key=lambda pair: pair[0].index)),
-            busy=tuple(task for task in open_tasks if task in self.started and task not in self.held),
-            unreached=tuple(task for task in open_tasks if task not in self.started),
+            blocked=tuple(sorted(self.blocked.items(), key=lambda pair: pair[0].index)),
+            in_flight=tuple(t for t in open_tasks if t in self.started and t not in self.blocked),
+            unreached=tuple(t for t in open_tasks if t not in self.started),
             outcomes=dict(Counter(self.outcomes.values())),
+            pruned=tuple(self.pruned),
         )

@@ -2,57 +2,56 @@
 
 from functools import partial
 
-from cvo.apply.delete import is_terminating, locate
-from cvo.engine.events import Emit, Pruned, PruneResult, Warned
-from cvo.engine.prune_candidates import PruneCandidate, candidates, why_live_stays
-from cvo.kube.client import Client
-from cvo.kube.discovery import Discovery
+from cvo.apply.delete import locate
+from cvo.engine.bus import EventBus
+from cvo.engine.context import ClusterContext
+from cvo.engine.events import Pruned, PruneResult
+from cvo.engine.prune_candidates import PruneCandidate, candidates, why_live_is_kept
 from cvo.kube.errors import KubeError
 from cvo.kube.retry import retry_transient
+from cvo.objects import is_terminating
 from cvo.payload.selection import Payload
-from cvo.state.journal import INVENTORY, PLAN, Journal, name_of
+from cvo.state.journal import INVENTORY, PLAN, Journal
+from cvo.state.names import ReleaseRef
 
-_PATIENCE = 5
-"""For one object: a broken webhook or aggregated API must not hold up the rest."""
+_SECONDS = 5
+"""For one object: a broken webhook or aggregated API must not block the rest."""
 
 
-async def prune(client: Client, discovery: Discovery, payload: Payload, journal: Journal, emit: Emit) -> None:
-    """For the holder of the Lease, once a pass has succeeded. `journal` is its recorder's, as it is now."""
-    if why := why_not_at_all(journal):
-        emit(Warned(why))
+async def prune(cluster: ClusterContext, payload: Payload, journal: Journal, bus: EventBus) -> None:
+    """For the holder of the Lease, once a rollout has succeeded. `journal` is as that rollout left it."""
+    if why := why_nothing_is_pruned(journal, cluster.store.ref):
+        bus.warn(why)
         return
-    for leftover in candidates(journal.inventory, payload):
-        emit(await prune_one(client, discovery, payload, leftover))
+    for candidate in candidates(journal.inventory, payload, cluster.store.ref):
+        bus(await prune_one(cluster, payload, candidate))
 
 
-def why_not_at_all(journal: Journal) -> str:
-    part = next((part for part in (INVENTORY, PLAN) if part in journal.unreadable), None)
-    return f"nothing is pruned, since the journal's {name_of(part)} cannot be read" if part else ""
+def why_nothing_is_pruned(journal: Journal, ref: ReleaseRef) -> str:
+    name = next((name for name in map(ref.journal, (INVENTORY, PLAN)) if name in journal.unreadable), None)
+    return f"nothing is pruned, since the journal's {name} cannot be read" if name else ""
 
 
-async def prune_one(
-    client: Client, discovery: Discovery, payload: Payload, leftover: PruneCandidate
-) -> Pruned:
-    """Deletes one leftover, if it may be."""
+async def prune_one(cluster: ClusterContext, payload: Payload, candidate: PruneCandidate) -> Pruned:
     try:
-        return await retry_transient(
-            partial(_settle, client, discovery, payload, leftover), seconds=_PATIENCE
-        )
+        return await retry_transient(partial(_prune_one, cluster, payload, candidate), seconds=_SECONDS)
     except KubeError as error:
-        if leftover.stays:
-            return Pruned(leftover.identity, PruneResult.KEPT, leftover.stays)
-        return Pruned(leftover.identity, PruneResult.FAILED, str(error))
+        if candidate.why_kept:
+            return Pruned(candidate.identity, PruneResult.KEPT, candidate.why_kept)
+        return Pruned(candidate.identity, PruneResult.FAILED, str(error))
 
 
-async def _settle(client: Client, discovery: Discovery, payload: Payload, leftover: PruneCandidate) -> Pruned:
-    identity = leftover.identity
-    found = await locate(client, discovery, identity, leftover.entry.api_version, payload.selection.namespace)
+async def _prune_one(cluster: ClusterContext, payload: Payload, candidate: PruneCandidate) -> Pruned:
+    identity, api_version = candidate.identity, candidate.entry.api_version
+    found = await locate(
+        cluster.client, cluster.discovery, identity, api_version, payload.selection.namespace
+    )
     if found is None:
         return Pruned(identity, PruneResult.GONE)
     resource, live = found
-    if why := leftover.stays or why_live_stays(leftover, live):
+    if why := candidate.why_kept or why_live_is_kept(candidate, live):
         return Pruned(identity, PruneResult.KEPT, why)
     if is_terminating(live):
         return Pruned(identity, PruneResult.GONE)
-    await client.delete(resource, live)
+    await cluster.client.delete(resource, live)
     return Pruned(identity, PruneResult.DELETED)

@@ -5,13 +5,15 @@ from collections.abc import Awaitable, Coroutine, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from cvo.payload.selection import Task
+from cvo.concurrency import wait_for_event
+from cvo.engine.hooks import Hooks
+from cvo.payload.task import Task
 from cvo.plan.graph import Graph, Node
 
 T = TypeVar("T")
 
-PATIENCE = 10.0
-"""After a task has failed for good, how long the others may stand still before the pass ends."""
+GRACE_SECONDS = 10.0
+"""After a task has failed for good, how long the others may stand still before the rollout ends."""
 
 
 class TaskFailedError(Exception):
@@ -45,41 +47,31 @@ class WorkerSlot:
 
 @dataclass(frozen=True, slots=True)
 class BackgroundWait:
-    """The part of a task that holds up no other manifest of its chain."""
+    """The part of a task that its chain's next manifest does not wait for."""
 
     work: Coroutine[Any, Any, None]
-    holds_chain: bool
-    """Otherwise only the end of the pass waits for it."""
+    blocks_level: bool
+    """The next run level waits for it. Otherwise only the end of the rollout does."""
 
 
-class Steps(Protocol):
+class Runner(Protocol):
     async def recheck(self, *, final: bool) -> None:
         """Returns when every gate that has passed is open."""
 
     async def begin(self, node: Node) -> None: ...
 
     async def run(
-        self, task: Task, worker: WorkerSlot, rollouts: Sequence[asyncio.Task[None]]
+        self, task: Task, slot: WorkerSlot, rollouts: Sequence[asyncio.Task[None]]
     ) -> BackgroundWait | None:
-        """`rollouts` are the remainders so far that hold the task's chain."""
-
-
-class Hooks:
-    """Where a test may hold a pass back. These hold nothing."""
-
-    async def before_stage(self, stage: Sequence[Node]) -> None:
-        return
-
-    async def before_node(self, node: Node) -> None:
-        return
+        """`rollouts` are the background waits so far of the task's chain that block the level."""
 
 
 async def run_graph(
-    graph: Graph, steps: Steps, workers: int, patience: float = PATIENCE, pauses: Hooks | None = None
+    graph: Graph, runner: Runner, workers: int, grace: float = GRACE_SECONDS, hooks: Hooks | None = None
 ) -> bool:
     """Whether every task succeeded."""
     async with asyncio.TaskGroup() as group:
-        run = _Run(group, steps, workers, patience, pauses or Hooks())
+        run = _Run(group, runner, workers, grace, hooks or Hooks())
         try:
             return await run.all(graph)
         finally:
@@ -89,42 +81,42 @@ async def run_graph(
 
 class _Run:
     def __init__(
-        self, group: asyncio.TaskGroup, steps: Steps, workers: int, patience: float, pauses: Hooks
+        self, group: asyncio.TaskGroup, runner: Runner, workers: int, grace: float, hooks: Hooks
     ) -> None:
-        self._pauses = pauses
+        self._hooks = hooks
         self.spawned: list[asyncio.Task[None]] = []
-        self._group, self._steps, self._patience = group, steps, patience
+        self._group, self._runner, self._grace = group, runner, grace
         self._pool = asyncio.Semaphore(workers)
         self._rollouts: dict[int, list[asyncio.Task[None]]] = {}
         self._failed = False
-        self._moved = asyncio.Event()
+        self._progressed = asyncio.Event()
 
     async def all(self, graph: Graph) -> bool:
         last_stage = {node.chain: node.stage for node in graph.nodes}
         for stage in graph.stages():
-            await self._pauses.before_stage(stage)
-            if not await self._wait([self._spawn(self._steps.recheck(final=False))]):
+            await self._hooks.before_stage(stage)
+            if not await self._wait([self._spawn(self._runner.recheck(final=False))]):
                 return False
             await self._wait([self._spawn(self._node(node)) for node in stage])
             ending = {node.chain for node in stage if last_stage[node.chain] == node.stage}
             if not await self._wait([task for chain in ending for task in self._rollouts.pop(chain, ())]):
                 return False
         return await self._wait(self.spawned) and await self._wait(
-            [self._spawn(self._steps.recheck(final=True))]
+            [self._spawn(self._runner.recheck(final=True))]
         )
 
     async def _node(self, node: Node) -> None:
         rollouts = self._rollouts.setdefault(node.chain, [])
-        await self._pauses.before_node(node)
-        async with WorkerSlot(self._pool) as worker:
-            await self._steps.begin(node)
+        await self._hooks.before_node(node)
+        async with WorkerSlot(self._pool) as slot:
+            await self._runner.begin(node)
             for task in node.tasks:
-                if remainder := await self._steps.run(task, worker, rollouts):
-                    spawned = self._spawn(remainder.work)
-                    if remainder.holds_chain:
+                if background := await self._runner.run(task, slot, rollouts):
+                    spawned = self._spawn(background.work)
+                    if background.blocks_level:
                         rollouts.append(spawned)
                 if self._failed:
-                    self._moved.set()
+                    self._progressed.set()
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         async def guarded() -> None:
@@ -135,7 +127,7 @@ class _Run:
 
         def done(_: object) -> None:
             work.close()  # It never began if it was cancelled at once.
-            self._moved.set()
+            self._progressed.set()
 
         try:
             task = self._group.create_task(outer := guarded())
@@ -150,11 +142,8 @@ class _Run:
     async def _wait(self, tasks: list[asyncio.Task[None]]) -> bool:
         """Until all have ended, or, after a failure, until nothing moves any more."""
         while not all(task.done() for task in tasks):
-            self._moved.clear()
-            try:
-                async with asyncio.timeout(self._patience if self._failed else None):
-                    await self._moved.wait()
-            except TimeoutError:
-                self._patience = 0
+            self._progressed.clear()
+            if not await wait_for_event(self._progressed, self._grace if self._failed else None):
+                self._grace = 0
                 break
         return not self._failed

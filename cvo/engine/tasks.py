@@ -1,315 +1,211 @@
-"""What each kind of task does: apply, then pass its gate."""
+"""Runs one task: applies or deletes its object, then waits for its gate."""
 
 import asyncio
-import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from cvo.apply.server_side import Applied, ApplyResult
 from cvo.engine.applier import Applier
-from cvo.engine.census import Census
-from cvo.engine.events import Emit, PassStarted, TaskApplied, TaskFinished, TaskSkipped, TaskStarted, Warned
-from cvo.engine.gates import Gate, Rule, TerminalError
-from cvo.engine.retry import SCHEMA_LAG, RetryPolicy
-from cvo.engine.scheduler import BackgroundWait, TaskFailedError, WorkerSlot
-from cvo.health import registry
-from cvo.health.workloads import judge_failure, judge_rollout
-from cvo.kube.client import Client
-from cvo.kube.discovery import Discovery
+from cvo.engine.bus import EventBus
+from cvo.engine.context import ClusterContext
+from cvo.engine.events import TaskApplied, TaskFinished, TaskSkipped, TaskStarted
+from cvo.engine.gates import Gate
+from cvo.engine.hooks import Hooks
+from cvo.engine.passed_gates import PassedGates
+from cvo.engine.retry import RetryPolicy
+from cvo.engine.scheduler import BackgroundWait, WorkerSlot
+from cvo.health import operators
+from cvo.health.blocker import Blocker
+from cvo.health.observed import Observed
+from cvo.health.registry import CHECKS, Judge
 from cvo.kube.errors import KubeError
-from cvo.kube.informer import InformerFactory
-from cvo.kube.resources import CLUSTER_OPERATORS, CRDS, JOBS, WORKLOAD_RESOURCES, Resource
-from cvo.kube.retry import retry_transient
-from cvo.objects import (
-    CLUSTER_OPERATOR,
-    CRD,
-    JOB,
-    NAMESPACE,
-    WORKLOADS,
-    Identity,
-    Json,
-    dig,
-    holds,
-    versions_of,
-)
-from cvo.payload.selection import Task
+from cvo.kube.resources import CLUSTER_OPERATORS
+from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, NAMESPACE, Json, dig, holds
+from cvo.payload.task import Task
 from cvo.plan.graph import Mode, Node
-from cvo.state.inventory import InventoryEntry
-
-_BUSY_SCHEMA_LAG = 15.0
-
-
-def _lag(applied: Applied, definer: Task) -> float:
-    """A busy server can keep an old schema for longer, and a field that the CRD names is worth the wait."""
-    names = (f'"{field.rpartition(".")[2]}":'.encode() for field in applied.dropped)
-    return _BUSY_SCHEMA_LAG if any(name in definer.manifest.encoded for name in names) else SCHEMA_LAG
+from cvo.plan.model import Plan
 
 
 class TaskRunner:
     def __init__(
         self,
-        client: Client,
-        discovery: Discovery,
-        watches: InformerFactory,
-        begun: PassStarted,
-        inventory: Mapping[Identity, InventoryEntry],
-        emit: Emit,
+        cluster: ClusterContext,
+        plan: Plan,
+        applier: Applier,
+        retry: RetryPolicy,
+        bus: EventBus,
+        hooks: Hooks,
         *,
         wait_workloads: bool,
-        tireless: bool,
     ) -> None:
-        payload, graph, mode = begun.payload, begun.graph, begun.mode
-        self._client, self._discovery, self._watches, self._emit = client, discovery, watches, emit
-        self._payload, self._inventory, self._mode = payload, inventory, mode
-        self._wait_workloads = wait_workloads
-        self._at_once = mode is Mode.INSTALL and not graph.by_levels
-        # The resident needs each object whole, to tell later drift from it.
-        census = None if tireless else Census(client, graph)
-        self._writer = Applier(client, discovery, watches, payload, graph, inventory, emit, census)
-        self._attempts = RetryPolicy(payload, graph, emit, tireless=tireless)
-        self._passed: dict[Identity, tuple[Gate, Rule, Rule]] = {}
-        """Each gate that has passed, with its rule between stages and its rule at the end."""
-        self._announced: set[Task] = set()
-        """ClusterOperators that were created ahead of their turn."""
-        self._chain = graph.chains()
+        self.gates = PassedGates(cluster.client, bus)
+        self._cluster, self._plan, self._applier, self._retry = cluster, plan, applier, retry
+        self._bus, self._hooks, self._wait_workloads = bus, hooks, wait_workloads
+        self._precreated: set[Task] = set()
 
     async def recheck(self, *, final: bool) -> None:
-        if final:
-            await self._read_operators()
-        while closed := [
-            (gate, rule)
-            for gate, between, at_end in self._passed.values()
-            if not gate.is_open(rule := at_end if final else between)
-        ]:
-            await asyncio.gather(*(self._pass(gate, rule) for gate, rule in closed))
-            # A gate that only its pods can excuse never looks open, and has just passed.
-            if all(rule.reads_pods for _, rule in closed) and self._operators_open(final):
-                return
-
-    async def _read_operators(self) -> None:
-        """A watch can be dead for most of a minute before that shows, and Completed must not rest on it."""
-        gates = {key.name: gate for key, (gate, *_) in self._passed.items() if key.type == CLUSTER_OPERATOR}
-        operators = await retry_transient(lambda: self._client.list(CLUSTER_OPERATORS)) if gates else []
-        by_name = {live["metadata"]["name"]: live for live in operators}
-        for name, gate in gates.items():
-            gate.written(by_name.get(name) or await gate.restore())
-
-    def _operators_open(self, final: bool) -> bool:
-        rules = ((gate, at_end if final else between) for gate, between, at_end in self._passed.values())
-        return all(gate.is_open(rule) for gate, rule in rules if not rule.reads_pods)
+        await self.gates.recheck(final=final)
 
     async def begin(self, node: Node) -> None:
         """Creates the chain's ClusterOperators, so that their related objects can be found from the start."""
         for task in node.tasks:
-            identity = task.manifest.identity
-            if identity.type == CLUSTER_OPERATOR and not task.skip:
-                operators = self._watches.of(CLUSTER_OPERATORS)
-                if operators.live and ("", identity.name) not in operators.objects:
+            if task.type == CLUSTER_OPERATOR and not task.skip:
+                informer = self._cluster.informers.of(CLUSTER_OPERATORS)
+                if informer.live and ("", task.name) not in informer.objects:
                     with suppress(KubeError):  # The task itself tries again, and reports.
-                        applied = await self._writer.announce_operator(task, None)
-                        self._announced.add(task)
-                        self._emit(TaskApplied(task, applied.outcome, applied.receipt))
+                        applied = await self._applier.precreate_operator(task)
+                        self._precreated.add(task)
+                        self._bus(TaskApplied(task, applied.outcome, applied.last_applied))
 
     async def run(
-        self, task: Task, worker: WorkerSlot, rollouts: Sequence[asyncio.Task[None]]
+        self, task: Task, slot: WorkerSlot, rollouts: Sequence[asyncio.Task[None]]
     ) -> BackgroundWait | None:
-        manifest, kind = task.manifest, task.manifest.identity.type
-        if task.skip or (manifest.deletes and self._mode is not Mode.UPDATE):
-            self._emit(TaskSkipped(task, task.skip or "it is marked for deletion, which only an update does"))
+        if why := self._plan.why_skipped(task):
+            self._bus(TaskSkipped(task, why))
             return None
-        self._emit(TaskStarted(task))
-        self._passed.pop(manifest.identity, None)
-        remainder = None
-        if manifest.deletes:
-            await self._delete(task, worker)
-        elif kind == CLUSTER_OPERATOR:
-            return await self._operator(task, worker, rollouts)
-        elif kind in WORKLOADS:
-            return await self._workload(task, worker)
-        elif kind == JOB:
-            await self._job(task, worker)
-        elif kind == CRD:
-            await self._crd(task, worker)
+        self._hooks.before_task(task)
+        self._bus(TaskStarted(task))
+        self.gates.discard(task)
+        if task.delete:
+            deleted = await self._retry.retry(task, slot, partial(self._applier.delete, task))
+            outcome = ApplyResult.DELETED if deleted else ApplyResult.UNCHANGED
+            self._bus(TaskApplied(task, outcome, deleted.last_applied if deleted else None))
+        elif task.type == JOB:
+            await self._job(task, slot)
+        elif task.type == CLUSTER_OPERATOR:
+            return await self._operator(task, slot, rollouts)
         else:
-            remainder = await self._object(task, worker)
-        self._emit(TaskFinished(task))
-        return remainder
-
-    async def _delete(self, task: Task, worker: WorkerSlot) -> None:
-        deleted = await self._attempts.persist(task, worker, partial(self._writer.delete, task))
-        outcome = ApplyResult.DELETED if deleted else ApplyResult.UNCHANGED
-        self._emit(TaskApplied(task, outcome, deleted.receipt if deleted else None))
-
-    async def _object(self, task: Task, worker: WorkerSlot) -> BackgroundWait | None:
-        sent_at = time.monotonic()
-        applied = await self._apply(task, worker, warn=False)
-        if task.manifest.identity.type == NAMESPACE:
-            self._attempts.arrive(task, changed=False)
-        if applied.dropped and (definer := self._attempts.definer(task)):
-            return BackgroundWait(self._apply_in_full(task, applied, definer, sent_at), holds_chain=False)
-        self._warn_of_dropped(task, applied)
+            return await self._object(task, slot)
+        self._bus(TaskFinished(task))
         return None
 
-    async def _apply_in_full(self, task: Task, applied: Applied, definer: Task, sent_at: float) -> None:
-        """A field that the schema lacked may come with this release's CRD."""
-        await self._attempts.arrival(definer)
-        while applied.dropped and self._attempts.changed_since(definer, sent_at - _lag(applied, definer)):
-            await asyncio.sleep(SCHEMA_LAG / 8)
-            sent_at = time.monotonic()
-            applied = await self._apply(task, WorkerSlot(), warn=False)
-        self._warn_of_dropped(task, applied)
+    async def _object(self, task: Task, slot: WorkerSlot) -> BackgroundWait | None:
+        gate = await self._gate(task, slot) if task.type in CHECKS else None
+        applied = await self._apply(task, slot)
+        if applied.pending and (crd := self._plan.schema_of(task)):
+            if crd not in self._retry.dependencies:
+                self._bus(TaskFinished(task))
+                return BackgroundWait(self._apply_after(crd, task, gate), blocks_level=False)
+            applied = await self._apply(task, slot, self._applier.apply_in_full)
+        if gate and not _is_left_alone(gate, applied):
+            gate.written(applied.live)
+            if not self._wait_workloads and gate.check.without_waiting:
+                if self._plan.mode is not Mode.INSTALL:
+                    await slot.idle(self.gates.wait(gate, gate.check.without_waiting))
+            elif not gate.check.blocks_chain:
+                old_pods = applied.outcome is not ApplyResult.CREATED
+                return BackgroundWait(self._finish_when_healthy(gate, old_pods=old_pods), blocks_level=True)
+            elif not gate.is_open(gate.check.judge):
+                await slot.idle(self.gates.wait(gate, gate.check.judge))
+        if task.type == CRD:
+            self._cluster.discovery.learn(applied.live)
+        if task.type in (CRD, NAMESPACE):
+            self._retry.dependencies.add(task, changed=applied.outcome is not ApplyResult.UNCHANGED)
+        self._bus(TaskFinished(task))
+        return None
 
-    async def _crd(self, task: Task, worker: WorkerSlot) -> None:
-        gate = self._gate(CRDS, task, self._apply)
-        applied = await self._apply(task, worker)
+    async def _apply_after(self, crd: Task, task: Task, gate: Gate | None) -> None:
+        """The object has a field that only this CRD, which comes later, makes known."""
+        await self._retry.dependencies.wait(crd)
+        applied = await self._apply(task, WorkerSlot(), self._applier.apply_in_full)
+        if gate:
+            gate.written(applied.live)
+            await self.gates.wait(gate, gate.check.judge)
+
+    async def _finish_when_healthy(self, gate: Gate, *, old_pods: bool) -> None:
+        await self.gates.wait(gate, gate.check.judge, old_pods=old_pods)
+        self.gates.add(gate, gate.check.judge, gate.check.judge)
+        self._bus(TaskFinished(gate.task))
+
+    async def _job(self, task: Task, slot: WorkerSlot) -> None:
+        if last_applied := self._applier.earlier_run(task):
+            self._bus(TaskApplied(task, ApplyResult.UNCHANGED, last_applied))
+            return
+        gate = await self._gate(task, slot)
+        applied = await self._apply(task, slot)
+        if _is_left_alone(gate, applied):
+            return
         gate.written(applied.live)
-        rule = Rule(lambda live, *_: registry.judge_crd(task, live))
-        if not gate.is_open(rule):
-            await worker.idle(self._pass(gate, rule))
-        self._discovery.learn(applied.live)
-        self._attempts.arrive(task, changed=applied.outcome is not ApplyResult.UNCHANGED)
-
-    async def _job(self, task: Task, worker: WorkerSlot) -> None:
-        entry = self._inventory.get(task.manifest.identity)
-        if entry and entry.has_run_for(self._payload.release.image):
-            self._emit(TaskApplied(task, ApplyResult.UNCHANGED, entry.receipt))
-            return None
-        gate = self._gate(JOBS, task, self._apply)
-        applied = await self._apply(task, worker)
-        if self._is_left_alone(task, applied):
-            return None
-        gate.written(applied.live)
-        judge = registry.judge_job if self._wait_workloads else registry.job_failure
-        rule = Rule(lambda live, pods, _: judge(task, live, pods), True, lambda live: holds(live, "Failed"))
-        while True:
-            try:
-                return await worker.idle(self._pass(gate, rule))
-            except TaskFailedError:
-                # Deleting it is how a person asks for another run, but a time to live deletes it too.
-                expires = dig(applied.live, "spec", "ttlSecondsAfterFinished") is not None
-                await self._attempts.after_failure(
-                    task, worker, asyncio.Event().wait if expires else gate.gone
-                )
-                gate.written((await self._apply(task, worker)).live)
-
-    async def _workload(self, task: Task, worker: WorkerSlot) -> BackgroundWait | None:
-        gate = self._gate(WORKLOAD_RESOURCES[task.manifest.identity.type], task, self._apply)
-        applied = await self._apply(task, worker)
-        gate.written(applied.live)
-        if self._is_left_alone(task, applied) or (not self._wait_workloads and self._mode is Mode.INSTALL):
-            self._emit(TaskFinished(task))
-            return None
-        if not self._wait_workloads:
-            await worker.idle(self._pass(gate, Rule(lambda live, *_: judge_failure(live))))
-            self._emit(TaskFinished(task))
-            return None
-
-        async def roll_out() -> None:
-            rule = Rule(judge_rollout, reads_pods=True)
-            await self._pass(gate, rule, old_pods=applied.outcome is not ApplyResult.CREATED)
-            self._passed[task.manifest.identity] = gate, rule, rule
-            self._emit(TaskFinished(task))
-
-        return BackgroundWait(roll_out(), holds_chain=True)
+        judge = (None if self._wait_workloads else gate.check.without_waiting) or gate.check.judge
+        # Deleting it is how a person asks for another run, but a time to live deletes it too.
+        expires = dig(applied.live, "spec", "ttlSecondsAfterFinished") is not None
+        while blocker := await slot.idle(gate.wait(judge)):
+            await self._retry.fail(task, slot, blocker, asyncio.Event().wait if expires else gate.deleted)
+            gate.written((await self._apply(task, slot)).live)
 
     async def _operator(
-        self, task: Task, worker: WorkerSlot, rollouts: Sequence[asyncio.Task[None]]
+        self, task: Task, slot: WorkerSlot, rollouts: Sequence[asyncio.Task[None]]
     ) -> BackgroundWait | None:
-        expected = versions_of(task.manifest.body())
-        while not expected:
-            with suppress(TaskFailedError):
-                self._attempts.give_up(task, registry.no_versions(task))
-            await self._attempts.after_failure(task, worker)
-        gate = self._gate(CLUSTER_OPERATORS, task, self._announce)
-        gate.written((await self._announce(task, worker)).live)
-        installing = self._mode is Mode.INSTALL
-        advice = registry.ahead_of_its_operator(task, self._chain[task])
-        healthy = Rule(
-            lambda live, *_: registry.judge_operator(live, expected, installing=installing, advice=advice)
-        )
-        available = Rule(lambda live, *rest: None if holds(live, "Available") else healthy.judge(live, *rest))
-        between = available if self._at_once else healthy
+        while not task.versions:
+            await self._retry.fail(task, slot, operators.no_versions(task))
+        gate = await self._gate(task, slot)
+        gate.written((await self._apply(task, slot)).live)
+        healthy = self._operator_judge(gate)
 
-        async def believe() -> None:
-            # Until its workloads have rolled out, it is the old operator that speaks.
-            if rollouts:
+        def available(operator: Observed) -> Blocker | None:
+            return None if holds(operator.live, "Available") else healthy(operator)
+
+        # In a parallel install, an operator that is available blocks only the completion.
+        parallel = self._plan.mode is Mode.INSTALL and not self._plan.graph.by_levels
+        enough = available if parallel else healthy
+
+        async def wait_available() -> None:
+            if rollouts:  # Until its workloads have rolled out, it is the old operator that reports.
                 await asyncio.wait(rollouts)
-            with self._minding_workloads(task):
-                await self._pass(gate, between)
+            with self.gates.watching_pods_of(self._plan.graph.chain_of(task)):
+                await self.gates.wait(gate, enough)
 
-        async def settle() -> None:
-            await self._pass(gate, healthy)
-            self._passed[task.manifest.identity] = gate, between, healthy
-            self._emit(TaskFinished(task))
+        def finish() -> None:
+            self.gates.add(gate, enough, healthy)
+            self._bus(TaskFinished(task))
 
-        await worker.idle(believe())
-        if self._at_once and not gate.is_open(healthy):
-            return BackgroundWait(settle(), holds_chain=False)
-        self._passed[task.manifest.identity] = gate, between, healthy
-        self._emit(TaskFinished(task))
+        async def wait_healthy() -> None:
+            await self.gates.wait(gate, healthy)
+            finish()
+
+        await slot.idle(wait_available())
+        if parallel and not gate.is_open(healthy):
+            return BackgroundWait(wait_healthy(), blocks_level=False)
+        finish()
         return None
 
-    @contextmanager
-    def _minding_workloads(self, operator: Task) -> Iterator[None]:
-        """A pod with no readiness probe is ready until it crashes, and that is why its operator is silent."""
+    def _operator_judge(self, gate: Gate) -> Judge:
+        plan, task, advice = self._plan, gate.task, ""
+        late = [other for other in plan.workloads_of(task) if other in plan.graph.chain_of(task)]
+        if late and not plan.workloads_before(task):
+            advice = f"If {late[0].identity} is its operator, move {late[0].source} ahead of {task.source}."
 
-        async def mind(gate: Gate, rule: Rule) -> None:
-            with suppress(TaskFailedError):  # The check before the next stage meets it again.
-                while True:
-                    await self._pass(gate, rule)
-                    await gate.next_change()
+        def judge(operator: Observed) -> Blocker | None:
+            blocker = gate.check.judge(replace(operator, installing=plan.mode is Mode.INSTALL))
+            return replace(blocker, advice=advice) if blocker and advice else blocker
 
-        passed = filter(None, (self._passed.get(task.manifest.identity) for task in self._chain[operator]))
-        minding = {gate: asyncio.create_task(mind(gate, rule)) for gate, rule, _ in passed if rule.reads_pods}
-        try:
-            yield
-        finally:
-            for work in minding.values():
-                work.cancel()
-        for gate in minding:
-            self._attempts.clear(gate.task)
+        return judge
 
-    async def _announce(self, task: Task, worker: WorkerSlot) -> Applied:
-        action = partial(self._writer.announce_operator, task, self._chain[task])
-        applied = await self._attempts.persist(task, worker, action)
-        foretold = task in self._announced and applied.outcome is not ApplyResult.CREATED
-        outcome = ApplyResult.UNCHANGED if foretold else applied.outcome
-        self._emit(TaskApplied(task, outcome, applied.receipt, live=applied.live))
+    async def _apply(
+        self, task: Task, slot: WorkerSlot, apply: Callable[[Task], Awaitable[Applied]] | None = None
+    ) -> Applied:
+        applied = await self._retry.retry(task, slot, partial(apply or self._applier.apply, task))
+        already_reported = task in self._precreated and applied.outcome is not ApplyResult.CREATED
+        outcome = ApplyResult.UNCHANGED if already_reported else applied.outcome
+        self._hooks.after_apply(task, applied.live)
+        self._bus(TaskApplied(task, outcome, applied.last_applied))
+        for field in () if applied.pending else applied.dropped:
+            self._bus.warn(f"{task.source}: {task.identity}: dropped {field}, which its schema lacks")
         return applied
 
-    async def _apply(self, task: Task, worker: WorkerSlot, warn: bool = True) -> Applied:
-        applied = await self._attempts.persist(task, worker, partial(self._writer.apply, task))
-        self._emit(TaskApplied(task, applied.outcome, applied.receipt, live=applied.live))
-        if warn:
-            self._warn_of_dropped(task, applied)
-        return applied
-
-    def _warn_of_dropped(self, task: Task, applied: Applied) -> None:
-        for field in applied.dropped:
-            manifest = task.manifest
-            self._emit(
-                Warned(f"{manifest.source}: {manifest.identity}: dropped {field}, which its schema lacks")
-            )
-
-    def _gate(
-        self, resource: Resource, task: Task, write: Callable[[Task, WorkerSlot], Awaitable[Applied]]
-    ) -> Gate:
+    async def _gate(self, task: Task, slot: WorkerSlot) -> Gate:
         async def restore() -> Json:
-            self._emit(
-                Warned(f"{task.manifest.identity} was deleted while it was awaited; creating it again")
-            )
-            return (await write(task, WorkerSlot())).live
+            self._bus.warn(f"{task.identity} was deleted while it was awaited; creating it again")
+            return (await self._apply(task, WorkerSlot())).live
 
-        return Gate(self._client, self._watches, resource, task, restore)
+        resource = await self._retry.retry(task, slot, partial(self._applier.resource_of, task))
+        gate = Gate(self._cluster, resource, self._applier.key_of(task, resource), task, self._bus, restore)
+        self.gates.enter_context(gate.listening())
+        return gate
 
-    async def _pass(self, gate: Gate, rule: Rule, *, old_pods: bool = False) -> None:
-        try:
-            await gate.wait(rule, partial(self._attempts.block, gate.task), old_pods=old_pods)
-        except TerminalError as error:
-            self._attempts.give_up(gate.task, error.blocker)
-        self._attempts.clear(gate.task)
 
-    @staticmethod
-    def _is_left_alone(task: Task, applied: Applied) -> bool:
-        return task.manifest.create_only and applied.outcome is not ApplyResult.CREATED
+def _is_left_alone(gate: Gate, applied: Applied) -> bool:
+    """The pods of a create-only object that was already there are not the release's to wait for."""
+    return gate.task.create_only and gate.check.has_pods and applied.outcome is not ApplyResult.CREATED

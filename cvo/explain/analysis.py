@@ -6,11 +6,11 @@ from datetime import datetime
 
 import orjson
 
-from cvo.engine.applier import GATE
 from cvo.explain.blockers import Obstacle, find_obstacles, is_complete
 from cvo.explain.progress import Step, Story, read_story
 from cvo.explain.snapshot import Snapshot, moment
 from cvo.objects import CLUSTER_OPERATOR, DEPLOYMENT, JOB, WORKLOADS, Identity, Json, dig, mappings
+from cvo.state.names import GATE_ANNOTATION
 from cvo.times import format_duration, timestamp
 
 _WORKLOAD_KINDS = {kind.name.lower(): kind for kind in WORKLOADS}
@@ -111,7 +111,9 @@ class Analysis:
 
     def _annotated(self, obstacle: Obstacle) -> Iterator[Identity]:
         try:
-            gate = orjson.loads(dig(self.snapshot.get(obstacle.identity), "metadata", "annotations", GATE))
+            gate = orjson.loads(
+                dig(self.snapshot.get(obstacle.identity), "metadata", "annotations", GATE_ANNOTATION)
+            )
             for kind, namespace, name in (ref.split("/") for ref in gate["workloads"]):
                 yield Identity(*_WORKLOAD_KINDS[kind], namespace, name)
         except (ValueError, KeyError, TypeError, AttributeError):

@@ -5,11 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from cvo.engine.sinks.summary import describe
+import msgspec
+
 from cvo.explain.progress import Step, Story
 from cvo.explain.snapshot import NODE, Snapshot, moment
-from cvo.health.registry import judge_operator
-from cvo.health.workloads import judge_rollout
+from cvo.health.blocker import Severity
+from cvo.health.observed import Observed
+from cvo.health.operators import absent
+from cvo.health.registry import judge
 from cvo.objects import (
     CLUSTER_OPERATOR,
     JOB,
@@ -21,7 +24,7 @@ from cvo.objects import (
     mappings,
     versions_of,
 )
-from cvo.status.blockers import Severity
+from cvo.payload.task import Task
 from cvo.status.history import is_completed
 
 _COULD_NOT = re.compile(r'Could not update (\w+) "(?:([^"/]+)/)?([^"]+)" \(\d+ of \d+\).*')
@@ -153,18 +156,23 @@ def _judged(snapshot: Snapshot, obstacle: Obstacle) -> Obstacle | None:
     if obstacle.is_error or obstacle.reason == "ClusterOperatorNoVersions":
         return obstacle
     if obstacle.is_operator:
-        expected = expected_versions(snapshot, obstacle.step, live)
-        blocker = judge_operator(live or {"metadata": {"name": identity.name}}, expected, installing=False)
+        step = obstacle.step
+        versions = list(step.stored.get("versions", {}).items()) if step else []
+        task = (
+            msgspec.convert(step.stored | {"versions": versions, "total": step.total}, Task) if step else None
+        )
+        blocker = judge(Observed(live or absent(identity.name), task, release_version=snapshot.version))
     elif live is None:
         return None if snapshot.lacks(identity) else obstacle
     elif identity.type in WORKLOADS:
         down = {node["metadata"]["name"] for node in snapshot.of(NODE) if not holds(node, "Ready")}
-        blocker = judge_rollout(live, pods := snapshot.pods_of([live]), down)
+        pods = snapshot.pods_of([live])
+        blocker = judge(Observed(live, None, pods, down))
         if (
             blocker
             and is_complete(snapshot)
             and pods
-            and blocker.effect is Severity.WAIT
+            and blocker.severity is Severity.WAIT
             and not blocker.stuck
         ):
             return None  # At rest, pods come and go.
@@ -174,5 +182,5 @@ def _judged(snapshot: Snapshot, obstacle: Obstacle) -> Obstacle | None:
         return None
     advice = obstacle.advice if obstacle.reason == blocker.reason else ""
     return Obstacle(
-        identity, blocker.reason, describe(blocker), obstacle.since, obstacle.step, advice or blocker.advice
+        identity, blocker.reason, blocker.description, obstacle.since, obstacle.step, advice or blocker.advice
     )

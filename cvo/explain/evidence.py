@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from cvo.engine.mapped_images import NO_LOG
 from cvo.explain.analysis import Analysis
 from cvo.explain.blockers import Obstacle
 from cvo.explain.progress import Step
 from cvo.explain.snapshot import event_time, moment
+from cvo.health.pods import NO_LOG
 from cvo.objects import Identity, Json, explanation, mappings
 
 _LOG_LINES = 5

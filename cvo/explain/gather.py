@@ -11,6 +11,7 @@ from cvo.explain.detectors.api_errors import backend_of
 from cvo.explain.object_query import ObjectQuery, identity_of
 from cvo.explain.reader import Reader
 from cvo.explain.snapshot import POD, WEBHOOKS, Snapshot
+from cvo.explain.trimming import trim
 from cvo.health.pods import is_finished, pod_problem
 from cvo.kube import resources as known
 from cvo.kube.client import Client, connect
@@ -20,10 +21,10 @@ from cvo.kube.errors import KubeError
 from cvo.kube.resources import Resource
 from cvo.objects import SECRET, Identity, Json, holds, mappings
 from cvo.payload.pod_references import mounted
-from cvo.state import inventory
-from cvo.state.install import NAME
-from cvo.state.journal import Journal, name_of, read_journal
-from cvo.state.summary import read_writer
+from cvo.state import inventory, plan
+from cvo.state.journal import Journal, read_journal
+from cvo.state.names import DEFAULT_REF
+from cvo.state.store import StateStore
 from cvo.times import now
 
 _API_SERVICES = Resource("apiregistration.k8s.io/v1", "APIService", "apiservices", False)
@@ -64,11 +65,13 @@ class _Collection:
     async def run(self, subject: ObjectQuery | None) -> Snapshot:
         reader, context = self._reader, self._client.transport.credentials.context
         try:
-            live = await self._client.get(known.CLUSTER_VERSIONS, NAME)
+            live = await self._client.get(known.CLUSTER_VERSIONS, DEFAULT_REF.name)
         except KubeError as error:
             raise UsageError(f'cannot read the cluster of the context "{context}": {error}') from None
-        journal, writer = await asyncio.gather(self._journal(), read_writer(self._client))
-        planned = journal.plan.identities if journal.plan else frozenset()
+        journal, writer = await asyncio.gather(
+            self._journal(), StateStore(self._client, DEFAULT_REF).read_lease_holder()
+        )
+        planned = frozenset(journal.plan.task_of) if journal.plan else frozenset()
         workloads = (
             r for kind, r in known.WORKLOAD_RESOURCES.items() if any(one.type == kind for one in planned)
         )
@@ -80,11 +83,11 @@ class _Collection:
         base = Snapshot(
             now(),
             context,
-            live and reader.redactor.slim(live),
+            live and trim(live, reader.redactor),
             writer,
-            journal.plan.stored if journal.plan else None,
+            plan.to_json(journal.plan) if journal.plan else None,
             inventory.to_json(journal.inventory)["objects"],
-            journal.timeline,
+            journal.timeline.entries,
         )
         # Each round may show where the next should look.
         for look in (self._look_around, self._look_closer):
@@ -113,12 +116,10 @@ class _Collection:
         )
 
     async def _journal(self) -> Journal:
-        journal = Journal(None, {}, [])
+        journal = Journal()
         async with self._reader.trying("the journal"):
-            journal = await read_journal(self._client)
-        self._reader.gaps += [
-            f"the journal's {name_of(part)}: {why}" for part, why in journal.unreadable.items()
-        ]
+            journal = await read_journal(self._client, DEFAULT_REF)
+        self._reader.gaps += [f"the journal's {part}: {why}" for part, why in journal.unreadable.items()]
         return journal
 
     async def _look_around(self, case: Analysis, obstacle: Obstacle) -> None:

@@ -4,12 +4,13 @@ import asyncio
 from collections.abc import AsyncIterator, Container, Mapping
 from contextlib import asynccontextmanager
 
-from cvo.explain.trimming import Redactor
+from cvo.explain.trimming import SHORTEST_SECRET, trim
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError, KubeError
 from cvo.kube.informer import key_of
 from cvo.kube.resources import PODS, Resource
 from cvo.objects import Identity, Json, dig
+from cvo.redact import Redactor
 
 _SECONDS = 10
 # A log comes from a node, and the node may be what is wrong.
@@ -20,7 +21,7 @@ _AT_ONCE = 16
 
 class Reader:
     def __init__(self, client: Client) -> None:
-        self.client, self.redactor = client, Redactor()
+        self.client, self.redactor = client, Redactor(SHORTEST_SECRET)
         self.objects: dict[Identity, Json] = {}
         self.absent: set[Identity] = set()
         self.logs: dict[str, str] = {}
@@ -90,4 +91,4 @@ class Reader:
 
     def _keep(self, resource: Resource, live: Json) -> None:
         live.update(apiVersion=resource.api_version, kind=resource.kind)
-        self.objects[Identity.of(live)] = self.redactor.slim(live)
+        self.objects[Identity.of(live)] = trim(live, self.redactor)

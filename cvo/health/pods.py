@@ -1,10 +1,13 @@
-"""Reads what a workload's pods say: which are stuck and why, and which are of an old revision. Pure."""
+"""Reads what a workload's pods say: which are stuck and why, and which are of an old revision."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from cvo.objects import Json, condition, dig, explanation, holds, mappings
+from cvo.objects import Json, condition, dig, explanation, holds, is_terminating, mappings
+
+NO_LOG = "cvo: nothing has run in this container. See `cvo cluster up --run`."
+"""What the simulated kubelet gives as the log of a container that it only pretends to run."""
 
 _STARTING = ("ContainerCreating", "PodInitializing")
 _NO_IMAGE = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
@@ -39,10 +42,6 @@ def owned_by(workload: Json, pods: Iterable[Json]) -> list[Json]:
 
 def is_finished(pod: Json) -> bool:
     return dig(pod, "status", "phase") in ("Succeeded", "Failed")
-
-
-def is_terminating(pod: Json) -> bool:
-    return bool(pod["metadata"].get("deletionTimestamp"))
 
 
 def outgoing(pods: Sequence[Json]) -> list[Json]:
@@ -83,10 +82,10 @@ def creation_time(pod: Json) -> str:
 def pod_problem(pods: Iterable[Json]) -> PodProblem | None:
     """Why the newest stuck pod is stuck."""
     newest_first = sorted(pods, key=creation_time, reverse=True)
-    return next((found for pod in newest_first if not is_terminating(pod) for found in _troubles(pod)), None)
+    return next((found for pod in newest_first if not is_terminating(pod) for found in _problems(pod)), None)
 
 
-def _troubles(pod: Json) -> Iterator[PodProblem]:
+def _problems(pod: Json) -> Iterator[PodProblem]:
     name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
     describe = f"See `kubectl -n {namespace} describe pod {name}`."
     if (scheduled := condition(pod, "PodScheduled")).get("status") == "False":

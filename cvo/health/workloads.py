@@ -1,11 +1,23 @@
-"""Judges whether a Deployment, DaemonSet or StatefulSet has finished rolling out. Pure."""
+"""Judges whether a Deployment, DaemonSet or StatefulSet has finished rolling out."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 from cvo.health import pods as podset
-from cvo.objects import DAEMON_SET, DEPLOYMENT, STATEFUL_SET, Identity, Json, Kind, condition, dig, holds
-from cvo.status.blockers import Blocker, Severity
+from cvo.health.blocker import Blocker, Severity
+from cvo.health.observed import Observed
+from cvo.objects import (
+    DAEMON_SET,
+    DEPLOYMENT,
+    STATEFUL_SET,
+    Identity,
+    Json,
+    Kind,
+    condition,
+    dig,
+    holds,
+    is_terminating,
+)
 
 ROLLING_OUT = "WorkloadRollingOut"
 
@@ -48,10 +60,15 @@ _COUNTS: dict[Kind, Callable[[Json, Json], _Counts]] = {
 }
 
 
-def judge_rollout(live: Json, pods: Sequence[Json] = (), down_nodes: Collection[str] = ()) -> Blocker | None:
-    """With no pods given, the workload's own status is all that is judged."""
-    spec, status, identity = live["spec"], live.get("status") or {}, Identity.of(live)
-    if spec.get("paused") or dig(spec, "updateStrategy", "type") == "OnDelete":
+def is_rolled_by_hand(workload: Json) -> bool:
+    spec = workload.get("spec")
+    return bool(dig(spec, "paused")) or dig(spec, "updateStrategy", "type") == "OnDelete"
+
+
+def rolled_out(workload: Observed) -> Blocker | None:
+    live, pods, down_nodes = workload.live, workload.pods, workload.down_nodes
+    spec, status, identity = live["spec"], live.get("status") or {}, workload.identity
+    if is_rolled_by_hand(live):
         return None
     if status.get("observedGeneration", 0) < live["metadata"]["generation"]:
         return _waiting(identity, "its controller has not seen the change yet", None)
@@ -60,7 +77,7 @@ def judge_rollout(live: Json, pods: Sequence[Json] = (), down_nodes: Collection[
     reachable = [pod for pod in running if dig(pod, "spec", "nodeName") not in down_nodes]
     stranded = [pod for pod in running if dig(pod, "spec", "nodeName") in down_nodes]
     if identity.type == DEPLOYMENT:  # It has replaced these already, and its counts omit them.
-        stranded = [pod for pod in stranded if not podset.is_terminating(pod)]
+        stranded = [pod for pod in stranded if not is_terminating(pod)]
     unready = sum(not holds(pod, "Ready") for pod in stranded)
     counts = _COUNTS[identity.type](spec, status)
     if counts.updated + len(stranded) < counts.to_update:
@@ -76,12 +93,12 @@ def judge_rollout(live: Json, pods: Sequence[Json] = (), down_nodes: Collection[
     else:
         return None
     stuck = podset.pod_problem(podset.suspects(reachable))
-    return judge_failure(live, stuck) or _waiting(identity, detail, stuck)
+    return failure(workload, stuck) or _waiting(identity, detail, stuck)
 
 
-def judge_failure(live: Json, stuck: podset.PodProblem | None = None) -> Blocker | None:
-    """Only a rollout that its controller has given up on. This is all that --no-wait-workloads checks."""
-    identity = Identity.of(live)
+def failure(workload: Observed, stuck: podset.PodProblem | None = None) -> Blocker | None:
+    """Only a rollout that its controller has given up on."""
+    live, identity = workload.live, workload.identity
     replicas, available, progressing = (
         condition(live, n) for n in ("ReplicaFailure", "Available", "Progressing")
     )

@@ -27,15 +27,17 @@ _CONNECT_SECONDS = 15
 
 
 class Client:
+    dry_run = False
+
     def __init__(
         self,
         transport: Transport,
-        permit: WriteGuard | None = None,
+        guard: WriteGuard | None = None,
         manager: str = FIELD_MANAGER,
     ) -> None:
         self._manager = manager
         self.transport = transport
-        self._permit = permit
+        self._guard = guard
 
     async def get(self, resource: Resource, name: str, namespace: str = "") -> Json | None:
         """None where the object, or its whole kind, does not exist."""
@@ -77,8 +79,11 @@ class Client:
         params = {"force": "true", "fieldValidation": "Ignore"}
         return await self._write("PATCH", path, obj, "application/apply-patch+yaml", **params)
 
-    async def create(self, resource: Resource, obj: Json, *, dry_run: bool = False) -> Reply:
-        params = {"dryRun": "All"} if dry_run else {}
+    async def create(
+        self, resource: Resource, obj: Json, *, dry_run: bool = False, strict: bool = False
+    ) -> Reply:
+        """With `strict`, an unknown field is refused. Otherwise it is pruned with a warning."""
+        params = ({"dryRun": "All"} if dry_run else {}) | ({"fieldValidation": "Strict"} if strict else {})
         path = resource.path(obj["metadata"].get("namespace", ""))
         return await self._write("POST", path, obj, "application/json", **params)
 
@@ -100,27 +105,21 @@ class Client:
             "propagationPolicy": "Background",
             "preconditions": {"uid": obj["metadata"]["uid"]},
         } | options
+        if self.dry_run:
+            options["dryRun"] = ["All"]
         try:
-            await self.transport.request("DELETE", resource.path_of(obj), body=options, permit=self._permit)
+            await self.transport.request("DELETE", resource.path_of(obj), None, options, None, self._guard)
         except ApiError as error:
             if error.code != 404:
                 raise
 
     async def _write(self, method: str, path: str, body: Json, content_type: str, **params: str) -> Reply:
         params["fieldManager"] = self._manager
+        if self.dry_run:
+            params["dryRun"] = "All"
         return await self.transport.request(
-            method, path, params, body, {"Content-Type": content_type}, self._permit
+            method, path, params, body, {"Content-Type": content_type}, self._guard
         )
-
-
-class DryRunClient(Client):
-    """The server admits, defaults and validates each write, and stores none."""
-
-    async def delete(self, resource: Resource, obj: Json, **options: Any) -> None:
-        await super().delete(resource, obj, **options | {"dryRun": ["All"]})
-
-    async def _write(self, method: str, path: str, body: Json, content_type: str, **params: str) -> Reply:
-        return await super()._write(method, path, body, content_type, **params | {"dryRun": "All"})
 
 
 @asynccontextmanager

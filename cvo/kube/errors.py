@@ -1,6 +1,9 @@
 """How a request can fail."""
 
-from cvo.errors import CvoError
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from cvo.errors import CvoError, UsageError
 from cvo.objects import Json, dig, mappings
 
 
@@ -55,8 +58,23 @@ class ApiError(KubeError):
         return None
 
 
+def first_error(error: BaseException) -> BaseException:
+    """The error behind any task groups."""
+    return first_error(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
 def first_cause(error: BaseException) -> BaseException:
-    """The error behind any task groups, in the form in which a user should meet it."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    """The same, in the form in which a user should meet it."""
+    error = first_error(error)
     return CvoError(f"the cluster refused a request: {error}") if isinstance(error, KubeError) else error
+
+
+@contextmanager
+def needing_rights(advice: str = "cvo needs cluster-admin rights.") -> Iterator[None]:
+    """For the first requests of a command: a failure there means that nothing has been written."""
+    try:
+        yield
+    except (KubeError, BaseExceptionGroup) as errors:
+        if not isinstance(error := first_error(errors), KubeError):
+            raise
+        raise UsageError(f"cannot work in this cluster: {error}", advice) from None

@@ -1,20 +1,19 @@
-"""Keeps a live copy of a set of objects: list, then watch, and list again after any break."""
+"""An informer caches a set of objects: it lists, then watches, and lists again after any break."""
 
 import asyncio
 import math
 import re
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager
 
-import tenacity
-
+from cvo.concurrency import wait_for_event
 from cvo.kube.client import METADATA, METADATA_LIST, Client
 from cvo.kube.errors import ApiError, KubeError
-from cvo.kube.resources import Resource
-from cvo.kube.retry import BACKOFF
+from cvo.kube.resources import CRDS, NODES, Resource
+from cvo.kube.retry import backoff
 from cvo.kube.transport import JSON
-from cvo.objects import Json
+from cvo.objects import Json, holds, mappings
 
 Key = tuple[str, str]
 """Namespace and name."""
@@ -50,16 +49,16 @@ class Informer:
         resource: Resource,
         namespace: str = "",
         selectors: Mapping[str, str] | None = None,
-        keep: Transform = lambda obj: obj,
+        transform: Transform = lambda obj: obj,
         *,
-        patient: bool = True,
+        back_off: bool = True,
         optional: bool = False,
         metadata_only: bool = False,
     ) -> None:
-        """A watch that is not `patient` never backs off far, and so notices a new kind at once.
+        """Without `back_off` it retries quickly, and so notices a new kind at once.
 
-        An `optional` kind has no objects while it is not served. Only with `metadata_only` does `keep` get
-        to see managedFields.
+        An `optional` kind has no objects while it is not served. Only with `metadata_only` does `transform`
+        see managedFields.
         """
         self.resource = resource
         self.objects: dict[Key, Json] = {}
@@ -71,8 +70,8 @@ class Informer:
         self._client = client
         self._namespace = namespace
         self._selectors = dict(selectors or {})
-        self._keep = keep
-        self._patient, self._optional, self._metadata_only = patient, optional, metadata_only
+        self._transform = transform
+        self._back_off, self._optional, self._metadata_only = back_off, optional, metadata_only
         self._listeners: dict[Key | None, list[Listener]] = {}
         self._failures = 0
 
@@ -87,18 +86,18 @@ class Informer:
         finally:
             self._listeners[key].remove(listener)
 
-    async def settled(self) -> None:
+    async def synced(self) -> "Informer":
         """Returns once the copy is live. Raises if the server refuses to give it."""
         while not self.live:
             if self.error and not self.error.transient:
                 raise self.error
             await self.next_change()
+        return self
 
     async def next_change(self, at_most: float | None = None, key: Key | None = None) -> None:
         changed = asyncio.Event()
-        with self.listening(lambda _: changed.set(), key), suppress(TimeoutError):
-            async with asyncio.timeout(at_most):
-                await changed.wait()
+        with self.listening(lambda _: changed.set(), key):
+            await wait_for_event(changed, at_most)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator["Informer"]:
@@ -109,28 +108,20 @@ class Informer:
             task.cancel()
 
     async def run(self) -> None:
-        def pause(state: tenacity.RetryCallState) -> float:
-            # An hour-old failure should not slow this recovery.
-            state.attempt_number = self._failures if self._patient else min(self._failures, 3)
-            return BACKOFF(state)
-
-        async for attempt in tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception_type(KubeError), wait=pause
-        ):
-            with attempt:
-                listed_at = math.inf
-                try:
-                    while not await self._list():
-                        await asyncio.sleep(_LOOK_FOR_KIND_SECONDS)
-                    listed_at = time.monotonic()
-                    while True:
-                        await self._follow()
-                except KubeError as error:
-                    held_up = time.monotonic() - listed_at > 1
-                    self._failures = 1 if held_up else self._failures + 1
-                    self.live, self.error = False, error if self._failures > 3 else None
-                    self._tell_all()
-                    raise
+        while True:
+            listed_at = math.inf
+            try:
+                while not await self._list():
+                    await asyncio.sleep(_LOOK_FOR_KIND_SECONDS)
+                listed_at = time.monotonic()
+                while True:
+                    await self._watch()
+            except KubeError as error:
+                # An hour-old failure should not slow this recovery.
+                self._failures = 1 if time.monotonic() - listed_at > 1 else self._failures + 1
+                self.live, self.error = False, error if self._failures > 3 else None
+                self._notify_all()
+            await asyncio.sleep(backoff(self._failures if self._back_off else min(self._failures, 3)))
 
     async def _list(self) -> bool:
         """Whether the kind is served."""
@@ -138,7 +129,7 @@ class Informer:
         served, accept = True, METADATA_LIST if self._metadata_only else JSON
         try:
             async for page in self._client.pages(self.resource, self._namespace, self._selectors, accept):
-                objects.update((key_of(kept), kept) for kept in map(self._slim, page["items"] or ()) if kept)
+                objects.update((key_of(kept), kept) for kept in map(self.trim, page["items"] or ()) if kept)
             self.version = version_of(page)
         except ApiError as error:
             if not (self._optional and error.code == 404):
@@ -148,12 +139,12 @@ class Informer:
         was_live, self.live, self.error = self.live, True, None
         for key, obj in (before | objects).items():
             if before.get(key) != objects.get(key):
-                self._tell(obj)
+                self._notify(obj)
         if not was_live:
-            self._tell_all()
+            self._notify_all()
         return served
 
-    async def _follow(self) -> None:
+    async def _watch(self) -> None:
         params = self._selectors | {
             "watch": "true",
             "resourceVersion": str(self.version),
@@ -167,56 +158,78 @@ class Informer:
             if event["type"] == "ERROR":
                 raise ApiError(obj.get("code", 500), obj)
             self.version, self._failures = version_of(obj), 0
-            if event["type"] == "BOOKMARK" or not (obj := self._slim(obj)):
+            if event["type"] == "BOOKMARK" or not (obj := self.trim(obj)):
                 continue
             if event["type"] == "DELETED":
                 self.objects.pop(key_of(obj), None)
             else:
                 self.objects[key_of(obj)] = obj
-            self._tell(obj)
+            self._notify(obj)
         self._failures = 0
         await asyncio.sleep(0.02)  # A server that is shutting down ends each watch at once.
 
-    def _slim(self, obj: Json) -> Json | None:
+    def trim(self, obj: Json) -> Json | None:
+        """As the cache would hold it. It may change `obj`."""
         if not self._metadata_only:
             obj["metadata"].pop("managedFields", None)
         obj.update(apiVersion=self.resource.api_version, kind=self.resource.kind)
-        return self._keep(obj)
+        return self._transform(obj)
 
-    def _tell(self, obj: Json) -> None:
+    def _notify(self, obj: Json) -> None:
         for listener in (*self._listeners.get(key_of(obj), ()), *self._listeners.get(None, ())):
             listener(obj)
 
-    def _tell_all(self) -> None:
+    def _notify_all(self) -> None:
         for listener in [listener for listeners in self._listeners.values() for listener in listeners]:
             listener(None)
 
 
-class InformerFactory:
-    """One cluster-wide watch of each resource, started on first use and run in a task group."""
+def _without_schemas(crd: Json) -> Json:
+    crd["metadata"].pop("annotations", None)
+    for version in mappings(crd, "spec", "versions"):
+        version.pop("schema", None)
+    return crd
 
-    def __init__(self, client: Client, group: asyncio.TaskGroup, keep: Mapping[Resource, Transform]) -> None:
-        self._client = client
-        self._group = group
-        self._keep = keep
-        self._watches: dict[tuple[Resource, str], Informer] = {}
+
+def _readiness(node: Json) -> Json:
+    return {"metadata": {"name": node["metadata"]["name"]}, "ready": holds(node, "Ready")}
+
+
+TRANSFORMS: Mapping[Resource, Transform] = {CRDS: _without_schemas, NODES: _readiness}
+
+
+class InformerFactory:
+    """One cluster-wide informer of each resource, started on first use and run in a task group."""
+
+    def __init__(
+        self,
+        client: Client,
+        group: asyncio.TaskGroup,
+        transforms: Mapping[Resource, Transform] = TRANSFORMS,
+        parent: "InformerFactory | None" = None,
+    ) -> None:
+        """It shares the informers that `parent` has by now."""
+        self._client, self._group, self._transforms = client, group, transforms
+        self._shared: dict[tuple[Resource, str], Informer] = dict(parent._shared) if parent else {}
         self._tasks: list[asyncio.Task[None]] = []
 
     def of(self, resource: Resource, label: str = "") -> Informer:
-        if (resource, label) not in self._watches:
+        if (resource, label) not in self._shared:
             selectors = {"labelSelector": label} if label else {}
-            keep = self._keep.get(resource, lambda obj: obj)
-            self._watches[resource, label] = self.start(Informer(self._client, resource, "", selectors, keep))
-        return self._watches[resource, label]
+            transform = self._transforms.get(resource, lambda obj: obj)
+            self._shared[resource, label] = self.start(
+                Informer(self._client, resource, "", selectors, transform)
+            )
+        return self._shared[resource, label]
 
-    def if_live(self, resource: Resource) -> Informer | None:
-        watch = self._watches.get((resource, ""))
-        return watch if watch and watch.live else None
+    def if_synced(self, resource: Resource) -> Informer | None:
+        informer = self._shared.get((resource, ""))
+        return informer if informer and informer.live else None
 
-    def start(self, watch: Informer) -> Informer:
-        """Runs a watch that nobody shares."""
-        self._tasks.append(self._group.create_task(watch.run()))
-        return watch
+    def start(self, informer: Informer) -> Informer:
+        """Runs an informer that nobody shares."""
+        self._tasks.append(self._group.create_task(informer.run()))
+        return informer
 
     def stop(self) -> None:
         for task in self._tasks:
@@ -225,9 +238,9 @@ class InformerFactory:
 
 @asynccontextmanager
 async def informer_factory(
-    client: Client, keep: Mapping[Resource, Transform]
+    client: Client, parent: InformerFactory | None = None
 ) -> AsyncIterator[InformerFactory]:
     async with asyncio.TaskGroup() as group:
-        watches = InformerFactory(client, group, keep)
-        yield watches
-        watches.stop()
+        informers = InformerFactory(client, group, parent=parent)
+        yield informers
+        informers.stop()

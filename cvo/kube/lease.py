@@ -22,7 +22,7 @@ _POLL = 0.25
 _REQUEST_SECONDS = 8
 _RESIDENT = "cvo/resident"
 """Names the holder, if that is a resident operator."""
-_KNOCK = "cvo/knock"
+_RENEWAL_REQUEST = "cvo/knock"
 
 
 class Timings(NamedTuple):
@@ -50,7 +50,7 @@ def holder_of(lease: Json | None) -> str:
 
 def is_resident(lease: Json) -> bool:
     """Only a resident operator, ours or OpenShift's, asks for minutes."""
-    return _answers_knocks(lease) or _duration(lease) > 60
+    return _renews_on_request(lease) or _duration(lease) > 60
 
 
 def seconds_left(lease: Json) -> float:
@@ -62,20 +62,20 @@ def seconds_left(lease: Json) -> float:
 class Lease:
     def __init__(self, client: Client, namespace: str, name: str, timings: Timings = ONE_RUN) -> None:
         self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
-        self.lost = False
+        self._lost: LeaseLostError | None = None
         self._client, self._timings = client, timings
         self._namespace, self._name = namespace, name
         self._held: Json | None = None
         self._renewed_at = (-math.inf, -math.inf)
         self._renewed = asyncio.Event()
-        self._watch: Informer | None = None
+        self._informer: Informer | None = None
 
-    def watch(self) -> Informer:
-        """A resident runs this, and so sees at once that the Lease is free, taken from it, or knocked on."""
-        self._watch = self._watch or Informer(self._client, LEASES, self._namespace, named(self._name))
-        return self._watch
+    def informer(self) -> Informer:
+        """A resident runs this, and sees at once that the Lease is free, taken, or to be renewed."""
+        self._informer = self._informer or Informer(self._client, LEASES, self._namespace, named(self._name))
+        return self._informer
 
-    async def acquire(self, say: Callable[[str], None]) -> None:
+    async def acquire(self, report: Callable[[str], None]) -> None:
         """Waits out a dead holder. Raises RefusedError on seeing a live one."""
         first_seen: Json | None = None
         expiry = 0.0
@@ -87,8 +87,10 @@ class Lease:
                 if first_seen is None:
                     first_seen, wait = lease["spec"], _time_to_expiry(lease)
                     expiry = time.monotonic() + wait
-                    say(f"{holder} holds the Lease; waiting up to {format_duration(wait)} for it to expire")
-                    await self._knock(lease)
+                    report(
+                        f"{holder} holds the Lease; waiting up to {format_duration(wait)} for it to expire"
+                    )
+                    await self._request_renewal(lease)
                 if lease["spec"] != first_seen:
                     raise self._refusal(lease)
                 if time.monotonic() < expiry:
@@ -99,19 +101,19 @@ class Lease:
         while not await retry_transient(attempt):
             await asyncio.sleep(_POLL)
 
-    async def stand_by(self, say: Callable[[str], None]) -> None:
+    async def stand_by(self, report: Callable[[str], None]) -> None:
         """Returns with the Lease, however long another holds it."""
-        watch = self.watch()
+        informer = self.informer()
         seen: Json | None = None
         expiry = 0.0
         while True:
-            await watch.settled()
-            lease = watch.objects.get((self._namespace, self._name))
+            await informer.synced()
+            lease = informer.objects.get((self._namespace, self._name))
             if lease is None or (holder := holder_of(lease)) in ("", self.identity):
                 expiry = 0
             elif lease["spec"] != dig(seen, "spec"):
                 if holder != holder_of(seen):
-                    say(f"Standing by: {holder} holds the Lease")
+                    report(f"Standing by: {holder} holds the Lease")
                 expiry = time.monotonic() + (_duration(lease) if seen else _time_to_expiry(lease))
             seen = lease
             if time.monotonic() >= expiry:
@@ -120,7 +122,7 @@ class Lease:
                 except KubeError as error:  # Most likely, another was quicker.
                     if isinstance(error, ApiError) and error.code == 403 and "terminated" not in str(error):
                         raise
-            await watch.next_change(max(expiry - time.monotonic(), _POLL))
+            await informer.next_change(max(expiry - time.monotonic(), _POLL))
 
     async def keep(self, warn: Callable[[str], None] = lambda text: None) -> None:
         """Renews for ever, through any outage. Raises LeaseLostError if another writer takes over."""
@@ -136,9 +138,11 @@ class Lease:
                     paused = True
                     warn(f"writes are paused until the Lease can be renewed: {str(error) or 'no answer'}")
 
-    async def permit(self) -> None:
+    async def guard_write(self) -> None:
         """Returns when it is safe to write."""
         while not self.may_write():
+            if self._lost:
+                raise self._lost
             self._renewed.clear()
             await self._renewed.wait()
 
@@ -163,23 +167,23 @@ class Lease:
     async def _until_due(self) -> None:
         if not (self._held and self.may_write()):
             return await asyncio.sleep(_POLL)
-        if not (watch := self._watch):
+        if not (informer := self._informer):
             return await asyncio.sleep(self._timings.renew_every)
         due, ours = time.monotonic() + self._timings.renew_every, version_of(self._held)
         while (left := due - time.monotonic()) > 0:
-            lease = watch.objects.get((self._namespace, self._name))
-            if watch.version > ours and (lease is None or version_of(lease) > ours):
+            lease = informer.objects.get((self._namespace, self._name))
+            if informer.version > ours and (lease is None or version_of(lease) > ours):
                 self._held = None
                 return None
-            await watch.next_change(left)
+            await informer.next_change(left)
         return None
 
-    async def _knock(self, lease: Json) -> None:
+    async def _request_renewal(self, lease: Json) -> None:
         """A resident renews only every 26 seconds, but at once if its Lease is touched."""
-        if _answers_knocks(lease):
+        if _renews_on_request(lease):
             with suppress(KubeError):
-                knock = {"metadata": {"annotations": {_KNOCK: self.identity}}}
-                await self._client.patch(LEASES, lease, knock)
+                request = {"metadata": {"annotations": {_RENEWAL_REQUEST: self.identity}}}
+                await self._client.patch(LEASES, lease, request)
 
     def _refusal(self, lease: Json) -> RefusedError:
         renews = f"{holder_of(lease)} renews the Lease {self._namespace}/{self._name}"
@@ -201,11 +205,12 @@ class Lease:
         if lease is None:  # The last renewal failed, or landed with its answer lost.
             lease = await self._read()
             if lease and holder_of(lease) != self.identity:
-                self.lost, self._renewed_at = True, (-math.inf, -math.inf)
-                raise LeaseLostError(
+                self._renewed_at = (-math.inf, -math.inf)
+                self._lost = LeaseLostError(
                     f"the Lease was taken over by {holder_of(lease) or 'a writer that has since left'}",
                     "`cvo status` shows what that writer did.",
                 )
+                raise self._lost
         await self._claim(lease)
 
     async def _claim(self, lease: Json | None) -> None:
@@ -216,8 +221,8 @@ class Lease:
             spec.update(acquireTime=moment, leaseTransitions=spec.get("leaseTransitions", -1) + 1)
         duration = math.ceil(self._timings.duration)
         spec.update(holderIdentity=self.identity, leaseDurationSeconds=duration, renewTime=moment)
-        notes = {key: text for key, text in notes.items() if key not in (_RESIDENT, _KNOCK)}
-        notes |= {_RESIDENT: self.identity} if self._watch else {}
+        notes = {key: text for key, text in notes.items() if key not in (_RESIDENT, _RENEWAL_REQUEST)}
+        notes |= {_RESIDENT: self.identity} if self._informer else {}
         body = body | {"metadata": body["metadata"] | {"annotations": notes}, "spec": spec}
         if lease:
             self._held = await self._client.replace(LEASES, body)
@@ -235,7 +240,7 @@ class Lease:
             raise
 
 
-def _answers_knocks(lease: Json) -> bool:
+def _renews_on_request(lease: Json) -> bool:
     return bool(dig(lease, "metadata", "annotations", _RESIDENT) == holder_of(lease))
 
 

@@ -16,15 +16,19 @@ from cvo.payload.layout import Layout, detect_layout
 from cvo.payload.manifests import Manifest
 from cvo.payload.metadata import read_images
 from cvo.payload.options import LoadOptions
-from cvo.payload.selection import Payload, Task, select
+from cvo.payload.selection import Payload, select
 from cvo.payload.sources import read_tree
+from cvo.payload.task import Task
 from cvo.payload.yaml_documents import Document, decode, to_text
-from cvo.plan import graph
+from cvo.plan.graph import Mode
+from cvo.plan.model import Plan
 
 
 @dataclass(frozen=True)
 class LintContext:
     payload: Payload
+    plan: Plan
+    """Of an update."""
     layout: Layout
     paths: tuple[str, ...]
     """Every file, read or not."""
@@ -40,22 +44,20 @@ class LintContext:
     @cached_property
     def suppliers(self) -> Mapping[Identity, Task]:
         """The first task that applies each object."""
-        return {task.manifest.identity: task for task in reversed(self.applied)}
+        return {task.identity: task for task in reversed(self.applied)}
 
     @cached_property
     def unmanaged(self) -> frozenset[Identity]:
         """The objects that someone else has taken over."""
-        return frozenset(
-            task.manifest.identity for task in self.payload.tasks if task.skip and not task.disabled
-        )
+        return frozenset(task.identity for task in self.payload.tasks if task.skip and not task.disabled)
 
     @cached_property
     def pods(self) -> Mapping[Task, tuple[FieldPath, Json]]:
         """The pod spec of each task that has one, and its place in the manifest."""
         return {
-            task: pod_spec(task.manifest.identity.type, task.manifest.body())
+            task: pod_spec(task.type, self.payload.body(task))
             for task in self.applied
-            if task.manifest.identity.type in POD_KINDS
+            if task.type in POD_KINDS
         }
 
     @cached_property
@@ -109,6 +111,8 @@ def load(choices: LoadOptions, *, install_by_levels: bool = False) -> LintContex
         file.path: templates.render(text_of(file.path), values).text if file.templated else text_of(file.path)
         for file in layout.files
     }
-    install = graph.order(payload, graph.Mode.INSTALL, install_by_levels=install_by_levels)
-    update = graph.order(payload, graph.Mode.UPDATE)
-    return LintContext(payload, layout, tuple(sorted(tree)), texts, Ordering(install), Ordering(update))
+    install = Plan.of(payload, Mode.INSTALL, install_by_levels=install_by_levels)
+    update = Plan.of(payload, Mode.UPDATE)
+    return LintContext(
+        payload, update, layout, tuple(sorted(tree)), texts, Ordering(install.graph), Ordering(update.graph)
+    )

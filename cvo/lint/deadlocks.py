@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from cvo.objects import CLUSTER_OPERATOR, JOB, WORKLOADS, dig
-from cvo.payload.selection import Task
+from cvo.objects import CLUSTER_OPERATOR, JOB
+from cvo.payload.task import Task
 from cvo.plan.graph import Graph, Node
 
 
@@ -17,17 +17,6 @@ class Wait:
     """The task can be applied, but its pods cannot start."""
 
 
-def is_awaited(task: Task) -> bool:
-    """Whether a pass waits for the task's pods."""
-    kind = task.manifest.identity.type
-    if kind not in WORKLOADS:
-        return kind == JOB
-    spec = task.manifest.body().get("spec")
-    return not (
-        dig(spec, "paused") or dig(spec, "replicas") == 0 or dig(spec, "updateStrategy", "type") == "OnDelete"
-    )
-
-
 class Ordering:
     def __init__(self, graph: Graph) -> None:
         self.graph, self._node = graph, graph.node_of
@@ -37,12 +26,12 @@ class Ordering:
         for task in sorted(self._node, key=lambda task: task.index, reverse=True):
             chain = self._node[task].chain
             self._next_gate[task] = gates.get(chain)
-            if task.applies and task.manifest.identity.type == CLUSTER_OPERATOR:
+            if task.applies and task.type == CLUSTER_OPERATOR:
                 gates[chain] = task
 
     def holder(self, wait: Wait) -> Task | None:
         """The first task at which the chain stands still. A rollout holds up only a ClusterOperator."""
-        if not wait.by_pods or wait.task.manifest.identity.type == JOB:
+        if not wait.by_pods or wait.task.type == JOB:
             return wait.task
         return self._next_gate[wait.task]
 

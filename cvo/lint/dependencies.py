@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 
+from cvo.health.registry import waits_for_pods
 from cvo.lint import needs
 from cvo.lint.context import LintContext
-from cvo.lint.deadlocks import Ordering, Wait, is_awaited
+from cvo.lint.deadlocks import Ordering, Wait
 from cvo.lint.findings import Code, LintFinding
 from cvo.objects import CLUSTER_OPERATOR, CONFIG_MAP, CRD, JOB, NAMESPACE, FieldPath, Identity, Kind, dig
 from cvo.payload.kinds import Definition, is_built_in_and_namespaced
 from cvo.payload.manifests import Manifest
-from cvo.payload.selection import Task
+from cvo.payload.task import Task
 
 _CODES = {
     NAMESPACE: Code.LATE_NAMESPACE,
@@ -40,24 +41,30 @@ def _waits(subject: LintContext) -> Iterator[tuple[Wait, FieldPath]]:
         if supplier := subject.suppliers.get(need.needed):
             yield Wait(need.task, supplier, by_pods=False), need.field
     for task in subject.applied:
-        kind = task.manifest.identity.type
-        if kind not in needs.GIVEN_KINDS and kind in subject.payload.definitions:
-            yield Wait(task, subject.payload.definitions[kind][0], by_pods=False), ("kind",)
+        kind = task.type
+        if kind not in needs.GIVEN_KINDS and kind in subject.plan.crds:
+            yield Wait(task, subject.plan.crds[kind], by_pods=False), ("kind",)
     for need in needs.of_pods(subject):
         # The server refuses a bare Pod whose ServiceAccount is absent.
-        refused = need.task.manifest.identity.kind == "Pod" and need.needed.type == needs.SERVICE_ACCOUNT
-        if (supplier := subject.suppliers.get(need.needed)) and (refused or is_awaited(need.task)):
+        refused = need.task.kind == "Pod" and need.needed.type == needs.SERVICE_ACCOUNT
+        if (supplier := subject.suppliers.get(need.needed)) and (
+            refused or _waits_for_pods(subject, need.task)
+        ):
             yield Wait(need.task, supplier, by_pods=not refused), need.field
+
+
+def _waits_for_pods(subject: LintContext, task: Task) -> bool:
+    return waits_for_pods(task.type, subject.payload.body(task))
 
 
 def _late(
     subject: LintContext, order: Ordering, wait: Wait, field: FieldPath, circle: Wait | None
 ) -> LintFinding:
-    manifest, supplier = wait.task.manifest, wait.supplier.manifest
+    manifest, supplier = subject.payload.manifest(wait.task), subject.payload.manifest(wait.supplier)
     sure = order is subject.install
     outcome = "hangs" if wait.by_pods or circle else "fails"
     where = (
-        f"in a chain that itself waits for {circle.supplier.manifest.identity}"
+        f"in a chain that itself waits for {circle.supplier.identity}"
         if circle
         else _whereabouts(subject, order, wait)
     )
@@ -79,22 +86,22 @@ def _whereabouts(subject: LintContext, order: Ordering, wait: Wait) -> str:
     task, supplier = wait.task, wait.supplier
     if order.graph.node_of[supplier].chain == order.graph.node_of[task].chain:
         holder = order.holder(wait)
-        behind = f", behind {holder.manifest.identity}" if holder and holder is not task else ""
+        behind = f", behind {holder.identity}" if holder and holder is not task else ""
         return f"later in the same chain{behind}"
-    level, own = supplier.manifest.file.level, task.manifest.file.level
+    level, own = supplier.level, task.level
     if order.graph.by_levels and level and level != own:
         return f"later, at run level {level}"
     between = subject.payload.tasks[task.index : supplier.index]
-    job = next((other for other in between if other.manifest.identity.type == JOB), None)
-    return f"later, behind {job.manifest.identity}" if job else "later"
+    job = next((other for other in between if other.type == JOB), None)
+    return f"later, behind {job.identity}" if job else "later"
 
 
 def late_injectors(subject: LintContext) -> Iterator[LintFinding]:
     for need in needs.of_pods(subject):
         supplier = subject.suppliers.get(need.needed)
-        if not supplier or need.needed.type != CONFIG_MAP or not is_awaited(need.task):
+        if not supplier or need.needed.type != CONFIG_MAP or not _waits_for_pods(subject, need.task):
             continue
-        body = supplier.manifest.body()
+        body = subject.payload.body(supplier)
         if isinstance(data := body.get("data"), dict) and any(data.values()):
             continue  # It brings a bundle to start with.
         for mark, name in _INJECTORS.items():
@@ -103,10 +110,10 @@ def late_injectors(subject: LintContext) -> Iterator[LintFinding]:
             if marked and injector and _is_at_a_later_level(subject, injector, need.task):
                 yield subject.finding(
                     Code.LATE_INJECTOR,
-                    need.task.manifest,
+                    subject.payload.manifest(need.task),
                     need.field,
                     f"mounts {need.needed}, which is empty until the {name} operator fills it; that operator "
-                    f"is at run level {injector.manifest.file.level}, which an update reaches later",
+                    f"is at run level {injector.level}, which an update reaches later",
                     "Make the workload healthy with no bundle and mark the reference `optional: true`, "
                     "or ship the ConfigMap one release before it is needed.",
                     cause=name,
@@ -114,7 +121,7 @@ def late_injectors(subject: LintContext) -> Iterator[LintFinding]:
 
 
 def _is_at_a_later_level(subject: LintContext, later: Task, task: Task) -> bool:
-    differs = later.manifest.file.level != task.manifest.file.level
+    differs = later.level != task.level
     return differs and subject.update.graph.waits_for(later, task)
 
 
@@ -125,7 +132,7 @@ def missing_suppliers(subject: LintContext) -> Iterator[LintFinding]:
     custom = (
         needs.Need(task, ("kind",), kinds[kind])
         for task in subject.applied
-        if (kind := task.manifest.identity.type) in kinds and kind not in needs.GIVEN_KINDS
+        if (kind := task.type) in kinds and kind not in needs.GIVEN_KINDS
     )
     for need in (*needs.namespaces(subject), *custom, *needs.of_pods(subject)):
         needed = need.needed
@@ -141,7 +148,12 @@ def missing_suppliers(subject: LintContext) -> Iterator[LintFinding]:
         else:
             continue
         yield subject.finding(
-            Code.MISSING_DEPENDENCY, need.task.manifest, need.field, message, advice, cause=needed.ref
+            Code.MISSING_DEPENDENCY,
+            subject.payload.manifest(need.task),
+            need.field,
+            message,
+            advice,
+            cause=needed.ref,
         )
 
 
@@ -153,7 +165,7 @@ def _is_a_forgotten_account(subject: LintContext, needed: Identity) -> bool:
     """In a namespace that the release creates, the cluster has none of its own."""
     return (
         needed.type == needs.SERVICE_ACCOUNT
-        and needed.namespace in subject.payload.namespaces
+        and needed.namespace in subject.plan.namespaces
         and needed not in subject.unmanaged
     )
 
@@ -166,21 +178,21 @@ def _dropped(subject: LintContext) -> Iterator[tuple[Identity, tuple[Manifest, s
         if not manifest.deletes and identity not in subject.unmanaged:
             yield identity, (manifest, why)
     for task in subject.payload.tasks:
-        if task.disabled or (task.manifest.deletes and not task.skip):
-            yield task.manifest.identity, (task.manifest, task.skip or "it is marked for deletion")
+        if task.disabled or (task.delete and not task.skip):
+            yield task.identity, (subject.payload.manifest(task), task.skip or "it is marked for deletion")
 
 
 def unserved_versions(subject: LintContext) -> Iterator[LintFinding]:
     served: dict[Kind, list[str]] = {}
     for task in subject.applied:
-        if task.manifest.identity.type == CRD:
-            definition = Definition.of(task.manifest.body())
+        if task.type == CRD:
+            definition = Definition.of(subject.payload.body(task))
             served.setdefault(definition.kind, []).extend(definition.versions)
     for task in subject.applied:
-        manifest, kind = task.manifest, task.manifest.identity.type
+        manifest, kind = subject.payload.manifest(task), task.type
         version = manifest.api_version.rpartition("/")[2]
         if kind in served and kind not in needs.GIVEN_KINDS and version not in served[kind]:
-            source = subject.payload.definitions[kind][0].manifest.source
+            source = subject.plan.crds[kind].source
             offered = ", ".join(dict.fromkeys(served[kind])) or "no version"
             yield subject.finding(
                 Code.UNSERVED_VERSION,

@@ -13,7 +13,7 @@ from cvo.lint.fields import spelled
 from cvo.lint.findings import Code, FindingLevel, LintFinding
 from cvo.objects import SERVICE, FieldPath, Json, containers, entries
 from cvo.payload.manifests import Manifest
-from cvo.payload.selection import Task
+from cvo.payload.task import Task
 from cvo.payload.yaml_documents import Document, decode
 
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -36,10 +36,10 @@ _DEFAULTS = {"protocol": "TCP"}
 
 def objects(subject: LintContext) -> Iterator[LintFinding]:
     for task in subject.applied:
-        manifest, first = task.manifest, subject.suppliers[task.manifest.identity]
+        manifest, first = subject.payload.manifest(task), subject.suppliers[task.identity]
         if first is task:
             continue
-        if manifest.encoded == first.manifest.encoded:
+        if manifest.encoded == subject.payload.manifest(first).encoded:
             effect = "with the same content"
         else:
             effect = "with other content, so each overwrites the other on every pass"
@@ -47,16 +47,18 @@ def objects(subject: LintContext) -> Iterator[LintFinding]:
             Code.DUPLICATE_OBJECT,
             manifest,
             (),
-            f"is also in {first.manifest.source}, {effect}",
+            f"is also in {first.source}, {effect}",
             "Keep one, or annotate them for different profiles or feature sets.",
-            cause=f"{first.manifest.file.path} {manifest.file.path} {effect}",
+            cause=f"{subject.payload.manifest(first).file.path} {manifest.file.path} {effect}",
         )
 
 
 def list_entries(subject: LintContext) -> Iterator[LintFinding]:
     for task in subject.applied:
-        if task.manifest.identity.type == SERVICE:
-            yield from _repeats(subject, task, ("spec",), task.manifest.body().get("spec"), _SERVICE_LISTS)
+        if task.type == SERVICE:
+            yield from _repeats(
+                subject, task, ("spec",), subject.payload.body(task).get("spec"), _SERVICE_LISTS
+            )
     for task, pod in subject.pods.items():
         yield from _repeats(subject, task, *pod, _POD_LISTS)
         for at, container in containers(*pod):
@@ -72,10 +74,10 @@ def _repeats(
             key = "/".join(str(entry.get(part) or _DEFAULTS.get(part, "")) for part in keys)
             if key in seen and entry.get(keys[0]):
                 # A create-only object is sent by a plain create, which lets a pod repeat these.
-                tolerated = task.manifest.create_only and at != ("spec",) and name in ("env", "ports")
+                tolerated = task.create_only and at != ("spec",) and name in ("env", "ports")
                 yield subject.finding(
                     Code.DUPLICATE_ENTRY,
-                    task.manifest,
+                    subject.payload.manifest(task),
                     place,
                     f'repeats "{key}" in {spelled(place[:-1])}, which server-side apply refuses',
                     "Keep one entry.",
@@ -85,10 +87,12 @@ def _repeats(
 
 
 def mapping_keys(subject: LintContext) -> Iterator[LintFinding]:
-    by_file: dict[str, list[Manifest]] = {task.manifest.file.path: [] for task in subject.applied}
+    by_file: dict[str, list[Manifest]] = {
+        subject.payload.manifest(task).file.path: [] for task in subject.applied
+    }
     for manifest in subject.payload.release.manifests:
         by_file.get(manifest.file.path, []).append(manifest)
-    applied = {task.manifest.source for task in subject.applied}
+    applied = {task.source for task in subject.applied}
     for path, manifests in by_file.items():
         for key, first, line in _repeated_keys(subject.texts[path]):
             manifest = manifests[max(bisect_right(manifests, line, key=lambda one: one.line) - 1, 0)]

@@ -14,7 +14,7 @@ from cvo.objects import (
 )
 from cvo.payload.kinds import is_built_in, is_built_in_and_namespaced
 from cvo.payload.pod_references import PodReference, references
-from cvo.payload.selection import Task
+from cvo.payload.task import Task
 
 SERVICE_ACCOUNT = Kind("", "ServiceAccount")
 
@@ -33,15 +33,15 @@ class Need:
 
 def namespaces(subject: LintContext) -> Iterator[Need]:
     for task in subject.applied:
-        identity = task.manifest.identity
+        identity = task.identity
         if identity.namespace not in ("", *_GIVEN_NAMESPACES) and _is_namespaced(subject, identity.type):
             yield Need(task, ("metadata", "namespace"), Identity(*NAMESPACE, "", identity.namespace))
 
 
 def _is_namespaced(subject: LintContext, kind: Kind) -> bool:
     """A namespace on a kind that has none is ignored."""
-    if defined := subject.payload.definitions.get(kind):
-        return defined[1].namespaced
+    if kind in subject.plan.crds and (definition := subject.plan.crds[kind].defines):
+        return definition.namespaced
     return is_built_in_and_namespaced(kind) if is_built_in(kind) else kind not in GIVEN_KINDS
 
 
@@ -52,7 +52,7 @@ def of_pods(subject: LintContext) -> Iterator[Need]:
         for kind, name, field, optional in (*_account(at, spec), *references(at, spec)):
             if not optional and (kind, name) not in seen:
                 seen.add((kind, name))
-                yield Need(task, field, Identity(*kind, task.manifest.identity.namespace, name))
+                yield Need(task, field, Identity(*kind, task.namespace, name))
 
 
 def _account(at: FieldPath, spec: Json) -> Iterator[PodReference]:

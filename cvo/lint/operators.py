@@ -7,31 +7,31 @@ from cvo.lint.findings import Code, LintFinding
 from cvo.objects import CLUSTER_OPERATOR, WORKLOADS, containers, entries, versions_of
 from cvo.payload.build import PLACEHOLDER
 from cvo.payload.release import DEFAULT_VERSION
-from cvo.payload.selection import Task
+from cvo.payload.task import Task
 
 # By convention, these tell an operator which version to report.
 _VERSION_VARIABLES = ("RELEASE_VERSION", "OPERATOR_IMAGE_VERSION")
 
 
 def _gates(subject: LintContext) -> Iterator[Task]:
-    return (task for task in subject.applied if task.manifest.identity.type == CLUSTER_OPERATOR)
+    return (task for task in subject.applied if task.type == CLUSTER_OPERATOR)
 
 
 def _is_named_for(workload: Task, gate: Task) -> bool:
     def stem(task: Task) -> str:
-        name = task.manifest.identity.name
+        name = task.name
         return name.removeprefix("cluster-").removeprefix("openshift-").removesuffix("-operator")
 
     return stem(workload) == stem(gate)
 
 
 def _shares_component(workload: Task, gate: Task) -> bool:
-    return workload.manifest.file.component == gate.manifest.file.component
+    return workload.component == gate.component
 
 
 def gates_ahead(subject: LintContext) -> Iterator[LintFinding]:
     """A gate's operator is a workload named for it, or failing that one of its component."""
-    workloads = [task for task in subject.applied if task.manifest.identity.type in WORKLOADS]
+    workloads = [task for task in subject.applied if task.type in WORKLOADS]
     update = subject.update.graph
     for gate in _gates(subject):
         named = [task for task in workloads if _is_named_for(task, gate)]
@@ -42,11 +42,11 @@ def gates_ahead(subject: LintContext) -> Iterator[LintFinding]:
         # Where another workload of the component does run first, that may be the operator.
         # A plain folder's names do not say which files belong together.
         sure = all(update.waits_for(task, gate) for task in (workloads if subject.layout.plain else kin))
-        workload = own[0].manifest
+        workload = subject.payload.manifest(own[0])
         if sure or workload.identity.name.endswith("-operator"):
             yield subject.finding(
                 Code.OPERATOR_AHEAD,
-                gate.manifest,
+                subject.payload.manifest(gate),
                 (),
                 f"waits for its operator, but {workload.identity} is applied only after that wait",
                 f"Move the ClusterOperator after {workload.source}.",
@@ -56,7 +56,7 @@ def gates_ahead(subject: LintContext) -> Iterator[LintFinding]:
 
 def versions(subject: LintContext) -> Iterator[LintFinding]:
     for gate in _gates(subject):
-        manifest = gate.manifest
+        manifest = subject.payload.manifest(gate)
         if not (expected := versions_of(manifest.body())):
             yield subject.finding(
                 Code.NO_VERSIONS,
@@ -100,8 +100,7 @@ def _told_versions(subject: LintContext, gate: Task) -> list[str]:
     return [
         value
         for task, pod in subject.pods.items()
-        if task.manifest.identity.type in WORKLOADS
-        and (_shares_component(task, gate) or _is_named_for(task, gate))
+        if task.type in WORKLOADS and (_shares_component(task, gate) or _is_named_for(task, gate))
         for _, container in containers(*pod)
         for _, variable in entries((), container, "env")
         if variable.get("name") in _VERSION_VARIABLES

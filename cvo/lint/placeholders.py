@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator
 
+from cvo.health.registry import waits_for_pods
 from cvo.lint.context import LintContext
-from cvo.lint.deadlocks import is_awaited
 from cvo.lint.fields import spelled, strings
 from cvo.lint.findings import Code, LintFinding
 from cvo.objects import CLUSTER_OPERATOR, CRD, SECRET, WORKLOADS, FieldPath, containers
 from cvo.payload.build import PLACEHOLDER
-from cvo.payload.selection import Task
+from cvo.payload.manifests import Manifest
+from cvo.payload.task import Task
 
 _VERSION = re.compile(rf"(?<![\w.]){re.escape(PLACEHOLDER)}[-a-z0-9]*")
 # Only a release's own values: alert rules and dashboards have templates too.
@@ -21,8 +22,7 @@ _DOUBTFUL_IMAGE = re.compile(
 )
 
 
-def _found(task: Task, pattern: re.Pattern[str], hint: bytes) -> Iterator[tuple[FieldPath, str]]:
-    manifest = task.manifest
+def _found(manifest: Manifest, pattern: re.Pattern[str], hint: bytes) -> Iterator[tuple[FieldPath, str]]:
     if hint in manifest.encoded:
         for field, text in strings(manifest.body()):
             prose = manifest.identity.type == CRD and field[-1] == "description"
@@ -33,53 +33,53 @@ def _found(task: Task, pattern: re.Pattern[str], hint: bytes) -> Iterator[tuple[
 def versions(subject: LintContext) -> Iterator[LintFinding]:
     release = subject.payload.release.version
     for task in subject.applied:
-        for field, text in _found(task, _VERSION, PLACEHOLDER.encode()):
+        for field, text in _found(subject.payload.manifest(task), _VERSION, PLACEHOLDER.encode()):
             if text == release:
                 continue
-            gates = task.manifest.identity.type == CLUSTER_OPERATOR and field[:2] == ("status", "versions")
+            gates = task.type == CLUSTER_OPERATOR and field[:2] == ("status", "versions")
             sure = gates and not _could_be_reported(subject, task)
             effect = ", which its operator will not report" if sure else ""
             yield subject.finding(
                 Code.VERSION_PLACEHOLDER,
-                task.manifest,
+                subject.payload.manifest(task),
                 field,
                 f"still has {text} in {spelled(field)}{effect}",
                 "Build the release with `cvo release new`, which fills it in, or write the version.",
                 sure=sure,
-                cause=task.manifest.file.path,
+                cause=subject.payload.manifest(task).file.path,
             )
 
 
 def _could_be_reported(subject: LintContext, gate: Task) -> bool:
     """An operator that is handed the same placeholder reports it."""
     return any(
-        task.manifest.identity.type in WORKLOADS
-        and (subject.layout.plain or task.manifest.file.component == gate.manifest.file.component)
-        and PLACEHOLDER.encode() in task.manifest.encoded
+        task.type in WORKLOADS
+        and (subject.layout.plain or task.component == gate.component)
+        and PLACEHOLDER.encode() in subject.payload.manifest(task).encoded
         for task in subject.pods
     )
 
 
 def templates(subject: LintContext) -> Iterator[LintFinding]:
     for task in subject.applied:
-        if task.manifest.file.templated:
+        if subject.payload.manifest(task).file.templated:
             continue  # What is left there was quoted in order to stay.
         images = [(*at, "image") for at, _ in containers(*subject.pods.get(task, ((), {})))]
-        for field, text in _found(task, _TEMPLATE, b"{{"):
+        for field, text in _found(subject.payload.manifest(task), _TEMPLATE, b"{{"):
             yield subject.finding(
                 Code.UNRENDERED_TEMPLATE,
-                task.manifest,
+                subject.payload.manifest(task),
                 field,
                 f"has {text} in {spelled(field)}, but this file is not templated",
                 "Write the value, or move the file to the manifests/ folder of a release's image root.",
-                sure=field in images and is_awaited(task),
-                cause=task.manifest.file.path,
+                sure=field in images and waits_for_pods(task.type, subject.payload.body(task)),
+                cause=subject.payload.manifest(task).file.path,
             )
 
 
 def images(subject: LintContext) -> Iterator[LintFinding]:
     for task, pod in subject.pods.items():
-        if "image.openshift.io/triggers" in task.manifest.annotations:
+        if "image.openshift.io/triggers" in subject.payload.manifest(task).annotations:
             continue  # A controller fills in its images.
         for at, container in containers(*pod):
             image = container.get("image")
@@ -89,10 +89,10 @@ def images(subject: LintContext) -> Iterator[LintFinding]:
                 verdict = "cannot be pulled" if impossible else "looks like a placeholder"
                 yield subject.finding(
                     Code.IMAGE_PLACEHOLDER,
-                    task.manifest,
+                    subject.payload.manifest(task),
                     (*at, "image"),
                     f'runs the image "{image}", which {verdict}',
                     "Write the real image, or list it in image-references for `cvo release new --image`.",
-                    sure=impossible and is_awaited(task),
+                    sure=impossible and waits_for_pods(task.type, subject.payload.body(task)),
                     cause=image,
                 )

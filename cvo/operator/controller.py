@@ -1,175 +1,154 @@
-"""The control loop: whenever an input changes, it decides what the cluster should hold."""
+"""The reconcile loop: whenever an input changes, it works out which release the cluster should have."""
 
 import asyncio
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 
 from cvo.engine import events
 from cvo.engine.bus import EventBus
+from cvo.engine.context import ClusterContext
 from cvo.engine.sinks.status import StatusWriter
-from cvo.engine.upgradeable import UpgradeableSources
+from cvo.engine.upgrade_inputs import UpgradeInputsReader
 from cvo.errors import UsageError
-from cvo.kube.client import Client
-from cvo.kube.discovery import Discovery
-from cvo.kube.errors import KubeError
-from cvo.kube.informer import Informer, InformerFactory, informer_factory, named
+from cvo.kube.errors import KubeError, first_error
+from cvo.kube.informer import Informer, named
 from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS, FEATURE_GATES
 from cvo.kube.retry import retry_transient
-from cvo.objects import Json, condition, dig
-from cvo.operator.active_release import ActiveRelease, Engine
+from cvo.kube.workqueue import WorkQueue
+from cvo.objects import Json, dig
+from cvo.operator.active_release import ActiveRelease
+from cvo.operator.context import OperatorContext
 from cvo.operator.fetcher import ReleaseFetcher
-from cvo.operator.metrics.collector import Leading, Metrics, read_installer
+from cvo.operator.metrics.collector import LeaderState, Metrics, read_installer
 from cvo.operator.retrieval import Retriever
 from cvo.operator.settings import Settings
-from cvo.operator.target import Decider, Decision
+from cvo.operator.target import Choice, TargetChooser
+from cvo.operator.target_rules import reconcile_inputs
 from cvo.operator.update_poller import UpdatePoller
 from cvo.payload.selection import Payload
 from cvo.state import install
-from cvo.state.journal import read_journal
-from cvo.status import spec
 from cvo.status.clusterversion import Condition, ControllerStatus
 
-_AFTER_A_FAULT = 5.0
+_AFTER_AN_ERROR = 5.0
 _AFTER_A_REFUSAL = 30.0
 """For the inputs that nothing watches, such as a CRD's stored versions."""
-_BETWEEN_DECISIONS = 0.1
+_BETWEEN_RECONCILES = 0.1
+
+
+async def run_controller(
+    cluster: ClusterContext, own: Payload, settings: Settings, bus: EventBus, metrics: Metrics
+) -> None:
+    """For the holder of the Lease. `own` is the release that the operator was started with."""
+    cache = cluster.store.cluster_version
+    await install.ensure_crds(cluster.client, bus.warn)
+    await retry_transient(cache.refresh)
+    # The flag is a first setting. A restart must not undo what has been asked for since.
+    if (chosen := settings.load_options.capabilities) and not dig(cache.live, "spec", "capabilities"):
+        await cache.patch_spec({"capabilities": chosen})
+    operators = await cluster.informers.of(CLUSTER_OPERATORS).synced()
+    inputs = UpgradeInputsReader(cluster, (await cluster.store.read_journal()).inventory)
+    status = StatusWriter(cache, inputs, bus)
+    context = OperatorContext(cluster, bus, status, settings)
+    poller = UpdatePoller(context)
+    metrics.lead(
+        LeaderState(cache, operators, await read_installer(cluster.client), lambda: poller.retrieved_at)
+    )
+    cache.listen(status.wake)
+    operators.listen(lambda _: status.wake())
+    with bus.subscribed(inputs, status):
+        async with asyncio.TaskGroup() as group:
+            group.create_task(status.run())
+            group.create_task(poller.run())
+            group.create_task(inputs.watch(lambda: status.wake(refresh=True)))
+            Controller(context, own, inputs, group).start()
 
 
 class Controller:
     def __init__(
-        self, client: Client, own: Payload, settings: Settings, stream: EventBus, metrics: Metrics
+        self, context: OperatorContext, own: Payload, inputs: UpgradeInputsReader, group: asyncio.TaskGroup
     ) -> None:
-        self._client, self._own, self._settings = client, own, settings
-        self._stream, self._metrics = stream, metrics
-        self._reporter: StatusWriter | None = None
-        self._tenure: ActiveRelease | None = None
-        self._changed = asyncio.Event()
-        self._spec_seen: object = None
-        self._objection_seen: object = None
+        self._context, self._cluster, self._group = context, context.cluster, group
+        retriever = Retriever(
+            context.cluster.client, own, allow_unsigned=context.settings.updates.allow_unsigned
+        )
+        fetcher = ReleaseFetcher(context, retriever, group, self._enqueue)
+        self._chooser = TargetChooser(context, own.release, inputs, fetcher)
+        self._queue = WorkQueue(group, self._reconcile)
+        self._active: ActiveRelease | None = None
+        self._status = ControllerStatus()
+        self._inputs: Json = {}
+        """What the last reconcile saw of the ClusterVersion."""
 
-    async def run(self) -> None:
-        client, discovery = self._client, Discovery(self._client)
-        await install.ensure_crds(client)
-        live = await retry_transient(lambda: install.ensure_cluster_version(client))
-        # The flag is a first setting. A restart must not undo what has been asked for since.
-        if (chosen := self._settings.choices.capabilities) and not dig(live, "spec", "capabilities"):
-            live = await retry_transient(
-                lambda: client.patch(CLUSTER_VERSIONS, live, {"spec": {"capabilities": chosen}})
-            )
-        async with informer_factory(client, {}) as watches, asyncio.TaskGroup() as group:
-            operators = watches.of(CLUSTER_OPERATORS)
-            await operators.settled()
-            sources = UpgradeableSources(client, discovery, watches, (await read_journal(client)).inventory)
-            self._reporter = reporter = StatusWriter(client, live, sources.read, self._stream)
-            self._stream.consumers += [sources, reporter]
-            engine = Engine(client, discovery, watches, reporter, self._stream, self._settings)
-            advisor = UpdatePoller(engine)
-            self._metrics.lead(
-                Leading(
-                    lambda: reporter.live,
-                    operators,
-                    await read_installer(client),
-                    lambda: advisor.retrieved_at,
-                )
-            )
-            group.create_task(reporter.run())
-            group.create_task(advisor.run())
-            group.create_task(sources.follow(self._follow(watches, reporter, advisor)))
-            retriever = Retriever(client, self._own, allow_unsigned=self._settings.updates.allow_unsigned)
-            shelf = ReleaseFetcher(engine, retriever, group, self._changed.set)
-            await self._loop(engine, Decider(engine, self._own.release, sources, shelf), group)
+    def start(self) -> None:
+        client, informers, store = self._cluster.client, self._cluster.informers, self._cluster.store
+        versions = informers.start(Informer(client, CLUSTER_VERSIONS, "", named(store.ref.name)))
+        operators = informers.of(CLUSTER_OPERATORS)
 
-    async def flush(self) -> None:
-        """The last writes, once `run` has been cancelled."""
-        await asyncio.gather(*(part.flush() for part in (self._reporter, self._tenure) if part))
+        def version_event(_: Json | None) -> None:
+            if found := versions.objects.get(("", store.ref.name)):
+                store.cluster_version.observe(found)
+            else:
+                self._context.status.wake(refresh=True)
 
-    async def _loop(self, engine: Engine, decider: Decider, group: asyncio.TaskGroup) -> None:
-        reporter = engine.reporter
-        while True:
-            self._changed.clear()
-            patience = self._settings.resync
-            try:
-                if self._tenure and (fault := self._tenure.fault):
-                    await self._end_tenure()
-                    raise fault
-                if engine.watches.of(CLUSTER_OPERATORS).error:
-                    await install.ensure_crds(self._client)
-                await self._act(engine, await decider.decide(self._tenure), group)
-                if reporter.remarks.refusal:
-                    patience = min(patience, _AFTER_A_REFUSAL)
-            except (KubeError, UsageError) as error:
-                self._stream(events.Warned(f"Error ensuring the cluster version is up to date: {error}"))
-                reporter.remarks = replace(reporter.remarks, fault=Condition("", str(error)))
-                patience = _AFTER_A_FAULT
-            reporter.wake()
-            await asyncio.sleep(_BETWEEN_DECISIONS)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(patience):
-                    await self._changed.wait()
+        def version_changed() -> None:
+            if reconcile_inputs(store.cluster_version.live) != self._inputs:
+                self._enqueue()
 
-    async def _act(self, engine: Engine, decision: Decision, group: asyncio.TaskGroup) -> None:
-        if self._tenure and not self._tenure.serves(decision.survey):
-            # What it has done meanwhile bears on the decision, which is therefore made again.
-            await self._end_tenure()
-            self._changed.set()
+        versions.listen(version_event)
+        store.cluster_version.listen(version_changed)
+        operators.listen(lambda _: self._enqueue() if operators.error else None)
+        gates = Informer(client, FEATURE_GATES, "", named("cluster"), optional=True, metadata_only=True)
+        informers.start(gates).listen(lambda _: self._enqueue())
+        self._enqueue()
+
+    def _enqueue(self) -> None:
+        self._queue.add(self._cluster.store.ref.name)
+
+    async def _reconcile(self, _name: str) -> float:
+        context, requeue_after = self._context, self._context.settings.resync
+        self._inputs = reconcile_inputs(context.cluster_version)
+        try:
+            if self._active and (error := self._active.error):
+                await self._stop_active()
+                raise error
+            if self._cluster.informers.of(CLUSTER_OPERATORS).error:
+                await install.ensure_crds(self._cluster.client, context.bus.warn)
+            await self._act(await self._chooser.choose(self._active.payload if self._active else None))
+            if self._status.refusal:
+                requeue_after = min(requeue_after, _AFTER_A_REFUSAL)
+        except* (KubeError, UsageError) as errors:
+            cause = first_error(errors)
+            context.bus.warn(f"Error ensuring the cluster version is up to date: {cause}")
+            self._status = replace(self._status, failure=Condition("", str(cause)))
+            context.status.set_controller_status(self._status)
+            requeue_after = _AFTER_AN_ERROR
+        await asyncio.sleep(_BETWEEN_RECONCILES)
+        return requeue_after
+
+    async def _act(self, choice: Choice) -> None:
+        if self._active and not (choice.proposal and self._active.applies(choice.proposal.payload)):
+            # What it has done meanwhile bears on the choice, which is therefore made again.
+            await self._stop_active()
+            self._enqueue()
             return
-        self._remark(engine.reporter, decision.remarks)
-        if not (decision.survey and decision.target):
-            engine.reporter.target = None
-        elif not self._tenure:
-            self._tenure = ActiveRelease(engine, decision.survey, decision.target)
-            self._tenure.start(group, self._changed.set)
+        self._record_events(choice.status)
+        self._status = choice.status
+        self._context.status.set_controller_status(choice.status, idle=not choice.proposal)
+        if choice.proposal and choice.decision and not self._active:
+            self._active = ActiveRelease(
+                self._context, choice.proposal, choice.decision, self._group, self._enqueue
+            )
 
-    async def _end_tenure(self) -> None:
-        if self._tenure:
-            await self._tenure.stop()
-            self._tenure = None
-            if self._reporter:  # So that the head of history is settled before it is read.
-                await self._reporter.flush()
+    async def _stop_active(self) -> None:
+        if self._active:
+            await self._active.stop()
+            self._active = None
+            await self._context.status.flush()  # So that the head of history is settled before it is read.
 
-    def _remark(self, reporter: StatusWriter, remarks: ControllerStatus) -> None:
-        for said, before in (
-            (remarks.refusal, reporter.remarks.refusal),
-            (remarks.fault, reporter.remarks.fault),
-        ):
-            if said and said != before and said.status == "False":
-                reason = (
-                    "PreconditionBlock" if said.reason == "PreconditionChecks" else f"{said.reason}Failed"
-                )
-                reason = said.reason if said is remarks.fault else reason
-                self._stream(events.Milestone(said.message, reason, warning=True))
-        reporter.remarks = remarks
-
-    def _follow(
-        self, watches: InformerFactory, reporter: StatusWriter, advisor: UpdatePoller
-    ) -> Callable[[], None]:
-        """Wires every input to the loop and the status. Returns what Upgradeable's sources should call."""
-        versions = watches.start(Informer(self._client, CLUSTER_VERSIONS, "", named(install.NAME)))
-
-        def version_changed(_: Json | None) -> None:
-            if found := versions.objects.get(("", install.NAME)):
-                reporter.see(found)
-                advisor.wake()
-                # The generation starts afresh in one that is made again.
-                inputs = found["metadata"]["uid"], found["metadata"]["generation"], spec.request(found)
-                if inputs != self._spec_seen:
-                    self._spec_seen = inputs
-                    self._changed.set()
-                # Upgradeable sums up the sources that preconditions read.
-                if (objection := condition(found, "Upgradeable").get("message")) != self._objection_seen:
-                    self._objection_seen = objection
-                    if reporter.remarks.refusal:
-                        self._changed.set()
-            reporter.wake(afresh=not found)
-
-        def source_changed(afresh: bool = True) -> None:
-            reporter.wake(afresh=afresh)
-            if watches.of(CLUSTER_OPERATORS).error:
-                self._changed.set()
-
-        versions.listen(version_changed)
-        watches.of(CLUSTER_OPERATORS).listen(lambda _: source_changed(afresh=False))
-        gates = Informer(self._client, FEATURE_GATES, "", named("cluster"), optional=True, metadata_only=True)
-        watches.start(gates).listen(lambda _: self._changed.set())
-        return source_changed
+    def _record_events(self, status: ControllerStatus) -> None:
+        refusal, failure, emit = status.refusal, status.failure, self._context.bus
+        if refusal and refusal != self._status.refusal and refusal.status == "False":
+            blocked = refusal.reason == "PreconditionChecks"
+            reason = "PreconditionBlock" if blocked else f"{refusal.reason}Failed"
+            emit(events.KubeEvent(refusal.message, reason, warning=True))
+        if failure and failure != self._status.failure:
+            emit(events.KubeEvent(failure.message, failure.reason, warning=True))

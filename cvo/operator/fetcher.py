@@ -1,4 +1,4 @@
-"""Other releases than the operator's own. Each is got in the background, and tried again if that fails."""
+"""Fetches releases other than the operator's own, in the background, and retries after a failure."""
 
 import asyncio
 from collections.abc import Callable, Collection
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cvo.engine import events
 from cvo.errors import UsageError
 from cvo.kube.errors import KubeError
-from cvo.operator.active_release import Engine
+from cvo.operator.context import OperatorContext
 from cvo.operator.retrieval import RetrievalError, Retrieved, Retriever
 from cvo.payload.options import LoadOptions
 from cvo.payload.release import LoadedRelease
@@ -21,7 +21,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 120.0
 
 @dataclass(frozen=True, slots=True)
 class FetchedRelease:
-    choices: LoadOptions
+    load_options: LoadOptions
     release: LoadedRelease
     verified: bool = False
     risk: str = ""
@@ -29,38 +29,42 @@ class FetchedRelease:
 
 class FetchRequest(NamedTuple):
     request: Request
-    on_record: bool
+    in_history: bool
     """It is the head of history, by its digest, so it needs no signature now."""
 
 
 class ReleaseFetcher:
     def __init__(
-        self, engine: Engine, retriever: Retriever, group: asyncio.TaskGroup, changed: Callable[[], None]
+        self,
+        context: OperatorContext,
+        retriever: Retriever,
+        group: asyncio.TaskGroup,
+        changed: Callable[[], None],
     ) -> None:
-        self._engine, self._retriever, self._group, self._changed = engine, retriever, group, changed
+        self._context, self._retriever, self._group, self._changed = context, retriever, group, changed
         self._results: dict[FetchRequest, FetchedRelease | Condition] = {}
         self._tasks: dict[FetchRequest, asyncio.Task[None]] = {}
 
-    def look(self, order: FetchRequest, choices: LoadOptions, profile: str) -> FetchedRelease | Condition:
+    def get(self, fetch: FetchRequest, load_options: LoadOptions, profile: str) -> FetchedRelease | Condition:
         """It answers at once. A Complaint whose status is Unknown means that the first try is not over."""
-        if order not in self._tasks:
-            text = f"Retrieving and verifying payload {named(*order.request[:2])}"
-            self._results[order] = Condition("RetrievePayload", text, "Unknown")
-            self._engine.emit(events.Milestone(text, "RetrievePayload"))
-            self._tasks[order] = self._group.create_task(self._get(order, choices, profile))
-        return self._results[order]
+        if fetch not in self._tasks:
+            text = f"Retrieving and verifying payload {named(*fetch.request[:2])}"
+            self._results[fetch] = Condition("RetrievePayload", text, "Unknown")
+            self._context.bus(events.KubeEvent(text, "RetrievePayload"))
+            self._tasks[fetch] = self._group.create_task(self._fetch(fetch, load_options, profile))
+        return self._results[fetch]
 
-    def keep_only(self, orders: Collection[FetchRequest]) -> None:
-        for order in self._tasks.keys() - set(orders):
-            self._tasks.pop(order).cancel()
-            del self._results[order]
+    def keep_only(self, wanted: Collection[FetchRequest]) -> None:
+        for fetch in self._tasks.keys() - set(wanted):
+            self._tasks.pop(fetch).cancel()
+            del self._results[fetch]
 
-    async def _get(self, order: FetchRequest, choices: LoadOptions, profile: str) -> None:
+    async def _fetch(self, fetch: FetchRequest, load_options: LoadOptions, profile: str) -> None:
         pause = _FIRST_PAUSE
         while True:
-            result = await self._try(order, choices, profile)
-            if result != self._results[order]:
-                self._results[order] = result
+            result = await self._try(fetch, load_options, profile)
+            if result != self._results[fetch]:
+                self._results[fetch] = result
                 self._changed()
             if isinstance(result, FetchedRelease):
                 return
@@ -68,25 +72,27 @@ class ReleaseFetcher:
             pause = min(2 * pause, _LONGEST_PAUSE)
 
     async def _try(
-        self, order: FetchRequest, choices: LoadOptions, profile: str
+        self, fetch: FetchRequest, load_options: LoadOptions, profile: str
     ) -> FetchedRelease | Condition:
-        request = order.request
+        request = fetch.request
         try:
             async with asyncio.timeout(_SECONDS):
-                if order.on_record:
-                    got = Retrieved(await self._retriever.fetch(request.image), False, "")
+                if fetch.in_history:
+                    retrieved = Retrieved(await self._retriever.fetch(request.image), False, "")
                 else:
-                    got = await self._retriever.retrieve(request, self._engine.reporter.live)
+                    retrieved = await self._retriever.retrieve(request, self._context.cluster_version)
         except (RetrievalError, KubeError, TimeoutError) as error:
             return failed(
                 "RetrievePayload", request, str(error) or f"it took more than {_SECONDS // 60} minutes"
             )
-        choices = replace(choices, source=got.folder, image=request.image, version=None)
+        load_options = replace(load_options, source=retrieved.folder, image=request.image, version=None)
         try:
-            release = await asyncio.to_thread(choices.load, profile)
+            release = await asyncio.to_thread(load_options.load, profile)
         except UsageError as error:
-            return failed("LoadPayload", request, str(error).replace(str(got.folder), request.image))
-        return FetchedRelease(choices, replace(release, source=request.image), got.verified, got.risk)
+            return failed("LoadPayload", request, str(error).replace(str(retrieved.folder), request.image))
+        return FetchedRelease(
+            load_options, replace(release, source=request.image), retrieved.verified, retrieved.risk
+        )
 
 
 def failed(reason: str, request: Request, failure: str) -> Condition:

@@ -1,60 +1,50 @@
-"""Once a release is complete, keeps judging its operators and Deployments."""
+"""Goes on checking the health of a release's objects once it is complete."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
 from functools import partial
 
+from cvo.engine.applier import Applier
+from cvo.engine.context import ClusterContext
 from cvo.engine.events import Emit, TaskBlocked, TaskCleared
-from cvo.health.registry import judge_operator
-from cvo.health.workloads import judge_failure
-from cvo.kube.client import Client
+from cvo.health.observed import Observed
+from cvo.health.registry import CHECKS, Judge
 from cvo.kube.informer import Informer, Key, key_of
-from cvo.kube.resources import DEPLOYMENTS
-from cvo.objects import CLUSTER_OPERATOR, DEPLOYMENT, Json, versions_of
-from cvo.payload.selection import Payload, Task
-from cvo.status.blockers import Blocker
-
-_Judge = Callable[[Json | None], Blocker | None]
+from cvo.kube.resources import Resource
+from cvo.objects import Json, Kind
+from cvo.payload.task import Task
+from cvo.plan.model import Plan
 
 
-def deployments_of(client: Client, payload: Payload) -> Informer:
-    wanted = {_key(task) for task in payload.tasks if task.manifest.identity.type == DEPLOYMENT}
+class HealthMonitor:
+    def __init__(self, cluster: ClusterContext, plan: Plan, applier: Applier, emit: Emit) -> None:
+        self._cluster, self._plan, self._applier, self._emit = cluster, plan, applier, emit
+        self._watched: list[tuple[Informer, dict[Key, Task], Judge]] = []
 
-    def keep(live: Json) -> Json | None:
-        return live | {"spec": {}} if key_of(live) in wanted else None
+    async def sync(self) -> None:
+        """Starts an informer of each kind, and waits for it."""
+        for kind, check in CHECKS.items():
+            if check.after_completion and (tasks := self._tasks_of(kind)):
+                resource = await self._applier.resource_of(tasks[0])
+                wanted = {self._applier.key_of(task, resource): task for task in tasks}
+                informer = self._cluster.informers.start(self._informer(resource, wanted))
+                self._watched.append((await informer.synced(), wanted, check.after_completion))
 
-    return Informer(client, DEPLOYMENTS, keep=keep)
+    def start(self) -> None:
+        """Judges every object now, and again whenever it changes."""
+        for informer, wanted, judge in self._watched:
+            for key, task in wanted.items():
+                informer.listen(partial(self._check, informer, key, task, judge), key)
+                self._check(informer, key, task, judge, None)
 
+    def _tasks_of(self, kind: Kind) -> list[Task]:
+        last = (tasks[-1] for tasks in self._plan.applying.values())
+        return [task for task in last if task.type == kind and not task.create_only]
 
-@contextmanager
-def keeping_vigil(payload: Payload, operators: Informer, deployments: Informer, emit: Emit) -> Iterator[None]:
-    """Both watches have settled, so that all is judged by the time that this is entered."""
-    blockers: dict[Task, Blocker | None] = {}
+    def _informer(self, resource: Resource, wanted: dict[Key, Task]) -> Informer:
+        return Informer(
+            self._cluster.client, resource, transform=lambda o: o if key_of(o) in wanted else None
+        )
 
-    def look(task: Task, watch: Informer, judge: _Judge, _: object = None) -> None:
-        blocker = judge(watch.objects.get(_key(task)))
-        if blocker != blockers.get(task):
-            blockers[task] = blocker
-            emit(TaskBlocked(task, blocker) if blocker else TaskCleared(task))
-
-    with ExitStack() as stack:
-        for task in {task.manifest.identity: task for task in payload.tasks if task.applies}.values():
-            if task.manifest.identity.type == CLUSTER_OPERATOR:
-                watch, judge = operators, _operator_judge(task)
-            elif task.manifest.identity.type == DEPLOYMENT and not task.manifest.create_only:
-                watch, judge = deployments, lambda live: judge_failure(live) if live else None
-            else:
-                continue
-            stack.enter_context(watch.listening(partial(look, task, watch, judge), _key(task)))
-            look(task, watch, judge)
-        yield
-
-
-def _operator_judge(task: Task) -> _Judge:
-    expected, absent = versions_of(task.manifest.body()), {"metadata": {"name": task.manifest.identity.name}}
-    return lambda live: judge_operator(live or absent, expected, installing=False)
-
-
-def _key(task: Task) -> Key:
-    identity = task.manifest.identity
-    return identity.namespace if identity.type == DEPLOYMENT else "", identity.name
+    def _check(self, informer: Informer, key: Key, task: Task, judge: Judge, _changed: Json | None) -> None:
+        live = informer.objects.get(key) or informer.resource.new(task.name, task.namespace)
+        blocker = judge(Observed(live, task))
+        self._emit(TaskBlocked(task, blocker) if blocker else TaskCleared(task))

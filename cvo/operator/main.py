@@ -1,23 +1,21 @@
-"""The life of `cvo start`: serve, stand by for the Lease, lead, and hand over in good order."""
+"""The life of `cvo start`: serve, wait for the Lease, lead, and hand over cleanly."""
 
 import asyncio
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 
-from cvo.engine import events
+from cvo.concurrency import run_to_end, run_until
+from cvo.engine import events, preflight
 from cvo.engine.bus import EventBus
-from cvo.engine.survey import survey
-from cvo.errors import UsageError
+from cvo.engine.context import open_cluster
 from cvo.kube import lease as leases
 from cvo.kube.client import Client, connect
 from cvo.kube.credentials import ConnectionOptions
-from cvo.kube.discovery import Discovery
-from cvo.kube.errors import KubeError, first_cause
+from cvo.kube.errors import KubeError, first_cause, needing_rights
 from cvo.kube.resources import INFRASTRUCTURES
 from cvo.kube.retry import retry_transient
 from cvo.objects import dig
-from cvo.operator.controller import Controller
+from cvo.operator.controller import run_controller
 from cvo.operator.event_recorder import EventRecorder
-from cvo.operator.memory import keep_trim
 from cvo.operator.metrics.collector import Metrics
 from cvo.operator.retrieval import Retriever
 from cvo.operator.server.endpoints import serving
@@ -27,88 +25,69 @@ from cvo.payload.selection import Payload
 from cvo.state import install
 
 _CONNECT_SECONDS = 5
-# Within a pod's default grace period, with time left to release the Lease.
-_CLOSING_SECONDS = 10
+_LAST_EVENTS_SECONDS = 4
 
 
 async def run_operator(
-    access: ConnectionOptions,
+    connection: ConnectionOptions,
     release: LoadedRelease,
     settings: Settings,
-    emit: events.Emit,
+    bus: EventBus,
     stop: asyncio.Event,
 ) -> None:
     """Returns once `stop` is set. `release` is the operator's own."""
-    work = asyncio.create_task(_reside(access, release, settings, emit))
-    stopping = asyncio.create_task(stop.wait())
-    await asyncio.wait((work, stopping), return_when="FIRST_COMPLETED")
-    stopping.cancel()
-    work.cancel()
     try:
-        with suppress(asyncio.CancelledError):
-            await work
+        await run_until(stop, _run(connection, release, settings, bus))
     except (BaseExceptionGroup, KubeError) as error:
         raise first_cause(error) from None
 
 
-async def _reside(
-    access: ConnectionOptions, release: LoadedRelease, settings: Settings, emit: events.Emit
+async def _run(
+    connection: ConnectionOptions, release: LoadedRelease, settings: Settings, bus: EventBus
 ) -> None:
-    metrics = Metrics(release)
-    stream = EventBus(emit, metrics)
+    metrics, ref = Metrics(release, bus.progress), settings.ref
     async with AsyncExitStack() as stack:
-        client = await stack.enter_async_context(connect(access, patience=_CONNECT_SECONDS))
+        stack.enter_context(bus.subscribed(metrics))
+        client = await stack.enter_async_context(connect(connection, patience=_CONNECT_SECONDS))
         credentials = client.transport.credentials
-        stream(events.Announced(credentials.context, credentials.server, f"Starting with {release.version}"))
-        try:
+        bus(events.Announced(credentials.context, credentials.server, f"Starting with {release.version}"))
+        with needing_rights():
             # What is wrong with the flags must be said now, not on some later day when this one leads.
-            own = (await survey(client, Discovery(client), settings.choices, release)).payload
+            async with open_cluster(client, ref, bus.warn) as cluster:
+                own = (await preflight.propose(cluster, settings.load_options, release)).payload
             for warning in Retriever(client, own, allow_unsigned=settings.updates.allow_unsigned).warnings:
-                stream(events.Warned(warning))
-            lease = leases.Lease(client, install.HOME, install.NAME, await _timings(client, settings))
-            if settings.listening:
-                server = serving(
-                    settings.listening, client, metrics.render, lambda: _why_not_ready(lease), stream
-                )
+                bus.warn(warning)
+            lease = leases.Lease(client, ref.namespace, ref.name, await _timings(client, settings))
+            if settings.listen:
+                server = serving(settings.listen, client, metrics.render, lambda: _why_not_ready(lease), bus)
                 await stack.enter_async_context(server)
             await retry_transient(lambda: install.ensure_namespace(client))
-            await stack.enter_async_context(lease.watch().running())
+            await stack.enter_async_context(lease.informer().running())
             stack.push_async_callback(lease.release)
-            await lease.stand_by(lambda text: stream(events.Noted(text)))
-        except KubeError as error:
-            raise UsageError(
-                f"cannot work in this cluster: {error}", "cvo needs cluster-admin rights."
-            ) from None
-        await _lead(Client(client.transport, lease.permit), lease, own, settings, stream, metrics)
+            await lease.stand_by(bus.info)
+        await _lead(
+            Client(client.transport, lease.guard_write, ref.field_manager), lease, own, settings, bus, metrics
+        )
 
 
 async def _lead(
-    client: Client,
-    lease: leases.Lease,
-    own: Payload,
-    settings: Settings,
-    stream: EventBus,
-    metrics: Metrics,
+    client: Client, lease: leases.Lease, own: Payload, settings: Settings, bus: EventBus, metrics: Metrics
 ) -> None:
-    notices = EventRecorder(client, lease.identity)
-    leader = Controller(client, own, settings, stream, metrics)
-    stream.consumers.append(notices)
-    stream(events.Milestone(f"{lease.identity} became leader", "LeaderElection"))
-    try:
-        async with asyncio.TaskGroup() as group:
-            for work in (
-                lease.keep(lambda text: stream(events.Milestone(text, "LeaderElection", warning=True))),
-                notices.run(),
-                leader.run(),
-                keep_trim(),
-            ):
-                group.create_task(work)
-    finally:
-        if lease.may_write():
-            stream(events.Milestone(f"{lease.identity} stopped leading", "LeaderElection"))
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_CLOSING_SECONDS):
-                    await asyncio.gather(leader.flush(), notices.flush(), return_exceptions=True)
+    def report(text: str, *, warning: bool = False) -> None:
+        bus(events.KubeEvent(text, "LeaderElection", warning))
+
+    recorder = EventRecorder(client, settings.ref, lease.identity)
+    with bus.subscribed(recorder):
+        report(f"{lease.identity} became leader")
+        try:
+            async with open_cluster(client, settings.ref, bus.warn) as cluster, asyncio.TaskGroup() as group:
+                group.create_task(lease.keep(lambda text: report(text, warning=True)))
+                group.create_task(recorder.run())
+                await run_controller(cluster, own, settings, bus, metrics)
+        finally:
+            if lease.may_write():
+                report(f"{lease.identity} stopped leading")
+                await run_to_end(_LAST_EVENTS_SECONDS, recorder.flush())
 
 
 async def _timings(client: Client, settings: Settings) -> leases.Timings:
@@ -121,4 +100,4 @@ async def _timings(client: Client, settings: Settings) -> leases.Timings:
 
 def _why_not_ready(lease: leases.Lease) -> str:
     """One that stands by is ready too, or a rolling update could never replace the leader."""
-    return "" if lease.watch().live else "not in touch with the API server"
+    return "" if lease.informer().live else "not in touch with the API server"

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from cvo.engine.passes import Options
 from cvo.operator.server.tls import ListenOptions
 from cvo.payload.options import LoadOptions
+from cvo.plan.options import RolloutOptions
+from cvo.state.names import DEFAULT_REF, ReleaseRef
 from cvo.updates.promql import Prometheus
 
 
@@ -19,9 +20,10 @@ class UpdateSettings:
 
 @dataclass(frozen=True, slots=True)
 class Settings:
-    choices: LoadOptions
-    engine: Options
-    listening: ListenOptions | None = None
+    load_options: LoadOptions
+    rollout: RolloutOptions
+    listen: ListenOptions | None = None
     resync: float = 600
     lease_duration: float | None = None
     updates: UpdateSettings = field(default_factory=UpdateSettings)
+    ref: ReleaseRef = DEFAULT_REF

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from semver import Version
 
-from cvo.objects import Json, mappings
+from cvo.objects import Json, condition, mappings
 from cvo.payload.metadata import is_version
 from cvo.payload.release import CONTENT_IMAGE
 from cvo.status import history, spec
@@ -30,13 +30,25 @@ def why_not_own(entries: Sequence[Json], version: str, image: str, *, force: boo
 
 
 def pending_request(live: Json) -> spec.Request | None:
-    """A request waits until there is a history. One that has been met does not hold the cluster there."""
+    """A request waits until there is a history. Once its update has completed, it blocks no other."""
     request, entries = spec.request(live), mappings(live, "status", "history")
     if not (request and entries):
         return None
-    met = history.is_completed(entries[0]) and names(entries[0], request)
-    return None if met else request
+    done = history.is_completed(entries[0]) and names(entries[0], request)
+    return None if done else request
 
 
 def names(entry: Json, request: spec.Request) -> bool:
     return history.describes(entry, request.version or entry.get("version", ""), request.image)
+
+
+def reconcile_inputs(live: Json) -> Json:
+    """All of a ClusterVersion but the parts that change with each step of a rollout, and decide nothing."""
+    conditions = [
+        c for c in mappings(live, "status", "conditions") if c.get("type") not in ("Progressing", "Failing")
+    ]
+    return {
+        "generation": [live["metadata"]["uid"], live["metadata"]["generation"]],
+        "status": (live.get("status") or {}) | {"conditions": conditions},
+        "progressing": condition(live, "Progressing").get("status"),
+    }

@@ -9,9 +9,9 @@ from cvo.engine import events
 from cvo.kube.errors import KubeError
 from cvo.kube.resources import CLUSTER_VERSIONS
 from cvo.objects import Json, dig, holds, mappings
-from cvo.operator.active_release import Engine
+from cvo.operator.context import OperatorContext
 from cvo.operator.egress import read_egress
-from cvo.registry.manifests import own_architecture
+from cvo.payload.metadata import own_architecture
 from cvo.status.clusterversion import AvailableUpdates, Condition
 from cvo.status.history import is_completed
 from cvo.times import now
@@ -21,26 +21,24 @@ from cvo.updates.promql import Answer
 from cvo.updates.service import Question
 
 _KEEP_SECONDS = 24 * 3600
-"""How long the last answer stands in for a service that fails."""
+"""How long the last answer is kept while the service fails."""
 _ANSWER_SECONDS = 3600
 _BETWEEN_QUERIES = 1.0
 _NOTHING = Offers({}, [], [])
 
 
 class UpdatePoller:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, context: OperatorContext) -> None:
         self.retrieved_at = 0.0
         """When the service last answered, or the question changed."""
-        self._engine, self._settings = engine, engine.settings.updates
-        self._interval = min(random.uniform(120, 240), engine.settings.resync)
+        self._context, self._settings = context, context.settings.updates
+        self._interval = min(random.uniform(120, 240), context.settings.resync)
         self._changed = asyncio.Event()
+        context.cluster.store.cluster_version.listen(self._changed.set)
+        self._published: AvailableUpdates | None = None
         self._known: tuple[Question, Offers, Condition | None] | None = None
         self._answers: dict[str, Answer] = {}
         self._answered_at: dict[str, float] = {}
-
-    def wake(self) -> None:
-        """For any change of the ClusterVersion."""
-        self._changed.set()
 
     async def run(self) -> None:
         asked: Question | None = None
@@ -67,7 +65,7 @@ class UpdatePoller:
             problem, due = None, time.monotonic() + self._interval
             try:
                 service.url_of(question)
-                offers = await service.ask(question, await read_egress(self._engine.client))
+                offers = await service.ask(question, await read_egress(self._context.cluster.client))
                 self.retrieved_at = time.time()
             except KubeError as error:
                 problem = Condition("RemoteFailed", f"Unable to read the cluster's proxy settings: {error}")
@@ -103,26 +101,27 @@ class UpdatePoller:
     def _publish(self) -> None:
         if self._known:
             question, offers, problem = self._known
-            reporter = self._engine.reporter
-            before = reporter.advice.fields if reporter.advice else reporter.live.get("status") or {}
+            before = (
+                self._published.fields
+                if self._published
+                else self._context.cluster_version.get("status") or {}
+            )
             fields = risks.status_fields(offers, self._answers, self._accepted(), before, now())
-            reporter.advice = AvailableUpdates(question.version, fields, problem, offers.current)
-            reporter.wake()
-            self.wake()
+            self._published = AvailableUpdates(question.version, fields, problem, offers.current)
+            self._context.status.set_available_updates(self._published)
+            self._changed.set()
 
     async def _take_newest(self) -> None:
         """Not in the midst of an update, or it would skip a step that the graph asks for."""
-        live = self._engine.reporter.live
-        advice = self._engine.reporter.advice  # The status may still have an earlier process's list.
-        history, offered = (
-            mappings(live, "status", "history"),
-            advice.fields["availableUpdates"] if advice else None,
-        )
+        live = self._context.cluster_version
+        history = mappings(live, "status", "history")
+        # The status may still have an earlier process's list.
+        offered = self._published.fields["availableUpdates"] if self._published else None
         if not (offered and history and is_completed(history[0])) or holds(live, "Progressing"):
             return
         newest = offered[0]
         if newest["image"] not in (history[0].get("image"), dig(live, "spec", "desiredUpdate", "image")):
-            wish = {
+            update = {
                 "version": newest["version"],
                 "image": newest["image"],
                 "force": None,
@@ -130,18 +129,18 @@ class UpdatePoller:
             }
             seen = {"resourceVersion": live["metadata"]["resourceVersion"]}
             with suppress(KubeError):  # A conflict means that another change is on its way here.
-                await self._engine.client.patch(
-                    CLUSTER_VERSIONS, live, {"metadata": seen, "spec": {"desiredUpdate": wish}}
+                await self._context.cluster.client.patch(
+                    CLUSTER_VERSIONS, live, {"metadata": seen, "spec": {"desiredUpdate": update}}
                 )
-                self._engine.emit(
-                    events.Milestone(f"Asking for {newest['version']}, the newest update", "AutoUpdate")
+                self._context.bus(
+                    events.KubeEvent(f"Asking for {newest['version']}, the newest update", "AutoUpdate")
                 )
 
     def _question(self) -> Question | None:
-        live, target = self._engine.reporter.live, self._engine.reporter.target
+        live = self._context.cluster_version
         if not (version := dig(live, "status", "desired", "version")):
             return None
-        is_multi = "Multi" in (target and target.architecture, dig(live, "status", "desired", "architecture"))
+        is_multi = dig(live, "status", "desired", "architecture") == "Multi"
         to_multi = dig(live, "spec", "desiredUpdate", "architecture") == "Multi" and not is_multi
         spec: Json = live.get("spec") or {}
         upstream, channel, cluster_id = (
@@ -155,5 +154,5 @@ class UpdatePoller:
     def _accepted(self) -> set[str]:
         return {
             str(risk.get("name"))
-            for risk in mappings(self._engine.reporter.live, "spec", "desiredUpdate", "acceptRisks")
+            for risk in mappings(self._context.cluster_version, "spec", "desiredUpdate", "acceptRisks")
         }

@@ -1,5 +1,6 @@
 """Reads a release's two descriptive files: release-metadata and image-references."""
 
+import platform
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -102,3 +103,9 @@ def read_date(text: str) -> float:
         ).timestamp()
     except ValueError:
         return 0
+
+
+def own_architecture() -> str:
+    """As Go spells it."""
+    machine = platform.machine().lower()
+    return {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm", "i686": "386"}.get(machine, machine)

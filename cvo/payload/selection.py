@@ -2,37 +2,18 @@
 
 import base64
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from cvo.errors import UsageError
-from cvo.objects import CRD, NAMESPACE, Kind
+from cvo.objects import CRD, Json
 from cvo.payload import capabilities, inclusion
 from cvo.payload.capabilities import Capabilities
 from cvo.payload.inclusion import Selection
 from cvo.payload.kinds import Definition, is_built_in_and_namespaced
 from cvo.payload.manifests import Manifest
 from cvo.payload.release import LoadedRelease
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Task:
-    """One manifest, at its place in the payload."""
-
-    index: int
-    total: int
-    manifest: Manifest
-    skip: str | None = None
-    """Why it is not applied. A skipped task stays in the total and the graph."""
-    disabled: bool = False
-    """The reason is a capability."""
-
-    @property
-    def applies(self) -> bool:
-        return not self.skip and not self.manifest.deletes
-
-    def __str__(self) -> str:
-        return f"{self.manifest.identity} ({self.index} of {self.total})"
+from cvo.payload.task import Task
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,13 +22,17 @@ class Payload:
     selection: Selection
     capabilities: Capabilities
     tasks: tuple[Task, ...]
+    included: tuple[Manifest, ...]
+    """The manifest of each task."""
     excluded: tuple[tuple[Manifest, str], ...]
     version_hash: str
     warnings: tuple[str, ...]
-    namespaces: Mapping[str, Task]
-    """The first task that creates each namespace."""
-    definitions: Mapping[Kind, tuple[Task, Definition]]
-    """The first task that defines each custom kind."""
+
+    def manifest(self, task: Task) -> Manifest:
+        return self.included[task.index - 1]
+
+    def body(self, task: Task) -> Json:
+        return self.manifest(task).body()
 
 
 def select(release: LoadedRelease, selection: Selection) -> Payload:
@@ -66,21 +51,18 @@ def select(release: LoadedRelease, selection: Selection) -> Payload:
     for index, manifest in enumerate(included, 1):
         disabled = inclusion.why_disabled(manifest, resolved.enabled)
         skip = disabled or inclusion.why_unmanaged(manifest.identity, selection)
-        tasks.append(Task(index, len(included), manifest, skip, bool(disabled)))
+        tasks.append(Task.of(manifest, index, len(included), skip, bool(disabled)))
     _check_unmanaged(selection, release, included)
 
-    last_first = [task for task in reversed(tasks) if task.applies]
-    crds = [(t, Definition.of(t.manifest.body())) for t in last_first if t.manifest.identity.type == CRD]
     return Payload(
         release,
         selection,
         resolved,
         tuple(tasks),
+        tuple(included),
         excluded=tuple((manifest, why) for manifest, why in verdicts if why),
         version_hash=_version_hash(included),
         warnings=(*release.warnings, *_warnings(release, included, by_profile)),
-        namespaces={t.manifest.identity.name: t for t in last_first if t.manifest.identity.type == NAMESPACE},
-        definitions={definition.kind: (task, definition) for task, definition in crds},
     )
 
 

@@ -3,15 +3,15 @@
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from enum import Enum
+from enum import StrEnum
 from functools import cached_property
 from itertools import groupby
 
 from cvo.objects import JOB
-from cvo.payload.selection import Payload, Task
+from cvo.payload.task import Task
 
 
-class Mode(Enum):
+class Mode(StrEnum):
     INSTALL = "install"
     UPDATE = "update"
     RECONCILE = "reconcile"
@@ -24,10 +24,8 @@ class Mode(Enum):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Node:
-    """Tasks that run one after another, once all the nodes in `after` have ended."""
+    """Tasks that run one after another."""
 
-    id: int
-    after: tuple[int, ...]
     tasks: tuple[Task, ...]
     stage: int
     """Nodes of one stage run side by side, after every earlier stage."""
@@ -43,9 +41,9 @@ class Graph:
     def stages(self) -> list[list[Node]]:
         return [list(nodes) for _, nodes in groupby(self.nodes, lambda node: node.stage)]
 
-    def chains(self) -> Mapping[Task, list[Task]]:
-        """For each task, all those of its chain, in order."""
-        return self._chains
+    def chain_of(self, task: Task) -> list[Task]:
+        """All the tasks of its chain, in order."""
+        return self._chains[self.node_of[task].chain]
 
     def waits_for(self, task: Task, other: Task) -> bool:
         """Whether `task` cannot start until `other` has ended."""
@@ -57,44 +55,36 @@ class Graph:
         return {task: node for node in self.nodes for task in node.tasks}
 
     @cached_property
-    def _chains(self) -> Mapping[Task, list[Task]]:
+    def _chains(self) -> Mapping[int, list[Task]]:
         chains: dict[int, list[Task]] = {}
         for node in sorted(self.nodes, key=lambda node: node.tasks[0].index):
             chains.setdefault(node.chain, []).extend(node.tasks)
-        return {task: chain for chain in chains.values() for task in chain}
-
-
-def order(payload: Payload, mode: Mode, *, install_by_levels: bool = False) -> Graph:
-    """A plain folder's levels hold in an install too."""
-    return build(payload.tasks, mode, install_by_levels=install_by_levels or payload.release.plain)
+        return chains
 
 
 def build(tasks: Sequence[Task], mode: Mode, *, install_by_levels: bool = False, attempt: int = 0) -> Graph:
     by_levels = mode is Mode.UPDATE or (mode is Mode.INSTALL and install_by_levels)
     chain_of = {task: number for number, (_, run) in enumerate(groupby(tasks, _chain_key)) for task in run}
     nodes: list[Node] = []
-    after: tuple[int, ...] = ()
     for number, stage in enumerate(_stages(tasks, by_levels)):
         chains = _shuffled(stage, attempt) if mode is Mode.RECONCILE else stage
-        ids = tuple(range(len(nodes), len(nodes) + len(chains)))
-        nodes += [Node(id, after, run, number, chain_of[run[0]]) for id, run in zip(ids, chains, strict=True)]
-        after = ids
+        nodes += [Node(run, number, chain_of[run[0]]) for run in chains]
     return Graph(tuple(nodes), by_levels)
 
 
 def _chain_key(task: Task) -> tuple[str | None, str]:
-    return task.manifest.file.level, task.manifest.file.component
+    return task.level, task.component
 
 
 def _stages(tasks: Sequence[Task], by_levels: bool) -> Iterator[list[tuple[Task, ...]]]:
-    for is_job, stretch in groupby(tasks, lambda task: task.manifest.identity.type == JOB):
+    for is_job, stretch in groupby(tasks, lambda task: task.type == JOB):
         if is_job:
             for job in stretch:
                 yield [(job,)]
         elif not by_levels:
             yield list(_chains(stretch))
         else:
-            for level, chains in groupby(_chains(stretch), lambda chain: chain[0].manifest.file.level):
+            for level, chains in groupby(_chains(stretch), lambda chain: chain[0].level):
                 if level is None:
                     yield from ([step] for step in chains)
                 else:

@@ -13,8 +13,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from cvo.payload.metadata import own_architecture
 from cvo.registry.errors import RegistryError
-from cvo.registry.manifests import own_architecture
 
 if sys.platform != "win32":
     import fcntl

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from urllib.parse import urlencode
 
 from cvo.net import http
+from cvo.redact import Redactor
 from cvo.registry import credentials
 from cvo.registry.access import RegistryAccess
 from cvo.registry.errors import RegistryError
@@ -65,9 +66,9 @@ class RegistryLogin:
 
     def masked(self, text: str) -> str:
         """A server may quote what it was sent."""
-        for secret in sorted(filter(None, self._secrets), key=len, reverse=True):
-            text = text.replace(secret, "***")
-        return text
+        redactor = Redactor()
+        redactor.add(self._secrets)
+        return redactor.text(text)
 
     async def _token(self, challenge: dict[str, str], scopes: list[str]) -> str:
         if not challenge.get("realm"):

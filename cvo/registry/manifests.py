@@ -1,7 +1,6 @@
 """Image manifests and indexes, in OCI's format and in Docker's schema 2."""
 
 import json
-import platform
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -35,7 +34,6 @@ DOCKER = ImageFormat(
     "application/vnd.docker.image.rootfs.diff.tar.gzip",
 )
 ACCEPTED = (OCI.manifest, OCI.listing, DOCKER.manifest, DOCKER.listing)
-_GO_NAMES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm", "i686": "386"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,12 +81,6 @@ class Index:
             return self.images[0]
         offered = ", ".join(sorted({image.platform for image in self.images}))
         raise RegistryError(f"it has no image for linux/{architecture}, only for {offered}")
-
-
-def own_architecture() -> str:
-    """As Go spells it."""
-    machine = platform.machine().lower()
-    return _GO_NAMES.get(machine, machine)
 
 
 def read_object(content: bytes, what: str) -> Json:

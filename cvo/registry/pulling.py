@@ -11,13 +11,14 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from cvo.payload.metadata import own_architecture
 from cvo.payload.sources import FOLDERS
 from cvo.registry import overlay
 from cvo.registry.access import RegistryAccess
 from cvo.registry.cache import Cache
 from cvo.registry.errors import RegistryError, failing_to
 from cvo.registry.layers import Changes, LayerReader
-from cvo.registry.manifests import Image, Index, own_architecture
+from cvo.registry.manifests import Image, Index
 from cvo.registry.references import Reference
 from cvo.registry.repository import Repository, connect
 

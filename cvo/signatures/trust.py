@@ -26,7 +26,7 @@ class Trust:
 
 def read_trust(payload: Payload) -> Trust | None:
     """From the first keyring ConfigMap, even an unmanaged one: an override does not change the trust."""
-    for manifest in (task.manifest for task in payload.tasks if not task.disabled):
+    for manifest in (payload.manifest(task) for task in payload.tasks if not task.disabled):
         if (
             manifest.identity.type == CONFIG_MAP
             and ANNOTATION in manifest.annotations

@@ -1,55 +1,67 @@
-"""Creates what cvo itself needs in a cluster: its namespace, two CRDs and the ClusterVersion."""
+"""Creates what cvo itself needs in a cluster: its namespace and two CRDs."""
 
 import asyncio
-import uuid
+from collections.abc import Callable
 from importlib import resources
 
 import yaml
 
+from cvo.health.observed import Observed
+from cvo.health.registry import judge
 from cvo.kube.client import Client
-from cvo.kube.errors import ApiError
-from cvo.kube.resources import CLUSTER_VERSIONS, CRDS, NAMESPACES
+from cvo.kube.informer import Informer, named
+from cvo.kube.resources import CRDS, NAMESPACES
 from cvo.kube.retry import retry_transient
 from cvo.objects import Json, dig, holds
+from cvo.state.names import NAMESPACE
 
-HOME = "openshift-cluster-version"
-NAME = "version"
-"""The name of both the ClusterVersion and the Lease."""
+Warn = Callable[[str], None]
 
 _BUILT_IN = "cvo/built-in"
+_QUIET_SECONDS = 2
+"""A new CRD is established in milliseconds, which is not worth a warning."""
 
 
 async def ensure_namespace(client: Client) -> None:
-    if await client.get(NAMESPACES, HOME) is None:
-        await client.apply(NAMESPACES, NAMESPACES.new(HOME))
+    if await client.get(NAMESPACES, NAMESPACE) is None:
+        await client.apply(NAMESPACES, NAMESPACES.new(NAMESPACE))
 
 
-async def ensure_crds(client: Client) -> None:
-    await asyncio.gather(*(_ensure_crd(client, name) for name in ("clusteroperators", "clusterversions")))
+async def ensure_crds(client: Client, warn: Warn) -> None:
+    """Returns once both are established."""
+    async with asyncio.TaskGroup() as group:
+        for plural in ("clusteroperators", "clusterversions"):
+            group.create_task(_ensure_crd(client, plural, warn))
 
 
-async def _ensure_crd(client: Client, plural: str) -> None:
-    name = f"{plural}.config.openshift.io"
-    live = await retry_transient(lambda: client.get(CRDS, name))
-    if live is None or dig(live, "metadata", "labels", _BUILT_IN):
-        text = resources.files(__package__).joinpath("crds", f"{plural}.yaml").read_text()
-        ours = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-        if live is None or live["spec"]["versions"] != ours["spec"]["versions"]:
+async def _ensure_crd(client: Client, plural: str, warn: Warn) -> None:
+    text = resources.files(__package__).joinpath("crds", f"{plural}.yaml").read_text()
+    ours = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    while True:
+        live = await retry_transient(lambda: client.get(CRDS, ours["metadata"]["name"]))
+        if live is None or _is_outdated(live, ours):
             live = (await retry_transient(lambda: client.apply(CRDS, ours))).body
-    while not holds(live, "Established"):
-        await asyncio.sleep(0.01)
-        live = await retry_transient(lambda: client.get(CRDS, name))
+        if holds(live, "Established") or await _wait_established(client, ours["metadata"]["name"], warn):
+            return
 
 
-async def ensure_cluster_version(client: Client, spec: Json | None = None) -> Json:
-    if live := await client.get(CLUSTER_VERSIONS, NAME):
-        return live
-    # Applied, not posted: the server delays a POST to a new CRD by two seconds.
-    body = CLUSTER_VERSIONS.new(NAME) | {"spec": spec or {"clusterID": str(uuid.uuid4())}}
-    try:
-        return (await client.apply(CLUSTER_VERSIONS, body)).body
-    except ApiError as error:
-        if error.code in (404, 405):  # Its CRD is new, or has been deleted.
-            await ensure_crds(client)
-            raise ApiError(503, {"message": "ClusterVersion is not served yet"}) from None
-        raise
+def _is_outdated(live: Json, ours: Json) -> bool:
+    """A CRD that someone else installed is never overwritten."""
+    return (
+        bool(dig(live, "metadata", "labels", _BUILT_IN))
+        and live["spec"]["versions"] != ours["spec"]["versions"]
+    )
+
+
+async def _wait_established(client: Client, name: str, warn: Warn) -> bool:
+    """False if the CRD is deleted meanwhile."""
+    clock = asyncio.get_running_loop().time
+    warn_at = clock() + _QUIET_SECONDS
+    async with Informer(client, CRDS, selectors=named(name)).running() as informer:
+        await informer.synced()
+        while (live := informer.objects.get(("", name))) and (blocker := judge(Observed(live))):
+            if (quiet := warn_at - clock()) <= 0:
+                why = " ".join(filter(None, (f"{blocker.detail or blocker.message}.", blocker.advice)))
+                warn(f"waiting for cvo's own CRD {name} to be established: {why}")
+            await informer.next_change(quiet if quiet > 0 else None)
+        return live is not None

@@ -15,8 +15,11 @@ from cvo.kube.errors import ApiError
 from cvo.kube.resources import CONFIG_MAPS
 from cvo.kube.retry import retry_transient
 from cvo.objects import Json, dig
-from cvo.state import inventory, plan, shapes
-from cvo.state.install import HOME
+from cvo.plan.model import Plan
+from cvo.state import inventory, plan, timeline
+from cvo.state.inventory import Inventory
+from cvo.state.names import ReleaseRef
+from cvo.state.timeline import JournalTimeline
 
 FORMAT = 1
 PLAN, INVENTORY, TIMELINE = "plan", "inventory", "timeline"
@@ -26,11 +29,10 @@ MAX_STORED = 1_000_000
 _KEY = "json.gz"
 _MAX_UNPACKED = 64 * 2**20
 
-
-PARSERS: dict[str, tuple[Any, Callable[[Json], Any]]] = {
-    PLAN: (shapes.PLAN, plan.from_json),
-    INVENTORY: (shapes.INVENTORY, inventory.from_json),
-    TIMELINE: (shapes.TIMELINE, lambda stored: stored["entries"]),
+PARTS: dict[str, Callable[[Json], Any]] = {
+    PLAN: plan.from_json,
+    INVENTORY: inventory.from_json,
+    TIMELINE: timeline.from_json,
 }
 
 
@@ -42,56 +44,53 @@ class TooLargeError(Exception):
     pass
 
 
+class _FormatError(Exception):
+    pass
+
+
 @dataclass(frozen=True, slots=True)
 class Journal:
-    plan: plan.Plan | None
-    inventory: inventory.Inventory
-    timeline: list[Json]
+    plan: Plan | None = None
+    inventory: Inventory = field(default_factory=dict)
+    timeline: JournalTimeline = field(default_factory=JournalTimeline)
     unreadable: dict[str, str] = field(default_factory=dict)
-    """Why, for each part that exists and cannot be read. Such a part is never overwritten."""
+    """By the name of its ConfigMap, why a part that exists cannot be read. It is never overwritten."""
 
 
-def name_of(part: str) -> str:
-    return f"cvo-journal-{part}"
-
-
-async def read_journal(client: Client) -> Journal:
+async def read_journal(client: Client, ref: ReleaseRef) -> Journal:
+    parts: dict[str, Any] = {}
     unreadable: dict[str, str] = {}
 
-    async def read(part: str) -> Any:
+    async def read(part: str) -> None:
+        name = ref.journal(part)
         try:
-            stored = await retry_transient(lambda: client.get(CONFIG_MAPS, name_of(part), HOME))
-            return parse(part, _unpack(stored)) if stored else None
+            if stored := await retry_transient(lambda: client.get(CONFIG_MAPS, name, ref.namespace)):
+                parts[part] = parse(part, _unpack(stored))
         except (ApiError, _FormatError) as error:
-            unreadable[part] = str(error)
+            unreadable[name] = str(error)
         except (ValueError, KeyError, TypeError, zlib.error):
-            unreadable[part] = "it is damaged; delete it to start a new one"
-        return None
+            unreadable[name] = "it is damaged; delete it to start a new one"
 
-    stored_plan, objects, entries = await asyncio.gather(*map(read, PARSERS))
-    return Journal(stored_plan, objects or {}, entries or [], unreadable)
+    await asyncio.gather(*map(read, PARTS))
+    return Journal(**parts, unreadable=unreadable)
 
 
 def parse(part: str, stored: Json) -> Any:
-    shape, parser = PARSERS[part]
-    if not shapes.fits(stored, shape) or (part == PLAN and not plan.is_whole(stored)):
-        raise DamagedError
-    return parser(stored)
+    try:
+        return PARTS[part](stored)
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise DamagedError(str(error)) from None
 
 
-async def write_part(client: Client, part: str, value: Json) -> None:
+async def write_part(client: Client, ref: ReleaseRef, part: str, value: Json) -> None:
     packed = gzip.compress(orjson.dumps(value), compresslevel=3, mtime=0)
     if len(packed) > MAX_STORED:
         raise TooLargeError(f"it would take {len(packed)} bytes, and a ConfigMap holds {MAX_STORED}")
-    body = CONFIG_MAPS.new(name_of(part), HOME, labels={"cvo/journal": part}) | {
+    body = CONFIG_MAPS.new(ref.journal(part), ref.namespace, labels={"cvo/journal": part}) | {
         "data": {"format": str(FORMAT)},
         "binaryData": {_KEY: base64.b64encode(packed).decode()},
     }
     await client.apply(CONFIG_MAPS, body)
-
-
-class _FormatError(Exception):
-    pass
 
 
 def _unpack(config_map: Json) -> Json:

@@ -1,96 +1,49 @@
-"""The journal's record of the release in hand: what was chosen from it, and in what order. Pure."""
+"""The journal's record of the last Plan."""
 
-from dataclasses import dataclass
+import msgspec
 
-from cvo.engine.events import PassStarted
-from cvo.objects import CLUSTER_OPERATOR, Identity, Json, versions_of
-from cvo.payload.manifests import Manifest
-
-_ORDER = ("mode", "attempt", "nodes")
-
-
-@dataclass(frozen=True, slots=True)
-class Plan:
-    """The parts that the next run reads."""
-
-    stored: Json
-    image: str
-    attempt: int
-    profile: str
-    exclude: str
-    feature_set: str
-    feature_gates: frozenset[str]
-    unmanaged: tuple[str, ...]
-    identities: frozenset[Identity]
-    admitted: frozenset[Identity]
+from cvo.objects import Json
+from cvo.payload.task import Task
+from cvo.plan.graph import Graph, Mode, Node
+from cvo.plan.model import Plan
 
 
-def to_json(event: PassStarted) -> Json:
-    payload, selection = event.payload, event.payload.selection
-    return {
-        "version": payload.release.version,
-        "image": payload.release.image,
-        "versionHash": payload.version_hash,
-        "profile": selection.profile,
-        "exclude": selection.exclude,
-        "featureSet": selection.feature_set,
-        "featureGates": sorted(selection.feature_gates),
-        "unmanaged": sorted(map(str, selection.unmanaged)),
-        "tasks": [
-            _manifest(task.manifest)
-            | {"index": task.index, "skip": task.skip, "disabled": task.disabled}
-            | _gate(task.manifest)
-            for task in payload.tasks
-        ],
-        "excluded": [_manifest(manifest) | {"why": why} for manifest, why in payload.excluded],
-        "mode": event.mode.value,
-        "attempt": event.attempt,
-        "nodes": [
-            {"stage": node.stage, "chain": node.chain, "tasks": [t.index for t in node.tasks]}
-            for node in event.graph.nodes
-        ],
-    }
+def to_json(plan: Plan) -> Json:
+    stored: Json = msgspec.json.decode(msgspec.json.encode(msgspec.structs.replace(plan, graph=None)))
+    del stored["graph"]
+    for task in stored["tasks"]:
+        if versions := task.pop("versions"):
+            task["versions"] = dict(versions)
+    nodes = [
+        {"stage": node.stage, "chain": node.chain, "tasks": [task.index for task in node.tasks]}
+        for node in plan.graph.nodes
+    ]
+    return stored | {"byLevels": plan.graph.by_levels, "nodes": nodes}
+
+
+class _StoredNode(msgspec.Struct):
+    stage: int
+    tasks: list[int]
+    chain: int | None = None
 
 
 def from_json(stored: Json) -> Plan:
-    tasks = [(Identity(*(task[key] for key in Identity._fields)), task) for task in stored["tasks"]]
-    return Plan(
-        stored,
-        stored["image"],
-        int(stored["attempt"]),
-        stored["profile"],
-        stored["exclude"],
-        stored["featureSet"],
-        frozenset(stored["featureGates"]),
-        tuple(stored["unmanaged"]),
-        identities=frozenset(identity for identity, _ in tasks),
-        admitted=frozenset(
-            identity for identity, task in tasks if not task["disabled"] and not task["delete"]
-        ),
-    )
+    """Early journals lack `byLevels`, a node's `chain` and a task's `total`."""
+    total = len(stored["tasks"])
+    tasks = [
+        task | {"total": total, "versions": list(task.get("versions", {}).items())}
+        for task in stored["tasks"]
+    ]
+    plan = msgspec.convert(stored | {"tasks": tasks, "graph": {"nodes": [], "by_levels": False}}, Plan)
+    nodes = msgspec.convert(stored["nodes"], list[_StoredNode])
+    placed = sorted(index for node in nodes for index in node.tasks)
+    if not placed == [task.index for task in plan.tasks] == list(range(1, total + 1)):
+        raise ValueError("the graph does not have each task once")
+    by_levels = bool(stored.get("byLevels", plan.mode is Mode.UPDATE))
+    graph = Graph(tuple(_node(plan.tasks, *pair) for pair in enumerate(nodes) if pair[1].tasks), by_levels)
+    return msgspec.structs.replace(plan, graph=graph)
 
 
-def is_whole(stored: Json) -> bool:
-    """Whether the graph has each task once."""
-    placed = sorted(index for node in stored["nodes"] for index in node["tasks"])
-    return placed == [task["index"] for task in stored["tasks"]] == list(range(1, len(placed) + 1))
-
-
-def same_contents(one: Json, other: Json) -> bool:
-    return all(one.get(key) == other.get(key) for key in one.keys() - _ORDER)
-
-
-def _manifest(manifest: Manifest) -> Json:
-    file = manifest.file
-    return manifest.identity._asdict() | {
-        "apiVersion": manifest.api_version,
-        "file": file.name,
-        "level": file.level,
-        "component": file.component,
-        "delete": manifest.deletes,
-    }
-
-
-def _gate(manifest: Manifest) -> Json:
-    is_gate = manifest.identity.type == CLUSTER_OPERATOR
-    return {"versions": dict(versions_of(manifest.body()))} if is_gate else {}
+def _node(tasks: tuple[Task, ...], number: int, stored: _StoredNode) -> Node:
+    chain = number if stored.chain is None else stored.chain
+    return Node(tuple(tasks[index - 1] for index in stored.tasks), stored.stage, chain)

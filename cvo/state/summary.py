@@ -1,69 +1,56 @@
-"""Reads where a cluster stands, for someone who only wants to look."""
+"""Reads what `cvo status` and `cvo history` show."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cvo.errors import CvoError, UsageError
-from cvo.kube.client import Client, connect
+from cvo.health.blocker import Blocker
+from cvo.kube.client import connect
 from cvo.kube.credentials import ConnectionOptions
-from cvo.kube.errors import ApiError, KubeError
-from cvo.kube.lease import holder_of, seconds_left
-from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS, LEASES
-from cvo.objects import Json, condition, holds, mappings
-from cvo.state.install import HOME, NAME
-from cvo.state.journal import TIMELINE, name_of, read_journal
-from cvo.status.history import is_completed
+from cvo.kube.errors import KubeError
+from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS
+from cvo.objects import Json
+from cvo.state.journal import PLAN, TIMELINE, read_journal
+from cvo.state.names import DEFAULT_REF
+from cvo.state.store import StateStore
+from cvo.state.timeline import JournalTimeline
+from cvo.status.release_health import is_healthy, unhealthy_operators
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class StatusSummary:
     context: str
-    cluster_version: Json | None
-    operators: list[Json]
-    writer: str | None
-    """Who holds a Lease that has not expired."""
+    cluster_version: Json | None = None
+    operators: list[Json] = field(default_factory=list)
+    lease_holder: str | None = None
+    unhealthy: dict[str, Blocker] = field(default_factory=dict)
+    """By operator. They are judged live: with no resident, the conditions are as old as the last run."""
 
     @property
     def healthy(self) -> bool:
-        """Operators are judged live: with no resident, the stored conditions are as old as the last run."""
-        live, history = self.cluster_version, mappings(self.cluster_version, "status", "history")
-        return (
-            bool(history)
-            and is_completed(history[0])
-            and not holds(live, "Progressing")
-            and condition(live, "Failing").get("status", "False") == "False"
-            and all(
-                holds(operator, "Available") and not holds(operator, "Degraded")
-                for operator in self.operators
-            )
-        )
+        return is_healthy(self.cluster_version) and not self.unhealthy
 
 
-async def read_standing(access: ConnectionOptions) -> Standing:
-    async with connect(access) as client:
-        context = client.transport.credentials.context
+async def read_status(connection: ConnectionOptions) -> StatusSummary:
+    async with connect(connection) as client:
+        context, store = client.transport.credentials.context, StateStore(client, DEFAULT_REF)
         try:
-            live = await client.get(CLUSTER_VERSIONS, NAME)
+            live = await client.get(CLUSTER_VERSIONS, store.ref.name)
             if live is None:
-                return Standing(context, None, [], None)
-            return Standing(
-                context, live, *await asyncio.gather(client.list(CLUSTER_OPERATORS), read_writer(client))
+                return StatusSummary(context)
+            operators, holder, journal = await asyncio.gather(
+                client.list(CLUSTER_OPERATORS), store.read_lease_holder(), store.read_journal()
             )
         except KubeError as error:
             raise UsageError(f'cannot read the cluster of the context "{context}": {error}') from None
+    plan_unreadable = store.ref.journal(PLAN) in journal.unreadable
+    unhealthy = unhealthy_operators(live, operators, journal.plan, plan_unreadable=plan_unreadable)
+    return StatusSummary(context, live, operators, holder, unhealthy)
 
 
-async def read_timeline(access: ConnectionOptions) -> list[Json]:
-    async with connect(access) as client:
-        journal = await read_journal(client)
-    if why := journal.unreadable.get(TIMELINE):
-        raise CvoError(f"cannot read the journal's {name_of(TIMELINE)}: {why}")
+async def read_timeline(connection: ConnectionOptions) -> JournalTimeline:
+    async with connect(connection) as client:
+        journal = await read_journal(client, DEFAULT_REF)
+    if why := journal.unreadable.get(name := DEFAULT_REF.journal(TIMELINE)):
+        raise CvoError(f"cannot read the journal's {name}: {why}")
     return journal.timeline
-
-
-async def read_writer(client: Client) -> str | None:
-    try:
-        lease = await client.get(LEASES, NAME, HOME)
-    except ApiError as error:
-        return f"unknown: {error}"
-    return holder_of(lease) if lease and holder_of(lease) and seconds_left(lease) > 0 else None

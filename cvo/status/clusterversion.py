@@ -1,4 +1,4 @@
-"""The whole status of a ClusterVersion, from the one that it has and the facts of a pass."""
+"""The whole status of a ClusterVersion, from the one that it has and the progress of a rollout."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from cvo.objects import Json, condition, dig, holds, mappings
 from cvo.payload.capabilities import Capabilities
+from cvo.payload.metadata import own_architecture
+from cvo.payload.selection import Payload
 from cvo.status import history, spec, upgradeable
 from cvo.status.blockers import Assessment, BlockedSince, assess
 from cvo.status.conditions import Conditions
@@ -36,6 +38,20 @@ class Target:
     accepted_risks: str = ""
     verified: bool = False
 
+    @classmethod
+    def of(cls, payload: Payload, accepted_risks: str) -> "Target":
+        release, metadata = payload.release, payload.release.metadata
+        return cls(
+            release.version,
+            release.image,
+            payload.version_hash,
+            payload.capabilities,
+            "Multi" if metadata.multi_architecture else own_architecture(),
+            metadata.url,
+            metadata.channels,
+            accepted_risks,
+        )
+
 
 class Condition(NamedTuple):
     reason: str
@@ -58,13 +74,13 @@ class AvailableUpdates:
 
 @dataclass(frozen=True, slots=True)
 class ControllerStatus:
-    """What the resident operator knows beyond the pass in hand."""
+    """What the resident operator knows beyond the current rollout."""
 
     generation: int = 0
     """The last that it has considered."""
     refusal: Condition | None = None
     """Why another release is not the target."""
-    fault: Condition | None = None
+    failure: Condition | None = None
     """Why it cannot do its work. With no reason, its own loop has failed."""
 
 
@@ -72,61 +88,61 @@ class ControllerStatus:
 class StatusInputs:
     target: Target
     generation: int
-    """The ClusterVersion's generation when the pass began."""
+    """The ClusterVersion's generation when the rollout began."""
     reconciling: bool = False
     completed: bool = False
     done: int = 0
     total: int = 0
-    held: Sequence[BlockedSince] = ()
-    sources: upgradeable.UpgradeInputs = field(default_factory=upgradeable.UpgradeInputs)
-    remarks: ControllerStatus = field(default_factory=ControllerStatus)
-    advice: AvailableUpdates | None = None
+    blocked: Sequence[BlockedSince] = ()
+    upgrade: upgradeable.UpgradeInputs = field(default_factory=upgradeable.UpgradeInputs)
+    controller: ControllerStatus = field(default_factory=ControllerStatus)
+    updates: AvailableUpdates | None = None
 
 
-def next_status(live: Json, facts: StatusInputs, now: datetime) -> Json:
-    target = facts.target
+def next_status(live: Json, inputs: StatusInputs, now: datetime) -> Json:
+    target = inputs.target
     status = dict(live.get("status") or {})
     conditions = Conditions(mappings(status, "conditions"), now)
     for name in _RETIRED_CONDITIONS:
         conditions.remove(name)
     _set_capabilities(conditions, target.capabilities)
-    _set_accepted(conditions, live, target, facts.remarks.refusal)
+    _set_accepted(conditions, live, target, inputs.controller.refusal)
     entries = history.record(
         mappings(status, "history"),
         target.version,
         target.image,
-        completed=facts.completed,
+        completed=inputs.completed,
         risks=target.accepted_risks,
         verified=target.verified,
         now=now,
     )
-    progressing = not (facts.reconciling or facts.completed)
+    progressing = not (inputs.reconciling or inputs.completed)
     invalid = _set_invalid(conditions, live)
-    if facts.remarks.fault:
-        _set_fault(conditions, facts.remarks.fault, target.version, progressing)
+    if inputs.controller.failure:
+        _set_failure(conditions, inputs.controller.failure, target.version, progressing)
     else:
         done = history.last_completed(entries)
         conditions.set(
             "Available", bool(done), message=f"Done applying {done.get('version')}" if done else ""
         )
-        assessment = assess(facts.held, now, reconciling=facts.reconciling)
+        assessment = assess(inputs.blocked, now, reconciling=inputs.reconciling)
         conditions.set("Failing", assessment.failing, assessment.failing_reason, assessment.failing_message)
-        said = assessment.reason, _progress(facts, assessment)
+        said = assessment.reason, _progress(inputs, assessment)
         if invalid and assessment.failing != "True":
             opening = "Reconciling" if progressing else "Stopped at"
             said = "InvalidClusterVersion", f"{opening} {target.version}: the cluster version is invalid"
         conditions.set("Progressing", progressing, *said)
     if dig(status, "desired", "version") != target.version:  # They led away from another version.
         status = {key: value for key, value in status.items() if key not in _LISTS}
-    status = _advised(status, conditions, facts.advice, target.version)
+    status = _with_updates(status, conditions, inputs.updates, target.version)
     if "RetrievedUpdates" not in conditions:
         conditions.set("RetrievedUpdates", False, "NoChannel", "The update channel has not been configured.")
-    objection = upgradeable.upgrade_blocker(
-        live.get("spec") or {}, target.version, facts.sources, progressing=progressing
+    blocker = upgradeable.upgrade_blocker(
+        live.get("spec") or {}, target.version, inputs.upgrade, progressing=progressing
     )
-    _set_upgradeable(conditions, objection)
+    _set_upgradeable(conditions, blocker)
 
-    node = facts.advice.node if facts.advice else status.get("desired") or {}
+    node = inputs.updates.node if inputs.updates else status.get("desired") or {}
     node = node if _same_image(node.get("image", ""), target.image) else {}
     optional = {
         "url": target.url or node.get("url"),
@@ -142,7 +158,7 @@ def next_status(live: Json, facts: StatusInputs, now: datetime) -> Json:
             "desired": {"version": target.version, "image": target.image}
             | {k: v for k, v in optional.items() if v},
             "history": entries,
-            "observedGeneration": facts.generation,
+            "observedGeneration": inputs.generation,
             "versionHash": target.version_hash,
         }
     )
@@ -150,9 +166,9 @@ def next_status(live: Json, facts: StatusInputs, now: datetime) -> Json:
 
 def idle_status(
     live: Json,
-    remarks: ControllerStatus,
-    sources: upgradeable.UpgradeInputs,
-    advice: AvailableUpdates | None,
+    controller: ControllerStatus,
+    upgrade: upgradeable.UpgradeInputs,
+    updates: AvailableUpdates | None,
     now: datetime,
 ) -> Json:
     """The status from a resident operator that has no release to apply. History is left alone."""
@@ -160,26 +176,26 @@ def idle_status(
     status |= live.get("status") or {}
     conditions = Conditions(mappings(status, "conditions"), now)
     version, progressing = dig(status, "desired", "version"), holds(live, "Progressing")
-    if remarks.refusal:
-        conditions.set("ReleaseAccepted", remarks.refusal.status, *remarks.refusal[:2])
-    status = {"availableUpdates": None} | _advised(status, conditions, advice, version)
-    if remarks.fault:
-        _set_fault(conditions, remarks.fault, version or "<unknown>", progressing)
+    if controller.refusal:
+        conditions.set("ReleaseAccepted", controller.refusal.status, *controller.refusal[:2])
+    status = {"availableUpdates": None} | _with_updates(status, conditions, updates, version)
+    if controller.failure:
+        _set_failure(conditions, controller.failure, version or "<unknown>", progressing)
     _set_invalid(conditions, live)
     _set_upgradeable(
         conditions,
-        upgradeable.upgrade_blocker(live.get("spec") or {}, version, sources, progressing=progressing),
+        upgradeable.upgrade_blocker(live.get("spec") or {}, version, upgrade, progressing=progressing),
     )
-    return status | {"conditions": conditions.to_list(), "observedGeneration": remarks.generation}
+    return status | {"conditions": conditions.to_list(), "observedGeneration": controller.generation}
 
 
 def refused_status(
-    live: Json, refusal: Condition, objection: upgradeable.UpgradeBlocker | None, now: datetime
+    live: Json, refusal: Condition, blocker: upgradeable.UpgradeBlocker | None, now: datetime
 ) -> Json:
     """The status after preconditions refused a target. History and Progressing are left alone."""
     conditions = Conditions(mappings(live, "status", "conditions"), now)
     conditions.set("ReleaseAccepted", False, *refusal[:2])
-    _set_upgradeable(conditions, objection)
+    _set_upgradeable(conditions, blocker)
     return {**dig(live, "status"), "conditions": conditions.to_list()}
 
 
@@ -205,12 +221,14 @@ def _set_accepted(conditions: Conditions, live: Json, target: Target, refusal: C
     conditions.set("ReleaseAccepted", True, "PayloadLoaded", brief if stays_brief else loaded(target))
 
 
-def _advised(status: Json, conditions: Conditions, advice: AvailableUpdates | None, version: str) -> Json:
-    if advice is None or advice.version != version:
+def _with_updates(
+    status: Json, conditions: Conditions, updates: AvailableUpdates | None, version: str
+) -> Json:
+    if updates is None or updates.version != version:
         return status
-    conditions.set("RetrievedUpdates", not advice.problem, *(advice.problem or ("", ""))[:2])
+    conditions.set("RetrievedUpdates", not updates.problem, *(updates.problem or ("", ""))[:2])
     kept = {key: value for key, value in status.items() if key not in _LISTS}
-    return kept | {key: listed for key, listed in advice.fields.items() if listed}
+    return kept | {key: listed for key, listed in updates.fields.items() if listed}
 
 
 def _same_image(one: str, other: str) -> bool:
@@ -218,15 +236,15 @@ def _same_image(one: str, other: str) -> bool:
     return one.rpartition("@")[2] == other.rpartition("@")[2]
 
 
-def _set_fault(conditions: Conditions, fault: Condition, version: str, progressing: bool) -> None:
-    conditions.set("Failing", True, *fault[:2])
-    if fault.reason:
+def _set_failure(conditions: Conditions, failure: Condition, version: str, progressing: bool) -> None:
+    conditions.set("Failing", True, *failure[:2])
+    if failure.reason:
         opening = f"{'Unable to apply' if progressing else 'Error while reconciling'} {version}"
     else:
         opening = "Error ensuring the cluster version is up to date"
-    if not fault.reason or "Available" not in conditions:
+    if not failure.reason or "Available" not in conditions:
         conditions.set("Available", False)
-    conditions.set("Progressing", progressing, fault.reason, f"{opening}: {fault.message}")
+    conditions.set("Progressing", progressing, failure.reason, f"{opening}: {failure.message}")
 
 
 def _set_invalid(conditions: Conditions, live: Json) -> bool:
@@ -237,15 +255,15 @@ def _set_invalid(conditions: Conditions, live: Json) -> bool:
     return bool(found)
 
 
-def _progress(facts: StatusInputs, assessment: Assessment) -> str:
-    version, detail = facts.target.version, assessment.detail
+def _progress(inputs: StatusInputs, assessment: Assessment) -> str:
+    version, detail = inputs.target.version, assessment.detail
     if assessment.failing == "True":
-        return f"{'Error while reconciling' if facts.reconciling else 'Unable to apply'} {version}: {detail}"
-    if facts.reconciling or facts.completed:
+        return f"{'Error while reconciling' if inputs.reconciling else 'Unable to apply'} {version}: {detail}"
+    if inputs.reconciling or inputs.completed:
         return f"Cluster version is {version}"
-    if not facts.done:
+    if not inputs.done:
         return f"Working towards {version}" + (f": {detail}" if detail else "")
-    share = f"{facts.done} of {facts.total} done ({facts.done * 100 // facts.total}% complete)"
+    share = f"{inputs.done} of {inputs.total} done ({inputs.done * 100 // inputs.total}% complete)"
     return f"Working towards {version}: {share}" + (f", {detail}" if detail else "")
 
 
@@ -265,8 +283,8 @@ def _set_capabilities(conditions: Conditions, capabilities: Capabilities) -> Non
         conditions.set(name, False, "AsExpected", "Capabilities match configured spec")
 
 
-def _set_upgradeable(conditions: Conditions, objection: upgradeable.UpgradeBlocker | None) -> None:
-    if objection:
-        conditions.set("Upgradeable", False, objection.reason, objection.message)
+def _set_upgradeable(conditions: Conditions, blocker: upgradeable.UpgradeBlocker | None) -> None:
+    if blocker:
+        conditions.set("Upgradeable", False, blocker.reason, blocker.message)
     else:
         conditions.remove("Upgradeable")

@@ -25,7 +25,7 @@ class PreconditionResult:
 
 
 def check(
-    cluster_version: Json, target: str, previous: Collection[str], objection: UpgradeBlocker | None
+    cluster_version: Json, target: str, previous: Collection[str], blocker: UpgradeBlocker | None
 ) -> list[PreconditionResult]:
     """`previous` lists the versions that the target declares it can be reached from."""
     desired = dig(cluster_version, "status", "desired") or {}
@@ -38,7 +38,7 @@ def check(
     return [
         *_rollback(current, wanted, desired, mappings(cluster_version, "status", "history")),
         *(() if may_hop else _giant_hop(current, wanted)),
-        *(_upgradeable(current, wanted, cluster_version, objection) if objection else ()),
+        *(_upgradeable(current, wanted, cluster_version, blocker) if blocker else ()),
     ]
 
 
@@ -106,15 +106,15 @@ def _conditional(cluster_version: Json, target: str) -> Json | None:
     return next((entry for entry in entries if dig(entry, "release", "version") == target), None)
 
 
-def describe(findings: Sequence[PreconditionResult], *, forced: bool = False) -> str:
-    text = str(findings[0]) if len(findings) == 1 else "".join(f"\n* {finding}" for finding in findings)
-    if len(findings) > 1:
+def describe(results: Sequence[PreconditionResult], *, forced: bool = False) -> str:
+    text = str(results[0]) if len(results) == 1 else "".join(f"\n* {result}" for result in results)
+    if len(results) > 1:
         text = f"Multiple precondition checks failed:{text}"
-    return f"Forced through blocking failures: {text}" if forced and blocks(findings) else text
+    return f"Forced through blocking failures: {text}" if forced and blocks(results) else text
 
 
-def blocks(findings: Iterable[PreconditionResult]) -> bool:
-    return any(finding.blocks for finding in findings)
+def blocks(results: Iterable[PreconditionResult]) -> bool:
+    return any(result.blocks for result in results)
 
 
 def _parse(text: object) -> Version | None:
@@ -177,11 +177,11 @@ def _giant_hop(current: Version, target: Version) -> Iterator[PreconditionResult
 
 
 def _upgradeable(
-    current: Version, target: Version, live: Json, objection: UpgradeBlocker
+    current: Version, target: Version, live: Json, blocker: UpgradeBlocker
 ) -> Iterator[PreconditionResult]:
     name = "ClusterVersionUpgradeable"
     if _minor(target) > _minor(current):
-        yield PreconditionResult(name, objection.reason, objection.message)
+        yield PreconditionResult(name, blocker.reason, blocker.message)
     elif has_overrides(live.get("spec") or {}):
         message = (
             f"Retarget from {current} to {target} is not blocked by ClusterVersionOverridesSet. "

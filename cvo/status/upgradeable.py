@@ -30,10 +30,10 @@ def has_overrides(spec: Json) -> bool:
 
 
 def upgrade_blocker(
-    spec: Json, version: str, sources: UpgradeInputs, *, progressing: bool
+    spec: Json, version: str, inputs: UpgradeInputs, *, progressing: bool
 ) -> UpgradeBlocker | None:
     """What the Upgradeable=False condition says, or None where it should be absent."""
-    found = list(_blockers(spec, version, sources, progressing))
+    found = list(_blockers(spec, version, inputs, progressing))
     if len(found) <= 1:
         return found[0] if found else None
     bullets = "".join(f"\n* {item.message}" for item in found)
@@ -41,9 +41,7 @@ def upgrade_blocker(
     return UpgradeBlocker("MultipleReasons", opening + bullets)
 
 
-def _blockers(
-    spec: Json, version: str, sources: UpgradeInputs, progressing: bool
-) -> Iterator[UpgradeBlocker]:
+def _blockers(spec: Json, version: str, inputs: UpgradeInputs, progressing: bool) -> Iterator[UpgradeBlocker]:
     if progressing:
         message = "An update is already in progress and the details are in the Progressing condition."
         yield UpgradeBlocker("ClusterVersionUpdating", message)
@@ -53,18 +51,18 @@ def _blockers(
             "Disabling ownership via cluster version overrides prevents updates between minor or major "
             "versions. Remove the unmanaged entries of spec.overrides first.",
         )
-    if sources.deleting:
+    if inputs.deleting:
         yield UpgradeBlocker(
             "ResourceDeletionInProgress",
             "Cluster minor or major version upgrades are not allowed while resource deletions are in "
-            f"progress; resources={','.join(sorted(map(str, sources.deleting)))}",
+            f"progress; resources={','.join(sorted(map(str, inputs.deleting)))}",
         )
-    yield from _admin_gates(version, sources)
-    yield from _operators(sources.operators)
+    yield from _admin_gates(version, inputs)
+    yield from _operators(inputs.operators)
 
 
-def _admin_gates(version: str, sources: UpgradeInputs) -> Iterator[UpgradeBlocker]:
-    for key, text in sorted(sources.admin_gates.items()):
+def _admin_gates(version: str, inputs: UpgradeInputs) -> Iterator[UpgradeBlocker]:
+    for key, text in sorted(inputs.admin_gates.items()):
         gate = _GATE.match(key)
         if gate is None:
             message = f'admin-gates configmap gate "{key}" is invalid: it must read ack-MAJOR.MINOR-NAME'
@@ -72,7 +70,7 @@ def _admin_gates(version: str, sources: UpgradeInputs) -> Iterator[UpgradeBlocke
             continue
         elif not text:
             message = f"admin-gates configmap gate {key} must contain a non-empty value."
-        elif sources.admin_acks.get(key) != "true":
+        elif inputs.admin_acks.get(key) != "true":
             message = (
                 f'{text} (To acknowledge, set {key} to "true" in configmap openshift-config/admin-acks.)'
             )

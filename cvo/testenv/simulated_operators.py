@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 import orjson
 
-from cvo.engine.applier import GATE
-from cvo.health.workloads import judge_rollout
+from cvo.health.observed import Observed
+from cvo.health.registry import judge
 from cvo.kube.client import Client
 from cvo.kube.informer import Informer, Key
 from cvo.kube.resources import CLUSTER_OPERATORS, WORKLOAD_RESOURCES, Resource
 from cvo.objects import Identity, Json, dig, holds, mappings, versions_of
+from cvo.state.names import GATE_ANNOTATION
 from cvo.status.conditions import Conditions
 from cvo.testenv.command_line import Runs, mapped_containers
 from cvo.testenv.controller import reconcile_changes
@@ -39,7 +40,7 @@ class SimulatedOperators:
     ) -> None:
         self._client, self._script_of, self._runs = client, script_of, runs
         self._applied: dict[Key, Script] = {}
-        self._operators = Informer(client, CLUSTER_OPERATORS, patient=False)
+        self._operators = Informer(client, CLUSTER_OPERATORS, back_off=False)
         self._queue = reconcile_changes(group, self._operators, self._reconcile)
         self._workloads = {r.kind.lower(): (r, Informer(client, r)) for r in WORKLOAD_RESOURCES.values()}
         self._owners: dict[str, set[Key]] = {}
@@ -56,14 +57,18 @@ class SimulatedOperators:
     async def sync(self, name: str) -> None:
         """Returns once the operator's status shows its changed script."""
         self._queue.add(key := ("", name))
-        while dig(self._operators.objects.get(key), "metadata", "annotations", GATE):
+        while dig(self._operators.objects.get(key), "metadata", "annotations", GATE_ANNOTATION):
             if self._applied.get(key) == self._script_of(name):
                 return
             await asyncio.sleep(0.01)
 
     async def _reconcile(self, key: Key) -> float | None:
         operator, script = self._operators.objects.get(key), self._script_of(key[1])
-        if not operator or not script or not (text := dig(operator, "metadata", "annotations", GATE)):
+        if (
+            not operator
+            or not script
+            or not (text := dig(operator, "metadata", "annotations", GATE_ANNOTATION))
+        ):
             return None
         gate = orjson.loads(text)
         done = dict(versions_of(operator)) == gate["versions"]
@@ -97,13 +102,13 @@ class SimulatedOperators:
     async def _rolled_out(self, refs: list[str]) -> bool:
         places = self._locate(refs)
         if any(
-            key in informer.objects and judge_rollout(informer.objects[key]) for _, informer, key in places
+            key in informer.objects and judge(Observed(informer.objects[key])) for _, informer, key in places
         ):
             return False
         for resource, _, (namespace, name) in places:
             # The watch may not have shown the new revision yet.
             live = await self._client.get(resource, name, namespace)
-            if live is None or judge_rollout(live):
+            if live is None or judge(Observed(live)):
                 return False
         return True
 

@@ -12,7 +12,7 @@ from cvo.kube.resources import CLUSTER_VERSIONS, LEASES
 from cvo.kube.retry import retry_transient
 from cvo.objects import Json, condition, dig, holds, mappings
 from cvo.payload.metadata import is_version
-from cvo.state.install import HOME, NAME
+from cvo.state.names import DEFAULT_REF
 from cvo.status import spec
 from cvo.status.history import is_completed
 from cvo.status.spec import Request
@@ -28,7 +28,7 @@ class UpdateRequest:
 
 
 async def read_cluster_version(client: Client) -> Json:
-    live = await client.get(CLUSTER_VERSIONS, NAME)
+    live = await client.get(CLUSTER_VERSIONS, DEFAULT_REF.name)
     if not live or not dig(live, "status", "history"):
         context = client.transport.credentials.context
         raise UsageError(f'no release has been applied to the context "{context}"', "See `cvo start --help`.")
@@ -36,7 +36,7 @@ async def read_cluster_version(client: Client) -> Json:
 
 
 async def has_resident(client: Client) -> bool:
-    lease = await client.get(LEASES, NAME, HOME)
+    lease = await client.get(LEASES, DEFAULT_REF.name, DEFAULT_REF.namespace)
     return bool(lease and holder_of(lease) and is_resident(lease) and seconds_left(lease) > 0)
 
 
@@ -119,11 +119,11 @@ async def follow(
 ) -> str:
     """Returns the version, once the release of that image is complete."""
     generation, said = live["metadata"]["generation"], ""
-    async with Informer(client, CLUSTER_VERSIONS, "", named(NAME)).running() as watch:
+    async with Informer(client, CLUSTER_VERSIONS, "", named(DEFAULT_REF.name)).running() as watch:
         try:
             async with asyncio.timeout(seconds):
                 while True:
-                    found = watch.objects.get(("", NAME))
+                    found = watch.objects.get(("", DEFAULT_REF.name))
                     if found and found["metadata"]["generation"] >= generation:
                         version, text = _state(found, image, generation)
                         if version:

@@ -47,7 +47,7 @@ async def _bare(kubeconfig: Path, payload: Payload) -> float:
 async def _requests(client: Client, payload: Payload) -> Requests:
     discovery = Discovery(client)
     bodies = await placeholders.needed(client, discovery, payload, await client.list(CRDS))
-    bodies += [task.manifest.body() for task in payload.tasks if task.applies]
+    bodies += [payload.body(task) for task in payload.tasks if task.applies]
     for body in bodies:
         if Identity.of(body).type == CRD:
             discovery.learn(body)

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from cvo.engine.scheduler import Hooks
+from cvo.engine.hooks import Hooks
 from cvo.plan.graph import Node
 from hack.benchmark.rig import CVO, RELEASES, Figures, applying, cluster, has_real_releases, timed
 from tests.support.clusters import Cluster
@@ -22,7 +22,7 @@ class _Degrading(Hooks):
         self._cluster = fresh
 
     async def before_stage(self, stage: Sequence[Node]) -> None:
-        if stage[0].tasks[0].manifest.file.level == "70":
+        if stage[0].tasks[0].level == "70":
             gate = operator(_CULPRIT, "")
             conditions = self._cluster.get(gate)["status"]["conditions"]
             conditions = [c | {"status": "True"} if c["type"] == "Degraded" else c for c in conditions]
@@ -36,7 +36,9 @@ def explain(scratch: Path) -> Figures:
     with cluster(scratch) as fresh:
         live = ("--kubeconfig", fresh.kubeconfig)
         timed(*applying(fresh, RELEASES / "4.20.0.tar.xz", "--stand-ins"))
-        run = Rollout(fresh.kubeconfig, RELEASES / "4.22.0.tar.xz", stand_ins=True, pauses=_Degrading(fresh))
+        run = Rollout(
+            fresh.kubeconfig, RELEASES / "4.22.0.tar.xz", placeholders=True, hooks=_Degrading(fresh)
+        )
         try:
             fresh.await_condition("Progressing", f"40 minutes on {_CULPRIT}")
             took = timed(*CVO, "explain", *live, code=1)

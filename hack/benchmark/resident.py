@@ -61,7 +61,8 @@ def resident(scratch: Path) -> Figures:
 
 def _victims(release: Path) -> list[dict]:
     """So many that none is touched often enough to count as a fight."""
-    manifests = {task.manifest.identity: task.manifest for task in payload_of(release).tasks if task.applies}
+    payload = payload_of(release)
+    manifests = {task.identity: payload.manifest(task) for task in payload.tasks if task.applies}
     bodies = (m.body() for key, m in manifests.items() if key.kind in _KINDS and not m.create_only)
     return [body for body in bodies if body["metadata"].get("annotations")]
 

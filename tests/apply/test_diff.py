@@ -7,8 +7,9 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cvo.apply.diff import conceal, unified, yaml_lines
+from cvo.apply.diff import unified, yaml_lines
 from cvo.apply.merge import merged
+from cvo.redact import without_values_of
 from tests.support.manifests import config_map, secret
 
 TEXT = st.text(max_size=8) | st.text("ab:#-\n\t '\"1", max_size=8) | st.sampled_from(["on", "No", "a: b"])
@@ -43,7 +44,9 @@ def test_a_secret_shows_which_keys_change_and_no_value():
     assert {'-  a: "*** (before)"', '+  a: "*** (after)"', '   b: "***"', '-  c: "***"'} < set(
         diff.split("\n")
     )
-    everything = diff + unified(None, before) + conceal("denied: hunter1, aHVudGVyMg==", before, after)
+    everything = (
+        diff + unified(None, before) + without_values_of("denied: hunter1, aHVudGVyMg==", before, after)
+    )
     assert not [text for text in ("hunter", "aHVud", "c2FtZQ", "Z29uZQ") if text in everything]
 
 

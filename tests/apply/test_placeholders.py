@@ -20,7 +20,7 @@ def test_without_them_the_wait_says_what_is_missing(cluster, name, group):
 
 
 def test_they_are_labelled_and_have_a_status(cluster, name, group):
-    cluster.roll("1.0.0", {"10_app": widget(group, name, {"any": "thing"})}, stand_ins=True)
+    cluster.roll("1.0.0", {"10_app": widget(group, name, {"any": "thing"})}, placeholders=True)
     assert is_stand_in(cluster.get(namespace(name)))
     assert is_stand_in(cluster.get(crd(group)))
     live = cluster.patch(widget(group, name), {"status": {"ok": True}}, "status")
@@ -29,14 +29,14 @@ def test_they_are_labelled_and_have_a_status(cluster, name, group):
 
 def test_none_is_made_for_a_deletion_or_for_what_the_release_defines(cluster, name, group):
     files = {"10_a": [namespace(name), config_map("c", name)], "10_b": widget(group, "x", annotations=DELETE)}
-    cluster.roll("1.0.0", files, stand_ins=True)
+    cluster.roll("1.0.0", files, placeholders=True)
     assert not is_stand_in(cluster.get(namespace(name)))
     assert not cluster.get(crd(group))
     assert not cluster.get(namespace("x"))
 
 
 def test_none_is_made_in_a_built_in_group(cluster, ns):
-    blocker = cluster.fail("1.0.0", {"10_a": manifest("apps/v1", "Deploymnet", "a", ns)}, stand_ins=True)
+    blocker = cluster.fail("1.0.0", {"10_a": manifest("apps/v1", "Deploymnet", "a", ns)}, placeholders=True)
     assert blocker["reason"] == "UpdatePayloadResourceTypeMissing"
 
 
@@ -44,8 +44,8 @@ def test_none_is_made_in_a_built_in_group(cluster, ns):
 def test_a_stand_in_gives_way_to_the_real_crd_and_its_objects_stay(cluster, ns, group, real_plural):
     real = crd(group)
     real["metadata"]["name"], real["spec"]["names"]["plural"] = f"{real_plural}.{group}", real_plural
-    cluster.roll("1.0.0", {"20_app": widget(group, ns, {"a": 1})}, stand_ins=True)
-    cluster.roll("1.0.1", {"10_crd": real}, stand_ins=True)
+    cluster.roll("1.0.0", {"20_app": widget(group, ns, {"a": 1})}, placeholders=True)
+    cluster.roll("1.0.1", {"10_crd": real}, placeholders=True)
     assert not is_stand_in(cluster.get(real))
     assert cluster.request("GET", f"/apis/{group}/v1/namespaces/{ns}/{real_plural}/one").json()["spec"] == {
         "a": 1

@@ -10,7 +10,7 @@ from itertools import pairwise
 import pytest
 
 from cvo.cli.app import main
-from cvo.engine.scheduler import Hooks
+from cvo.engine.hooks import Hooks
 from cvo.kube import informer
 from tests.support.api import LEASE
 from tests.support.chaos import AGENT, ChaosProxy
@@ -213,7 +213,7 @@ def test_a_silent_watch_does_not_make_a_release_complete(rehearsal, fresh, tmp_p
     rehearsal.forget_release()
     with ChaosProxy(rehearsal, tmp_path, 0, rate=0) as proxy:
         release = rehearsal.release(OLD, files)
-        run = Rollout(proxy.kubeconfig, release, install_by_levels=True, pauses=Sickening())
+        run = Rollout(proxy.kubeconfig, release, install_by_levels=True, hooks=Sickening())
         try:
             run.blocked("sickly", "As the test says")
         finally:

@@ -7,6 +7,7 @@ import re
 import pytest
 import yaml
 
+from cvo.cli.render.plan import as_json
 from cvo.payload.capabilities import resolve
 from cvo.payload.sources import read_tree
 from cvo.payload.yaml_documents import decode, to_text
@@ -69,14 +70,12 @@ def test_the_update_is_ordered_as_upstream_orders_it(reference, version):
     theirs = prerequisites(nodes, re.findall(r"(\d+) -> (\d+)", dot))
 
     graph = build(payload_of(archive(reference, version)).tasks, Mode.UPDATE)
+    ours = as_json(graph)["nodes"]
     labels = {
-        node.id: [
-            (t.manifest.identity.kind.lower(), t.manifest.identity.name, str(t.index), str(t.total))
-            for t in node.tasks
-        ]
-        for node in graph.nodes
+        each["id"]: [(t.kind.lower(), t.name, str(t.index), str(t.total)) for t in node.tasks]
+        for each, node in zip(ours, graph.nodes, strict=True)
     }
-    ours = prerequisites(labels, [(earlier, node.id) for node in graph.nodes for earlier in node.after])
+    ours = prerequisites(labels, [(earlier, each["id"]) for each in ours for earlier in each["after"]])
     assert len(theirs) > 700
     assert ours.keys() == theirs.keys()
     assert [label for label in ours if ours[label] != theirs[label]] == []

@@ -5,11 +5,12 @@ import json
 
 from cvo.apply.diff import unified
 from cvo.cli.render.diff import as_json, as_text
-from cvo.engine.diff import diff_release
-from cvo.engine.passes import Options
+from cvo.engine.diff_release import diff_release
+from cvo.kube.client import connect
 from cvo.kube.credentials import ConnectionOptions
 from cvo.payload.inclusion import Unmanaged
 from cvo.payload.options import LoadOptions
+from cvo.plan.options import RolloutOptions
 from tests.support.api import CLUSTER_VERSION, LEASE, journal_part
 from tests.support.manifests import (
     CREATE_ONLY,
@@ -40,9 +41,12 @@ def diff(cluster, version, files, unmanaged=(), **options):
         LoadOptions(cluster.release(version, files, previous=()), unmanaged=unmanaged),
         stored_writes(cluster),
     )
-    result = asyncio.run(
-        diff_release(ConnectionOptions(cluster.kubeconfig), choices, choices.load(), Options(**options))
-    )
+
+    async def run():
+        async with connect(ConnectionOptions(cluster.kubeconfig)) as client:
+            return await diff_release(client, choices, choices.load(), RolloutOptions(**options))
+
+    result = asyncio.run(run())
     assert stored_writes(cluster) == before
     return result, {c["task"]["name"]: c for level in as_json(result)["levels"] for c in level["changes"]}
 
@@ -117,8 +121,8 @@ def test_what_does_not_exist_yet_is_not_verified_and_what_never_will_fails(clust
     failing = {key for key, action in actions(changes).items() if action == "fail"}
     assert failing == {"homeless", "foreign", "early", "Bad"}
     assert "ordered after it" in changes["early"]["why"]
-    result, changes = diff(cluster, "1.0.0", files, stand_ins=True)
-    assert len(result.stand_ins) == 2
+    result, changes = diff(cluster, "1.0.0", files, placeholders=True)
+    assert len(result.placeholders) == 2
     assert [key for key, action in actions(changes).items() if action == "fail"] == ["Bad"]
     assert not any(map(cluster.get, (namespace(name), CLUSTER_VERSION, LEASE, journal_part("plan"))))
 

@@ -37,7 +37,7 @@ class Script:
             raise TaskFailedError
         self.log.append(("applied", task))
         rest = self._end(task, turns * 5 if how == "roll" else 0)
-        return BackgroundWait(rest, holds_chain=True) if how == "roll" else await rest
+        return BackgroundWait(rest, blocks_level=True) if how == "roll" else await rest
 
     async def _end(self, task, turns):
         await self._take(turns)
@@ -112,7 +112,7 @@ async def test_after_a_failure_a_task_that_never_moves_does_not_hold_the_pass_op
                 raise TaskFailedError
             await asyncio.Event().wait()
 
-    assert await run_graph(build(tasks, Mode.UPDATE), Stuck(tasks), 2, patience=0.01) is False
+    assert await run_graph(build(tasks, Mode.UPDATE), Stuck(tasks), 2, grace=0.01) is False
 
 
 async def test_cancelling_starts_no_queued_chain():

@@ -3,7 +3,8 @@ import json
 
 import pytest
 
-from cvo.explain.trimming import Redactor
+from cvo.explain.trimming import SHORTEST_SECRET, trim
+from cvo.redact import Redactor
 from tests.support.manifests import secret
 
 
@@ -17,6 +18,6 @@ from tests.support.manifests import secret
     ],
 )
 def test_a_log_loses_the_values_of_the_secrets_seen(value, log, masked):
-    redactor = Redactor()
-    redactor.slim(secret("s", "n", data={"a": base64.b64encode(value.encode()).decode()}))
+    redactor = Redactor(SHORTEST_SECRET)
+    trim(secret("s", "n", data={"a": base64.b64encode(value.encode()).decode()}), redactor)
     assert redactor.text(log) == masked

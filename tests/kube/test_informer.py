@@ -26,7 +26,7 @@ async def test_an_expired_watch_lists_again_and_tells_what_it_missed(cluster, ns
     cluster.apply(crd(group))
     old, new = (manifest(f"{group}/v1", "Widget", name, ns) for name in ("old", "new"))
     widgets = Resource(f"{group}/v1", "Widget", "widgets", True)
-    codes, told, follow = [], [], Informer._follow
+    codes, told, follow = [], [], Informer._watch
 
     async def follow_after_long_ago(watch):
         if not codes:
@@ -39,7 +39,7 @@ async def test_an_expired_watch_lists_again_and_tells_what_it_missed(cluster, ns
             codes.append(error.code)
             raise
 
-    monkeypatch.setattr(Informer, "_follow", follow_after_long_ago)
+    monkeypatch.setattr(Informer, "_watch", follow_after_long_ago)
     cluster.apply(old)
     async with (
         connect(ConnectionOptions(cluster.kubeconfig)) as client,
@@ -58,7 +58,7 @@ async def test_a_watch_that_goes_silent_is_given_up(cluster, ns, tmp_path, monke
             connect(ConnectionOptions(relay.kubeconfig)) as client,
             Informer(client, CONFIG_MAPS, ns).running() as watch,
         ):
-            await watch.settled()
+            await watch.synced()
             cluster.apply(config_map("heard", ns))
             await until(watch, {"heard"})
             states = []
@@ -76,7 +76,7 @@ async def test_an_optional_kind_is_empty_until_it_is_served(cluster, ns, group, 
     async with connect(ConnectionOptions(cluster.kubeconfig)) as client:
         watch = Informer(client, widgets, optional=True, metadata_only=metadata_only)
         async with watch.running():
-            await watch.settled()
+            await watch.synced()
             cluster.apply(crd(group))
             cluster.apply(widget(group, ns, {"size": 1}))
             await until(watch, {"one"})

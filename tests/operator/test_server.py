@@ -45,7 +45,7 @@ def test_metrics_follow_an_update_and_pass_promtool(cluster, ns):
 
     cluster.report("gate", "1.0.0")
     cluster.roll("1.0.0", files("1.0.0"))
-    run = cluster.reside("1.0.1", files("1.0.1"), listening=LOOPBACK)
+    run = cluster.reside("1.0.1", files("1.0.1"), listen=LOOPBACK)
     run.blocked("gate")
     cluster.delete(config_map("c", ns))
     run.await_event("Repaired", "c")
@@ -72,7 +72,7 @@ def test_metrics_follow_an_update_and_pass_promtool(cluster, ns):
     assert value(after, "cvo_gate_wait_seconds_count", kind="ClusterOperator") == 1
     assert value(after, "cluster_version_capability", name="Console") == 1
 
-    standby = cluster.reside("1.0.1", files("1.0.1"), listening=LOOPBACK)
+    standby = cluster.reside("1.0.1", files("1.0.1"), listen=LOOPBACK)
     standby.await_event("Noted", text="Standing by")
     assert {s.name: s.value for s in scrape(standby) if not s.name.startswith("process_")} == {
         "cvo_leader": 0
@@ -94,7 +94,7 @@ def test_with_tls_only_an_authorised_client_reads_metrics(cluster, ns, tmp_path)
     authority = pki.issue("serving-ca")
     authority.save(tmp_path, "ca")
     listening = ListenOptions("127.0.0.1", 0, (tmp_path / "tls.crt", tmp_path / "tls.key"), True)
-    url = url_of(cluster.reside("1.0.0", {"10_app": config_map("c", ns)}, listening=listening).at_rest())
+    url = url_of(cluster.reside("1.0.0", {"10_app": config_map("c", ns)}, listen=listening).at_rest())
 
     def code(path="metrics", token=None, **options):
         headers = {"Authorization": f"Bearer {token}"} if token else {}
@@ -134,7 +134,7 @@ def test_a_port_in_use_or_a_bad_certificate_is_an_error_before_anything_is_writt
             (ListenOptions("127.0.0.1", 0, (tmp_path / "absent",) * 2, False), "No such file"),
         ):
             with pytest.raises(UsageError, match=words):
-                cluster.reside("1.0.0", {"10_app": config_map("c", ns)}, listening=listening).wait()
+                cluster.reside("1.0.0", {"10_app": config_map("c", ns)}, listen=listening).wait()
     assert cluster.history() == []
 
 

@@ -66,9 +66,7 @@ def test_a_plain_folder_is_ordered_by_number(tmp_path):
         "0.0.0",
         "2.0.0",
     )
-    assert {task.manifest.identity.namespace for task in payload_of(tmp_path, namespace="mine").tasks} == {
-        "mine"
-    }
+    assert {task.namespace for task in payload_of(tmp_path, namespace="mine").tasks} == {"mine"}
 
 
 @pytest.mark.parametrize("form", ["tar", "gztar", "xztar"])

@@ -8,7 +8,7 @@ from tests.support.tasks import NAMES, must_precede, tasks_of
 
 def shape(names, mode, **options):
     graph = build(tasks_of(*names.split()), mode, **options)
-    chains = ([" ".join(t.manifest.identity.name for t in node.tasks) for node in s] for s in graph.stages())
+    chains = ([" ".join(t.name for t in node.tasks) for node in s] for s in graph.stages())
     return [sorted(stage) for stage in chains]
 
 

@@ -14,15 +14,16 @@ from cvo.explain.diagnosis import diagnose
 from cvo.explain.overview import overview
 from cvo.explain.report.page import render
 from cvo.explain.snapshot import Snapshot
-from cvo.state import inventory
-from cvo.state.journal import PARSERS, DamagedError, parse
+from cvo.state import inventory, journal
+from cvo.state import plan as stored_plan
+from cvo.state.journal import DamagedError, parse
 from cvo.times import now
 from tests.support.mutations import JUNK, mutated, paths
 
 VERSION, *STORED = json.loads((Path(__file__).parents[1] / "stored" / "journal-1.json").read_text())
 PARTS = {
     part: json.loads(gzip.decompress(base64.b64decode(stored["binaryData"]["json.gz"])))
-    for part, stored in zip(PARSERS, STORED, strict=True)
+    for part, stored in zip(journal.PARTS, STORED, strict=True)
 }
 
 
@@ -36,10 +37,16 @@ def test_any_one_wrong_value(path, junk):
     except DamagedError:
         return
     snapshot = Snapshot(
-        now(), "c", VERSION, None, plan.stored, inventory.to_json(objects)["objects"], entries
+        now(),
+        "c",
+        VERSION,
+        None,
+        stored_plan.to_json(plan),
+        inventory.to_json(objects)["objects"],
+        entries.entries,
     )
     case = Analysis(snapshot)
     assert overview(case)
     assert diagnose(case)
     assert "<html" in render(snapshot)
-    assert list(timeline_lines(entries))
+    assert list(timeline_lines(entries.entries))

@@ -4,11 +4,13 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from cvo.apply.errors import failure
+from cvo.apply.errors import error_blocker
+from cvo.health.blocker import Severity
+from cvo.health.operators import operator_blocker
 from cvo.kube.errors import ApiError, UnreachableError
 from cvo.objects import condition
 from cvo.payload.capabilities import resolve
-from cvo.status.blockers import BlockedSince, Severity, operator_blocker
+from cvo.status.blockers import BlockedSince
 from cvo.status.clusterversion import Condition, ControllerStatus, StatusInputs, Target, next_status
 from tests.support.tasks import tasks_of
 
@@ -115,19 +117,19 @@ def conditions(live=None, now=NOW, **facts):
     ],
 )
 def test_what_an_update_says_while_it_waits(waits, failing, reason, message):
-    found = conditions(held=waits)
+    found = conditions(blocked=waits)
     assert (found["Failing"], found["Progressing"]) == (failing, ("True", reason, message))
 
 
 def test_nothing_is_tolerated_at_rest():
-    assert conditions(held=[degraded("ledger")], reconciling=True)["Failing"][0] == "True"
+    assert conditions(blocked=[degraded("ledger")], reconciling=True)["Failing"][0] == "True"
 
 
 def test_an_error_while_reconciling_leaves_the_cluster_available():
     task = tasks_of(*"abcdef", "prices", "h", "i")[6]
     done = {"status": next_status({}, StatusInputs(TARGET, 1, completed=True), NOW)}
     found = conditions(
-        done, reconciling=True, held=[BlockedSince(failure(task, UnreachableError("refused")), NOW)]
+        done, reconciling=True, blocked=[BlockedSince(error_blocker(task, UnreachableError("refused")), NOW)]
     )
     assert found["Failing"] == (
         "True",
@@ -157,7 +159,7 @@ def test_an_error_while_reconciling_leaves_the_cluster_available():
     ],
 )
 def test_a_refusal_has_upstream_s_reason_and_the_server_s_text(code, reason):
-    blocker = failure(tasks_of("a")[0], ApiError(code, {"message": "because"}))
+    blocker = error_blocker(tasks_of("a")[0], ApiError(code, {"message": "because"}))
     assert blocker.reason == f"UpdatePayload{reason}"
     assert blocker.message.endswith(": because")
 
@@ -201,8 +203,8 @@ def test_two_faults_of_the_spec_are_bullets_and_the_install_goes_on():
 
 def test_a_failure_of_the_loop_itself_is_shown_and_then_forgotten():
     done = {"status": next_status({}, StatusInputs(TARGET, 1, completed=True), NOW)}
-    broken = StatusInputs(TARGET, 1, True, remarks=ControllerStatus(fault=Condition("", "forbidden")))
-    found = conditions(done, reconciling=True, remarks=broken.remarks)
+    broken = StatusInputs(TARGET, 1, True, controller=ControllerStatus(failure=Condition("", "forbidden")))
+    found = conditions(done, reconciling=True, controller=broken.controller)
     assert (found["Available"][0], found["Failing"]) == ("False", ("True", "", "forbidden"))
     assert found["Progressing"] == (
         "False",
@@ -215,6 +217,6 @@ def test_a_failure_of_the_loop_itself_is_shown_and_then_forgotten():
 
 def test_words_that_are_no_unicode_can_still_be_sent():
     found = conditions(
-        remarks=ControllerStatus(refusal=Condition("RetrievePayload", "503 indisponible \udce9"))
+        controller=ControllerStatus(refusal=Condition("RetrievePayload", "503 indisponible \udce9"))
     )
     assert found["ReleaseAccepted"][2] == "503 indisponible ?"

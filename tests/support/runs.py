@@ -9,12 +9,14 @@ import threading
 from dataclasses import fields
 
 from cvo.cli.render.event_json import event_json
-from cvo.engine.passes import Options
-from cvo.engine.rollout import apply_release
+from cvo.engine.apply_release import apply_release
+from cvo.engine.bus import EventBus
+from cvo.kube.client import connect
 from cvo.kube.credentials import ConnectionOptions
 from cvo.operator.main import run_operator
 from cvo.operator.settings import Settings
 from cvo.payload.options import LoadOptions
+from cvo.plan.options import RolloutOptions
 from tests.support.waiting import LIMIT, eventually
 
 CVO = (sys.executable, "-m", "cvo")
@@ -101,9 +103,13 @@ class Rollout(Events):
         self._thread = threading.Thread(target=self._run, args=[work])
         self._thread.start()
 
-    def _work(self, access, choices, settings):
-        options = Options(**{"timeout": LIMIT} | settings)
-        return apply_release(access, choices, choices.load(), options, self._hear, self._stop)
+    async def _work(self, connection, load_options, settings):
+        hooks = settings.pop("hooks", None)
+        options, release = RolloutOptions(**{"timeout": LIMIT} | settings), load_options.load()
+        async with connect(connection) as client:
+            await apply_release(
+                client, load_options, release, options, EventBus(self._hear), self._stop, hooks
+            )
 
     def _hear(self, event):
         self.events.append(json.loads(json.dumps(event_json(event))))
@@ -135,10 +141,14 @@ class Rollout(Events):
 class Resident(Rollout):
     """The engine of `cvo start`."""
 
-    def _work(self, access, choices, settings):
+    def _work(self, connection, load_options, settings):
         own = {f.name: settings.pop(f.name) for f in fields(Settings) if f.name in settings}
         return run_operator(
-            access, choices.load(), Settings(choices, Options(**settings), **own), self._hear, self._stop
+            connection,
+            load_options.load(),
+            Settings(load_options, RolloutOptions(**settings), **own),
+            EventBus(self._hear),
+            self._stop,
         )
 
     def wait(self):

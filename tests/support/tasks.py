@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from cvo.objects import Identity
 from cvo.payload.layout import File
 from cvo.payload.manifests import Manifest
-from cvo.payload.selection import Task
+from cvo.payload.task import Task
 
 
 def tasks_of(*names):
@@ -15,7 +15,9 @@ def tasks_of(*names):
         level, _, component = name.rstrip("!").rpartition("_")
         kind = ("batch", "Job") if name.endswith("!") else ("", "ConfigMap")
         file = File(f"{name}.yaml", level or None, component)
-        tasks.append(Task(index, len(names), Manifest(Identity(*kind, "ns", name), "v1", {}, file, 1, b"{}")))
+        tasks.append(
+            Task.of(Manifest(Identity(*kind, "ns", name), "v1", {}, file, 1, b"{}"), index, len(names))
+        )
     return tasks
 
 
@@ -34,12 +36,11 @@ def must_precede(tasks, by_levels):
     """The documented order as pairs of tasks, worked out pair by pair and with no graph."""
 
     def bound(stretch):
-        files = [task.manifest.file for task in stretch]
-        levels = {file.level for file in files}
+        levels = {task.level for task in stretch}
         one_level = len(levels) == 1 and None not in levels
         return (
-            any(task.manifest.identity.kind == "Job" for task in stretch)
-            or (one_level and len({file.component for file in files}) == 1)
+            any(task.kind == "Job" for task in stretch)
+            or (one_level and len({task.component for task in stretch}) == 1)
             or (by_levels and not one_level)
         )
 

@@ -10,12 +10,15 @@ from cvo.cli import options
 from cvo.cli.options import values
 from cvo.cli.options.contents import ContentFlags, content_options
 from cvo.cli.options.rollout import EngineFlags, engine_options
-from cvo.cli.render.progress import view
+from cvo.cli.render.progress import show_progress
 from cvo.cli.signals import stop_on_signal
-from cvo.engine.events import Event, Pruned, PruneResult, Result
-from cvo.engine.rollout import apply_release
+from cvo.engine.apply_release import apply_release
+from cvo.engine.bus import EventBus
+from cvo.engine.events import Ended, PruneResult, Result
 from cvo.errors import CvoError, UsageError
+from cvo.kube.client import connect
 from cvo.kube.credentials import ConnectionOptions
+from cvo.testenv.mapped_images import check_mapped_images
 
 
 def _point_to_diff(_context: click.Context, _option: click.Parameter, asked: bool) -> None:
@@ -50,23 +53,18 @@ def apply(
         release = load_options.load()
 
         settings = engine.options(limit)
-        unpruned: list[Pruned] = []
 
-        async def run() -> Result:
-            stop = stop_on_signal()
-            async with view(as_json=output is options.Format.JSON) as show:
+        async def run() -> Ended:
+            stop, bus = stop_on_signal(), EventBus()
+            async with (
+                show_progress(bus, as_json=output is options.Format.JSON),
+                connect(ConnectionOptions(kubeconfig, context)) as client,
+            ):
+                await check_mapped_images(client, release, bus.warn, force=settings.force)
+                return await apply_release(client, load_options, release, settings, bus, stop)
 
-                def emit(event: Event) -> None:
-                    if isinstance(event, Pruned) and event.fate is PruneResult.FAILED:
-                        unpruned.append(event)
-                    show(event)
-
-                return await apply_release(
-                    ConnectionOptions(kubeconfig, context), load_options, release, settings, emit, stop
-                )
-
-        ending = asyncio.run(run())
+        end = asyncio.run(run())
     except KeyboardInterrupt:
-        raise CvoError("interrupted", "Run the same command again to go on.") from None
-    if ending is not Result.COMPLETED or unpruned:
+        raise CvoError("interrupted", "Run the same command again to continue.") from None
+    if end.result is not Result.COMPLETED or any(each.result is PruneResult.FAILED for each in end.pruned):
         sys.exit(1)

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -11,9 +12,11 @@ from cvo.cli import options
 from cvo.cli.options.contents import ContentFlags, content_options
 from cvo.cli.render.console import print_json, print_warning
 from cvo.cli.render.diff import as_json, as_text
-from cvo.engine.diff import diff_release
-from cvo.engine.passes import Options
+from cvo.engine.diff_release import DiffResult, diff_release
+from cvo.kube.client import connect
 from cvo.kube.credentials import ConnectionOptions
+from cvo.plan.options import RolloutOptions
+from cvo.testenv.mapped_images import check_mapped_images
 
 
 @click.command()
@@ -42,10 +45,16 @@ def diff(
     load_options = content.load_options()
     release = load_options.load()
 
-    settings = Options(force=force, stand_ins=stand_ins, install_by_levels=by_levels, prune=prune)
-    result = asyncio.run(
-        diff_release(ConnectionOptions(kubeconfig, context), load_options, release, settings)
-    )
+    settings = RolloutOptions(force=force, placeholders=stand_ins, install_by_levels=by_levels, prune=prune)
+
+    async def run() -> DiffResult:
+        warnings: list[str] = []
+        async with connect(ConnectionOptions(kubeconfig, context)) as client:
+            await check_mapped_images(client, release, warnings.append, force=True)
+            result = await diff_release(client, load_options, release, settings)
+        return replace(result, warnings=result.warnings + warnings)
+
+    result = asyncio.run(run())
     if output is options.Format.JSON:
         print_json(as_json(result))
     else:

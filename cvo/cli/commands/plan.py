@@ -11,13 +11,8 @@ from cvo.cli.render.console import print_json, print_warning
 from cvo.cli.render.plan import as_dot, as_json, as_text
 from cvo.payload.inclusion import Selection
 from cvo.payload.selection import select
-from cvo.plan import graph
-
-
-class PlanMode(StrEnum):
-    INSTALL = "install"
-    UPDATE = "update"
-    RECONCILE = "reconcile"
+from cvo.plan.graph import Mode
+from cvo.plan.model import Plan
 
 
 class PlanFormat(StrEnum):
@@ -28,20 +23,20 @@ class PlanFormat(StrEnum):
 
 @click.command()
 @options.payload
-@click.option("--mode", type=OneOf(PlanMode), default="update", help="The kind of pass to show.")
+@click.option("--mode", type=OneOf(Mode), default="update", help="The kind of rollout to show.")
 @options.install_order
 @content_options()
 @click.option("--output", "-o", type=OneOf(PlanFormat), default="text", help="dot is for Graphviz.")
-def plan(mode: PlanMode, by_levels: bool, content: ContentFlags, output: PlanFormat) -> None:
+def plan(mode: Mode, by_levels: bool, content: ContentFlags, output: PlanFormat) -> None:
     """Show the order in which a release is applied. Needs no cluster."""
     load_options = content.load_options()
     contents = select(load_options.load(), load_options.over(Selection()))
     for warning in contents.warnings:
         print_warning(warning)
-    ordered = graph.order(contents, graph.Mode(mode.value), install_by_levels=by_levels)
+    ordered = Plan.of(contents, mode, install_by_levels=by_levels)
     if output is PlanFormat.JSON:
-        print_json(as_json(ordered))
+        print_json(as_json(ordered.graph))
     elif output is PlanFormat.DOT:
-        print(as_dot(ordered))
+        print(as_dot(ordered.graph))
     else:
-        print(as_text(contents, ordered, graph.Mode(mode.value)))
+        print(as_text(ordered))

@@ -10,12 +10,12 @@ from cvo.cli.options import values
 from cvo.cli.options.contents import ContentFlags, content_options, release_image
 from cvo.cli.options.rollout import EngineFlags, engine_options
 from cvo.cli.options.types import PATH
-from cvo.cli.render.progress import lines
+from cvo.cli.render.progress import line_writer
 from cvo.cli.signals import stop_on_signal
+from cvo.engine.bus import EventBus
 from cvo.errors import CvoError, UsageError
 from cvo.kube.credentials import ConnectionOptions
 from cvo.operator.main import run_operator
-from cvo.operator.memory import economise
 from cvo.operator.server.tls import ListenOptions
 from cvo.operator.settings import Settings, UpdateSettings
 from cvo.status.spec import is_url
@@ -98,9 +98,8 @@ def start(
 
     async def run() -> None:
         release = load_options.load()
-        economise()
-        emit = lines(as_json=output is options.Format.JSON)
-        await run_operator(ConnectionOptions(kubeconfig, context), release, settings, emit, stop_on_signal())
+        bus = EventBus(line_writer(as_json=output is options.Format.JSON))
+        await run_operator(ConnectionOptions(kubeconfig, context), release, settings, bus, stop_on_signal())
 
     try:
         asyncio.run(run())

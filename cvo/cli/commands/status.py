@@ -9,9 +9,11 @@ import click
 from cvo.cli import options
 from cvo.cli.render.console import print_json, print_table
 from cvo.cli.render.timeline import timeline_lines
+from cvo.health.blocker import Blocker
+from cvo.health.operators import absent
 from cvo.kube.credentials import ConnectionOptions
 from cvo.objects import Json, condition, dig, explanation, holds, mappings, versions_of
-from cvo.state.summary import Standing, read_standing, read_timeline
+from cvo.state.summary import StatusSummary, read_status, read_timeline
 from cvo.text import indented, one_line
 from cvo.times import format_duration, now, parse_timestamp
 
@@ -22,12 +24,12 @@ from cvo.times import format_duration, now, parse_timestamp
 @options.output
 def status(kubeconfig: Path | None, context: str | None, output: options.Format) -> None:
     """Show the cluster's release and its operators. Exits 1 unless all is complete and healthy."""
-    standing = _read(kubeconfig, context)
+    summary = _read(kubeconfig, context)
     if output is options.Format.JSON:
-        print_json(_status_json(standing))
+        print_json(_status_json(summary))
     else:
-        _print_status(standing)
-    if not standing.healthy:
+        _print_status(summary)
+    if not summary.healthy:
         sys.exit(1)
 
 
@@ -41,13 +43,13 @@ def history(timeline: bool, kubeconfig: Path | None, context: str | None, output
     if timeline:
         _print_timeline(kubeconfig, context, output)
         return
-    standing = _read(kubeconfig, context)
-    entries = mappings(standing.cluster_version, "status", "history")
+    summary = _read(kubeconfig, context)
+    entries = mappings(summary.cluster_version, "status", "history")
     if output is options.Format.JSON:
         print_json({"history": entries})
         return
     if not entries:
-        print(_nothing(standing))
+        print(_nothing(summary))
         return
     rows = [(e.get("version") or "-", e["state"], e["startedTime"], _took(e), e["image"]) for e in entries]
     print_table([("VERSION", "STATE", "STARTED", "TOOK", "IMAGE"), *rows])
@@ -59,7 +61,7 @@ def history(timeline: bool, kubeconfig: Path | None, context: str | None, output
 
 
 def _print_timeline(kubeconfig: Path | None, context: str | None, output: options.Format) -> None:
-    entries = asyncio.run(read_timeline(ConnectionOptions(kubeconfig, context)))
+    entries = asyncio.run(read_timeline(ConnectionOptions(kubeconfig, context))).entries
     if output is options.Format.JSON:
         print_json({"timeline": entries})
     else:
@@ -68,13 +70,13 @@ def _print_timeline(kubeconfig: Path | None, context: str | None, output: option
         )
 
 
-def _read(kubeconfig: Path | None, context: str | None) -> Standing:
-    return asyncio.run(read_standing(ConnectionOptions(kubeconfig, context)))
+def _read(kubeconfig: Path | None, context: str | None) -> StatusSummary:
+    return asyncio.run(read_status(ConnectionOptions(kubeconfig, context)))
 
 
-def _nothing(standing: Standing) -> str:
+def _nothing(summary: StatusSummary) -> str:
     return one_line(
-        f'No release has been applied to the context "{standing.context}". See `cvo apply --help`.'
+        f'No release has been applied to the context "{summary.context}". See `cvo apply --help`.'
     )
 
 
@@ -94,16 +96,16 @@ def _since(found: Json) -> str:
     )
 
 
-def _status_json(standing: Standing) -> Json:
-    live = standing.cluster_version
+def _status_json(summary: StatusSummary) -> Json:
+    live = summary.cluster_version
     head = (mappings(live, "status", "history") or [{}])[0]
     return {
-        "context": standing.context,
-        "healthy": standing.healthy,
+        "context": summary.context,
+        "healthy": summary.healthy,
         "version": head.get("version"),
         "image": head.get("image"),
         "state": head.get("state"),
-        "writer": standing.writer,
+        "writer": summary.lease_holder,
         "conditions": mappings(live, "status", "conditions"),
         "operators": [
             {
@@ -111,20 +113,20 @@ def _status_json(standing: Standing) -> Json:
                 "versions": dict(versions_of(operator)),
                 "conditions": mappings(operator, "status", "conditions"),
             }
-            for operator in standing.operators
+            for operator in summary.operators
         ],
     }
 
 
-def _print_status(standing: Standing) -> None:
-    live = standing.cluster_version
+def _print_status(summary: StatusSummary) -> None:
+    live = summary.cluster_version
     if not dig(live, "status", "history"):
-        print(_nothing(standing))
+        print(_nothing(summary))
         return
     print(indented(condition(live, "Progressing").get("message", "")))
-    rows = [("Context:", standing.context), ("Release:", dig(live, "status", "desired", "image"))]
-    if standing.writer:
-        rows.append(("Writer:", standing.writer))
+    rows = [("Context:", summary.context), ("Release:", dig(live, "status", "desired", "image"))]
+    if summary.lease_holder:
+        rows.append(("Writer:", summary.lease_holder))
     elif holds(live, "Progressing"):
         rows.append(
             ("Writer:", "none, so this will not go on by itself; run `cvo apply` or `cvo start` again")
@@ -141,13 +143,18 @@ def _print_status(standing: Standing) -> None:
         found = condition(live, name)
         if found and found["status"] != expected and found.get("reason") != "ClusterVersionUpdating":
             print("\n" + indented(f"{name}={found['status']} for {_since(found)}\n{explanation(found)}"))
-    if standing.operators:
+    by_name = {name: absent(name) for name in summary.unhealthy} | {
+        o["metadata"]["name"]: o for o in summary.operators
+    }
+    if by_name:
         print()
         header = ("OPERATOR", "VERSION", "AVAILABLE", "PROGRESSING", "DEGRADED", "SINCE", "MESSAGE")
-        print_table([header, *map(_operator_row, standing.operators)])
+        print_table(
+            [header, *(_operator_row(by_name[name], summary.unhealthy.get(name)) for name in sorted(by_name))]
+        )
 
 
-def _operator_row(operator: Json) -> tuple[str, ...]:
+def _operator_row(operator: Json, blocker: Blocker | None) -> tuple[str, ...]:
     available, progressing, degraded = (
         condition(operator, n) for n in ("Available", "Progressing", "Degraded")
     )
@@ -156,10 +163,11 @@ def _operator_row(operator: Json) -> tuple[str, ...]:
         for c, usual in ((available, "True"), (degraded, "False"), (progressing, "False"))
         if c.get("status", usual) != usual
     ]
+    message = explanation(unusual[0]) if unusual else "" if available else "it has not reported"
     return (
         operator["metadata"]["name"],
         dict(versions_of(operator)).get("operator") or "-",
         *(found.get("status", "-") for found in (available, progressing, degraded)),
         _since(unusual[0] if unusual else available) or "-",
-        explanation(unusual[0]) if unusual else "" if available else "it has not reported",
+        message or (blocker.detail if blocker else ""),
     )

@@ -6,7 +6,7 @@ import click
 
 from cvo.cli.options import install_order
 from cvo.cli.options.types import Decorator, Integer, bundle
-from cvo.engine.passes import Options
+from cvo.plan.options import RolloutOptions
 
 
 @dataclass(frozen=True)
@@ -18,11 +18,11 @@ class EngineFlags:
     no_wait_workloads: bool
     prune: bool
 
-    def options(self, timeout: float | None) -> Options:
-        return Options(
+    def options(self, timeout: float | None) -> RolloutOptions:
+        return RolloutOptions(
             timeout=timeout,
             force=self.force,
-            stand_ins=self.stand_ins,
+            placeholders=self.stand_ins,
             workers=self.workers,
             install_by_levels=self.by_levels,
             wait_workloads=not self.no_wait_workloads,

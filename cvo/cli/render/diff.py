@@ -1,4 +1,4 @@
-"""A preview as text and as JSON. docs/diff.md is the contract."""
+"""The result of `cvo diff` as text and as JSON. docs/diff.md is the contract."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from itertools import groupby
 
 from cvo.cli.render.event_json import object_json
 from cvo.cli.render.plan import task_json
-from cvo.engine.diff import DiffResult
+from cvo.engine.diff_release import DiffResult
 from cvo.engine.differ import Action, Change
 from cvo.engine.events import PruneResult
 from cvo.objects import Json
@@ -27,37 +27,37 @@ _ACTIONS = {
     Action.UNCHANGED: (_DIM, "unchanged"),
     Action.SKIP: (_DIM, "skipped"),
 }
-_FATES = {
+_PRUNE_ACTIONS = {
     PruneResult.DELETED: ("prune", _YELLOW),
     PruneResult.KEPT: ("keep", _DIM),
     PruneResult.FAILED: ("fail", _RED),
 }
 
 
-def as_json(preview: DiffResult) -> Json:
-    found, release = preview.found, preview.found.payload.release
+def as_json(result: DiffResult) -> Json:
+    plan = result.decision.plan
     return {
-        "context": preview.context,
-        "step": found.step,
-        "mode": found.mode.value,
-        "version": release.version,
-        "image": release.image,
-        "differs": preview.differs,
+        "context": result.context,
+        "step": result.decision.step,
+        "mode": plan.mode.value,
+        "version": plan.version,
+        "image": plan.image,
+        "differs": result.differs,
         "preconditions": {
-            "refused": preview.verdict.refused,
-            "message": preview.verdict.target.accepted_risks,
+            "refused": bool(result.decision.refusal),
+            "message": result.decision.target.accepted_risks,
         },
-        "standIns": list(map(object_json, preview.stand_ins)),
+        "standIns": list(map(object_json, result.placeholders)),
         "levels": [
             {"level": level, "changes": list(map(_change_json, changes))}
-            for level, changes in _levels(preview)
+            for level, changes in _levels(result)
         ],
         "leftovers": [
-            {"object": object_json(left.identity), "action": _FATES[left.fate][0], "why": left.why}
-            for left in preview.leftovers
+            {"object": object_json(left.identity), "action": _PRUNE_ACTIONS[left.result][0], "why": left.why}
+            for left in result.leftovers
         ],
-        "counts": dict(Counter(change.action for change in preview.changes)),
-        "warnings": preview.warnings,
+        "counts": dict(Counter(change.action for change in result.changes)),
+        "warnings": result.warnings,
     }
 
 
@@ -66,37 +66,37 @@ def _change_json(change: Change) -> Json:
     return {"task": task_json(change.task)} | {name: getattr(change, name) for name in fields}
 
 
-def _levels(preview: DiffResult) -> Iterator[tuple[str | None, Iterator[Change]]]:
-    return groupby(preview.changes, lambda change: change.task.manifest.file.level)
+def _levels(result: DiffResult) -> Iterator[tuple[str | None, Iterator[Change]]]:
+    return groupby(result.changes, lambda change: change.task.level)
 
 
-def as_text(preview: DiffResult, *, colour: bool, brief: bool = False) -> str:
-    lines = ((style, one_line(text)) for style, text in _lines(preview, brief))
+def as_text(result: DiffResult, *, colour: bool, brief: bool = False) -> str:
+    lines = ((style, one_line(text)) for style, text in _lines(result, brief))
     return "\n".join(f"\x1b[{style}m{text}\x1b[0m" if colour and style else text for style, text in lines)
 
 
-def _lines(preview: DiffResult, brief: bool) -> Iterator[_Line]:
-    yield _BOLD, f'Dry run: {preview.found.step} on the context "{preview.context}" ({preview.server})'
-    if preview.stand_ins:
+def _lines(result: DiffResult, brief: bool) -> Iterator[_Line]:
+    yield _BOLD, f'Dry run: {result.decision.step} on the context "{result.context}" ({result.server})'
+    if result.placeholders:
         yield from _heading("Stand-ins")
-        yield from ((_PLAIN, f"create {identity}") for identity in preview.stand_ins)
-    for level, changes in _levels(preview):
+        yield from ((_PLAIN, f"create {identity}") for identity in result.placeholders)
+    for level, changes in _levels(result):
         if shown := list(filter(_is_worth_showing, changes)):
             yield from _heading(f"Run level {level}" if level else "No run level")
             yield from (line for change in shown for line in _change(change, brief))
-    if preview.leftovers:
+    if result.leftovers:
         yield from _heading(
-            "No longer in the release" + ("" if preview.prunes else " (pruned only with --prune)")
+            "No longer in the release" + ("" if result.prunes else " (pruned only with --prune)")
         )
-        for left in preview.leftovers:
-            word, style = _FATES[left.fate]
+        for left in result.leftovers:
+            word, style = _PRUNE_ACTIONS[left.result]
             yield style, f"{word} {left.identity}" + (f": {left.why}" if left.why else "")
     # Last, or a long diff would push it off the screen.
-    if risks := preview.verdict.target.accepted_risks:
+    if risks := result.decision.target.accepted_risks:
         yield from _heading("Preconditions")
-        yield from ((_RED if preview.verdict.refused else _YELLOW, f"  {line}") for line in risks.split("\n"))
+        yield from ((_RED if result.decision.refusal else _YELLOW, f"  {line}") for line in risks.split("\n"))
     yield _PLAIN, ""
-    yield from _totals(preview)
+    yield from _totals(result)
 
 
 def _heading(text: str) -> list[_Line]:
@@ -110,8 +110,8 @@ def _is_worth_showing(change: Change) -> bool:
 
 
 def _change(change: Change, brief: bool) -> Iterator[_Line]:
-    manifest, failed = change.task.manifest, change.action is Action.FAIL
-    yield _ACTIONS[change.action][0], f"{change.action} {manifest.identity} ({manifest.source})"
+    task, failed = change.task, change.action is Action.FAIL
+    yield _ACTIONS[change.action][0], f"{change.action} {task.identity} ({task.source})"
     if change.immutable:
         covered = "" if failed else "; cvo/recreate covers it"
         yield _RED if failed else _YELLOW, f"  ! immutable: {change.immutable}{covered}"
@@ -129,19 +129,17 @@ def _change(change: Change, brief: bool) -> Iterator[_Line]:
         yield from ((_DIFF_STYLES.get(line[0], _PLAIN), line) for line in change.diff.split("\n"))
 
 
-def _totals(preview: DiffResult) -> Iterator[_Line]:
-    counts = Counter(change.action for change in preview.changes)
+def _totals(result: DiffResult) -> Iterator[_Line]:
+    counts = Counter(change.action for change in result.changes)
     parts = [f"{counts[action]} {words}" for action, (_, words) in _ACTIONS.items() if counts[action]]
-    if prunable := sum(left.fate is PruneResult.DELETED for left in preview.leftovers):
-        parts.append(f"{prunable} to prune" if preview.prunes else f"{prunable} that --prune would delete")
-    unverified = sum(bool(change.unverified) for change in preview.changes)
+    if prunable := sum(left.result is PruneResult.DELETED for left in result.leftovers):
+        parts.append(f"{prunable} to prune" if result.prunes else f"{prunable} that --prune would delete")
+    unverified = sum(bool(change.unverified) for change in result.changes)
     text = ", ".join(parts) + (f"; {unverified} not verified" if unverified else "")
-    yield _BOLD, text if preview.differs else f"Nothing would change: {text}"
-    if failing := [
-        change.task.manifest.identity.ref for change in preview.changes if change.action is Action.FAIL
-    ]:
+    yield _BOLD, text if result.differs else f"Nothing would change: {text}"
+    if failing := [change.task.identity.ref for change in result.changes if change.action is Action.FAIL]:
         yield _RED, f"Would fail: {', '.join(failing[:10])}{' and more' if failing[10:] else ''}"
-    if preview.verdict.refused:
+    if result.decision.refusal:
         yield _RED, "`cvo apply` would refuse this release, unless given --force."
-    elif preview.found.mode is not Mode.RECONCILE and counts.keys() <= {Action.UNCHANGED, Action.SKIP}:
-        yield _PLAIN, f"The ClusterVersion would record {preview.found.payload.release.version}."
+    elif result.decision.plan.mode is not Mode.RECONCILE and counts.keys() <= {Action.UNCHANGED, Action.SKIP}:
+        yield _PLAIN, f"The ClusterVersion would record {result.decision.plan.version}."

@@ -5,13 +5,34 @@ from collections import Counter
 from cvo.cli.render.plan import task_json
 from cvo.engine import events
 from cvo.errors import CvoError
+from cvo.health.blocker import Blocker
 from cvo.objects import Identity, Json
-from cvo.status.blockers import Blocker
 from cvo.times import now, timestamp
+
+_TAGS: dict[type[events.Event], str] = {
+    events.Announced: "Announced",
+    events.Info: "Noted",
+    events.PlaceholderCreated: "StoodIn",
+    events.KubeEvent: "Milestone",
+    events.Warned: "Warned",
+    events.RolloutStarted: "PassStarted",
+    events.TaskStarted: "TaskStarted",
+    events.TaskApplied: "TaskApplied",
+    events.TaskBlocked: "TaskBlocked",
+    events.TaskCleared: "TaskCleared",
+    events.TaskFinished: "TaskFinished",
+    events.TaskSkipped: "TaskSkipped",
+    events.Repaired: "Repaired",
+    events.DriftUnrepaired: "DriftHeld",
+    events.DriftCleared: "DriftCleared",
+    events.OperatorChanged: "OperatorChanged",
+    events.Pruned: "Pruned",
+    events.Ended: "Ended",
+}
 
 
 def event_json(event: events.Event) -> Json:
-    head = {"time": timestamp(event.time, "milliseconds"), "event": type(event).__name__}
+    head = {"time": timestamp(event.time, "milliseconds"), "event": _TAGS[type(event)]}
     return (
         head
         | ({"task": task_json(event.task)} if isinstance(event, events.TaskEvent) else {})
@@ -42,35 +63,37 @@ def _fields(event: events.Event) -> Json:
     match event:
         case events.Announced():
             return {"context": event.context, "server": event.server, "step": event.step}
-        case events.Milestone():
+        case events.KubeEvent():
             return {"reason": event.reason, "message": event.message, "warning": event.warning}
         case events.Repaired():
             return {"outcome": event.outcome, "managers": event.managers}
-        case events.DriftHeld():
-            return _blocker(event.blocker) | {"managers": event.rivals}
-        case events.Noted() | events.Warned():
+        case events.DriftUnrepaired():
+            return _blocker(event.blocker) | {"managers": event.managers}
+        case events.Info() | events.Warned():
             return {"message": event.message}
-        case events.PassStarted(payload=payload):
-            release = {"version": payload.release.version, "image": payload.release.image}
-            return release | {"mode": event.mode.value, "attempt": event.attempt, "total": len(payload.tasks)}
+        case events.RolloutStarted(plan=plan):
+            release = {"version": plan.version, "image": plan.image}
+            return release | {"mode": plan.mode.value, "attempt": plan.attempt, "total": len(plan.tasks)}
         case events.TaskApplied():
             return {"outcome": event.outcome}
         case events.TaskBlocked():
-            return _blocker(event.blocker) | {"final": event.final}
+            return _blocker(event.blocker) | {"final": event.blocker.terminal}
         case events.TaskSkipped():
             return {"why": event.why}
         case events.OperatorChanged():
             return {key: getattr(event, key) for key in ("name", "versions", "conditions", "deleted")}
         case events.Pruned():
-            return {"object": object_json(event.identity), "outcome": event.fate, "why": event.why}
+            return {"object": object_json(event.identity), "outcome": event.result, "why": event.why}
         case events.Ended():
             return {
-                "result": event.ending,
+                "result": event.result,
                 "version": event.version,
                 "seconds": round(event.seconds, 3),
                 "outcomes": event.outcomes,
-                "blocked": [{"task": task_json(task)} | _blocker(held.blocker) for task, held in event.held],
+                "blocked": [
+                    {"task": task_json(task)} | _blocker(each.blocker) for task, each in event.blocked
+                ],
                 "unreached": len(event.unreached),
-                "pruned": dict(Counter(pruned.fate for pruned in event.pruned)),
+                "pruned": dict(Counter(pruned.result for pruned in event.pruned)),
             }
     return {}

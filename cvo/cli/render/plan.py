@@ -1,97 +1,90 @@
 """A task graph as text, JSON and DOT."""
 
-from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, WORKLOADS, Json, versions_of
-from cvo.payload.selection import Payload, Task
+from collections.abc import Iterator
+from itertools import pairwise
+
+from cvo.health.registry import CHECKS
+from cvo.objects import CLUSTER_OPERATOR, JOB, Json
+from cvo.payload.task import Task
 from cvo.plan.graph import Graph, Mode, Node
-from cvo.text import one_line
+from cvo.plan.model import Plan
+from cvo.text import counted, one_line
 
 
 def task_json(task: Task) -> Json:
-    identity = task.manifest.identity
     return {
         "index": task.index,
-        "kind": identity.kind,
-        "namespace": identity.namespace,
-        "name": identity.name,
-        "file": task.manifest.file.name,
+        "kind": task.kind,
+        "namespace": task.namespace,
+        "name": task.name,
+        "file": task.file,
     }
 
 
 def as_json(graph: Graph) -> Json:
     return {
         "nodes": [
-            {"id": node.id, "after": list(node.after), "tasks": [task_json(task) for task in node.tasks]}
-            for node in graph.nodes
+            {"id": number, "after": after, "tasks": [task_json(task) for task in node.tasks]}
+            for number, node, after in _numbered(graph)
         ]
     }
 
 
 def as_dot(graph: Graph) -> str:
     lines = ["digraph tasks {", "  labelloc=t;", "  rankdir=TB;"]
-    for node in graph.nodes:
-        names = (f"{t.manifest.identity.kind.lower()} {t.manifest.identity.place}" for t in node.tasks)
-        escaped = (
-            one_line(name).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for name in names
+    for number, node, _ in _numbered(graph):
+        names = (
+            one_line(f"{t.kind.lower()} {t.identity.place} ({t.index} of {t.total})") for t in node.tasks
         )
-        label = "\\n".join(
-            f"{name} ({t.index} of {t.total})" for name, t in zip(escaped, node.tasks, strict=True)
-        )
-        lines.append(f'  {node.id} [ label="{label}" shape="box" ];')
-    lines += [f"  {earlier} -> {node.id};" for node in graph.nodes for earlier in node.after]
+        escaped = (name.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for name in names)
+        label = "\\n".join(escaped)
+        lines.append(f'  {number} [ label="{label}" shape="box" ];')
+    lines += [f"  {earlier} -> {number};" for number, _, after in _numbered(graph) for earlier in after]
     return "\n".join([*lines, "}"])
 
 
-def as_text(payload: Payload, graph: Graph, mode: Mode) -> str:
-    stages, total = graph.stages(), len(payload.tasks)
-    left_out = f"; {len(payload.excluded)} more are left out" if payload.excluded else ""
-    size = f"{_count(total, 'manifest')} in {_count(len(stages), 'step')}"
-    lines = [f"{mode.value.title()} of {payload.release.version}: {size}{left_out}"]
+def as_text(plan: Plan) -> str:
+    graph, stages, total = plan.graph, plan.graph.stages(), len(plan.tasks)
+    left_out = f"; {len(plan.excluded)} more are left out" if plan.excluded else ""
+    size = f"{counted(total, 'manifest')} in {counted(len(stages), 'step')}"
+    lines = [f"{plan.mode.title()} of {plan.version}: {size}{left_out}"]
     for number, stage in enumerate(stages, 1):
         lines += ["", f"Step {number}: {_stage_title(graph, stage)}"]
         for node in stage:
-            file = node.tasks[0].manifest.file
-            lines.append(
-                f"  {file.component}"
-                + ("" if graph.by_levels or not file.level else f" (level {file.level})")
-            )
+            first = node.tasks[0]
+            level = f" (level {first.level})" if first.level and not graph.by_levels else ""
+            lines.append(f"  {first.component}{level}")
             for task in node.tasks:
-                note = _note(task, mode)
-                lines.append(
-                    f"    {task.index:>{len(str(total))}}  {task.manifest.identity.ref}"
-                    + (f"  [{note}]" if note else "")
-                )
+                note = f"  [{text}]" if (text := _note(task, plan.mode)) else ""
+                lines.append(f"    {task.index:>{len(str(total))}}  {task.identity.ref}{note}")
     return "\n".join(map(one_line, lines))
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}" + "s" * (number != 1)
+def _numbered(graph: Graph) -> Iterator[tuple[int, Node, list[int]]]:
+    """Each node with its number, and the numbers of the stage before it."""
+    numbers = {node: number for number, node in enumerate(graph.nodes)}
+    for before, stage in pairwise([[], *graph.stages()]):
+        for node in stage:
+            yield numbers[node], node, [numbers[earlier] for earlier in before]
 
 
 def _stage_title(graph: Graph, stage: list[Node]) -> str:
-    first = stage[0].tasks[0].manifest
-    if first.identity.type == JOB:
+    first = stage[0].tasks[0]
+    if first.type == JOB:
         return "a Job, alone"
-    where = (
-        "all levels"
-        if not graph.by_levels
-        else f"level {first.file.level}"
-        if first.file.level
-        else "no level"
-    )
+    level = f"level {first.level}" if first.level else "no level"
+    where = level if graph.by_levels else "all levels"
     return f"{where}, {len(stage)} chains side by side" if len(stage) > 1 else where
 
 
 def _note(task: Task, mode: Mode) -> str:
-    manifest, kind = task.manifest, task.manifest.identity.type
     if task.skip:
         return f"skipped: {task.skip}"
-    if manifest.deletes:
+    if task.delete:
         return "delete" if mode is Mode.UPDATE else "skipped: only an update deletes"
-    if manifest.create_only:
+    if task.create_only:
         return "create only"
-    if kind == CLUSTER_OPERATOR:
-        versions = ", ".join(f"{name}={version}" for name, version in versions_of(manifest.body()))
+    if task.type == CLUSTER_OPERATOR:
+        versions = ", ".join(f"{name}={version}" for name, version in task.versions)
         return f"waits for {versions}" if versions else "will fail: it declares no versions"
-    if kind in WORKLOADS:
-        return "waits for its rollout"
-    return {JOB: "waits until it succeeds", CRD: "waits until established"}.get(kind, "")
+    return f"waits {CHECKS[task.type].waits}" if task.type in CHECKS else ""

@@ -4,46 +4,38 @@ import json
 import os
 import sys
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from typing import TextIO
 
 from cvo.cli.render.event_json import error_json, event_json
 from cvo.engine import events
+from cvo.engine.bus import EventBus
 from cvo.engine.sinks.log import log_lines
 from cvo.engine.sinks.summary import summary
 from cvo.errors import CvoError
 
 
 @asynccontextmanager
-async def view(*, as_json: bool) -> AsyncIterator[events.Emit]:
-    consumers: list[events.Emit] = []
-    ended: list[events.Ended] = []
-
-    def emit(event: events.Event) -> None:
-        if isinstance(event, events.Ended):
-            ended.append(event)
-        for consumer in consumers:
-            consumer(event)
-
+async def show_progress(bus: EventBus, *, as_json: bool) -> AsyncIterator[None]:
     try:
-        async with AsyncExitStack() as stack:
-            if not as_json and sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
-                from cvo.cli.render.tty import live_display
+        if not as_json and sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+            from cvo.cli.render.tty import live_display  # rich is slow to import.
 
-                consumers.append(await stack.enter_async_context(live_display()))
-            else:
-                consumers.append(lines(as_json=as_json))
-            yield emit
+            async with live_display(bus):
+                yield
+        else:
+            with bus.subscribed(line_writer(as_json=as_json)):
+                yield
     except CvoError as error:
         if as_json:
             _write(sys.stdout, [json.dumps(error_json(error))])
         raise
-    for event in ended:
-        is_result = event.ending is events.Result.COMPLETED and not as_json
-        _write(sys.stdout if is_result else sys.stderr, summary(event))
+    if end := bus.progress.end:
+        is_result = end.result is events.Result.COMPLETED and not as_json
+        _write(sys.stdout if is_result else sys.stderr, summary(end))
 
 
-def lines(*, as_json: bool) -> events.Emit:
+def line_writer(*, as_json: bool) -> events.Emit:
     if as_json:
         return lambda event: _write(sys.stdout, [json.dumps(event_json(event))])
     return lambda event: _write(sys.stderr, log_lines(event))

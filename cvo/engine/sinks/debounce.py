@@ -12,7 +12,7 @@ class Debouncer:
     def __init__(self) -> None:
         self._events = 0
 
-    def note(self) -> None:
+    def count_event(self) -> None:
         self._events += 1
 
     async def pause(self) -> None:

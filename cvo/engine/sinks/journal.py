@@ -1,23 +1,27 @@
-"""Keeps the journal from the event stream. Nothing that goes wrong here holds up a rollout."""
+"""Writes the journal. Nothing that goes wrong here blocks a rollout."""
 
 import asyncio
 from dataclasses import replace
-from datetime import datetime
 from itertools import takewhile
 
-from cvo.apply.server_side import ApplyResult
+import msgspec
+
+from cvo.apply.server_side import ApplyResult, LastApplied
 from cvo.engine import events
-from cvo.engine.progress import Progress
-from cvo.engine.prune_candidates import handed_over
+from cvo.engine.bus import EventBus
+from cvo.engine.context import ClusterContext
+from cvo.engine.prune_candidates import inherit
 from cvo.engine.sinks.debounce import Debouncer
 from cvo.engine.sinks.version_regression import VersionRegressions
-from cvo.kube.client import Client
 from cvo.kube.errors import KubeError
-from cvo.objects import JOB, Json, mappings
+from cvo.objects import JOB, Json
 from cvo.plan.graph import Mode
-from cvo.state import inventory, plan
-from cvo.state.journal import INVENTORY, PLAN, TIMELINE, Journal, TooLargeError, name_of, write_part
-from cvo.times import now, timestamp
+from cvo.plan.model import Plan
+from cvo.state import inventory, timeline
+from cvo.state import plan as stored_plan
+from cvo.state.inventory import InventoryEntry
+from cvo.state.journal import INVENTORY, PLAN, TIMELINE, Journal, TooLargeError
+from cvo.state.timeline import OperatorRecord, PassRecord, Record
 
 MAX_ENTRIES = 6000
 
@@ -29,163 +33,170 @@ _MAX_TEXT = 800
 
 
 class JournalWriter:
-    def __init__(self, client: Client, journal: Journal, warn: events.Emit, *, waits_for_jobs: bool) -> None:
-        self._client, self._journal, self._warn = client, journal, warn
-        self._waits_for_jobs = waits_for_jobs
-        self._progress = Progress()
-        self._witness = VersionRegressions(
-            client, lambda name, pods: self._add(now(), "pods", name=name, pods=pods)
-        )
-        self._plan: Json = {}
-        self._release = ""
-        self._inventory = dict(journal.inventory)
-        self._timeline = list(journal.timeline)
-        self._operators = {e.get("name"): e for e in self._timeline if e.get("type") == "operator"}
-        self._opening: Json | None = None
-        """A reconciling pass's first entry, held back until the pass does something."""
-        self._at_rest = self._refused = False
+    def __init__(
+        self, cluster: ClusterContext, journal: Journal, plan: Plan, bus: EventBus, *, waits_for_jobs: bool
+    ) -> None:
+        self._store, self._journal, self._plan = cluster.store, journal, plan
+        self._progress, self._warn, self._waits_for_jobs = bus.progress, bus.warn, waits_for_jobs
+        self._regressions = VersionRegressions(cluster.client, plan, self._add)
+        self._inventory = inherit(journal.inventory, journal.plan, plan)
+        self._entries = list(journal.timeline.entries)
+        self._operators = {r.name: r for r in journal.timeline.records if isinstance(r, OperatorRecord)}
+        self._opening: PassRecord | None = None
+        """The first record of a reconcile. It is added only if the reconcile does something."""
+        self._at_rest, self._refused = plan.mode is Mode.RECONCILE, False
         self._dirty: set[str] = set()
-        self._wake, self._pace = asyncio.Event(), Debouncer()
-        self._complained: set[str] = set()
+        self._reported: set[str] = set()
+        self._wake, self._debouncer = asyncio.Event(), Debouncer()
 
     @property
-    def journal(self) -> Journal:
+    def current(self) -> Journal:
         """As it was read, with the inventory as it is now."""
         return replace(self._journal, inventory=dict(self._inventory))
 
     def __call__(self, event: events.Event) -> None:
-        self._progress(event)
-        self._pace.note()
-        self._witness(event)
+        self._debouncer.count_event()
+        self._regressions(event)
         match event:
-            case events.PassStarted():
+            case events.RolloutStarted():
                 self._begin(event)
             case events.TaskEvent():
-                self._task(event)
-            case events.Pruned() if event.fate is not events.PruneResult.KEPT:
-                said = {"message": event.why[:_MAX_TEXT]} if event.why else {}
-                self._add(event.time, "prune", object=event.identity.ref, outcome=event.fate.value, **said)
-                if event.fate is not events.PruneResult.FAILED:
+                self._update_inventory(event)
+                if record := self._task_record(event):
+                    self._add(record)
+            case events.Pruned(result=result) if result is not events.PruneResult.KEPT:
+                self._add(
+                    timeline.PruneRecord(event.time, event.identity.ref, result.value, event.why[:_MAX_TEXT])
+                )
+                if result is not events.PruneResult.FAILED:
                     self._inventory.pop(event.identity, None)
                     self._touch(INVENTORY)
             case events.OperatorChanged():
-                conditions = [
-                    {key: str(text)[:_MAX_TEXT] for key, text in c.items()} for c in event.conditions
-                ]
-                entry = {"versions": event.versions, "conditions": conditions, "deleted": event.deleted}
-                before = self._operators.get(event.name, {})
-                if _state(before, self._at_rest) != _state(entry, self._at_rest):
-                    self._operators[event.name] = entry
-                    self._add(event.time, "operator", name=event.name, **entry)
-            case events.Ended() if self._plan and not (
-                self._opening and event.ending is events.Result.COMPLETED
-            ):
-                self._add(event.time, "end", ending=event.ending.value)
-                self._at_rest = event.ending is events.Result.COMPLETED
+                self._operator_changed(event)
+            case events.Ended(result=result) if not (self._opening and result is events.Result.COMPLETED):
+                self._add(timeline.EndRecord(event.time, result.value))
+                self._at_rest = result is events.Result.COMPLETED
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
-            group.create_task(self._witness.run())
+            group.create_task(self._regressions.run())
             while True:
                 await self._wake.wait()
                 self._wake.clear()
                 await self.flush()
-                await (asyncio.sleep(_AFTER_A_REFUSAL) if self._refused else self._pace.pause())
+                await (asyncio.sleep(_AFTER_A_REFUSAL) if self._refused else self._debouncer.pause())
 
     async def flush(self) -> None:
         self._refused = False
-        await asyncio.gather(*map(self._write, self._dirty - self._journal.unreadable.keys()))
+        parts = [
+            part for part in self._dirty if self._store.ref.journal(part) not in self._journal.unreadable
+        ]
+        await asyncio.gather(*map(self._write, parts))
 
     async def _write(self, part: str) -> None:
         self._dirty.discard(part)
         try:
             while True:
                 try:
-                    return await write_part(self._client, part, self._contents(part))
+                    return await self._store.write_journal(part, self._contents(part))
                 except TooLargeError:
                     if not self._shrink(part):
                         raise
         except (KubeError, TooLargeError) as error:
+            transient = isinstance(error, KubeError) and error.transient
             if isinstance(error, KubeError):
-                self._refused |= self._at_rest and not error.transient
+                self._refused |= self._at_rest and not transient
                 self._touch(part)
-            if part not in self._complained and not (isinstance(error, KubeError) and error.transient):
-                self._complained.add(part)
-                self._warn(events.Warned(f"going on without writing the journal's {name_of(part)}: {error}"))
+            if not transient and part not in self._reported:
+                self._reported.add(part)
+                self._warn(f"going on without writing the journal's {self._store.ref.journal(part)}: {error}")
         except asyncio.CancelledError:
             self._dirty.add(part)
             raise
 
     def _contents(self, part: str) -> Json:
         if part == TIMELINE:
-            return {"entries": self._timeline}
-        return self._plan if part == PLAN else inventory.to_json(self._inventory)
+            return {"entries": self._entries}
+        return stored_plan.to_json(self._plan) if part == PLAN else inventory.to_json(self._inventory)
 
     def _shrink(self, part: str) -> bool:
         """Forgets the oldest of what can be spared."""
-        if part == TIMELINE and len(self._timeline) > 1:
-            del self._timeline[: len(self._timeline) // 4 + 1]
+        if part == TIMELINE and len(self._entries) > 1:
+            del self._entries[: len(self._entries) // 4 + 1]
             return True
-        named = {task.manifest.identity for task in self._progress.tasks}
-        leftovers = [key for key in self._inventory if key not in named] if part == INVENTORY else []
-        for identity in leftovers[: len(leftovers) // 2 + 1]:
+        dropped = (
+            [key for key in self._inventory if key not in self._plan.task_of] if part == INVENTORY else []
+        )
+        for identity in dropped[: len(dropped) // 2 + 1]:
             del self._inventory[identity]
-        return bool(leftovers)
+        return bool(dropped)
 
-    def _begin(self, event: events.PassStarted) -> None:
-        self._plan, self._release = plan.to_json(event), event.payload.release.image
-        earlier, self._at_rest = self._journal.plan, event.mode is Mode.RECONCILE
-        if (inherited := handed_over(self._inventory, earlier, event.payload)) != self._inventory:
-            self._inventory = inherited
+    def _begin(self, event: events.RolloutStarted) -> None:
+        plan, earlier = self._plan, self._journal.plan
+        if self._inventory != self._journal.inventory:
             self._touch(INVENTORY)
-        if not (event.mode is Mode.RECONCILE and earlier and plan.same_contents(self._plan, earlier.stored)):
+        if not (plan.mode is Mode.RECONCILE and earlier and plan.has_same_contents(earlier)):
             self._touch(PLAN)
-        entry = {key: self._plan[key] for key in ("version", "image", "mode", "attempt")}
-        if event.mode is Mode.RECONCILE:
-            self._opening = {"time": timestamp(event.time, "milliseconds"), "type": "pass"} | entry
+        record = PassRecord(
+            event.time, plan.version, plan.image, plan.mode, plan.attempt, plan.graph.by_levels
+        )
+        if plan.mode is Mode.RECONCILE:
+            self._opening = record
         else:
-            self._add(event.time, "pass", **entry)
+            self._add(record)
 
-    def _task(self, event: events.TaskEvent) -> None:
-        task, identity = event.task, event.task.manifest.identity
-        about = {"index": task.index, "object": identity.ref}
-        before = after = self._inventory.get(identity)
-        match event:
-            case events.TaskApplied():
-                after = inventory.updated(before, event, self._release)
-                if isinstance(event, events.Repaired):
-                    self._add(event.time, "repair", **about, outcome=event.outcome.value, by=event.managers)
-            case events.DriftHeld(blocker=blocker):
-                self._add(event.time, "repair", **about, outcome="held", message=blocker.message[:_MAX_TEXT])
-            case events.TaskBlocked(blocker=blocker):
-                said = {
-                    key: getattr(blocker, key)[:_MAX_TEXT]
-                    for key in ("reason", "message", "detail", "advice")
-                }
-                since = timestamp(self._progress.held[task].since, "milliseconds")
-                self._add(event.time, "blocked", **about, **said, since=since)
-            case events.TaskCleared():
-                self._add(event.time, "cleared", **about)
-            case events.TaskFinished():
-                if before and identity.type == JOB and task.applies and self._waits_for_jobs:
-                    after = replace(before, succeeded=True)
-                outcome = self._progress.outcomes.get(task, ApplyResult.UNCHANGED)
-                if outcome is not ApplyResult.UNCHANGED or self._plan["mode"] != Mode.RECONCILE.value:
-                    started = timestamp(self._progress.started[task], "milliseconds")
-                    self._add(event.time, "task", **about, started=started, outcome=outcome.value)
+    def _update_inventory(self, event: events.TaskEvent) -> None:
+        task = event.task
+        before = after = self._inventory.get(task.identity)
+        if isinstance(event, events.TaskApplied):
+            after = _entry_after(before, event, self._plan.image)
+        elif isinstance(event, events.TaskFinished) and before and task.type == JOB and task.applies:
+            after = msgspec.structs.replace(before, succeeded=before.succeeded or self._waits_for_jobs)
         if after and after != before:
-            self._inventory[identity] = after
+            self._inventory[task.identity] = after
             self._touch(INVENTORY)
 
-    def _add(self, time: datetime, kind: str, **fields: object) -> None:
-        if self._opening:
-            self._timeline.append(self._opening)
-            self._opening = None
-        self._timeline.append({"time": timestamp(time, "milliseconds"), "type": kind, **fields})
-        del self._timeline[:-MAX_ENTRIES]
-        since_end = takewhile(lambda entry: entry.get("type") != "end", reversed(self._timeline))
+    def _task_record(self, event: events.TaskEvent) -> Record | None:
+        task = event.task
+        about = event.time, task.index, task.identity.ref
+        match event:
+            case events.Repaired():
+                return timeline.RepairRecord(*about, event.outcome.value, by=list(event.managers))
+            case events.DriftUnrepaired():
+                return timeline.RepairRecord(*about, "held", message=event.blocker.message[:_MAX_TEXT])
+            case events.TaskBlocked(blocker=blocker):
+                message, detail, advice = (
+                    t[:_MAX_TEXT] for t in (blocker.message, blocker.detail, blocker.advice)
+                )
+                since = self._progress.blocked[task].since
+                return timeline.BlockedRecord(*about, blocker.reason, message, since, detail, advice)
+            case events.TaskCleared():
+                return timeline.ClearedRecord(*about)
+            case events.TaskFinished():
+                outcome = self._progress.outcomes.get(task, ApplyResult.UNCHANGED)
+                if outcome is not ApplyResult.UNCHANGED or self._plan.mode is not Mode.RECONCILE:
+                    return timeline.TaskRecord(*about, self._progress.started[task], outcome.value)
+        return None
+
+    def _operator_changed(self, event: events.OperatorChanged) -> None:
+        def state(record: OperatorRecord) -> object:
+            # At rest, a new message alone is not worth a write: some operators put the time in theirs.
+            conditions = [c | {"message": ""} if self._at_rest else c for c in record.conditions]
+            return record.versions, conditions, record.deleted
+
+        conditions = [{key: str(text)[:_MAX_TEXT] for key, text in c.items()} for c in event.conditions]
+        record = OperatorRecord(event.time, event.name, event.versions, conditions, event.deleted)
+        if event.name not in self._operators or state(self._operators[event.name]) != state(record):
+            self._operators[event.name] = record
+            self._add(record)
+
+    def _add(self, record: Record) -> None:
+        self._entries += map(timeline.to_entry, [self._opening, record] if self._opening else [record])
+        self._opening = None
+        del self._entries[:-MAX_ENTRIES]
+        since_end = takewhile(lambda entry: entry.get("type") != "end", reversed(self._entries))
         if self._at_rest and (count := sum(1 for _ in since_end)) > MAX_AT_REST:
-            del self._timeline[-count:-MAX_AT_REST]
+            del self._entries[-count:-MAX_AT_REST]
         self._touch(TIMELINE)
 
     def _touch(self, part: str) -> None:
@@ -193,7 +204,14 @@ class JournalWriter:
         self._wake.set()
 
 
-def _state(entry: Json, at_rest: bool) -> list[object]:
-    """At rest, a new message alone is not worth a write: some operators put the time in theirs."""
-    conditions = [c | {"message": ""} if at_rest else c for c in mappings(entry, "conditions")]
-    return [entry.get("versions"), conditions, entry.get("deleted")]
+def _entry_after(before: InventoryEntry | None, event: events.TaskApplied, release: str) -> InventoryEntry:
+    task, applied = event.task, event.last_applied
+    if before and event.outcome is ApplyResult.UNCHANGED and before.release == release:
+        # A status write moves the version too. Noting that would make every idle run write the journal.
+        same = applied is None or (before.uid, before.digest) == (applied.uid, applied.digest)
+        if same and before.deleted == task.delete:
+            return before
+    applied = applied or LastApplied("", "", "")
+    created_now = event.outcome in (ApplyResult.CREATED, ApplyResult.RECREATED)
+    created = created_now or bool(before and before.created and before.uid == applied.uid)
+    return InventoryEntry(task.api_version, release, *applied, created, deleted=task.delete, succeeded=False)

@@ -2,8 +2,8 @@
 
 from cvo.apply.server_side import ApplyResult
 from cvo.engine import events
-from cvo.engine.sinks.summary import describe
-from cvo.status.blockers import Severity, is_operator
+from cvo.health.blocker import Severity
+from cvo.health.operators import is_operator
 from cvo.text import one_line
 from cvo.times import timestamp
 
@@ -27,36 +27,36 @@ def prune_text(event: events.Pruned) -> str:
         events.PruneResult.GONE: f"Not pruning {event.identity}: it is already gone",
         events.PruneResult.KEPT: f"Not pruning {event.identity}: {event.why}",
         events.PruneResult.FAILED: f"error pruning {event.identity}: {event.why}",
-    }[event.fate]
+    }[event.result]
 
 
 def _text(event: events.Event) -> str | None:
     match event:
         case events.Announced():
             return f'{event.step} on the context "{event.context}" ({event.server})'
-        case events.Milestone(warning=True):
+        case events.KubeEvent(warning=True):
             return f"warning: {event.message}"
-        case events.Noted():
+        case events.Info():
             return event.message
         case events.Warned():
             return f"warning: {event.message}"
-        case events.PassStarted():
-            state = f"in state {event.mode.state} at attempt {event.attempt}"
-            return f"apply: {event.payload.release.version} on generation {event.generation} {state}"
+        case events.RolloutStarted():
+            state = f"in state {event.plan.mode.state} at attempt {event.plan.attempt}"
+            return f"apply: {event.plan.version} on generation {event.generation} {state}"
         case events.TaskStarted():
             return f"Running sync for {event.task}"
         case events.Repaired():
             return repair_text(event)
-        case events.DriftHeld():
-            return f"error running apply for {event.task}: {describe(event.blocker)}"
+        case events.DriftUnrepaired():
+            return f"error running apply for {event.task}: {event.blocker.description}"
         case events.DriftCleared():
             return f"{event.task} is as its manifest says again"
         case events.TaskApplied() if event.outcome is not ApplyResult.UNCHANGED:
             return f"{event.outcome.title()} {event.task}"
         case events.TaskBlocked(blocker=blocker):
-            if blocker.effect is Severity.WAIT or (is_operator(blocker) and not event.final):
-                return f"Waiting for {event.task}: {describe(blocker)}"
-            return f"error running apply for {event.task}: {describe(blocker)}"
+            if blocker.severity is Severity.WAIT or (is_operator(blocker) and not blocker.terminal):
+                return f"Waiting for {event.task}: {blocker.description}"
+            return f"error running apply for {event.task}: {blocker.description}"
         case events.TaskFinished():
             return f"Done syncing for {event.task}"
         case events.TaskSkipped():
@@ -64,6 +64,6 @@ def _text(event: events.Event) -> str | None:
         case events.Pruned():
             return prune_text(event)
         case events.Ended():
-            errors = "; ".join(held.blocker.message for _, held in event.held)
-            return f"Result of work: {event.ending}, errs=[{errors}]"
+            errors = "; ".join(each.blocker.message for _, each in event.blocked)
+            return f"Result of work: {event.result}, errs=[{errors}]"
     return None

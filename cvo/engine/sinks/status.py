@@ -1,31 +1,30 @@
-"""Keeps ClusterVersion's status from the event stream."""
+"""Writes the ClusterVersion's status."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import replace
 
+from cvo.concurrency import wait_for_event
 from cvo.engine import events
-from cvo.engine.progress import Progress
+from cvo.engine.bus import EventBus
 from cvo.engine.sinks.debounce import Debouncer
-from cvo.kube.client import Client
+from cvo.engine.upgrade_inputs import UpgradeInputsReader
+from cvo.health.blocker import Severity
 from cvo.kube.errors import ApiError
-from cvo.kube.informer import version_of
-from cvo.kube.resources import CLUSTER_VERSIONS
 from cvo.kube.retry import retry_transient
 from cvo.objects import Json
 from cvo.plan.graph import Mode
-from cvo.state.install import ensure_cluster_version
-from cvo.status.blockers import BlockedSince, Severity
+from cvo.state.clusterversion import ClusterVersionCache
+from cvo.status.blockers import BlockedSince
 from cvo.status.clusterversion import (
     AvailableUpdates,
+    Condition,
     ControllerStatus,
     StatusInputs,
-    Target,
     idle_status,
     next_status,
+    refused_status,
 )
-from cvo.status.upgradeable import UpgradeInputs
+from cvo.status.upgradeable import UpgradeBlocker
 from cvo.times import now
 
 # The 30 and 40 minute rules change the status with no event.
@@ -34,111 +33,100 @@ _CLOCK_TICK = 10.0
 
 class StatusWriter:
     def __init__(
-        self,
-        client: Client,
-        live: Json,
-        read_sources: Callable[[bool], Awaitable[UpgradeInputs]],
-        warn: events.Emit,
+        self, cache: ClusterVersionCache, upgrade_inputs: UpgradeInputsReader, bus: EventBus
     ) -> None:
-        """`read_sources` is told whether it must read afresh what no watch keeps."""
-        self.live = live
-        """The ClusterVersion as last seen. One that is deleted, or loses its status, lives on here."""
-        self.target: Target | None = None
-        self.completed = False
-        self.remarks = ControllerStatus()
-        self.advice: AvailableUpdates | None = None
-        self._client, self._read_sources, self._warn = client, read_sources, warn
-        self._stored: Json | None = live.get("status")
+        self._cache, self._upgrade_inputs = cache, upgrade_inputs
+        self._progress, self._warn = bus.progress, bus.warn
+        self._controller = ControllerStatus()
+        self._updates: AvailableUpdates | None = None
+        self._rollout: events.RolloutStarted | None = None
+        self._completed = self._stale = False
         self._sent: tuple[Json, Json | None] | None = None
         """The last status written, and what the server kept of it: its CRD may lack some fields."""
-        self._progress = Progress()
-        self._wake, self._pace = asyncio.Event(), Debouncer()
-        self._stale = self._gave_up = False
+        self._wake, self._debouncer = asyncio.Event(), Debouncer()
 
     def __call__(self, event: events.Event) -> None:
-        self._progress(event)
-        self._pace.note()
-        if isinstance(event, events.PassStarted):
-            self.completed = False
-        elif isinstance(event, events.Ended):
-            self._gave_up = event.ending is events.Result.TIMED_OUT
+        if isinstance(event, events.RolloutStarted):
+            self._rollout, self._completed = event, False
+        self._debouncer.count_event()
         self._wake.set()
 
-    def wake(self, *, afresh: bool = False) -> None:
-        self._stale |= afresh
+    def set_controller_status(self, status: ControllerStatus, *, idle: bool = False) -> None:
+        """`idle` says that the resident operator has no release to apply."""
+        self._controller, self._rollout = status, None if idle else self._rollout
         self._wake.set()
 
-    def see(self, found: Json) -> None:
-        if (
-            version_of(found) >= version_of(self.live)
-            or found["metadata"]["uid"] != self.live["metadata"]["uid"]
-        ):
-            self._adopt(found)
+    def set_available_updates(self, updates: AvailableUpdates) -> None:
+        self._updates = updates
+        self._wake.set()
 
-    def _adopt(self, found: Json) -> None:
-        self.live, self._stored = {"status": self.live.get("status")} | found, found.get("status")
+    def wake(self, *, refresh: bool = False) -> None:
+        """With `refresh`, the next write first reads what is cached."""
+        self._stale |= refresh
+        self._wake.set()
 
     async def run(self) -> None:
         while True:
-            await self._pace.pause()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_CLOCK_TICK):
-                    await self._wake.wait()
-            afresh, self._stale = self._stale or not self._wake.is_set(), False
+            await self._debouncer.pause()
+            woken = await wait_for_event(self._wake, _CLOCK_TICK)
+            refresh, self._stale = self._stale or not woken, False
             self._wake.clear()
             try:
-                await self.flush(afresh=afresh)
+                await self.flush(refresh=refresh)
             except ApiError as error:
-                self._warn(events.Warned(f"cannot write the ClusterVersion's status: {error}"))
+                self._warn(f"cannot write the ClusterVersion's status: {error}")
 
-    async def flush(self, *, afresh: bool = True) -> None:
+    async def complete(self) -> None:
+        """Returns once history says Completed."""
+        self._completed = True
+        await self.flush()
+
+    async def flush(self, *, refresh: bool = True) -> None:
         async def write() -> None:
-            nonlocal afresh
-            reading, afresh = afresh, True  # Whatever makes this try fail, the next one reads first.
-            if reading:
-                found = await ensure_cluster_version(self._client, self.live["spec"])
-                if found["metadata"]["uid"] != self.live["metadata"]["uid"]:
-                    self._warn(events.Warned("the ClusterVersion was deleted; it is back, with its history"))
-                self._adopt(found)  # Even at a lower version, as after a restore of etcd.
-            status = self._status(await self._read_sources(reading))
-            if status and status != self._stored and (status, self._stored) != self._sent:
-                try:
-                    reply = await self._client.replace(
-                        CLUSTER_VERSIONS, self.live | {"status": status}, "status"
-                    )
-                    self._sent = status, reply.get("status")
-                    self.see(reply)
-                except ApiError as error:
-                    raise (ApiError(409, error.status) if error.code == 404 else error) from None
+            nonlocal refresh
+            refreshing, refresh = refresh, True  # Whatever makes this try fail, the next one reads first.
+            if refreshing:
+                await self._cache.refresh()
+                await self._upgrade_inputs.read()
+            status, stored = self._status(), self._cache.stored_status
+            if status and status != stored and (status, stored) != self._sent:
+                self._sent = status, await self._cache.write_status(status)
 
         await retry_transient(write)
 
-    def _status(self, sources: UpgradeInputs) -> Json | None:
-        progress, begun = self._progress, self._progress.begun
-        if not (self.target and begun):
-            idle = self.remarks.fault or (self.remarks.refusal and self._stored)
-            return (
-                idle_status(self.live, self.remarks, sources, self.advice, now())
-                if idle
-                else self.live.get("status")
-            )
-        reconciling = begun.mode is Mode.RECONCILE or self.completed
-        held = [*progress.held.values(), *progress.drifting.values()]
-        if reconciling and self._gave_up:
-            # No later pass will come, so a wait that is tolerated at rest would pass for health.
-            held = [BlockedSince(replace(h.blocker, effect=Severity.FAIL), h.since) for h in held]
-        done, total = len(progress.finished), len(progress.tasks)
-        generation = self.remarks.generation or begun.generation
-        facts = StatusInputs(
-            self.target,
-            generation,
+    async def write_refusal(self, refusal: Condition, blocker: UpgradeBlocker | None) -> None:
+        async def write() -> None:
+            await self._cache.refresh()
+            if self._cache.stored_status:
+                await self._cache.write_status(refused_status(self._cache.live, refusal, blocker, now()))
+
+        await retry_transient(write)
+
+    def _status(self) -> Json | None:
+        live, controller, upgrade = self._cache.live, self._controller, self._upgrade_inputs.cached
+        if not (rollout := self._rollout):
+            if controller.failure or (controller.refusal and self._cache.stored_status):
+                return idle_status(live, controller, upgrade, self._updates, now())
+            return live.get("status")
+        progress = self._progress
+        reconciling = rollout.plan.mode is Mode.RECONCILE or self._completed
+        blocked = [
+            *progress.blocked.values(),
+            *(BlockedSince(d.blocker, d.time) for d in progress.drifting.values()),
+        ]
+        if reconciling and progress.end and progress.end.result is events.Result.TIMED_OUT:
+            # No later rollout will come, so a wait that is tolerated at rest would pass for health.
+            blocked = [replace(b, blocker=replace(b.blocker, severity=Severity.FAIL)) for b in blocked]
+        inputs = StatusInputs(
+            rollout.target,
+            controller.generation or rollout.generation,
             reconciling,
-            self.completed,
-            done,
-            total,
-            held,
-            sources,
-            self.remarks,
-            self.advice,
+            self._completed,
+            len(progress.finished),
+            len(progress.tasks),
+            blocked,
+            upgrade,
+            controller,
+            self._updates,
         )
-        return next_status(self.live, facts, now())
+        return next_status(live, inputs, now())

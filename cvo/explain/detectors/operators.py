@@ -8,8 +8,18 @@ from cvo.explain.analysis import Analysis, Finding, last_status_change
 from cvo.explain.blockers import Obstacle, expected_versions
 from cvo.explain.detectors.related_objects import node_lines
 from cvo.explain.snapshot import EVENT, POD, event_time, moment
-from cvo.health.pods import brief, is_terminating
-from cvo.objects import WORKLOADS, Identity, Json, condition, dig, holds, mappings, versions_of
+from cvo.health.pods import brief
+from cvo.objects import (
+    WORKLOADS,
+    Identity,
+    Json,
+    condition,
+    dig,
+    holds,
+    is_terminating,
+    mappings,
+    versions_of,
+)
 from cvo.times import timestamp
 
 _TIME_TO_SPEAK = 3

@@ -6,9 +6,21 @@ from cvo.explain import evidence
 from cvo.explain.analysis import Analysis, Finding
 from cvo.explain.blockers import Obstacle
 from cvo.explain.snapshot import NODE, POD, moment
-from cvo.health.pods import creation_time, is_finished, is_terminating, pod_problem, suspects
-from cvo.health.workloads import judge_rollout
-from cvo.objects import JOB, WORKLOADS, Identity, Json, condition, dig, explanation, holds, mappings
+from cvo.health.observed import Observed
+from cvo.health.pods import creation_time, is_finished, pod_problem, suspects
+from cvo.health.registry import judge
+from cvo.objects import (
+    JOB,
+    WORKLOADS,
+    Identity,
+    Json,
+    condition,
+    dig,
+    explanation,
+    holds,
+    is_terminating,
+    mappings,
+)
 
 _SLOW_SECONDS = 120
 _CAUSES = {
@@ -87,7 +99,7 @@ def refusal_of_pods(case: Analysis, workload: Json) -> str | None:
     if holds(workload, "ReplicaFailure"):
         return evidence.shortened(explanation(condition(workload, "ReplicaFailure")), 800)
     kind = Identity.of(workload).type
-    lacks_pods = judge_rollout(workload) if kind in WORKLOADS else not dig(workload, "status", "active")
+    lacks_pods = judge(Observed(workload)) if kind in WORKLOADS else not dig(workload, "status", "active")
     pods = case.snapshot.pods_of([workload]) if kind != POD else [workload]
     newest = max(map(creation_time, pods), default="")
     for event in (

@@ -1,4 +1,4 @@
-"""Tells drift from an object's metadata alone, and a fight from a run of repairs. Pure.
+"""Detects drift from an object's metadata alone, and a conflict from a run of repairs. Pure.
 
 Whoever changes or removes a field takes it out of cvo's entry in managedFields. So that entry changes when
 the object leaves its manifest, and not when others write the status or fields of their own.
@@ -23,7 +23,7 @@ LONGEST_PAUSE = 300.0
 
 class Fingerprint(NamedTuple):
     version: int
-    mark: int
+    ours: int
     """Equal for as long as the object is as cvo left it."""
     others: tuple[tuple[str, int], ...]
     """Each other field manager, with a digest of what it owns."""
@@ -33,23 +33,25 @@ def fingerprint(live: Json, manifest: Manifest) -> Fingerprint:
     metadata = live["metadata"]
     entries = [entry for entry in mappings(metadata, "managedFields") if entry.get("subresource") != "status"]
     others = [entry for entry in entries if entry.get("manager") != FIELD_MANAGER]
-    marked: list[object] = [metadata["uid"]]
+    parts: list[object] = [metadata["uid"]]
     if not manifest.create_only:
-        marked += [metadata.get("deletionTimestamp"), [entry for entry in entries if entry not in others]]
+        parts += [metadata.get("deletionTimestamp"), [entry for entry in entries if entry not in others]]
         if manifest.identity.type in POD_SPECS:
             body = manifest.body()
-            marked += [list(pod_additions(entry.get("fieldsV1") or {}, body)) for entry in others]
+            parts += [list(pod_additions(entry.get("fieldsV1") or {}, body)) for entry in others]
     owners = tuple((str(entry.get("manager")), _digest(entry.get("fieldsV1"))) for entry in others)
-    return Fingerprint(int(metadata["resourceVersion"]), _digest([part for part in marked if part]), owners)
+    return Fingerprint(int(metadata["resourceVersion"]), _digest([part for part in parts if part]), owners)
 
 
 def content_digest(live: Json) -> int:
     return _digest(content(live))
 
 
-def conflicting_managers(good: Fingerprint, drifted: Fingerprint, repaired: Fingerprint) -> tuple[str, ...]:
+def conflicting_managers(
+    applied: Fingerprint, drifted: Fingerprint, repaired: Fingerprint
+) -> tuple[str, ...]:
     """Those from whom the repair took fields, or else those who have written since all was well."""
-    found = set(drifted.others) - set(repaired.others) or set(drifted.others) - set(good.others)
+    found = set(drifted.others) - set(repaired.others) or set(drifted.others) - set(applied.others)
     return tuple(sorted({name for name, _ in found}))
 
 
@@ -59,17 +61,17 @@ class Backoff:
 
     repairs: int = 0
     last: float = float("-inf")
-    rivals: tuple[str, ...] = ()
+    managers: tuple[str, ...] = ()
 
     def at(self, now: float) -> "Backoff":
         return self if now < self.last + CALM_SECONDS else Backoff()
 
-    def extended(self, now: float, rivals: tuple[str, ...]) -> "Backoff":
-        return Backoff(self.repairs + 1, now, rivals or self.rivals)
+    def extended(self, now: float, managers: tuple[str, ...]) -> "Backoff":
+        return Backoff(self.repairs + 1, now, managers or self.managers)
 
     @property
     def pause(self) -> float:
-        """How long the next repair must wait. With any pause, it is a fight."""
+        """How long the next repair must wait. With any pause, it is a conflict."""
         excess = self.repairs - FREE_REPAIRS
         return 0 if excess < 0 else min(2.0 ** min(excess, 20), LONGEST_PAUSE)
 

@@ -1,4 +1,4 @@
-"""Keeps the objects that a pass has applied as their manifests say: it watches them, and repairs drift."""
+"""Watches the objects that a rollout has applied, and repairs their drift."""
 
 import asyncio
 import time
@@ -7,20 +7,21 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from cvo.apply import inject
-from cvo.apply.errors import ManifestError, drift_conflict, failure
+from cvo.apply.errors import ManifestError, drift_conflict, error_blocker
 from cvo.apply.server_side import Applied, ApplyResult
 from cvo.engine import events
 from cvo.engine.applier import Applier
-from cvo.kube.client import Client
-from cvo.kube.discovery import Discovery
+from cvo.engine.context import ClusterContext
 from cvo.kube.errors import KubeError
-from cvo.kube.informer import Informer, InformerFactory, Key, key_of, named
-from cvo.kube.resources import CLUSTER_OPERATORS, Resource
+from cvo.kube.informer import Informer, Key, key_of, named
+from cvo.kube.resources import Resource
+from cvo.kube.workqueue import WorkQueue
 from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, NAMESPACE, Identity, Json
 from cvo.operator.drift import detect
 from cvo.operator.drift.detect import Backoff, Fingerprint
-from cvo.payload.selection import Task
-from cvo.status.blockers import Blocker
+from cvo.payload.selection import Payload
+from cvo.payload.task import Task
+from cvo.plan.model import Plan
 
 _WORKERS = 8
 _QUIET_TRIES = 4
@@ -28,92 +29,84 @@ _LONGEST_RETRY = 60.0
 
 
 @dataclass(slots=True)
-class _Guard:
+class _Tracked:
     task: Task
-    good: Fingerprint = field(default=Fingerprint(0, 0, ()))
+    applied: Fingerprint = field(default=Fingerprint(0, 0, ()))
     content: int = 0
-    place: tuple[Informer, Key] | None = None
+    watch: tuple[Informer, Key] | None = None
     due: bool = False
     """To be applied, whatever the watch shows."""
     failures: int = 0
-    streak: Backoff = field(default_factory=Backoff)
-    said: Blocker | None = None
-    tending: asyncio.Task[None] | None = None
-    stirred: asyncio.Event | None = None
+    backoff: Backoff = field(default_factory=Backoff)
+    in_conflict: bool = False
 
     @property
     def seen(self) -> Fingerprint | None:
-        return self.place[0].objects.get(self.place[1], {}).get("sighting") if self.place else None
+        return self.watch[0].objects.get(self.watch[1], {}).get("fingerprint") if self.watch else None
 
     @property
     def has_drifted(self) -> bool:
-        if not self.place or self.place[0].version < self.good.version:
+        if not self.watch or self.watch[0].version < self.applied.version:
             return False
-        return not (seen := self.seen) or (seen.version > self.good.version and seen.mark != self.good.mark)
+        seen = self.seen
+        return not seen or (seen.version > self.applied.version and seen.ours != self.applied.ours)
 
 
 class DriftReconciler:
-    """It learns from the event stream which objects the pass has reached."""
-
     def __init__(
         self,
-        client: Client,
-        discovery: Discovery,
-        watches: InformerFactory,
+        cluster: ClusterContext,
         group: asyncio.TaskGroup,
-        writer: Applier,
-        begun: events.PassStarted,
+        payload: Payload,
+        plan: Plan,
+        applier: Applier,
         emit: events.Emit,
     ) -> None:
-        self._client, self._discovery, self._watches, self._group = client, discovery, watches, group
-        self._writer, self._emit, self._chains = writer, emit, begun.graph.chains()
-        self._namespace = begun.payload.selection.namespace
-        # A Job is an act, not a state. Of several manifests for one object, the last counts.
-        latest = {task.manifest.identity: task for task in begun.payload.tasks if not task.skip}
+        self._cluster, self._payload, self._applier, self._emit = cluster, payload, applier, emit
+        # A Job runs once, and is not kept. Of several manifests for one object, the last counts.
+        latest = {task.identity: task for task in plan.tasks if not task.skip}
         self._tasks = {key: task for key, task in latest.items() if task.applies and key.type != JOB}
-        self._guards: dict[Identity, _Guard] = {}
+        self._tracked: dict[Identity, _Tracked] = {}
         self._outdated: set[Identity] = set()
-        """Those whose injected settings changed, perhaps while they were on their way."""
-        self._kinds: dict[Resource, Informer] = {}
+        """Objects whose injected settings changed before they were tracked."""
+        self._informers: dict[Resource, Informer] = {}
+        self._queue = WorkQueue(group, self._reconcile)
         self._pool = asyncio.Semaphore(_WORKERS)
-        for source in {_source(task) for task in self._tasks.values()}:
-            if source:
-                self._follow_settings(source)
+        for source in set(filter(None, map(self._settings_source, self._tasks.values()))):
+            self._watch_settings(source)
 
     @property
     def count(self) -> int:
-        return len(self._guards)
+        return len(self._tracked)
 
-    def __call__(self, event: events.Event) -> None:
-        if not isinstance(event, events.TaskEvent) or event.task.manifest.identity not in self._tasks:
-            return
-        identity = event.task.manifest.identity
-        if isinstance(event, events.TaskStarted) and (guard := self._guards.pop(identity, None)):
-            # Another manifest for this object has its turn.
-            if guard.tending:
-                guard.tending.cancel()
-            self._say(guard, None)
-        elif isinstance(event, events.TaskApplied) and event.live:
-            guard = self._guards.setdefault(identity, _Guard(event.task))
-            guard.good = detect.fingerprint(event.live, self._tasks[identity].manifest)
-            guard.content = detect.content_digest(event.live)
-            self._stir(guard, due=identity in self._outdated)
-            self._outdated.discard(identity)
+    def track(self, task: Task, live: Json) -> None:
+        """`live` is the server's answer to an apply."""
+        if task.identity in self._tasks:
+            tracked = self._tracked.setdefault(task.identity, _Tracked(task))
+            tracked.applied = self._fingerprint(live, task.identity)
+            tracked.content = detect.content_digest(live)
+            self._enqueue(tracked, due=task.identity in self._outdated)
+            self._outdated.discard(task.identity)
 
-    async def sweep(self, workers: int) -> None:
-        """Applies every manifest, where no pass has. Nothing waits for anything else."""
+    def untrack(self, task: Task) -> None:
+        """Another manifest for this object is about to be applied."""
+        if tracked := self._tracked.pop(task.identity, None):
+            self._queue.cancel(task.identity)
+            self._emit(events.DriftCleared(tracked.task))
+
+    async def apply_all(self, workers: int) -> None:
+        """Applies every manifest, where no rollout has. Nothing waits for anything else."""
 
         async def work(tasks: Iterator[Task]) -> None:
             for task in tasks:
                 try:
-                    applied = await self._write(task)
-                    # A gate's own annotation follows the overrides, and that is nobody's drift.
-                    is_gate = task.manifest.identity.type == CLUSTER_OPERATOR
-                    self._tell(
-                        task, applied, (), repair=not is_gate or applied.outcome is ApplyResult.CREATED
-                    )
+                    applied = await self._applier.apply_in_full(task)
                 except (KubeError, ManifestError):
-                    self._stir(self._guards.setdefault(task.manifest.identity, _Guard(task, due=True)))
+                    self._enqueue(self._tracked.setdefault(task.identity, _Tracked(task)), due=True)
+                else:
+                    # A gate's own annotation follows the overrides, and that is nobody's drift.
+                    is_drift = task.type != CLUSTER_OPERATOR or applied.outcome is ApplyResult.CREATED
+                    self._report(task, applied, (), is_drift=is_drift)
 
         remaining = iter(self._tasks.values())
         async with asyncio.TaskGroup() as group:
@@ -122,159 +115,126 @@ class DriftReconciler:
 
     async def resync(self) -> None:
         """Reads every object, for what a watch cannot show. Only one that differs is written."""
-        for guard in list(self._guards.values()):
-            if guard.place and not guard.tending:
+        for identity, tracked in list(self._tracked.items()):
+            if tracked.watch and identity not in self._queue:
                 with suppress(KubeError):
-                    watch, (namespace, name) = guard.place
-                    live = await self._client.get(watch.resource, name, namespace)
-                    if live is None or detect.content_digest(live) != guard.content:
-                        self._stir(guard, due=True)
+                    informer, (namespace, name) = tracked.watch
+                    live = await self._cluster.client.get(informer.resource, name, namespace)
+                    if live is None or detect.content_digest(live) != tracked.content:
+                        self._enqueue(tracked, due=True)
 
-    def _stir(self, guard: _Guard, *, due: bool = False) -> None:
-        guard.due |= due
-        if guard.stirred:
-            guard.stirred.set()
-        elif guard.due or not guard.place or guard.has_drifted:
-            guard.stirred = asyncio.Event()
-            work = self._tend(guard)
-            try:
-                guard.tending = self._group.create_task(work)
-            except RuntimeError:  # The group is shutting down.
-                work.close()
+    def _enqueue(self, tracked: _Tracked, *, due: bool = False) -> None:
+        tracked.due |= due
+        self._queue.add(tracked.task.identity)
 
-    async def _tend(self, guard: _Guard) -> None:
-        while True:
-            try:
-                guard.place = guard.place or await self._place(guard.task)
-                if guard.due or guard.has_drifted:
-                    await self._repair(guard)
-                    continue
-            except (KubeError, ManifestError) as error:
-                guard.failures += 1
-                if guard.failures > _QUIET_TRIES:
-                    self._say(guard, failure(guard.task, error))
-                await _rest(guard, min(0.05 * 2 ** min(guard.failures, 20), _LONGEST_RETRY))
-                continue
-            guard.failures = 0
-            if not (
-                guard.said and guard.said == self._fight(guard) and guard.streak.at(time.monotonic()).pause
-            ):
-                break
-            await _rest(guard, guard.streak.last + detect.CALM_SECONDS - time.monotonic())
-        guard.tending = guard.stirred = None
-        self._say(guard, None)
+    async def _reconcile(self, identity: Identity) -> float | None:
+        tracked = self._tracked[identity]
+        try:
+            tracked.watch = tracked.watch or await self._watch(tracked.task)
+            while tracked.due or tracked.has_drifted:
+                await self._repair(tracked)
+        except (KubeError, ManifestError) as error:
+            tracked.failures += 1
+            if tracked.failures > _QUIET_TRIES:
+                tracked.in_conflict = False
+                self._emit(events.DriftUnrepaired(tracked.task, error_blocker(tracked.task, error)))
+            return min(0.05 * 2.0 ** min(tracked.failures, 20), _LONGEST_RETRY)
+        tracked.failures = 0
+        if tracked.in_conflict and tracked.backoff.at(time.monotonic()).pause:
+            return tracked.backoff.last + detect.CALM_SECONDS - time.monotonic()
+        tracked.in_conflict = False
+        self._emit(events.DriftCleared(tracked.task))
+        return None
 
-    async def _repair(self, guard: _Guard) -> None:
-        if not guard.failures:
-            guard.streak = guard.streak.at(time.monotonic())
-            if guard.streak.pause:
-                self._say(guard, self._fight(guard), guard.streak.rivals or ("unknown",))
-                await asyncio.sleep(guard.streak.pause)
+    async def _repair(self, tracked: _Tracked) -> None:
+        task = tracked.task
+        if not tracked.failures:
+            backoff = tracked.backoff = tracked.backoff.at(time.monotonic())
+            if backoff.pause:
+                tracked.in_conflict = True
+                blocker = drift_conflict(task, backoff.managers)
+                self._emit(events.DriftUnrepaired(task, blocker, backoff.managers or ("unknown",)))
+                await asyncio.sleep(backoff.pause)
         async with self._pool:
-            good, seen, drifted, due = guard.good, guard.seen, guard.has_drifted, guard.due
-            guard.due = False
+            before, seen, drifted, due = tracked.applied, tracked.seen, tracked.has_drifted, tracked.due
+            tracked.due = False
             try:
-                applied = await self._write(guard.task)
+                applied = await self._applier.apply_in_full(task)
             except BaseException:
-                guard.due |= due
+                tracked.due |= due
                 raise
-        guard.failures = 0
-        rivals = (
-            detect.conflicting_managers(good, seen, detect.fingerprint(applied.live, guard.task.manifest))
-            if seen and drifted
-            else ()
-        )
+        tracked.failures = 0
+        managers: tuple[str, ...] = ()
         if drifted:
-            guard.streak = guard.streak.extended(time.monotonic(), rivals)
-        self._tell(guard.task, applied, rivals)
-        if applied.outcome is ApplyResult.CREATED and guard.task.manifest.identity.type in (NAMESPACE, CRD):
-            for other in self._guards.values():
+            after = self._fingerprint(applied.live, task.identity)
+            managers = detect.conflicting_managers(before, seen, after) if seen else ()
+            tracked.backoff = tracked.backoff.extended(time.monotonic(), managers)
+        self._report(task, applied, managers)
+        if applied.outcome is ApplyResult.CREATED and task.type in (NAMESPACE, CRD):
+            for other in self._tracked.values():
                 if other.failures:
                     other.failures = 1
-                    self._stir(other)
+                    self._enqueue(other)
 
-    async def _write(self, task: Task) -> Applied:
-        if task.manifest.identity.type == CLUSTER_OPERATOR:
-            return await self._writer.announce_operator(task, self._chains[task])
-        return await self._writer.apply(task)
-
-    def _tell(self, task: Task, applied: Applied, rivals: tuple[str, ...], *, repair: bool = True) -> None:
-        if applied.outcome is ApplyResult.UNCHANGED or not repair:
-            self._emit(events.TaskApplied(task, applied.outcome, applied.receipt, live=applied.live))
+    def _report(
+        self, task: Task, applied: Applied, managers: tuple[str, ...], *, is_drift: bool = True
+    ) -> None:
+        self.track(task, applied.live)
+        if is_drift and applied.outcome is not ApplyResult.UNCHANGED:
+            self._emit(events.Repaired(task, applied.outcome, applied.last_applied, managers))
         else:
-            self._emit(events.Repaired(task, applied.outcome, applied.receipt, rivals, live=applied.live))
+            self._emit(events.TaskApplied(task, applied.outcome, applied.last_applied))
 
-    def _say(self, guard: _Guard, blocker: Blocker | None, rivals: tuple[str, ...] = ()) -> None:
-        if blocker != guard.said:
-            guard.said = blocker
-            self._emit(
-                events.DriftHeld(guard.task, blocker, rivals) if blocker else events.DriftCleared(guard.task)
-            )
+    def _fingerprint(self, live: Json, identity: Identity) -> Fingerprint:
+        return detect.fingerprint(live, self._payload.manifest(self._tasks[identity]))
 
-    @staticmethod
-    def _fight(guard: _Guard) -> Blocker:
-        return drift_conflict(guard.task, guard.streak.rivals)
+    async def _watch(self, task: Task) -> tuple[Informer, Key]:
+        resource = await self._applier.resource_of(task)
+        if resource not in self._informers:
+            self._informers[resource] = self._cluster.informers.start(self._informer(resource))
+        return self._informers[resource], self._applier.key_of(task, resource)
 
-    async def _place(self, task: Task) -> tuple[Informer, Key]:
-        manifest = task.manifest
-        if manifest.identity.type == CLUSTER_OPERATOR:
-            resource = CLUSTER_OPERATORS
-        else:
-            resource = await self._discovery.resolve(manifest.api_version, manifest.identity.kind)
-        if resource not in self._kinds:
-            self._kinds[resource] = self._watch(resource)
-        return self._kinds[resource], self._key(resource, manifest.identity)
-
-    def _key(self, resource: Resource, identity: Identity) -> Key:
-        return (identity.namespace or self._namespace) if resource.namespaced else "", identity.name
-
-    def _watch(self, resource: Resource) -> Informer:
+    def _informer(self, resource: Resource) -> Informer:
         """As narrow as the release allows, and of metadata alone: it reads no Secret's value."""
-        wanted = {self._key(resource, key): key for key in self._tasks if key.type == resource.type}
+        tasks = (task for task in self._tasks.values() if task.type == resource.type)
+        wanted = {self._applier.key_of(task, resource): task.identity for task in tasks}
 
-        def keep(live: Json) -> Json | None:
+        def transform(live: Json) -> Json | None:
             if (key := key_of(live)) not in wanted:
                 return None
-            sighting = detect.fingerprint(live, self._tasks[wanted[key]].manifest)
-            return {"metadata": {"namespace": key[0], "name": key[1]}, "sighting": sighting}
+            metadata = {"namespace": key[0], "name": key[1]}
+            return {"metadata": metadata, "fingerprint": self._fingerprint(live, wanted[key])}
 
         def changed(live: Json | None) -> None:
-            if watch.error and not watch.error.transient and getattr(watch.error, "code", 0) != 404:
-                self._emit(
-                    events.Warned(f"only the resync can notice drift in {resource.plural}: {watch.error}")
-                )
-            for identity in [wanted[key_of(live)]] if live else wanted.values() if watch.live else ():
-                if guard := self._guards.get(identity):
-                    self._stir(guard)
+            if (error := informer.error) and not error.transient and getattr(error, "code", 0) != 404:
+                self._emit(events.Warned(f"only the resync can notice drift in {resource.plural}: {error}"))
+            for identity in [wanted[key_of(live)]] if live else wanted.values() if informer.live else ():
+                if tracked := self._tracked.get(identity):
+                    self._enqueue(tracked)
 
         namespaces, names = (set(part) for part in zip(*wanted, strict=True))
         namespace = namespaces.pop() if len(namespaces) == 1 else ""
         selectors = named(names.pop()) if len(names) == 1 else None
-        watch = Informer(self._client, resource, namespace, selectors, keep, metadata_only=True)
-        watch.listen(changed)
-        return self._watches.start(watch)
+        informer = Informer(
+            self._cluster.client, resource, namespace, selectors, transform, metadata_only=True
+        )
+        informer.listen(changed)
+        return informer
 
-    def _follow_settings(self, source: Resource) -> None:
+    def _settings_source(self, task: Task) -> Resource | None:
+        return inject.source_of(task.type, self._payload.manifest(task).annotations)
+
+    def _watch_settings(self, source: Resource) -> None:
+        users = [key for key, task in self._tasks.items() if self._settings_source(task) == source]
+
         def changed(live: Json | None) -> None:
-            for identity, task in self._tasks.items() if live else ():
-                if _source(task) != source:
-                    continue
-                if guard := self._guards.get(identity):
-                    self._stir(guard, due=True)
+            for identity in users if live else ():
+                if tracked := self._tracked.get(identity):
+                    self._enqueue(tracked, due=True)
                 else:
                     self._outdated.add(identity)
 
-        watch = Informer(self._client, source, "", named("cluster"), optional=True, metadata_only=True)
-        self._watches.start(watch).listen(changed)
-
-
-def _source(task: Task) -> Resource | None:
-    return inject.source_of(task.manifest.identity.type, task.manifest.annotations)
-
-
-async def _rest(guard: _Guard, seconds: float) -> None:
-    assert guard.stirred
-    guard.stirred.clear()
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await guard.stirred.wait()
+        informer = Informer(
+            self._cluster.client, source, "", named("cluster"), optional=True, metadata_only=True
+        )
+        self._cluster.informers.start(informer).listen(changed)

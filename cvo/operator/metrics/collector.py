@@ -18,19 +18,20 @@ from prometheus_client.registry import Collector
 
 from cvo.engine import events
 from cvo.engine.progress import Progress
+from cvo.health.blocker import Severity
+from cvo.health.operators import is_operator
+from cvo.health.registry import CHECKS
 from cvo.kube.client import Client
 from cvo.kube.errors import KubeError
 from cvo.kube.informer import Informer
 from cvo.kube.resources import CONFIG_MAPS
-from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, WORKLOADS, Json, dig
+from cvo.objects import dig
 from cvo.operator.metrics.upstream import Sample, samples
 from cvo.payload.release import LoadedRelease
-from cvo.payload.selection import Task
 from cvo.plan.graph import Mode
-from cvo.status.blockers import Severity, is_operator
+from cvo.state.clusterversion import ClusterVersionCache
 from cvo.times import now
 
-_GATED = {CLUSTER_OPERATOR, CRD, JOB, *WORKLOADS}
 _BUCKETS = (0.1, 0.5, 1, 5, 15, 60, 300, 900, 1800, 3600, 7200)
 _HELP = {
     "cluster_installer": "Which installer made the cluster.",
@@ -51,10 +52,10 @@ _HELP = {
 }
 
 
-class Leading(NamedTuple):
+class LeaderState(NamedTuple):
     """What only the leader knows."""
 
-    cluster_version: Callable[[], Json]
+    cluster_version: ClusterVersionCache
     operators: Informer
     installer: dict[str, str]
     retrieved_at: Callable[[], float]
@@ -71,15 +72,13 @@ async def read_installer(client: Client) -> dict[str, str]:
 
 
 class Metrics(Collector):
-    def __init__(self, own: LoadedRelease) -> None:
+    def __init__(self, own: LoadedRelease, progress: Progress) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
-        self._own, self._progress = own, Progress()
-        self._cluster: Leading | None = None
-        self._at_rest = False
+        self._own, self._progress = own, progress
+        self._cluster: LeaderState | None = None
         self._errors: Tally[str] = Tally()
         self._transitions: Tally[tuple[str, str]] = Tally()
         self._conditions: dict[str, dict[str, str]] = {}
-        self._fights: dict[Task, tuple[str, ...]] = {}
         self._registry = registry = CollectorRegistry()
         self._waits = Histogram(
             "cvo_gate_wait_seconds",
@@ -94,33 +93,24 @@ class Metrics(Collector):
         ProcessCollector(registry=registry)
         registry.register(self)
 
-    def lead(self, leading: Leading) -> None:
-        self._cluster = leading
+    def lead(self, state: LeaderState) -> None:
+        self._cluster = state
 
     def render(self) -> bytes:
         return generate_latest(self._registry)
 
     def __call__(self, event: events.Event) -> None:
-        self._progress(event)
         match event:
-            case events.PassStarted():
-                self._at_rest, self._fights = event.mode is Mode.RECONCILE, {}
-            case events.Ended():
-                self._at_rest = event.ending is events.Result.COMPLETED
-            case events.TaskFinished(task=task) if task.applies and task.manifest.identity.type in _GATED:
+            case events.TaskFinished(task=task) if task.applies and task.type in CHECKS:
                 waited = event.time - self._progress.started[task]
-                self._waits.labels(task.manifest.identity.kind).observe(waited.total_seconds())
+                self._waits.labels(task.kind).observe(waited.total_seconds())
             case events.Repaired():
-                self._repairs.labels(event.task.manifest.identity.kind).inc()
+                self._repairs.labels(event.task.kind).inc()
             case events.OperatorChanged():
                 self._count_transitions(event)
-            case events.DriftCleared():
-                self._fights.pop(event.task, None)
-            case events.DriftHeld(blocker=blocker) | events.TaskBlocked(blocker=blocker):
-                if isinstance(event, events.DriftHeld):
-                    self._fights[event.task] = event.rivals
-                if blocker.effect is Severity.FAIL and not is_operator(blocker) and self._progress.begun:
-                    self._errors[self._progress.begun.payload.release.version] += 1
+            case events.DriftUnrepaired(blocker=blocker) | events.TaskBlocked(blocker=blocker):
+                if blocker.severity is Severity.FAIL and not is_operator(blocker) and self._progress.rollout:
+                    self._errors[self._progress.rollout.plan.version] += 1
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         families: dict[str, GaugeMetricFamily] = {}
@@ -134,7 +124,7 @@ class Metrics(Collector):
         if not self._cluster:
             return
         cluster_version, operators, installer, retrieved_at = self._cluster
-        yield from samples(cluster_version(), list(operators.objects.values()), self._own)
+        yield from samples(cluster_version.live, list(operators.objects.values()), self._own)
         yield Sample("cluster_installer", installer, 1)
         if retrieved_at():
             yield Sample(
@@ -143,21 +133,23 @@ class Metrics(Collector):
         for (name, kind), count in self._transitions.items():
             yield Sample("cluster_operator_condition_transitions", {"name": name, "condition": kind}, count)
         progress = self._progress
-        if progress.begun:
-            version = progress.begun.payload.release.version
-            applied = len(progress.finished)
-            if self._at_rest:
+        if progress.rollout:
+            version, applied = progress.rollout.plan.version, len(progress.finished)
+            completed = progress.end and progress.end.result is events.Result.COMPLETED
+            if completed or progress.rollout.plan.mode is Mode.RECONCILE:
                 applied = sum(not task.skip and task not in progress.drifting for task in progress.tasks)
             for kind, count in (("applied", applied), ("pending", len(progress.tasks) - applied)):
                 yield Sample("cluster_version_payload", {"version": version, "type": kind}, count)
             yield Sample("cluster_operator_payload_errors", {"version": version}, self._errors[version])
-        waits = {(held.blocker.subject, held.blocker.reason): held.since for held in progress.held.values()}
+        waits = {
+            (each.blocker.subject, each.blocker.reason): each.since for each in progress.blocked.values()
+        }
         for (subject, reason), since in waits.items():
             labels = {"waiting_on": subject, "reason": reason}
             yield Sample("cvo_gate_waiting_seconds", labels, (now() - since).total_seconds())
-        for task, rivals in self._fights.items():
-            for rival in rivals:
-                yield Sample("cvo_drift_fight", {"object": task.manifest.identity.ref, "manager": rival}, 1)
+        for task, unrepaired in progress.drifting.items():
+            for manager in unrepaired.managers:
+                yield Sample("cvo_drift_fight", {"object": task.identity.ref, "manager": manager}, 1)
 
     def _count_transitions(self, event: events.OperatorChanged) -> None:
         after = {} if event.deleted else {c.get("type", ""): c.get("status", "") for c in event.conditions}

@@ -62,7 +62,7 @@ async def serving(
                 Informer(client, CONFIG_MAPS, namespace, named(name)).running()
             )
             with suppress(KubeError):  # Tokens still work.
-                await watch.settled()
+                await watch.synced()
             tls = Certificates(
                 listening,
                 lambda: dig(watch.objects.get(_CLIENT_AUTHORITY), "data", "client-ca-file") or "",
@@ -81,5 +81,5 @@ async def serving(
             ) from None
         host, port = runner.addresses[0][:2]
         url = f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
-        emit(events.Noted(f"Serving /metrics, /healthz and /readyz at {url}"))
+        emit(events.Info(f"Serving /metrics, /healthz and /readyz at {url}"))
         yield

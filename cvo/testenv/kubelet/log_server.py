@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from aiohttp import web
 
-from cvo.engine.mapped_images import NO_LOG
+from cvo.health.pods import NO_LOG
 from cvo.kube.informer import Key
 from cvo.objects import Json, mappings
 from cvo.testenv.statedir import StateDir

@@ -3,20 +3,20 @@
 import asyncio
 from collections.abc import Mapping
 
-from cvo.engine.mapped_images import NODE, RUN_IMAGES
-from cvo.health.pods import is_finished, is_terminating
+from cvo.health.pods import is_finished
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError
 from cvo.kube.informer import Informer, Key
 from cvo.kube.resources import NODES, PODS
 from cvo.kube.retry import retry_transient
-from cvo.objects import Json, dig, mappings
+from cvo.objects import Json, dig, is_terminating, mappings
 from cvo.testenv.binaries import KUBERNETES_VERSION
 from cvo.testenv.command_line import mapped_containers
 from cvo.testenv.controller import reconcile_changes
 from cvo.testenv.kubelet.log_server import serve_logs
 from cvo.testenv.kubelet.pod_status import SIMULATE, ContainerState, pod_status, simulated_states
 from cvo.testenv.kubelet.process_pod import ProcessPod
+from cvo.testenv.mapped_images import NODE, RUN_IMAGES
 from cvo.testenv.statedir import ClusterSettings, StateDir
 from cvo.times import now, timestamp
 

@@ -13,7 +13,7 @@ from cvo.kube.discovery import Discovery
 from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS
 from cvo.kube.retry import retry_transient
 from cvo.objects import Json, condition, dig, explanation, mappings
-from cvo.state.install import NAME
+from cvo.state.names import DEFAULT_REF
 from cvo.testenv.command_line import parse_command
 from cvo.testenv.simulated_operators import Script
 from cvo.testing.api.controls import Faults, Update
@@ -168,7 +168,7 @@ class Cluster:
     def status(self, operator: str | None = None) -> dict[str, Any]:
         """That of the ClusterVersion, or of a ClusterOperator."""
         resource, client = CLUSTER_OPERATORS if operator else CLUSTER_VERSIONS, self._session.client
-        live = self._loop.call(retry_transient(lambda: client.get(resource, operator or NAME)))
+        live = self._loop.call(retry_transient(lambda: client.get(resource, operator or DEFAULT_REF.name)))
         return dig(live, "status") or {}
 
     def history(self) -> list[dict[str, Any]]:

@@ -10,7 +10,7 @@ from cvo.explain.gather import collect
 from cvo.explain.report.page import render
 from cvo.kube.errors import KubeError
 from cvo.kube.resources import CLUSTER_VERSIONS
-from cvo.state.install import NAME
+from cvo.state.names import DEFAULT_REF
 from cvo.testing.contract.verdicts import Report
 from cvo.testing.runtime.operator_logs import logs
 from cvo.testing.runtime.session import Session
@@ -45,7 +45,9 @@ async def save(session: Session, folder: Path, report: Report) -> None:
         "apply.log": "\n".join(session.context.log),
     }
     with suppress(KubeError):
-        files["clusterversion.json"] = json.dumps(await session.client.get(CLUSTER_VERSIONS, NAME), indent=2)
+        files["clusterversion.json"] = json.dumps(
+            await session.client.get(CLUSTER_VERSIONS, DEFAULT_REF.name), indent=2
+        )
     for operator in session.plans:
         files |= {f"logs/{name}.log": text for name, text in (await logs(session, operator)).items()}
     files |= await _page(session)

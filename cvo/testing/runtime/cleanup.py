@@ -11,7 +11,7 @@ from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS, CONFIG_MAPS,
 from cvo.kube.retry import retry_transient
 from cvo.objects import CRD, NAMESPACE, WORKLOADS, Identity, Json
 from cvo.state import journal
-from cvo.state.install import HOME, NAME
+from cvo.state.names import DEFAULT_REF
 
 _SYSTEM_NAMESPACES = frozenset({"kube-system", "local-path-storage"})
 _DELETE_SECONDS = 120
@@ -29,16 +29,16 @@ class Cleanup:
     async def prepare(cls, client: Client, *, ephemeral: bool) -> "Cleanup":
         if ephemeral:
             return cls(client, ephemeral)
-        if await client.get(CLUSTER_VERSIONS, NAME):
+        if await client.get(CLUSTER_VERSIONS, DEFAULT_REF.name):
             raise UsageError(
                 f'the context "{client.transport.credentials.context}" already has a release',
                 "A test would replace it. Use a cluster that has no ClusterVersion.",
             )
         namespaces = frozenset(namespace["metadata"]["name"] for namespace in await client.list(NAMESPACES))
-        ours: list[Json] = [CLUSTER_VERSIONS.new(NAME)]
-        for part in (journal.PLAN, journal.INVENTORY, journal.TIMELINE):
-            ours.append(CONFIG_MAPS.new(journal.name_of(part), HOME))
-        ours += [] if HOME in namespaces else [NAMESPACES.new(HOME)]
+        ours: list[Json] = [CLUSTER_VERSIONS.new(DEFAULT_REF.name)]
+        for part in journal.PARTS:
+            ours.append(CONFIG_MAPS.new(DEFAULT_REF.journal(part), DEFAULT_REF.namespace))
+        ours += [] if DEFAULT_REF.namespace in namespaces else [NAMESPACES.new(DEFAULT_REF.namespace)]
         for resource in (CLUSTER_OPERATORS, CLUSTER_VERSIONS):
             name = f"{resource.plural}.{resource.type.group}"
             ours += [] if await client.get(CRDS, name) else [CRDS.new(name)]

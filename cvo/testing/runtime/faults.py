@@ -6,13 +6,13 @@ from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import asynccontextmanager
 
 from cvo.errors import UsageError
-from cvo.health.pods import is_finished, is_terminating
+from cvo.health.pods import is_finished
 from cvo.kube.discovery import Discovery
 from cvo.kube.informer import key_of
 from cvo.kube.lease import holder_of
 from cvo.kube.resources import CLUSTER_OPERATORS, LEASES, PODS, Resource
 from cvo.kube.retry import retry_transient
-from cvo.objects import Identity, Json, condition, dig, mappings
+from cvo.objects import Identity, Json, condition, dig, is_terminating, mappings
 from cvo.testing.contract.operator_history import operands_by_operator
 from cvo.testing.runtime.session import Session, poll
 from cvo.times import now, timestamp

@@ -54,7 +54,7 @@ def mapped_operators(commands: Runs, specs: PodSpecs) -> set[str]:
 
 
 def pod_specs(payload: Payload, plans: Mapping[str, Json]) -> PodSpecs:
-    manifests = (task.manifest for task in payload.tasks if task.applies)
+    manifests = (payload.manifest(task) for task in payload.tasks if task.applies)
     specs = {
         m.identity.ref: dig(m.body(), "spec", "template", "spec")
         for m in manifests

@@ -11,12 +11,13 @@ from functools import partial
 import orjson
 
 from cvo.health import pods as podset
-from cvo.health.workloads import judge_rollout
+from cvo.health.observed import Observed
+from cvo.health.registry import judge
 from cvo.kube.client import Client
 from cvo.kube.informer import Informer, key_of, version_of
 from cvo.kube.resources import CLUSTER_OPERATORS, PODS, WORKLOAD_RESOURCES
 from cvo.kube.retry import retry_transient
-from cvo.objects import Identity, Json, dig, mappings
+from cvo.objects import Identity, Json, dig, is_terminating, mappings
 from cvo.testing.timeline import Entry, Timeline
 
 _CATCH_UP_SECONDS = 10
@@ -32,9 +33,9 @@ class Observer:
         self._planted: set[int] = set()
         self._owners: dict[str, str] = {}
         self._revision = 0
-        self.operators = Informer(client, CLUSTER_OPERATORS, patient=False)
-        self.pods = Informer(client, PODS, patient=False)
-        workloads = [Informer(client, resource, patient=False) for resource in WORKLOAD_RESOURCES.values()]
+        self.operators = Informer(client, CLUSTER_OPERATORS, back_off=False)
+        self.pods = Informer(client, PODS, back_off=False)
+        workloads = [Informer(client, resource, back_off=False) for resource in WORKLOAD_RESOURCES.values()]
         self._informers = [self.operators, self.pods, *workloads]
         for informer in self._informers:
             informer.listen(partial(self._changed, informer))
@@ -115,7 +116,7 @@ class Observer:
             "revision": podset.revision(pod) or (before and before.data["revision"]),
             "images": _images(pod["spec"]),
             "running": any(dig(container, "state", "running") for container in containers),
-            "terminating": podset.is_terminating(pod),
+            "terminating": is_terminating(pod),
             "restarts": max((container["restartCount"] for container in containers), default=0),
         }
 
@@ -131,5 +132,5 @@ def _workload(live: Json) -> Json:
         "images": _images(template["spec"]),
         "wanted": status.get("desiredNumberScheduled", live["spec"].get("replicas", 0)),
         "available": status.get("availableReplicas", status.get("numberAvailable", 0)),
-        "rolled_out": judge_rollout(live) is None,
+        "rolled_out": judge(Observed(live)) is None,
     }

@@ -59,7 +59,7 @@ class OpenShiftFixtures:
         self._discovery = Discovery(client)
         self._authority = pki.issue("cvo-service-ca")
         self._services = Informer(client, SERVICES)
-        self._config_maps = Informer(client, CONFIG_MAPS, keep=lambda obj: {"metadata": obj["metadata"]})
+        self._config_maps = Informer(client, CONFIG_MAPS, transform=lambda obj: {"metadata": obj["metadata"]})
         for informer, reconcile in (
             (self._services, self._issue_serving_cert),
             (self._config_maps, self._inject_ca_bundle),

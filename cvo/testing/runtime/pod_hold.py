@@ -12,7 +12,7 @@ from cvo.kube.errors import ApiError
 from cvo.kube.resources import CONFIG_MAPS, PODS, Resource
 from cvo.kube.retry import retry_transient
 from cvo.objects import Identity, Json
-from cvo.state.install import HOME
+from cvo.state.names import DEFAULT_REF
 from cvo.testing.runtime.cleanup import Cleanup
 from cvo.testing.runtime.observer import Observer
 
@@ -35,7 +35,7 @@ class PodHolds:
         self, client: Client, group: asyncio.TaskGroup, observer: Observer, cleanup: Cleanup
     ) -> None:
         self._client, self._group, self._observer, self._cleanup = client, group, observer, cleanup
-        self._exempt = sorted(cleanup.ignored_namespaces - {HOME})
+        self._exempt = sorted(cleanup.ignored_namespaces - {DEFAULT_REF.namespace})
         self._holds: list[Holds] = []
         self._held: set[str] = set()
         self._written: Json | None = None
@@ -72,12 +72,12 @@ class PodHolds:
             },
             "validations": [{"expression": allowed, "message": _HELD}],
         }
-        parameters = {"name": _NAME, "namespace": HOME, "parameterNotFoundAction": "Allow"}
+        parameters = {"name": _NAME, "namespace": DEFAULT_REF.namespace, "parameterNotFoundAction": "Allow"}
         binding = {"policyName": _NAME, "validationActions": ["Deny"], "paramRef": parameters}
         for resource, spec in ((_POLICIES, policy), (_BINDINGS, binding)):
             self._cleanup.track(resource.api_version, Identity.of(resource.new(_NAME)))
             await self._client.apply(resource, resource.new(_NAME) | {"spec": spec})
-        self._cleanup.track("v1", Identity.of(CONFIG_MAPS.new(_NAME, HOME)))
+        self._cleanup.track("v1", Identity.of(CONFIG_MAPS.new(_NAME, DEFAULT_REF.namespace)))
         self._group.create_task(self._admit())
 
     async def _admit(self) -> None:
@@ -97,11 +97,13 @@ class PodHolds:
                 self._held.add(uid)
                 self._observer.mark("held", self._observer.workload_of(pod))
         if admitted != self._written:
-            await self._client.apply(CONFIG_MAPS, CONFIG_MAPS.new(_NAME, HOME) | {"data": admitted})
+            await self._client.apply(
+                CONFIG_MAPS, CONFIG_MAPS.new(_NAME, DEFAULT_REF.namespace) | {"data": admitted}
+            )
             self._written = admitted
 
     async def _refuses(self) -> bool:
-        probe = PODS.new(_NAME, HOME)
+        probe = PODS.new(_NAME, DEFAULT_REF.namespace)
         binding = probe | {"kind": "Binding", "target": {"name": "a"}}
         try:
             await self._client.post(PODS, probe, "binding", binding, dryRun="All")

@@ -9,17 +9,20 @@ from dataclasses import dataclass, field
 
 from cvo.apply.server_side import ApplyResult
 from cvo.engine import events
-from cvo.engine.passes import Options
-from cvo.engine.progress import Progress
-from cvo.engine.rollout import apply_release
+from cvo.engine.apply_release import apply_release
+from cvo.engine.bus import EventBus
+from cvo.engine.hooks import Hooks
 from cvo.engine.sinks.log import log_lines
-from cvo.engine.sinks.summary import account
+from cvo.engine.sinks.summary import unfinished_work
+from cvo.engine.triage import DEPENDENCY_PENDING
+from cvo.kube.client import connect
 from cvo.kube.credentials import ConnectionOptions
-from cvo.objects import CLUSTER_OPERATOR, WORKLOADS, Json, versions_of
+from cvo.objects import Json
 from cvo.payload.options import LoadOptions
 from cvo.payload.release import LoadedRelease
-from cvo.payload.selection import Payload, Task
-from cvo.plan.graph import Mode, build
+from cvo.payload.task import Task
+from cvo.plan.model import Plan
+from cvo.plan.options import RolloutOptions
 from cvo.testing.contract.thresholds import Thresholds
 from cvo.testing.runtime.cleanup import Cleanup
 from cvo.testing.runtime.observer import Observer
@@ -29,31 +32,24 @@ _MAX_RESTARTS = 5
 
 
 def chain_of(task: Task) -> str:
-    return f"{task.manifest.file.level or '-'}/{task.manifest.file.component}"
+    return f"{task.level or '-'}/{task.component}"
 
 
-def operator_plans(payload: Payload) -> dict[str, Json]:
-    """What the release asks of each operator, and its place in an update."""
-    stages = {task: node.stage for node in build(payload.tasks, Mode.UPDATE).nodes for task in node.tasks}
-    applied = [task for task in payload.tasks if task.applies]
-    plans = {}
-    gates = [task for task in applied if task.manifest.identity.type == CLUSTER_OPERATOR]
-    workloads = [task for task in applied if task.manifest.identity.type in WORKLOADS]
-    for task in gates:
-        chain, name, component = chain_of(task), task.manifest.identity.name, task.manifest.file.component
-        own = [other for other in workloads if chain_of(other) == chain]
-        own = own or [other for other in workloads if other.manifest.file.component == component]
-        own = own or [
-            other for other in workloads if other.manifest.identity.name in (name, f"{name}-operator")
-        ]
-        plans[name] = {
-            "versions": dict(versions_of(task.manifest.body())),
-            "level": task.manifest.file.level,
-            "chain": chain,
-            "workloads": [other.manifest.identity.ref for other in own],
-            "later": sorted({chain_of(other) for other in applied if stages[other] > stages[task]} - {chain}),
+def operator_plans(update: Plan) -> dict[str, Json]:
+    """For the timeline: what the release asks of each operator, and its place in an update."""
+    applied, node_of = [task for task in update.tasks if task.applies], update.graph.node_of
+    return {
+        name: {
+            "versions": dict(task.versions),
+            "level": task.level,
+            "chain": chain_of(task),
+            "workloads": [other.identity.ref for other in update.workloads_of(task)],
+            "later": sorted(
+                {chain_of(t) for t in applied if node_of[t].stage > node_of[task].stage} - {chain_of(task)}
+            ),
         }
-    return plans
+        for name, task in update.operators.items()
+    }
 
 
 @dataclass(slots=True)
@@ -103,12 +99,14 @@ class HarnessRollout:
         context: RolloutContext,
         release: LoadedRelease,
         load_options: LoadOptions,
-        options: Options,
+        options: RolloutOptions,
+        hooks: Hooks,
         plan: Json,
     ) -> None:
         """`plan` is the data of the timeline's `pass` entry."""
         self.plan = plan
-        self.progress = Progress()
+        self._bus = EventBus(self._on_event)
+        self.progress = self._bus.progress
         self.placeholder_crds: list[str] = []
         self.ended: events.Ended | None = None
         self.stuck: list[str] = []
@@ -117,11 +115,11 @@ class HarnessRollout:
         self.forced = bool(load_options.unmanaged)
         self._context, self._chains = context, set[str]()
         self._timeout_reason = ""
-        self.task = asyncio.create_task(self._run(release, load_options, options))
+        self.task = asyncio.create_task(self._run(release, load_options, options, hooks))
 
     @property
     def completed(self) -> bool:
-        return self.ended is not None and self.ended.ending is events.Result.COMPLETED
+        return self.ended is not None and self.ended.result is events.Result.COMPLETED
 
     async def wait(self, *, stop: bool = False) -> None:
         """From now on the timeout runs even under a hold, since a test that waits cannot release it."""
@@ -132,59 +130,59 @@ class HarnessRollout:
 
     def failure_message(self) -> str:
         assert self.ended
-        head = f"{self.plan['version']} did not complete: {self._timeout_reason or self.ended.ending}"
-        return self._context.with_source_paths("\n".join([head, *account(self.ended)]))
+        head = f"{self.plan['version']} did not complete: {self._timeout_reason or self.ended.result}"
+        return self._context.with_source_paths("\n".join([head, *unfinished_work(self.ended)]))
 
-    async def _run(self, release: LoadedRelease, load_options: LoadOptions, options: Options) -> None:
+    async def _run(
+        self, release: LoadedRelease, load_options: LoadOptions, options: RolloutOptions, hooks: Hooks
+    ) -> None:
         observer = self._context.observer
         watching = asyncio.create_task(self._enforce_timeout())
         try:
-            ending = await apply_release(
-                self._context.connection, load_options, release, options, self._on_event, self._stop
-            )
+            async with connect(self._context.connection) as client:
+                self.ended = await apply_release(
+                    client, load_options, release, options, self._bus, self._stop, hooks
+                )
         finally:
             watching.cancel()
         await observer.catch_up()
-        observer.mark("end", "stuck" if self._timeout_reason else ending.value, stuck=self.stuck)
+        observer.mark("end", "stuck" if self._timeout_reason else self.ended.result.value, stuck=self.stuck)
 
     def _on_event(self, event: events.Event) -> None:
         context = self._context
-        self.progress(event)
         context.add_log(log_lines(event))
         match event:
-            case events.PassStarted():
-                context.observer.mark("pass", "forced" if self.forced else event.mode.value, **self.plan)
+            case events.RolloutStarted():
+                context.observer.mark("pass", "forced" if self.forced else event.plan.mode.value, **self.plan)
             case events.TaskStarted(task=task) if chain_of(task) not in self._chains:
                 self._chains.add(chain_of(task))
                 context.observer.mark("chain", chain_of(task))
             case events.TaskApplied(task=task, outcome=ApplyResult.CREATED):
-                context.cleanup.track(task.manifest.api_version, task.manifest.identity)
-            case events.StoodIn(identity=identity):
+                context.cleanup.track(task.api_version, task.identity)
+            case events.PlaceholderCreated(identity=identity):
                 self.placeholder_crds += [identity.name] if identity.group else []
                 context.cleanup.track(f"{identity.group}/v1".lstrip("/"), identity)
             case events.Warned() if not self.forced:
                 context.warn(event.message)
-            case events.Ended():
-                self.ended = event
 
     async def _enforce_timeout(self) -> None:
         while not self._timeout_reason:
             await asyncio.sleep(0.1)
             if self._context.holds and not self.awaited:
                 continue
-            for task, held in self.progress.held.items():
+            for task, held in self.progress.blocked.items():
                 names = self._operators(lambda plan: plan["chain"] == chain_of(task))  # noqa: B023
                 limit = max(map(self._context.thresholds.finish_for, names or [""]))
                 if time.time() - max(held.since.timestamp(), self._context.released_at) > limit:
                     self._timeout_reason = f"the harness gave up after {limit:g}s, its threshold `finish`"
                 elif self._keeps_crashing(task):
                     self._timeout_reason = (
-                        f"the harness gave up after {_MAX_RESTARTS} restarts of {task.manifest.identity}"
+                        f"the harness gave up after {_MAX_RESTARTS} restarts of {task.identity}"
                     )
         waiting = [
-            task for task, each in self.progress.held.items() if each.blocker.reason != "DependencyPending"
+            task for task, each in self.progress.blocked.items() if each.blocker.reason != DEPENDENCY_PENDING
         ]
-        chains, refs = set(map(chain_of, waiting)), {task.manifest.identity.ref for task in waiting}
+        chains, refs = set(map(chain_of, waiting)), {task.identity.ref for task in waiting}
         if self._context.holds:  # Then no operator is to blame.
             self._timeout_reason += ". The test is still holding something back: release that before waiting"
         else:
@@ -199,8 +197,6 @@ class HarnessRollout:
     def _keeps_crashing(self, task: Task) -> bool:
         pods = (pod.data for pod in self._context.observer.latest("pod"))
         return any(
-            pod["workload"] == task.manifest.identity.ref
-            and pod["restarts"] >= _MAX_RESTARTS
-            and not pod["running"]
+            pod["workload"] == task.identity.ref and pod["restarts"] >= _MAX_RESTARTS and not pod["running"]
             for pod in pods
         )

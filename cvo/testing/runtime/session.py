@@ -3,13 +3,13 @@
 import asyncio
 import itertools
 import time
+import warnings
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from cvo.engine.passes import Options
-from cvo.engine.scheduler import Hooks
+from cvo.engine.hooks import Hooks
 from cvo.errors import UsageError
 from cvo.explain.gather import collect
 from cvo.explain.snapshot import Snapshot
@@ -21,7 +21,9 @@ from cvo.payload import build
 from cvo.payload.inclusion import Selection, Unmanaged
 from cvo.payload.options import LoadOptions
 from cvo.payload.selection import Payload, select
-from cvo.plan.graph import Node
+from cvo.plan.graph import Mode, Node
+from cvo.plan.model import Plan
+from cvo.plan.options import RolloutOptions
 from cvo.state import install
 from cvo.testenv.simulated_operators import Script, SimulatedOperators
 from cvo.testing import releases
@@ -62,7 +64,7 @@ class LevelHolds(Hooks):
             self._levels.remove(level)
 
     async def before_stage(self, stage: Sequence[Node]) -> None:
-        here = {node.tasks[0].manifest.file.level for node in stage}
+        here = {node.tasks[0].level for node in stage}
         if held := next((level for level in self._levels if level in here), None):
             await self._observer.catch_up()
             self._observer.mark("held", f"level/{held}")
@@ -149,7 +151,7 @@ class Session:
         pieces = releases.pieces_of(release, images)
         built = build.write_folder(pieces, folder)
         payload = select(built, Selection())
-        plans = operator_plans(payload)
+        plans = operator_plans(Plan.of(payload, Mode.UPDATE))
         self._assign_operators(release, payload, plans, images)
         self.payloads.append(payload)
         self.context.add_release(
@@ -158,9 +160,7 @@ class Session:
 
         plans = {name: plan | {"scripted": name in self.scripts} for name, plan in plans.items()}
         self.plans |= plans
-        self.shipped |= {
-            t.manifest.identity.ref for t in payload.tasks if t.manifest.identity.type in (*WORKLOADS, JOB)
-        }
+        self.shipped |= {t.identity.ref for t in payload.tasks if t.type in (*WORKLOADS, JOB)}
         retired, self._images = self._images - set(images.values()), set(images.values())
         plan = {
             "version": release.version,
@@ -173,8 +173,10 @@ class Session:
         load_options = LoadOptions(
             folder, unmanaged=tuple(Unmanaged("clusteroperator", "", name) for name in skip_gates)
         )
-        options = Options(None, force, stand_ins=True, pauses=hooks or self.level_holds)
-        self.rollouts.append(HarnessRollout(self.context, built, load_options, options, plan))
+        options = RolloutOptions(None, force, placeholders=True)
+        self.rollouts.append(
+            HarnessRollout(self.context, built, load_options, options, hooks or self.level_holds, plan)
+        )
         return self.rollouts[-1]
 
     def _assign_operators(
@@ -232,7 +234,7 @@ async def open_session(provider: Provider, scratch: Path, thresholds: Thresholds
         cleanup = await Cleanup.prepare(client, ephemeral=provider.folder is not None)
         session = None
         try:
-            await asyncio.gather(install.ensure_crds(plain), install.ensure_namespace(plain))
+            await asyncio.gather(install.ensure_crds(plain, warnings.warn), install.ensure_namespace(plain))
             async with asyncio.TaskGroup() as group:
                 session = Session(client, group, provider, cleanup, scratch, thresholds)
                 await session.fixtures.set_up()

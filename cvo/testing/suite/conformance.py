@@ -6,10 +6,11 @@ from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 
-from cvo.engine.scheduler import Hooks
+from cvo.engine.hooks import Hooks
 from cvo.errors import UsageError
 from cvo.objects import CRD, NAMESPACE, WORKLOADS, Json, dig
-from cvo.plan.graph import Node
+from cvo.plan.graph import Mode, Node
+from cvo.plan.model import Plan
 from cvo.testing.contract.checker import check_contract
 from cvo.testing.contract.operator_status import is_settled
 from cvo.testing.releases import Release, neighbours, offline_payload
@@ -59,7 +60,7 @@ async def settle(session: Session) -> None:
 
 def check_pair(old: Release, new: Release) -> None:
     """Finds, with no cluster, what would make the scenario fail halfway or mean nothing."""
-    before, after = (operator_plans(offline_payload(release)) for release in (old, new))
+    before, after = (operator_plans(Plan.of(offline_payload(release), Mode.UPDATE)) for release in (old, new))
     shared = (before.keys() & after.keys()) - {*neighbours(old), *neighbours(new)}
     if shared and all(before[name]["versions"] == after[name]["versions"] for name in shared):
         raise UsageError(
@@ -204,7 +205,7 @@ class _LateStart(Hooks):
     async def before_node(self, node: Node) -> None:
         session = self._session
         plans = [session.plans[name] for name in session.under_test()]
-        first = any(task.manifest.identity.type in (*WORKLOADS, CRD, NAMESPACE) for task in node.tasks)
+        first = any(task.type in (*WORKLOADS, CRD, NAMESPACE) for task in node.tasks)
         if not first and all(plan["chain"] != chain_of(node.tasks[0]) for plan in plans):
             own = {ref for plan in plans for ref in plan["workloads"]}
 
@@ -235,7 +236,7 @@ class _UpdateHooks(Hooks):
         if "hold-levels" not in self._skip and (self._unwatched or (tested and self._passed)):
             await asyncio.gather(*self.overlaps)
             await session.observer.catch_up()
-            session.observer.mark("held", f"level/{stage[0].tasks[0].manifest.file.level}")
+            session.observer.mark("held", f"level/{stage[0].tasks[0].level}")
             await asyncio.sleep(session.thresholds.hold)
         self._passed |= here
         self._unwatched = bool(tested)
@@ -254,9 +255,8 @@ class _UpdateHooks(Hooks):
         """With the Recreate strategy, two pods never run at once."""
         pods = faults.pods_of(self._session, self._session.plans[operator]["workloads"])
         owner = self._session.observer.workload_of(pods[0]) if pods else ""
-        bodies = (
-            t.manifest.body() for t in self._session.payloads[-1].tasks if t.manifest.identity.ref == owner
-        )
+        payload = self._session.payloads[-1]
+        bodies = (payload.body(t) for t in payload.tasks if t.identity.ref == owner)
         return owner.startswith("deployment/") and all(
             dig(b, "spec", "strategy", "type") != "Recreate" for b in bodies
         )

@@ -33,9 +33,9 @@ async def snapshot(session: Session, leave_out: Collection[Identity] = ()) -> Li
     """The objects of the last release, create-only ones aside."""
     discovery = Discovery(session.client)
     manifests = {
-        task.manifest.identity: task.manifest.api_version
+        task.identity: task.api_version
         for task in session.payloads[-1].tasks
-        if task.applies and not task.manifest.create_only and task.manifest.identity.type != CLUSTER_OPERATOR
+        if task.applies and not task.create_only and task.type != CLUSTER_OPERATOR
     }
     chosen = [identity for identity in manifests if identity not in leave_out]
     found = await asyncio.gather(
@@ -47,10 +47,12 @@ async def snapshot(session: Session, leave_out: Collection[Identity] = ()) -> Li
 async def leftovers(session: Session) -> list[str]:
     """The objects of the first release that the last one neither keeps nor deletes."""
     discovery = Discovery(session.client)
-    named = {task.manifest.identity for task in session.payloads[-1].tasks}
+    named = {task.identity for task in session.payloads[-1].tasks}
     return [
         f'{manifest.identity} is left behind. To remove it, keep its manifest, annotated {DELETE}: "true"'
-        for manifest in (task.manifest for task in session.payloads[0].tasks if task.applies)
+        for manifest in (
+            session.payloads[0].manifest(task) for task in session.payloads[0].tasks if task.applies
+        )
         if manifest.identity not in named
         and await locate(session.client, discovery, manifest.identity, manifest.api_version, "default")
     ]

@@ -1,8 +1,10 @@
 """Catches a mistyped `cvo cluster up --run`, at the first moment when a release is at hand."""
 
-from cvo.engine.events import Emit, Warned
+from collections.abc import Callable
+
 from cvo.errors import UsageError
 from cvo.kube.client import Client
+from cvo.kube.errors import needing_rights
 from cvo.kube.resources import NODES
 from cvo.kube.retry import retry_transient
 from cvo.objects import dig
@@ -13,13 +15,15 @@ NODE = "cvo-node"
 """The simulated node."""
 RUN_IMAGES = "cvo/run-images"
 """On that node: the image patterns that it runs."""
-NO_LOG = "cvo: nothing has run in this container. See `cvo cluster up --run`."
 
 
-async def check_mapped_images(client: Client, release: LoadedRelease, emit: Emit, *, force: bool) -> None:
+async def check_mapped_images(
+    client: Client, release: LoadedRelease, warn: Callable[[str], None], *, force: bool
+) -> None:
     if not client.transport.credentials.context.startswith("cvo-"):
         return
-    node = await retry_transient(lambda: client.get(NODES, NODE))
+    with needing_rights():
+        node = await retry_transient(lambda: client.get(NODES, NODE))
     patterns = (dig(node, "metadata", "annotations", RUN_IMAGES) or "").split()
     if patterns and (idle := unused(patterns, release.manifests)):
         problem = f"the cluster's --run {', '.join(idle)} matches no image of {release.source}"
@@ -27,4 +31,4 @@ async def check_mapped_images(client: Client, release: LoadedRelease, emit: Emit
             raise UsageError(
                 problem, "Start the cluster with the right image, or pass --force if this is meant."
             )
-        emit(Warned(problem))
+        warn(problem)

@@ -1,0 +1,63 @@
+"""Compares a custom resource's fields with its CRD's schema, and with the schema that the server is using.
+
+A field is a path such as `spec.ports.name`, with no list indexes: every item of a list has one schema.
+"""
+
+import re
+from collections.abc import Container, Iterable, Iterator
+from typing import Any
+
+from cvo.apply.unknown_fields import without_indexes
+from cvo.kube.client import Client
+from cvo.kube.errors import ApiError
+from cvo.kube.resources import Resource
+from cvo.objects import Json, dig, mappings
+
+_PRESERVES = "x-kubernetes-preserve-unknown-fields"
+_ANYTHING = {_PRESERVES: True}
+_UNKNOWN = re.compile(r'unknown field "([^"]+)"')
+
+
+def fields_of(obj: Json) -> set[str]:
+    return set(_fields(_ANYTHING, obj | {"metadata": None}, ""))
+
+
+def fields_named(crd: Json, obj: Json) -> set[str]:
+    """The fields of the object that the CRD has a place for."""
+    name = obj["apiVersion"].rpartition("/")[2]
+    version = next((each for each in mappings(crd, "spec", "versions") if each.get("name") == name), None)
+    return set(_fields(dig(version, "schema", "openAPIV3Schema"), obj | {"metadata": None}, ""))
+
+
+def among(paths: Iterable[str], fields: Container[str]) -> tuple[str, ...]:
+    """Those of the server's paths that are among the fields."""
+    return tuple(sorted({field for field in map(without_indexes, paths) if field in fields}))
+
+
+def unknown_in(error: ApiError) -> tuple[str, ...]:
+    """The paths for which strict validation refused an object."""
+    return tuple(_UNKNOWN.findall(str(error))) if error.code == 400 else ()
+
+
+async def unknown_to_server(client: Client, resource: Resource, body: Json) -> tuple[str, ...]:
+    """The server checks a new object's fields before its name, so this works for one that exists too."""
+    try:
+        await client.create(resource, body, dry_run=True, strict=True)
+    except ApiError as error:
+        if error.transient or error.code == 401:
+            raise
+        return unknown_in(error)
+    return ()
+
+
+def _fields(schema: Any, value: Any, path: str) -> Iterator[str]:
+    inherited = _ANYTHING if dig(schema, _PRESERVES) else None
+    if isinstance(value, list):
+        for item in value:
+            yield from _fields(dig(schema, "items") or inherited, item, path)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            named = dig(schema, "properties", key) or dig(schema, "additionalProperties") or inherited
+            if named and item is not None:
+                yield path + key
+                yield from _fields(named, item, f"{path}{key}.")

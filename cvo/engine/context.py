@@ -1,0 +1,32 @@
+"""All that the engine needs of one cluster."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+
+from cvo.kube.client import Client
+from cvo.kube.discovery import Discovery
+from cvo.kube.informer import InformerFactory, informer_factory
+from cvo.state.install import Warn
+from cvo.state.names import ReleaseRef
+from cvo.state.store import StateStore
+
+
+@dataclass(frozen=True, slots=True)
+class ClusterContext:
+    client: Client
+    discovery: Discovery
+    informers: InformerFactory
+    store: StateStore
+
+    @asynccontextmanager
+    async def scoped(self) -> AsyncIterator["ClusterContext"]:
+        """Informers that start inside stop at its end, so that a resident does not keep their caches."""
+        async with informer_factory(self.client, self.informers) as informers:
+            yield replace(self, informers=informers)
+
+
+@asynccontextmanager
+async def open_cluster(client: Client, ref: ReleaseRef, warn: Warn) -> AsyncIterator[ClusterContext]:
+    async with informer_factory(client) as informers:
+        yield ClusterContext(client, Discovery(client), informers, StateStore(client, ref, warn))

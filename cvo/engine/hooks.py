@@ -1,0 +1,26 @@
+"""Points in a rollout at which its caller can look on, or make it wait."""
+
+from collections.abc import Sequence
+
+from cvo.objects import Json
+from cvo.payload.task import Task
+from cvo.plan.graph import Node
+
+
+class Hooks:
+    """These do nothing. The harness pauses a rollout with them, and the resident tracks drift."""
+
+    def before_first_write(self) -> None:
+        return
+
+    async def before_stage(self, stage: Sequence[Node]) -> None:
+        return
+
+    async def before_node(self, node: Node) -> None:
+        return
+
+    def before_task(self, task: Task) -> None:
+        return
+
+    def after_apply(self, task: Task, live: Json) -> None:
+        return

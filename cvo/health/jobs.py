@@ -1,0 +1,40 @@
+"""Judges a Job."""
+
+from dataclasses import replace
+
+from cvo.health.blocker import Blocker, Severity, update_failed
+from cvo.health.observed import Observed
+from cvo.health.pods import pod_problem
+from cvo.objects import condition, dig, explanation, holds
+
+
+def succeeded(job: Observed) -> Blocker | None:
+    if holds(job.live, "Complete"):
+        return None
+    identity, stuck = job.identity, pod_problem(job.pods)
+    counts = [f"{dig(job.live, 'status', key) or 0} {key}" for key in ("active", "succeeded", "failed")]
+    detail = "it is suspended" if dig(job.live, "spec", "suspend") else ", ".join(counts)
+    advice = f"See `kubectl -n {identity.namespace} describe job {identity.name}`."
+    return failure(job) or Blocker(
+        "JobRunning",
+        Severity.WAIT,
+        identity.ref,
+        f"job {identity.place} has not succeeded",
+        detail=stuck.text if stuck else detail,
+        advice=stuck.advice if stuck else advice,
+        stuck=bool(stuck),
+    )
+
+
+def failure(job: Observed) -> Blocker | None:
+    if not holds(job.live, "Failed"):
+        return None
+    identity, stuck = job.identity, pod_problem(job.pods)
+    advice = (
+        f"See `kubectl -n {identity.namespace} logs job/{identity.name}`. To run it again, "
+        f"`kubectl -n {identity.namespace} delete job {identity.name}`, and repeat any `cvo apply`."
+    )
+    text = f"the Job failed: {explanation(condition(job.live, 'Failed'))}" + (
+        f"; {stuck.text}" if stuck else ""
+    )
+    return replace(update_failed(job.name, identity.ref, text, advice), terminal=True)

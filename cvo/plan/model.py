@@ -1,0 +1,115 @@
+"""The Plan: what a rollout does, and in what order. The engine runs it, and the journal stores it."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import msgspec
+
+from cvo.objects import CLUSTER_OPERATOR, NAMESPACE, WORKLOADS, Identity, Kind
+from cvo.payload.selection import Payload
+from cvo.payload.task import Excluded, Task
+from cvo.plan.graph import Graph, Mode, build
+
+
+class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, rename="camel"):
+    """It has no manifest's body, and so no Secret's value."""
+
+    version: str
+    image: str
+    version_hash: str = ""
+    profile: str
+    exclude: str
+    feature_set: str
+    feature_gates: tuple[str, ...]
+    unmanaged: tuple[str, ...]
+    tasks: tuple[Task, ...]
+    excluded: tuple[Excluded, ...]
+    mode: Mode
+    attempt: int
+    """How many earlier runs left this release unfinished."""
+    graph: Graph
+
+    @classmethod
+    def of(cls, payload: Payload, mode: Mode, *, install_by_levels: bool = False, attempt: int = 0) -> "Plan":
+        release, selection = payload.release, payload.selection
+        # A plain folder's levels hold in an install too.
+        graph = build(payload.tasks, mode, install_by_levels=install_by_levels or release.plain)
+        return cls(
+            version=release.version,
+            image=release.image,
+            version_hash=payload.version_hash,
+            profile=selection.profile,
+            exclude=selection.exclude,
+            feature_set=selection.feature_set,
+            feature_gates=tuple(sorted(selection.feature_gates)),
+            unmanaged=tuple(sorted(map(str, selection.unmanaged))),
+            tasks=payload.tasks,
+            excluded=tuple(Excluded.of(manifest, why) for manifest, why in payload.excluded),
+            mode=mode,
+            attempt=attempt,
+            graph=graph,
+        )
+
+    def has_same_contents(self, other: "Plan") -> bool:
+        """Whether the two differ in no more than mode and order."""
+
+        def contents(plan: Plan) -> list[object]:
+            selection = plan.profile, plan.exclude, plan.feature_set, plan.feature_gates, plan.unmanaged
+            return [plan.version, plan.image, plan.version_hash, selection, [t.skip for t in plan.tasks]]
+
+        return contents(self) == contents(other)
+
+    def why_skipped(self, task: Task) -> str | None:
+        if task.delete and not task.skip and self.mode is not Mode.UPDATE:
+            return "it is marked for deletion, which only an update does"
+        return task.skip
+
+    @cached_property
+    def task_of(self) -> Mapping[Identity, Task]:
+        """Several manifests may name one object. This has the last."""
+        return {task.identity: task for task in self.tasks}
+
+    @cached_property
+    def applying(self) -> Mapping[Identity, list[Task]]:
+        """For each object, all the tasks that apply it."""
+        tasks: dict[Identity, list[Task]] = {}
+        for task in self.tasks:
+            if task.applies:
+                tasks.setdefault(task.identity, []).append(task)
+        return tasks
+
+    @cached_property
+    def namespaces(self) -> Mapping[str, Task]:
+        """The first task that creates each namespace."""
+        return {task.name: task for task in reversed(self.tasks) if task.applies and task.type == NAMESPACE}
+
+    @cached_property
+    def crds(self) -> Mapping[Kind, Task]:
+        """The first task that defines each custom kind."""
+        return {task.defines.kind: task for task in reversed(self.tasks) if task.applies and task.defines}
+
+    @cached_property
+    def operators(self) -> Mapping[str, Task]:
+        """The last task that waits for each ClusterOperator."""
+        return {task.name: task for task in self.tasks if task.applies and task.type == CLUSTER_OPERATOR}
+
+    def schema_of(self, task: Task) -> Task | None:
+        """The last task that applies the CRD of a custom resource."""
+        crd = self.crds.get(task.type)
+        return self.applying[crd.identity][-1] if crd else None
+
+    def workloads_of(self, operator: Task) -> list[Task]:
+        """The workloads that run an operator: those of its chain, else its component, else its name."""
+        if in_chain := _workloads(self.graph.chain_of(operator)):
+            return in_chain
+        workloads, names = _workloads(list(self.tasks)), (operator.name, f"{operator.name}-operator")
+        in_component = [task for task in workloads if task.component == operator.component]
+        return in_component or [task for task in workloads if task.name in names]
+
+    def workloads_before(self, operator: Task) -> list[Task]:
+        """Those that must have rolled out before its gate is checked."""
+        return [task for task in _workloads(self.graph.chain_of(operator)) if task.index < operator.index]
+
+
+def _workloads(tasks: list[Task]) -> list[Task]:
+    return [task for task in tasks if task.applies and task.type in WORKLOADS]

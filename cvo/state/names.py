@@ -1,0 +1,26 @@
+"""The names under which cvo stores a release's state."""
+
+from dataclasses import dataclass
+
+from cvo.kube.client import FIELD_MANAGER
+
+NAMESPACE = "openshift-cluster-version"
+GATE_ANNOTATION = "cvo/gate"
+"""On a ClusterOperator that a rollout has reached: the versions and workloads that it waits for, as JSON."""
+
+
+@dataclass(frozen=True, slots=True)
+class ReleaseRef:
+    name: str = "version"
+    """That of the ClusterVersion and the Lease."""
+    namespace: str = NAMESPACE
+    """That of the Lease, the journal and the Events."""
+    field_manager: str = FIELD_MANAGER
+    journal_prefix: str = "cvo-journal"
+
+    def journal(self, part: str) -> str:
+        """The name of a ConfigMap."""
+        return f"{self.journal_prefix}-{part}"
+
+
+DEFAULT_REF = ReleaseRef()

@@ -1,0 +1,51 @@
+"""Reads and writes the state of one release in one cluster."""
+
+import asyncio
+
+from cvo.kube.client import Client
+from cvo.kube.errors import ApiError
+from cvo.kube.lease import holder_of, seconds_left
+from cvo.kube.resources import CLUSTER_VERSIONS, FEATURE_GATES, LEASES
+from cvo.kube.retry import retry_transient
+from cvo.objects import Json
+from cvo.state.clusterversion import ClusterVersionCache
+from cvo.state.install import Warn
+from cvo.state.journal import Journal, read_journal, write_part
+from cvo.state.names import ReleaseRef
+from cvo.status.cluster_state import ClusterState
+
+
+class StateStore:
+    def __init__(self, client: Client, ref: ReleaseRef, warn: Warn = lambda _: None) -> None:
+        self.ref = ref
+        self.cluster_version = ClusterVersionCache(client, ref, warn)
+        self._client = client
+
+    async def read(self) -> tuple[ClusterState, Journal]:
+        """Takes the ClusterVersion from the cache, once that has one."""
+        live, feature_gate, journal = await asyncio.gather(
+            self._read_cluster_version(),
+            retry_transient(lambda: self._client.get(FEATURE_GATES, "cluster")),
+            self.read_journal(),
+        )
+        state = ClusterState(live, journal.plan, journal.timeline.has_completed, feature_gate)
+        return state, journal
+
+    async def read_journal(self) -> Journal:
+        return await read_journal(self._client, self.ref)
+
+    async def write_journal(self, part: str, value: Json) -> None:
+        await write_part(self._client, self.ref, part, value)
+
+    async def read_lease_holder(self) -> str | None:
+        """Who holds a Lease that has not expired."""
+        try:
+            lease = await self._client.get(LEASES, self.ref.name, self.ref.namespace)
+        except ApiError as error:
+            return f"unknown: {error}"
+        return holder_of(lease) if lease and holder_of(lease) and seconds_left(lease) > 0 else None
+
+    async def _read_cluster_version(self) -> Json | None:
+        return self.cluster_version.live or await retry_transient(
+            lambda: self._client.get(CLUSTER_VERSIONS, self.ref.name)
+        )

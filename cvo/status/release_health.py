@@ -1,0 +1,41 @@
+"""Whether a cluster's release is complete and healthy now."""
+
+from collections.abc import Sequence
+
+from cvo.health import operators
+from cvo.health.blocker import Blocker
+from cvo.health.observed import Observed
+from cvo.health.registry import judge
+from cvo.objects import Json, condition, dig, holds, mappings
+from cvo.plan.model import Plan
+from cvo.status.history import is_completed
+
+
+def is_complete(cluster_version: Json | None) -> bool:
+    history = mappings(cluster_version, "status", "history")
+    return bool(history) and is_completed(history[0]) and not holds(cluster_version, "Progressing")
+
+
+def is_healthy(cluster_version: Json | None) -> bool:
+    """By its own conditions."""
+    return (
+        is_complete(cluster_version)
+        and condition(cluster_version, "Failing").get("status", "False") == "False"
+    )
+
+
+def current_plan(cluster_version: Json | None, plan: Plan | None) -> Plan | None:
+    """None where another operator has updated the cluster since the journal was written."""
+    return plan if plan and plan.image == dig(cluster_version, "status", "desired", "image") else None
+
+
+def unhealthy_operators(
+    cluster_version: Json, live: Sequence[Json], plan: Plan | None, *, plan_unreadable: bool = False
+) -> dict[str, Blocker]:
+    """By the rule of their gates. No version is expected of one that the release does not wait for."""
+    plan = current_plan(cluster_version, plan)
+    gates = plan.operators if plan else {}
+    version = "" if plan or plan_unreadable else dig(cluster_version, "status", "desired", "version") or ""
+    by_name = {name: operators.absent(name) for name in gates} | {o["metadata"]["name"]: o for o in live}
+    observed = {name: Observed(o, gates.get(name), release_version=version) for name, o in by_name.items()}
+    return {name: blocker for name, each in observed.items() if (blocker := judge(each))}
