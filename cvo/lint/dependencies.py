@@ -11,17 +11,12 @@ from cvo.objects import CLUSTER_OPERATOR, CONFIG_MAP, CRD, JOB, NAMESPACE, Field
 from cvo.payload.kinds import Definition, is_built_in_and_namespaced
 from cvo.payload.manifests import Manifest
 from cvo.payload.task import Task
+from cvo.plan.dependencies import CA_INJECTORS
 
 _CODES = {
     NAMESPACE: Code.LATE_NAMESPACE,
     CRD: Code.LATE_CRD,
     needs.SERVICE_ACCOUNT: Code.LATE_SERVICE_ACCOUNT,
-}
-# Each mark that asks for a CA bundle, and the ClusterOperator that answers it.
-_INJECTORS = {
-    "config.openshift.io/inject-trusted-cabundle": "network",
-    "service.beta.openshift.io/inject-cabundle": "service-ca",
-    "service.alpha.openshift.io/inject-cabundle": "service-ca",
 }
 
 
@@ -104,7 +99,7 @@ def late_injectors(subject: LintContext) -> Iterator[LintFinding]:
         body = subject.payload.body(supplier)
         if isinstance(data := body.get("data"), dict) and any(data.values()):
             continue  # It brings a bundle to start with.
-        for mark, name in _INJECTORS.items():
+        for mark, name in CA_INJECTORS.items():
             marked = "true" in (dig(body, "metadata", part, mark) for part in ("labels", "annotations"))
             injector = subject.suppliers.get(Identity(*CLUSTER_OPERATOR, "", name))
             if marked and injector and _is_at_a_later_level(subject, injector, need.task):
