@@ -16,6 +16,7 @@ from tests.support.manifests import config_map, namespace
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+_CLUSTERS = {"control_plane", "own_cluster", "cvo_cluster"}
 _numbers = itertools.count()
 
 
@@ -28,6 +29,8 @@ def pytest_collection_modifyitems(items):
     # The slowest go first, or one worker would end the run alone.
     items.sort(key=lambda item: item.path.parent.name not in ("e2e", "incidents", "testing"))
     for item in items:
+        if item.get_closest_marker("kind") or _CLUSTERS.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.cluster)
         if item.get_closest_marker("kind"):
             shares = {"shared_kind", "installed"}.intersection(item.fixturenames)
             item.add_marker(pytest.mark.xdist_group("kind-shared" if shares else "kind-own"))

@@ -23,7 +23,7 @@ class HealthMonitor:
         """Starts an informer of each kind, and waits for it."""
         for kind, check in CHECKS.items():
             if check.after_completion and (tasks := self._tasks_of(kind)):
-                resource = await self._applier.resource_of(tasks[0])
+                resource = await self._resource_of(tasks[0])
                 wanted = {self._applier.key_of(task, resource): task for task in tasks}
                 informer = self._cluster.informers.start(self._informer(resource, wanted))
                 self._watched.append((await informer.synced(), wanted, check.after_completion))
@@ -39,10 +39,17 @@ class HealthMonitor:
         last = (tasks[-1] for tasks in self._plan.applying.values())
         return [task for task in last if task.type == kind and not task.create_only]
 
+    async def _resource_of(self, task: Task) -> Resource:
+        """From the release's CRD, since the cluster's may have been deleted, and is repaired only later."""
+        if (crd := self._plan.crds.get(task.type)) and crd.defines:
+            return Resource(task.api_version, task.kind, crd.defines.plural, crd.defines.namespaced)
+        return await self._applier.resource_of(task)
+
     def _informer(self, resource: Resource, wanted: dict[Key, Task]) -> Informer:
-        return Informer(
-            self._cluster.client, resource, transform=lambda o: o if key_of(o) in wanted else None
-        )
+        def transform(live: Json) -> Json | None:
+            return live if key_of(live) in wanted else None
+
+        return Informer(self._cluster.client, resource, transform=transform, optional=True)
 
     def _check(self, informer: Informer, key: Key, task: Task, judge: Judge, _changed: Json | None) -> None:
         live = informer.objects.get(key) or informer.resource.new(task.name, task.namespace)

@@ -31,6 +31,8 @@ from tests.support.manifests import (
 from tests.support.runs import Rollout
 from tests.support.waiting import LIMIT, eventually
 
+pytestmark = pytest.mark.cluster
+
 OLD, NEW = "1.0.0", "1.1.0"
 FIRST, _, LAST = os.environ.get("CVO_CHAOS_SEEDS", "0-2").partition("-")
 MAY_BE_DELETED = {("configmaps", "doomed"), ("jobs", "migrate")}

@@ -3,7 +3,11 @@
 import os
 import subprocess
 
+import pytest
+
 from tests.support.examples import EXAMPLES
+
+pytestmark = pytest.mark.cluster
 
 
 def test_the_demo_installs_updates_and_cleans_up(tmp_path):

@@ -14,6 +14,8 @@ from tests.support.examples import EXAMPLES, RUNS
 from tests.support.manifests import deployment, job, manifest, namespace, operator
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.cluster
+
 COMPONENTS = ("api", "database", "web")
 DATABASE, MIGRATION = "0000_20_database_02_operator.yaml", "0000_30_migration_job.yaml"
 _patches = itertools.count(1)

@@ -23,6 +23,8 @@ from tests.support.manifests import (
 )
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.cluster
+
 
 @pytest.fixture(scope="module")
 def rehearsal(tmp_path_factory):

@@ -5,6 +5,7 @@ import gzip
 import json
 import sys
 
+import pytest
 import requests
 import yaml
 
@@ -14,6 +15,8 @@ from tests.support.clusters import local_cluster
 from tests.support.manifests import deployment, manifest, operator, secret
 from tests.support.runs import Process, cvo
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.cluster
 
 MARKER = "hunter2-planted-marker"
 HOSTILE = "\x1b]0;owned\x07\u202e"

@@ -6,6 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.cluster
+
 PAGE = Path(__file__).parents[2] / "docs" / "walkthrough.md"
 REPORT_FAILURES = """trap 'echo "exit $?: $BASH_COMMAND"' ERR\n"""
 

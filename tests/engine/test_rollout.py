@@ -6,7 +6,7 @@ from cvo.errors import RefusedError
 from cvo.payload.capabilities import parse_flag
 from cvo.payload.inclusion import Unmanaged
 from tests.support.api import CLUSTER_VERSION, journal_part
-from tests.support.manifests import config_map, crd, deployment, manifest, namespace, operator, secret
+from tests.support.manifests import DELETE, config_map, crd, deployment, manifest, namespace, operator, secret
 
 
 @pytest.fixture
@@ -263,3 +263,31 @@ def test_history_is_pruned_to_a_hundred_entries_and_retired_conditions_go(cluste
     cluster.roll("1.0.101", files)
     assert [version for version, _ in cluster.history()] == [f"1.0.{n}" for n in range(101, 0, -1) if n != 2]
     assert cluster.condition("ImplicitlyEnabled") == {}
+
+
+def test_with_the_cluster_version_deleted_the_journal_still_refuses_an_older_release(cluster, ns):
+    def files(version):
+        return {"10_app": config_map("app", ns, data={"version": version})}
+
+    cluster.roll("2.0.0", files("2.0.0"))
+    cluster.delete(CLUSTER_VERSION)
+    with pytest.raises(RefusedError, match="LowDesiredVersion"):
+        cluster.roll("1.0.0", files("1.0.0"))
+    assert cluster.get(config_map("app", ns))["data"] == {"version": "2.0.0"}
+    assert cluster.roll("2.0.1", files("2.0.1")).mode == "update"
+    assert cluster.history() == [("2.0.1", "Completed")]
+
+
+@pytest.mark.parametrize("command", ["apply", "start"])
+def test_a_deletion_that_unmanaged_skipped_is_done_once_it_is_managed_again(cluster, ns, files, command):
+    old, marked = config_map("old", ns), {"20_old": config_map("old", ns, annotations=DELETE)}
+    cluster.roll("1.0.0", files | {"20_old": old})
+    cluster.roll("1.0.1", files | marked, unmanaged=(Unmanaged.parse(f"ConfigMap/{ns}/old"),))
+    assert cluster.get(old)
+    run = (
+        cluster.roll("1.0.1", files | marked)
+        if command == "apply"
+        else cluster.reside("1.0.1", files | marked).at_rest()
+    )
+    assert (run.mode, cluster.get(old)) == ("update", None)
+    assert cluster.history() == [("1.0.1", "Completed"), ("1.0.0", "Completed")]

@@ -7,7 +7,6 @@ import pytest
 from cvo.kube import informer
 from cvo.kube.client import connect
 from cvo.kube.credentials import ConnectionOptions
-from cvo.kube.errors import ApiError
 from cvo.kube.informer import Informer
 from cvo.kube.resources import CONFIG_MAPS, Resource
 from tests.support.manifests import config_map, crd, manifest, widget
@@ -21,33 +20,28 @@ async def until(watch, names):
             await watch.next_change()
 
 
-async def test_an_expired_watch_lists_again_and_tells_what_it_missed(cluster, ns, group, monkeypatch):
+async def test_an_expired_watch_lists_again_and_tells_what_it_missed(cluster, ns, group):
     """A kind's events go back only as far as its CRD."""
     cluster.apply(crd(group))
     old, new = (manifest(f"{group}/v1", "Widget", name, ns) for name in ("old", "new"))
     widgets = Resource(f"{group}/v1", "Widget", "widgets", True)
-    codes, told, follow = [], [], Informer._watch
+    told, states = [], []
 
-    async def follow_after_long_ago(watch):
-        if not codes:
+    def hear(obj):
+        told.append(obj["metadata"]["name"]) if obj else states.append(watch.live)
+        if states == [True] and not obj:  # Between its first list and its first watch.
             cluster.delete(old)
             cluster.apply(new)
             watch.version = 1
-        try:
-            await follow(watch)
-        except ApiError as error:
-            codes.append(error.code)
-            raise
 
-    monkeypatch.setattr(Informer, "_watch", follow_after_long_ago)
     cluster.apply(old)
     async with (
         connect(ConnectionOptions(cluster.kubeconfig)) as client,
         Informer(client, widgets, ns).running() as watch,
     ):
-        watch.listen(lambda obj: obj and told.append(obj["metadata"]["name"]))
+        watch.listen(hear)
         await until(watch, {"new"})
-    assert codes == [410]
+    assert (states[0], states[-2:]) == (True, [False, True])
     assert (told.count("old"), told.count("new")) == (2, 1)
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from cvo.kube import informer
 from tests.support.api import CLUSTER_VERSION, HOME, LEASE
-from tests.support.manifests import DELETE, config_map, deployment, job, manifest, namespace, operator
+from tests.support.manifests import DELETE, config_map, crd, deployment, job, manifest, namespace, operator
 from tests.support.waiting import eventually
 
 
@@ -271,3 +271,16 @@ def test_a_task_that_has_failed_stays_in_the_status_and_is_tried_again(cluster, 
     eventually(lambda: (cluster.get(job("once", ns)) or {}).get("metadata", {}).get("uid") not in (None, uid))
     assert (run.modes, len(run.of("TaskStarted", "first"))) == (["install"], 1)
     assert eventually(lambda: cluster.events("UpdatePayloadResourceInvalid"))[0]["type"] == "Warning"
+
+
+def test_a_request_from_before_the_install_is_acted_on_once_there_is_a_history(cluster, ns, group):
+    """The install is refused at first, so that no event of the start is left to wake the controller."""
+    cluster.apply(crd(group, versions=("v0",)))
+    cluster.apply(CLUSTER_VERSION | {"spec": {"clusterID": "", "desiredUpdate": {"image": "!"}}})
+    run = cluster.reside("1.0.0", app("1.0.0", ns) | {"20_crd": crd(group)})
+    cluster.await_condition("ReleaseAccepted", "StoredVersionRemoved")
+    cluster.delete(crd(group))
+    eventually(lambda: not cluster.get(crd(group)))
+    cluster.patch(CLUSTER_VERSION, {"spec": {"channel": "stable"}})
+    run.at_rest()
+    assert cluster.await_condition("ReleaseAccepted", "failed")["reason"] == "RetrievePayload"

@@ -1,34 +1,21 @@
 """Drift is repaired from watches, and others' fields are left alone."""
 
-import pytest
+import yaml
 
 from cvo.operator.drift import detect
-from cvo.operator.drift.repair import DriftReconciler
 from tests.support.manifests import (
     CREATE_ONLY,
     config_map,
     crd,
     deployment,
     job,
+    manifest,
     namespace,
     operator,
     secret,
     widget,
 )
 from tests.support.waiting import eventually
-
-
-@pytest.fixture
-def resyncs(monkeypatch):
-    """Counts the resyncs that have ended."""
-    ended, resync = [], DriftReconciler.resync
-
-    async def counted(keeper):
-        await resync(keeper)
-        ended.append(keeper)
-
-    monkeypatch.setattr(DriftReconciler, "resync", counted)
-    return ended
 
 
 def repaired(run, name, times=1):
@@ -94,9 +81,7 @@ def test_a_deleted_namespace_is_reported_while_it_lingers_and_then_refilled(clus
     assert sorted(run.names("Repaired")) == sorted([ns, "held", "c"])
 
 
-def test_at_rest_nothing_is_written_but_the_lease_whatever_others_do_to_their_own_fields(
-    cluster, ns, resyncs
-):
+def test_at_rest_nothing_is_written_but_the_lease_whatever_others_do_to_their_own_fields(cluster, ns):
     cluster.report("gate", "1.0.0")
     web, bundle = deployment("web", ns), config_map("bundle", ns, data={"ours": "1"})
     files = {"10_app": [web, bundle, secret("s", ns, stringData={"p": "x"}), operator("gate", "1.0.0")]}
@@ -107,8 +92,9 @@ def test_at_rest_nothing_is_written_but_the_lease_whatever_others_do_to_their_ow
     eventually(lambda: cluster.get(web)["status"].get("availableReplicas") == 2)
 
     def pass_two_resyncs():
-        count = len(resyncs)
-        eventually(lambda: len(resyncs) > count + 2)
+        """Each reads the Secret once."""
+        count = cluster.requests("GET", "secrets")
+        eventually(lambda: cluster.requests("GET", "secrets") > count + 3, pause=0.3)
 
     pass_two_resyncs()  # A resync sends the manifest once more, to learn that the change was harmless.
     count = len(cluster.writes())
@@ -122,10 +108,24 @@ def test_at_rest_nothing_is_written_but_the_lease_whatever_others_do_to_their_ow
     assert run.of("Repaired") == []
 
 
-def test_the_resync_catches_what_the_watch_cannot_see(cluster, ns, monkeypatch):
-    monkeypatch.setattr(detect, "fingerprint", lambda live, _: detect.Fingerprint(0, 0, ()))
+def test_the_resync_catches_what_the_watch_cannot_see(cluster, ns, tmp_path):
+    """This operator may do anything but list and watch the core group."""
+    rbac, anything = "rbac.authorization.k8s.io", {"apiGroups": ["*"], "resources": ["*"]}
+    rules = [
+        anything | {"verbs": ["get", "create", "update", "patch"]},
+        anything | {"apiGroups": ["config.openshift.io", "coordination.k8s.io"], "verbs": ["list", "watch"]},
+    ]
+    role = {"apiGroup": rbac, "kind": "ClusterRole", "name": ns}
+    subjects = [{"kind": "ServiceAccount", "name": "blind", "namespace": ns}]
+    cluster.apply(manifest(f"{rbac}/v1", "ClusterRole", ns, rules=rules))
+    cluster.apply(manifest(f"{rbac}/v1", "ClusterRoleBinding", ns, roleRef=role, subjects=subjects))
+    config = yaml.safe_load(cluster.kubeconfig.read_text())
+    config["users"][0]["user"] = {"token": cluster.token("blind", ns)}
+    (kubeconfig := tmp_path / "kubeconfig").write_text(yaml.safe_dump(config))
+
     settings = config_map("c", ns, data={"a": "1"})
-    run = cluster.reside("1.0.0", {"10_app": settings}, resync=0.3).at_rest()
+    run = cluster.reside("1.0.0", {"10_app": settings}, kubeconfig=kubeconfig, resync=0.3).at_rest()
+    run.await_event("Warned", text="only the resync can notice drift in configmaps")
     cluster.patch(settings, {"data": {"a": "edited"}})
     repaired(run, "c")
     assert cluster.get(settings)["data"] == {"a": "1"}

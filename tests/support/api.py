@@ -102,6 +102,12 @@ class Api:
         reply = self.request("DELETE", self.path(obj), {"propagationPolicy": "Background"}, check=False)
         assert reply.ok or reply.status_code == 404, reply.text
 
+    def requests(self, verb, plural):
+        """How many the API server has answered, by its own metrics."""
+        wanted = ("apiserver_request_total{", f'resource="{plural}"', f'verb="{verb}"')
+        lines = self.request("GET", "/metrics").text.splitlines()
+        return sum(int(line.split()[-1]) for line in lines if all(part in line for part in wanted))
+
     def token(self, name, ns):
         """Of a new service account, which has no rights."""
         account = manifest("v1", "ServiceAccount", name, ns)

@@ -29,6 +29,7 @@ def command(tmp_path):
     cvo("cluster", "down", env=environment)
 
 
+@pytest.mark.cluster
 def test_a_cluster_is_private_and_leaves_nothing_behind(command, tmp_path):
     copy = tmp_path / "copy"
     folder = Path(json.loads(command("up", "-o", "json", "--kubeconfig", copy).stdout)["folder"])
@@ -50,6 +51,7 @@ def test_killing_the_supervisor_ends_the_control_plane(own_cluster):
     assert eventually(lambda: not any(map(is_running, pids)))
 
 
+@pytest.mark.cluster
 def test_a_test_s_cluster_goes_when_the_test_is_killed(tmp_path):
     code = "from cvo.testing import Cluster; it = Cluster(); print(it.kubeconfig, flush=True); input()"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -72,6 +74,7 @@ def test_a_folder_without_the_programs_is_an_error(command, tmp_path):
     assert (result.returncode, "has no etcd, kube-apiserver" in result.stderr) == (2, True)
 
 
+@pytest.mark.cluster
 def test_a_program_that_fails_to_start_is_quoted(command, tmp_path):
     for program in binaries.PROGRAMS:
         (tmp_path / program).write_text("#!/bin/sh\necho wrong build; exit 7\n")

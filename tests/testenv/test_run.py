@@ -13,6 +13,8 @@ from tests.support.manifests import config_map, deployment, manifest, operator, 
 from tests.support.processes import is_running
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.cluster
+
 PYTHON, FLAGS = "run.invalid/python", "run.invalid/python:flags"
 SHOW = "import json, os, sys; print(json.dumps({'argv': sys.argv[1:], 'env': dict(os.environ)}))"
 STAY = "import time; time.sleep(600)"

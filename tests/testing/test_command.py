@@ -40,6 +40,7 @@ def cases(path):
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("provider", ["local", pytest.param("kind", marks=pytest.mark.kind)])
+@pytest.mark.cluster
 def test_the_example_operator_passes_every_rule(project, provider):
     flags = []
     if provider == "kind":
@@ -55,6 +56,7 @@ def test_the_example_operator_passes_every_rule(project, provider):
     assert not (project / "cvo-artifacts").exists()
 
 
+@pytest.mark.cluster
 def test_two_checkouts_with_a_fault_in_the_new_one(project, tmp_path):
     old, new = (shutil.copytree(project, tmp_path / name) for name in ("old", "new"))
     for checkout in (old, new):

@@ -26,6 +26,7 @@ def run_pytest(tmp_path):
     return run
 
 
+@pytest.mark.cluster
 def test_the_tutorial_runs_under_xdist(run_pytest):
     blocks = re.findall(r"```python\n(.*?)```", (EXAMPLES.parent / "docs/testing.md").read_text(), re.DOTALL)
     code = "\n\n".join(blocks)
@@ -33,6 +34,7 @@ def test_the_tutorial_runs_under_xdist(run_pytest):
     assert f" {code.count('def test_')} passed in " in result.stdout, result.stdout
 
 
+@pytest.mark.cluster
 def test_any_failure_leaves_artifacts_and_the_config_file_is_read(run_pytest):
     (run_pytest.project / "cvo-test.toml").write_text('[run]\nshop-operator = "python3 main.py"\n')
     code = """from cvo.testing import Release
