@@ -12,8 +12,9 @@ from cvo.kube.informer import InformerFactory
 from cvo.kube.resources import CRDS, NAMESPACES, Resource
 from cvo.kube.retry import retry_transient
 from cvo.objects import Json, Kind, dig
-from cvo.payload.kinds import Definition, is_built_in, is_built_in_and_namespaced
+from cvo.payload.kinds import Definition
 from cvo.payload.task import Task
+from cvo.plan.dependencies import is_namespaced
 from cvo.plan.model import Plan
 
 LABEL = "cvo/stand-in"
@@ -26,17 +27,14 @@ def is_placeholder(obj: Json) -> bool:
 async def needed(client: Client, discovery: Discovery, informers: InformerFactory, plan: Plan) -> list[Json]:
     """The placeholders to create."""
     by_kind: dict[Kind, list[Task]] = {}
-    for task in plan.tasks:
-        if task.applies:
-            by_kind.setdefault(task.type, []).append(task)
+    for task in plan.applied:
+        by_kind.setdefault(task.type, []).append(task)
     crds = (await informers.of(CRDS).synced()).objects.values()
     live = {Definition.of(crd).kind: crd for crd in crds}
     placeholders, used = [], set()
     for kind, tasks in by_kind.items():
-        if kind in plan.crds and (definition := plan.crds[kind].defines):
-            namespaced = definition.namespaced
-        elif is_built_in(kind):
-            namespaced = is_built_in_and_namespaced(kind)
+        if (known := is_namespaced(plan, kind)) is not None:
+            namespaced = known
         elif kind in live:
             namespaced = Definition.of(live[kind]).namespaced
             if is_placeholder(live[kind]) and not _versions(tasks) <= set(Definition.of(live[kind]).versions):

@@ -21,14 +21,15 @@ from cvo.health.observed import Observed
 from cvo.health.registry import judge
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import ApiError, KubeError, NotServedError
-from cvo.kube.resources import CLUSTER_VERSIONS, Resource
+from cvo.kube.resources import Resource
 from cvo.kube.retry import backoff
 from cvo.objects import CLUSTER_OPERATOR, CRD, NAMESPACE, Identity, Json, Kind, dig, is_terminating
 from cvo.payload.kinds import Definition
 from cvo.payload.task import Task
+from cvo.plan.dependencies import GIVEN_KINDS, GIVEN_NAMESPACES
 from cvo.plan.model import Plan
 from cvo.redact import Redactor, without_values_of
-from cvo.state import names
+from cvo.state.names import GATE_ANNOTATION
 
 _TRIES = 3
 
@@ -75,9 +76,8 @@ class Differ:
         self._new_schemas: set[Kind] = set()
         # These are created before the first task.
         namespaces = (p["metadata"]["name"] for p in placeholders if p["kind"] == NAMESPACE.name)
-        self._namespaces = {names.NAMESPACE, *namespaces}
-        self._kinds = {CLUSTER_OPERATOR, CLUSTER_VERSIONS.type}
-        self._kinds |= {Definition.of(p).kind for p in placeholders if p["kind"] == CRD.name}
+        self._namespaces = {*GIVEN_NAMESPACES, *namespaces}
+        self._kinds = {*GIVEN_KINDS, *(Definition.of(p).kind for p in placeholders if p["kind"] == CRD.name)}
 
     async def all(self, workers: int) -> list[Change]:
         by_object: dict[Identity, list[Task]] = {}
@@ -226,5 +226,5 @@ def _compared(task: Task, before: Json | None, after: Json) -> Change:
 def _without_gate(operator: Json) -> Json:
     """That annotation is cvo's own note of what it waits for."""
     annotations = dict(operator["metadata"].get("annotations") or {})
-    annotations.pop(names.GATE_ANNOTATION, None)
+    annotations.pop(GATE_ANNOTATION, None)
     return operator | {"metadata": operator["metadata"] | {"annotations": annotations}}

@@ -1,1 +1,1 @@
-"""Finds faults in a payload, with no cluster."""
+"""Finds problems in a payload, with no cluster."""

@@ -130,35 +130,35 @@ def _intended(key: str) -> str | None:
     return meant(key, _KEYS, slips=3 if "openshift" in key else 2)
 
 
-def keys(subject: LintContext) -> Iterator[LintFinding]:
-    for manifest in subject.payload.release.manifests:
+def keys(context: LintContext) -> Iterator[LintFinding]:
+    for manifest in context.payload.release.manifests:
         for key in manifest.annotations:
             if (better := _intended(key)) and better not in manifest.annotations:
                 message = f'has the annotation "{key}", which means nothing'
                 field = ("metadata", "annotations", key)
-                yield subject.finding(
+                yield context.finding(
                     Code.MISTYPED_ANNOTATION, manifest, field, message, f'Write "{better}".', cause=key
                 )
         for key in dig(manifest.body(), "metadata", "labels") or ():
             if _row(key) in _CHECKS and key not in manifest.annotations:
                 message = f'has "{key}" as a label, where it means nothing'
                 field, advice = ("metadata", "labels", key), "Move it to metadata.annotations."
-                yield subject.finding(
+                yield context.finding(
                     Code.MISTYPED_ANNOTATION, manifest, field, message, advice, cause=f"label {key}"
                 )
 
 
-def values(subject: LintContext) -> Iterator[LintFinding]:
-    for manifest in subject.payload.release.manifests:
+def values(context: LintContext) -> Iterator[LintFinding]:
+    for manifest in context.payload.release.manifests:
         for key, value in manifest.annotations.items():
             if check := _CHECKS.get(_row(key)):
                 field = ("metadata", "annotations", key)
                 for code, message, advice in check(manifest, key, value):
-                    yield subject.finding(code, manifest, field, message, advice, cause=message)
+                    yield context.finding(code, manifest, field, message, advice, cause=message)
 
 
-def profiles(subject: LintContext) -> Iterator[LintFinding]:
-    manifests, chosen = subject.payload.release.manifests, subject.payload.selection.profile
+def profiles(context: LintContext) -> Iterator[LintFinding]:
+    manifests, chosen = context.payload.release.manifests, context.payload.selection.profile
     if not any(map(inclusion.profiles, manifests)):
         return
     known = {*_PROFILES, chosen}
@@ -171,13 +171,13 @@ def profiles(subject: LintContext) -> Iterator[LintFinding]:
                     ("metadata", "annotations", PROFILE_PREFIX + name),
                     f'names the unknown profile "{name}"',
                 )
-                yield subject.finding(
+                yield context.finding(
                     Code.UNKNOWN_PROFILE, manifest, field, message, _suggest(name, known), cause=name
                 )
         mistyped = any((_intended(key) or "").startswith(PROFILE_PREFIX) for key in manifest.annotations)
         if not named and not mistyped:
             message = "names no profile while other manifests do, so it is left out everywhere"
             advice = f'Annotate it {PROFILE_PREFIX}{chosen}: "true".'
-            yield subject.finding(
+            yield context.finding(
                 Code.NO_PROFILE, manifest, (), message, advice, cause=manifest.file.component
             )

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
+from cvo.health.registry import waits_for_pods
 from cvo.lint.deadlocks import Ordering
 from cvo.lint.fields import POD_KINDS, pod_spec
 from cvo.lint.findings import Code, FindingLevel, LintFinding
@@ -20,6 +21,7 @@ from cvo.payload.selection import Payload, select
 from cvo.payload.sources import read_tree
 from cvo.payload.task import Task
 from cvo.payload.yaml_documents import Document, decode, to_text
+from cvo.plan.dependencies import Dependency, of_pod
 from cvo.plan.graph import Mode
 from cvo.plan.model import Plan
 
@@ -38,13 +40,9 @@ class LintContext:
     update: Ordering
 
     @cached_property
-    def applied(self) -> tuple[Task, ...]:
-        return tuple(task for task in self.payload.tasks if task.applies)
-
-    @cached_property
     def suppliers(self) -> Mapping[Identity, Task]:
         """The first task that applies each object."""
-        return {task.identity: task for task in reversed(self.applied)}
+        return {identity: tasks[0] for identity, tasks in self.plan.applying.items()}
 
     @cached_property
     def unmanaged(self) -> frozenset[Identity]:
@@ -56,18 +54,28 @@ class LintContext:
         """The pod spec of each task that has one, and its place in the manifest."""
         return {
             task: pod_spec(task.type, self.payload.body(task))
-            for task in self.applied
+            for task in self.plan.applied
             if task.type in POD_KINDS
         }
+
+    @cached_property
+    def pod_dependencies(self) -> list[Dependency]:
+        return [dependency for task, pod in self.pods.items() for dependency in of_pod(task, *pod)]
 
     @cached_property
     def _documents(self) -> dict[str, list[Document]]:
         return {}
 
+    def manifest(self, task: Task) -> Manifest:
+        return self.payload.manifest(task)
+
+    def waits_for_pods(self, task: Task) -> bool:
+        return waits_for_pods(task.type, self.payload.body(task))
+
     def finding(
         self,
         code: Code,
-        manifest: Manifest,
+        about: Task | Manifest,
         field: FieldPath,
         message: str,
         advice: str,
@@ -76,6 +84,7 @@ class LintContext:
         cause: str = "",
     ) -> LintFinding:
         """`message` goes on from the object's name."""
+        manifest = self.manifest(about) if isinstance(about, Task) else about
         identity, line = manifest.identity, self._line(manifest, field)
         text = f"{identity} {message}"
         return LintFinding(

@@ -34,39 +34,39 @@ _SERVICE_LISTS: _Keys = {"ports": ("port", "protocol")}
 _DEFAULTS = {"protocol": "TCP"}
 
 
-def objects(subject: LintContext) -> Iterator[LintFinding]:
-    for task in subject.applied:
-        manifest, first = subject.payload.manifest(task), subject.suppliers[task.identity]
+def objects(context: LintContext) -> Iterator[LintFinding]:
+    for task in context.plan.applied:
+        manifest, first = context.manifest(task), context.suppliers[task.identity]
         if first is task:
             continue
-        if manifest.encoded == subject.payload.manifest(first).encoded:
+        if manifest.encoded == context.manifest(first).encoded:
             effect = "with the same content"
         else:
-            effect = "with other content, so each overwrites the other on every pass"
-        yield subject.finding(
+            effect = "with other content, so each overwrites the other on every rollout"
+        yield context.finding(
             Code.DUPLICATE_OBJECT,
             manifest,
             (),
             f"is also in {first.source}, {effect}",
             "Keep one, or annotate them for different profiles or feature sets.",
-            cause=f"{subject.payload.manifest(first).file.path} {manifest.file.path} {effect}",
+            cause=f"{context.manifest(first).file.path} {manifest.file.path} {effect}",
         )
 
 
-def list_entries(subject: LintContext) -> Iterator[LintFinding]:
-    for task in subject.applied:
+def list_entries(context: LintContext) -> Iterator[LintFinding]:
+    for task in context.plan.applied:
         if task.type == SERVICE:
             yield from _repeats(
-                subject, task, ("spec",), subject.payload.body(task).get("spec"), _SERVICE_LISTS
+                context, task, ("spec",), context.payload.body(task).get("spec"), _SERVICE_LISTS
             )
-    for task, pod in subject.pods.items():
-        yield from _repeats(subject, task, *pod, _POD_LISTS)
+    for task, pod in context.pods.items():
+        yield from _repeats(context, task, *pod, _POD_LISTS)
         for at, container in containers(*pod):
-            yield from _repeats(subject, task, at, container, _CONTAINER_LISTS)
+            yield from _repeats(context, task, at, container, _CONTAINER_LISTS)
 
 
 def _repeats(
-    subject: LintContext, task: Task, at: FieldPath, holder: Json | None, lists: _Keys
+    context: LintContext, task: Task, at: FieldPath, holder: Json | None, lists: _Keys
 ) -> Iterator[LintFinding]:
     for name, keys in lists.items():
         seen: set[str] = set()
@@ -75,9 +75,9 @@ def _repeats(
             if key in seen and entry.get(keys[0]):
                 # A create-only object is sent by a plain create, which lets a pod repeat these.
                 tolerated = task.create_only and at != ("spec",) and name in ("env", "ports")
-                yield subject.finding(
+                yield context.finding(
                     Code.DUPLICATE_ENTRY,
-                    subject.payload.manifest(task),
+                    task,
                     place,
                     f'repeats "{key}" in {spelled(place[:-1])}, which server-side apply refuses',
                     "Keep one entry.",
@@ -86,15 +86,15 @@ def _repeats(
             seen.add(key)
 
 
-def mapping_keys(subject: LintContext) -> Iterator[LintFinding]:
+def mapping_keys(context: LintContext) -> Iterator[LintFinding]:
     by_file: dict[str, list[Manifest]] = {
-        subject.payload.manifest(task).file.path: [] for task in subject.applied
+        context.manifest(task).file.path: [] for task in context.plan.applied
     }
-    for manifest in subject.payload.release.manifests:
+    for manifest in context.payload.release.manifests:
         by_file.get(manifest.file.path, []).append(manifest)
-    applied = {task.source for task in subject.applied}
+    applied = {task.source for task in context.plan.applied}
     for path, manifests in by_file.items():
-        for key, first, line in _repeated_keys(subject.texts[path]):
+        for key, first, line in _repeated_keys(context.texts[path]):
             manifest = manifests[max(bisect_right(manifests, line, key=lambda one: one.line) - 1, 0)]
             if manifest.source not in applied:
                 continue

@@ -20,13 +20,13 @@ def _finding(code: Code, path: str, message: str, advice: str, cause: str = "") 
     return LintFinding(code, FindingLevel.WARNING, path, 1, None, message, advice, cause)
 
 
-def names(subject: LintContext) -> Iterator[LintFinding]:
-    for file in subject.layout.files:
+def names(context: LintContext) -> Iterator[LintFinding]:
+    for file in context.layout.files:
         stem, extension = posixpath.splitext(file.name)
         near = _NEAR_MISS.fullmatch(stem)
         if file.level is None:
             effect = "it has no run level, and runs as a step of its own in an update"
-        elif subject.layout.plain and near and not int(file.level):
+        elif context.layout.plain and near and not int(file.level):
             effect = f"its run level is 0, not {near[1]}"
         else:
             continue
@@ -38,9 +38,9 @@ def names(subject: LintContext) -> Iterator[LintFinding]:
         yield _finding(Code.MISNAMED_FILE, file.path, message, f"Rename it {better}.")
 
 
-def level_widths(subject: LintContext) -> Iterator[LintFinding]:
+def level_widths(context: LintContext) -> Iterator[LintFinding]:
     """A plain folder's levels compare as numbers, and a release's as text."""
-    levels = [(file, file.level) for file in subject.layout.files if file.level and not subject.layout.plain]
+    levels = [(file, file.level) for file in context.layout.files if file.level and not context.layout.plain]
     widths = Counter(len(level) for _, level in levels)
     usual = max(widths, key=lambda width: (widths[width], width == 2), default=0)
     others = sorted({level for _, level in levels if len(level) == usual})
@@ -55,11 +55,11 @@ def level_widths(subject: LintContext) -> Iterator[LintFinding]:
             yield _finding(Code.LEVEL_WIDTH, file.path, message, advice, level)
 
 
-def unread(subject: LintContext) -> Iterator[LintFinding]:
-    layout = subject.layout
-    read = {*subject.texts, layout.metadata, layout.image_references, f"manifests/{IMAGE_REFERENCES}"}
-    folders = {posixpath.dirname(path) for path in (*subject.texts, layout.image_references)}
-    for path in subject.paths:
+def unread(context: LintContext) -> Iterator[LintFinding]:
+    layout = context.layout
+    read = {*context.texts, layout.metadata, layout.image_references, f"manifests/{IMAGE_REFERENCES}"}
+    folders = {posixpath.dirname(path) for path in (*context.texts, layout.image_references)}
+    for path in context.paths:
         folder, name = posixpath.split(path)
         if path in read or name.startswith(".") or name.endswith(_SET_ASIDE):
             continue
@@ -84,16 +84,16 @@ def _is_meant_as_a_manifest(name: str) -> bool:
     )
 
 
-def empty(subject: LintContext) -> Iterator[LintFinding]:
-    for path, text in subject.texts.items():
+def empty(context: LintContext) -> Iterator[LintFinding]:
+    for path, text in context.texts.items():
         if text.isspace():
             advice = "Remove it, or check the step that writes it."
             yield _finding(Code.EMPTY_FILE, path, "the file is empty", advice)
 
 
-def release_metadata(subject: LintContext) -> Iterator[LintFinding]:
-    for warning in subject.payload.release.metadata.warnings:
+def release_metadata(context: LintContext) -> Iterator[LintFinding]:
+    for warning in context.payload.release.metadata.warnings:
         message = warning.removeprefix(f"{METADATA}: ")
         yield _finding(
-            Code.BAD_METADATA, subject.layout.metadata, message, "Correct the value, or remove it."
+            Code.BAD_METADATA, context.layout.metadata, message, "Correct the value, or remove it."
         )

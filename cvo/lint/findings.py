@@ -53,7 +53,7 @@ class LintFinding:
     file: str
     line: int
     object: str | None
-    """`deployment/NS/NAME`, or None where the fault is the file's."""
+    """`deployment/NS/NAME`, or None where the problem is the file's."""
     message: str
     advice: str
     cause: str = ""

@@ -13,8 +13,8 @@ from cvo.payload.task import Task
 _VERSION_VARIABLES = ("RELEASE_VERSION", "OPERATOR_IMAGE_VERSION")
 
 
-def _gates(subject: LintContext) -> Iterator[Task]:
-    return (task for task in subject.applied if task.type == CLUSTER_OPERATOR)
+def _gates(context: LintContext) -> Iterator[Task]:
+    return (task for task in context.plan.applied if task.type == CLUSTER_OPERATOR)
 
 
 def _is_named_for(workload: Task, gate: Task) -> bool:
@@ -29,11 +29,11 @@ def _shares_component(workload: Task, gate: Task) -> bool:
     return workload.component == gate.component
 
 
-def gates_ahead(subject: LintContext) -> Iterator[LintFinding]:
+def gates_ahead(context: LintContext) -> Iterator[LintFinding]:
     """A gate's operator is a workload named for it, or failing that one of its component."""
-    workloads = [task for task in subject.applied if task.type in WORKLOADS]
-    update = subject.update.graph
-    for gate in _gates(subject):
+    workloads = [task for task in context.plan.applied if task.type in WORKLOADS]
+    update = context.update.graph
+    for gate in _gates(context):
         named = [task for task in workloads if _is_named_for(task, gate)]
         kin = [task for task in workloads if _shares_component(task, gate)]
         own = named or kin
@@ -41,12 +41,12 @@ def gates_ahead(subject: LintContext) -> Iterator[LintFinding]:
             continue
         # Where another workload of the component does run first, that may be the operator.
         # A plain folder's names do not say which files belong together.
-        sure = all(update.waits_for(task, gate) for task in (workloads if subject.layout.plain else kin))
-        workload = subject.payload.manifest(own[0])
+        sure = all(update.waits_for(task, gate) for task in (workloads if context.layout.plain else kin))
+        workload = context.manifest(own[0])
         if sure or workload.identity.name.endswith("-operator"):
-            yield subject.finding(
+            yield context.finding(
                 Code.OPERATOR_AHEAD,
-                subject.payload.manifest(gate),
+                gate,
                 (),
                 f"waits for its operator, but {workload.identity} is applied only after that wait",
                 f"Move the ClusterOperator after {workload.source}.",
@@ -54,28 +54,28 @@ def gates_ahead(subject: LintContext) -> Iterator[LintFinding]:
             )
 
 
-def versions(subject: LintContext) -> Iterator[LintFinding]:
-    for gate in _gates(subject):
-        manifest = subject.payload.manifest(gate)
+def versions(context: LintContext) -> Iterator[LintFinding]:
+    for gate in _gates(context):
+        manifest = context.manifest(gate)
         if not (expected := versions_of(manifest.body())):
-            yield subject.finding(
+            yield context.finding(
                 Code.NO_VERSIONS,
                 manifest,
                 ("status", "versions"),
-                "declares no versions, so every pass fails on it",
+                "declares no versions, so every rollout fails on it",
                 "List under status.versions the versions that it will report, such as that of `operator`.",
                 sure=True,
             )
         first: dict[str, str] = {}
         for index, (name, version) in enumerate(expected):
-            if problem := _version_problem(subject, gate, name, version, first.setdefault(name, version)):
+            if problem := _version_problem(context, gate, name, version, first.setdefault(name, version)):
                 message, advice, sure = problem
                 field = ("status", "versions", index, "version")
-                yield subject.finding(Code.VERSION_MISMATCH, manifest, field, message, advice, sure=sure)
+                yield context.finding(Code.VERSION_MISMATCH, manifest, field, message, advice, sure=sure)
 
 
 def _version_problem(
-    subject: LintContext, gate: Task, name: str, version: str, first: str
+    context: LintContext, gate: Task, name: str, version: str, first: str
 ) -> tuple[str, str, bool] | None:
     if not name or not version:
         return "waits for a version with an empty name or value", "Fill it in, or remove the entry.", True
@@ -83,7 +83,7 @@ def _version_problem(
         return f'waits for {name} to be both "{first}" and "{version}"', "Keep one entry.", True
     if name != "operator" or PLACEHOLDER in version:
         return None
-    release, told = subject.payload.release.version, _told_versions(subject, gate)
+    release, told = context.payload.release.version, _told_versions(context, gate)
     current = version in (release, release.partition("+")[0])
     waits = f'waits for the operator version "{version}"'
     advice = f"Write {PLACEHOLDER} for both, which `cvo release new` replaces with the release's version."
@@ -96,10 +96,10 @@ def _version_problem(
     return None
 
 
-def _told_versions(subject: LintContext, gate: Task) -> list[str]:
+def _told_versions(context: LintContext, gate: Task) -> list[str]:
     return [
         value
-        for task, pod in subject.pods.items()
+        for task, pod in context.pods.items()
         if task.type in WORKLOADS and (_shares_component(task, gate) or _is_named_for(task, gate))
         for _, container in containers(*pod)
         for _, variable in entries((), container, "env")

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 
-from cvo.health.registry import waits_for_pods
 from cvo.lint.context import LintContext
 from cvo.lint.fields import spelled, strings
 from cvo.lint.findings import Code, LintFinding
@@ -30,56 +29,56 @@ def _found(manifest: Manifest, pattern: re.Pattern[str], hint: bytes) -> Iterato
                 yield field, "a placeholder" if manifest.identity.type == SECRET else match[0]
 
 
-def versions(subject: LintContext) -> Iterator[LintFinding]:
-    release = subject.payload.release.version
-    for task in subject.applied:
-        for field, text in _found(subject.payload.manifest(task), _VERSION, PLACEHOLDER.encode()):
+def versions(context: LintContext) -> Iterator[LintFinding]:
+    release = context.payload.release.version
+    for task in context.plan.applied:
+        for field, text in _found(context.manifest(task), _VERSION, PLACEHOLDER.encode()):
             if text == release:
                 continue
             gates = task.type == CLUSTER_OPERATOR and field[:2] == ("status", "versions")
-            sure = gates and not _could_be_reported(subject, task)
+            sure = gates and not _could_be_reported(context, task)
             effect = ", which its operator will not report" if sure else ""
-            yield subject.finding(
+            yield context.finding(
                 Code.VERSION_PLACEHOLDER,
-                subject.payload.manifest(task),
+                task,
                 field,
                 f"still has {text} in {spelled(field)}{effect}",
                 "Build the release with `cvo release new`, which fills it in, or write the version.",
                 sure=sure,
-                cause=subject.payload.manifest(task).file.path,
+                cause=context.manifest(task).file.path,
             )
 
 
-def _could_be_reported(subject: LintContext, gate: Task) -> bool:
+def _could_be_reported(context: LintContext, gate: Task) -> bool:
     """An operator that is handed the same placeholder reports it."""
     return any(
         task.type in WORKLOADS
-        and (subject.layout.plain or task.component == gate.component)
-        and PLACEHOLDER.encode() in subject.payload.manifest(task).encoded
-        for task in subject.pods
+        and (context.layout.plain or task.component == gate.component)
+        and PLACEHOLDER.encode() in context.manifest(task).encoded
+        for task in context.pods
     )
 
 
-def templates(subject: LintContext) -> Iterator[LintFinding]:
-    for task in subject.applied:
-        if subject.payload.manifest(task).file.templated:
+def templates(context: LintContext) -> Iterator[LintFinding]:
+    for task in context.plan.applied:
+        if context.manifest(task).file.templated:
             continue  # What is left there was quoted in order to stay.
-        images = [(*at, "image") for at, _ in containers(*subject.pods.get(task, ((), {})))]
-        for field, text in _found(subject.payload.manifest(task), _TEMPLATE, b"{{"):
-            yield subject.finding(
+        images = [(*at, "image") for at, _ in containers(*context.pods.get(task, ((), {})))]
+        for field, text in _found(context.manifest(task), _TEMPLATE, b"{{"):
+            yield context.finding(
                 Code.UNRENDERED_TEMPLATE,
-                subject.payload.manifest(task),
+                task,
                 field,
                 f"has {text} in {spelled(field)}, but this file is not templated",
                 "Write the value, or move the file to the manifests/ folder of a release's image root.",
-                sure=field in images and waits_for_pods(task.type, subject.payload.body(task)),
-                cause=subject.payload.manifest(task).file.path,
+                sure=field in images and context.waits_for_pods(task),
+                cause=context.manifest(task).file.path,
             )
 
 
-def images(subject: LintContext) -> Iterator[LintFinding]:
-    for task, pod in subject.pods.items():
-        if "image.openshift.io/triggers" in subject.payload.manifest(task).annotations:
+def images(context: LintContext) -> Iterator[LintFinding]:
+    for task, pod in context.pods.items():
+        if "image.openshift.io/triggers" in context.manifest(task).annotations:
             continue  # A controller fills in its images.
         for at, container in containers(*pod):
             image = container.get("image")
@@ -87,12 +86,12 @@ def images(subject: LintContext) -> Iterator[LintFinding]:
                 continue
             if (impossible := bool(_NO_IMAGE.search(image))) or _DOUBTFUL_IMAGE.search(image):
                 verdict = "cannot be pulled" if impossible else "looks like a placeholder"
-                yield subject.finding(
+                yield context.finding(
                     Code.IMAGE_PLACEHOLDER,
-                    subject.payload.manifest(task),
+                    task,
                     (*at, "image"),
                     f'runs the image "{image}", which {verdict}',
                     "Write the real image, or list it in image-references for `cvo release new --image`.",
-                    sure=impossible and waits_for_pods(task.type, subject.payload.body(task)),
+                    sure=impossible and context.waits_for_pods(task),
                     cause=image,
                 )

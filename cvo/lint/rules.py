@@ -1,4 +1,4 @@
-"""The table of rules. Each is a pure function from a Subject to findings."""
+"""The table of rules. Each is a pure function from a LintContext to findings."""
 
 from collections.abc import Callable, Iterable
 
@@ -30,7 +30,7 @@ RULES: tuple[Callable[[LintContext], Iterable[LintFinding]], ...] = (
 )
 
 
-def check(subject: LintContext) -> list[LintFinding]:
+def check(context: LintContext) -> list[LintFinding]:
     """Every finding, by file and line."""
-    found = dict.fromkeys(finding for rule in RULES for finding in rule(subject))
+    found = dict.fromkeys(finding for rule in RULES for finding in rule(context))
     return sorted(found, key=lambda finding: (finding.file, finding.line))

@@ -65,6 +65,11 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, rename="camel")
         return task.skip
 
     @cached_property
+    def applied(self) -> list[Task]:
+        """The tasks that are neither skipped nor deletions."""
+        return [task for task in self.tasks if task.applies]
+
+    @cached_property
     def task_of(self) -> Mapping[Identity, Task]:
         """Several manifests may name one object. This has the last."""
         return {task.identity: task for task in self.tasks}
@@ -73,25 +78,24 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, rename="camel")
     def applying(self) -> Mapping[Identity, list[Task]]:
         """For each object, all the tasks that apply it."""
         tasks: dict[Identity, list[Task]] = {}
-        for task in self.tasks:
-            if task.applies:
-                tasks.setdefault(task.identity, []).append(task)
+        for task in self.applied:
+            tasks.setdefault(task.identity, []).append(task)
         return tasks
 
     @cached_property
     def namespaces(self) -> Mapping[str, Task]:
         """The first task that creates each namespace."""
-        return {task.name: task for task in reversed(self.tasks) if task.applies and task.type == NAMESPACE}
+        return {task.name: task for task in reversed(self.applied) if task.type == NAMESPACE}
 
     @cached_property
     def crds(self) -> Mapping[Kind, Task]:
         """The first task that defines each custom kind."""
-        return {task.defines.kind: task for task in reversed(self.tasks) if task.applies and task.defines}
+        return {task.defines.kind: task for task in reversed(self.applied) if task.defines}
 
     @cached_property
     def operators(self) -> Mapping[str, Task]:
         """The last task that waits for each ClusterOperator."""
-        return {task.name: task for task in self.tasks if task.applies and task.type == CLUSTER_OPERATOR}
+        return {task.name: task for task in self.applied if task.type == CLUSTER_OPERATOR}
 
     def schema_of(self, task: Task) -> Task | None:
         """The last task that applies the CRD of a custom resource."""
@@ -102,7 +106,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, rename="camel")
         """The workloads that run an operator: those of its chain, else its component, else its name."""
         if in_chain := _workloads(self.graph.chain_of(operator)):
             return in_chain
-        workloads, names = _workloads(list(self.tasks)), (operator.name, f"{operator.name}-operator")
+        workloads, names = _workloads(self.applied), (operator.name, f"{operator.name}-operator")
         in_component = [task for task in workloads if task.component == operator.component]
         return in_component or [task for task in workloads if task.name in names]
 

@@ -21,11 +21,11 @@ from cvo.lint.rules import check
 @options.output
 def lint(strict: bool, by_levels: bool, content: ContentFlags, output: options.Format) -> None:
     """Find what would make a release fail or hang. Needs no cluster."""
-    subject = load(content.load_options(), install_by_levels=by_levels)
-    findings = check(subject)
+    context = load(content.load_options(), install_by_levels=by_levels)
+    findings = check(context)
     if output is options.Format.JSON:
         print_json({"findings": [finding.as_json() for finding in findings]})
     else:
-        print(as_text(findings, len(subject.payload.tasks)))
+        print(as_text(findings, len(context.payload.tasks)))
     if any(strict or finding.severity is FindingLevel.ERROR for finding in findings):
         sys.exit(1)

@@ -11,7 +11,6 @@ from cvo.engine import events
 from cvo.engine.bus import EventBus
 from cvo.engine.context import ClusterContext
 from cvo.engine.prune_candidates import inherit
-from cvo.engine.sinks.debounce import Debouncer
 from cvo.engine.sinks.version_regression import VersionRegressions
 from cvo.kube.errors import KubeError
 from cvo.objects import JOB, Json
@@ -29,6 +28,7 @@ MAX_AT_REST = 500
 """So that months of repairs and operators' changes do not push the last update out of the timeline."""
 
 _AFTER_A_REFUSAL = 30.0
+_BETWEEN_WRITES = 0.5
 _MAX_TEXT = 800
 
 
@@ -47,7 +47,7 @@ class JournalWriter:
         self._at_rest, self._refused = plan.mode is Mode.RECONCILE, False
         self._dirty: set[str] = set()
         self._reported: set[str] = set()
-        self._wake, self._debouncer = asyncio.Event(), Debouncer()
+        self._wake = asyncio.Event()
 
     @property
     def current(self) -> Journal:
@@ -55,7 +55,6 @@ class JournalWriter:
         return replace(self._journal, inventory=dict(self._inventory))
 
     def __call__(self, event: events.Event) -> None:
-        self._debouncer.count_event()
         self._regressions(event)
         match event:
             case events.RolloutStarted():
@@ -84,7 +83,7 @@ class JournalWriter:
                 await self._wake.wait()
                 self._wake.clear()
                 await self.flush()
-                await (asyncio.sleep(_AFTER_A_REFUSAL) if self._refused else self._debouncer.pause())
+                await asyncio.sleep(_AFTER_A_REFUSAL if self._refused else _BETWEEN_WRITES)
 
     async def flush(self) -> None:
         self._refused = False

@@ -6,7 +6,6 @@ from dataclasses import replace
 from cvo.concurrency import wait_for_event
 from cvo.engine import events
 from cvo.engine.bus import EventBus
-from cvo.engine.sinks.debounce import Debouncer
 from cvo.engine.upgrade_inputs import UpgradeInputsReader
 from cvo.health.blocker import Severity
 from cvo.kube.errors import ApiError
@@ -29,6 +28,7 @@ from cvo.times import now
 
 # The 30 and 40 minute rules change the status with no event.
 _CLOCK_TICK = 10.0
+_BETWEEN_WRITES = 0.5
 
 
 class StatusWriter:
@@ -43,12 +43,11 @@ class StatusWriter:
         self._completed = self._stale = False
         self._sent: tuple[Json, Json | None] | None = None
         """The last status written, and what the server kept of it: its CRD may lack some fields."""
-        self._wake, self._debouncer = asyncio.Event(), Debouncer()
+        self._wake = asyncio.Event()
 
     def __call__(self, event: events.Event) -> None:
         if isinstance(event, events.RolloutStarted):
             self._rollout, self._completed = event, False
-        self._debouncer.count_event()
         self._wake.set()
 
     def set_controller_status(self, status: ControllerStatus, *, idle: bool = False) -> None:
@@ -67,7 +66,7 @@ class StatusWriter:
 
     async def run(self) -> None:
         while True:
-            await self._debouncer.pause()
+            await asyncio.sleep(_BETWEEN_WRITES)
             woken = await wait_for_event(self._wake, _CLOCK_TICK)
             refresh, self._stale = self._stale or not woken, False
             self._wake.clear()
