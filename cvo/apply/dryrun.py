@@ -4,7 +4,7 @@ from typing import Any
 
 from cvo.apply.merge import merged, without_omitted
 from cvo.apply.server_side import has_stale_owners
-from cvo.kube.client import FIELD_MANAGER, Client
+from cvo.kube.client import Client
 from cvo.kube.errors import ApiError
 from cvo.kube.resources import Resource
 from cvo.kube.transport import Reply, Transport
@@ -20,7 +20,7 @@ class DryRunClient(Client):
 
     dry_run = True
 
-    def __init__(self, transport: Transport, manager: str = FIELD_MANAGER) -> None:
+    def __init__(self, transport: Transport, manager: str) -> None:
         super().__init__(transport, manager=manager)
         self._read: dict[str, Json | None] = {}
         self._written: dict[str, Json | None] = {}
@@ -68,7 +68,7 @@ class DryRunClient(Client):
             if not deleted or error.reason != "AlreadyExists":  # The name is checked after all else.
                 raise
         # Laid over the old object, it keeps the defaults that the server would give it again.
-        return Reply(201, merged(self._read[path] or {}, obj), ())
+        return Reply(201, merged(self._read[path] or {}, obj, self.manager), ())
 
     async def apply(self, resource: Resource, obj: Json) -> Reply:
         path = resource.path_of(obj)
@@ -81,8 +81,8 @@ class DryRunClient(Client):
         except ApiError as error:
             if error.code != 422 and not has_stale_owners(error):
                 raise
-            return Reply(200, await super().replace(resource, merged(live, obj)), ())
-        result = without_omitted(reply.body, obj, mappings(live, "metadata", "managedFields"))
+            return Reply(200, await super().replace(resource, merged(live, obj, self.manager)), ())
+        result = without_omitted(reply.body, obj, mappings(live, "metadata", "managedFields"), self.manager)
         if result == reply.body:
             return reply
         return Reply(reply.code, await super().replace(resource, result), reply.warnings)

@@ -6,23 +6,22 @@ No schema is needed: an object's managedFields show which of its lists have keys
 import json
 from typing import Any
 
-from cvo.kube.client import FIELD_MANAGER
 from cvo.objects import Json, mappings
 
 _ABSENT = object()
 _KEY_DEFAULTS = {"protocol": "TCP"}
 
 
-def merged(live: Json, body: Json) -> Json:
+def merged(live: Json, body: Json, manager: str) -> Json:
     """What `live` becomes when cvo applies `body`, before defaults and admission."""
     entries = mappings(live, "metadata", "managedFields")
-    result: Json = _overlay(without_omitted(live, body, entries), body, _union(entries))
+    result: Json = _overlay(without_omitted(live, body, entries, manager), body, _union(entries))
     return result
 
 
-def without_omitted(obj: Json, body: Json, entries: list[Json]) -> Json:
+def without_omitted(obj: Json, body: Json, entries: list[Json], manager: str) -> Json:
     """`obj`, less the fields that `body` omits and that `entries` give to cvo alone."""
-    ours = [e for e in entries if (e.get("manager"), e.get("operation")) == (FIELD_MANAGER, "Apply")]
+    ours = [e for e in entries if (e.get("manager"), e.get("operation")) == (manager, "Apply")]
     result: Json = _strip(obj, body, _union(ours), _union([e for e in entries if e not in ours]))
     return result
 

@@ -7,7 +7,6 @@ import copy
 import json
 from collections.abc import Iterator
 
-from cvo.kube.client import FIELD_MANAGER
 from cvo.objects import JOB, POD_SPECS, Identity, Json, dig, mappings
 
 _PREDECESSORS = {
@@ -17,19 +16,17 @@ _PREDECESSORS = {
     ("cluster-version-operator", "Update"),
     ("before-first-apply", "Update"),
 }
-_OURS = (FIELD_MANAGER, "Apply")
-# Left by a create-only manifest, or by a repair.
-_OUR_UPDATES = (FIELD_MANAGER, "Update")
 
 
-def claim(live: Json, body: Json) -> list[Json] | None:
+def claim(live: Json, body: Json, manager: str) -> list[Json] | None:
     """The managedFields that `live` should have before `body` is applied, or None if it has them."""
     before = mappings(live, "metadata", "managedFields")
     entries = copy.deepcopy(before)
-    ours = next((entry for entry in entries if _who(entry) == _OURS), None)
-    absorbed = {_OUR_UPDATES} if ours else {_OUR_UPDATES, *_PREDECESSORS}
+    ours = next((entry for entry in entries if _who(entry) == (manager, "Apply")), None)
+    # Our own updates are left by a create-only manifest, or by a fix-up.
+    absorbed = {(manager, "Update"), *(() if ours else _PREDECESSORS)}
     if ours is None:
-        ours = {"manager": FIELD_MANAGER, "operation": "Apply", "fieldsType": "FieldsV1", "fieldsV1": {}}
+        ours = {"manager": manager, "operation": "Apply", "fieldsType": "FieldsV1", "fieldsV1": {}}
         entries.append(ours)
     for entry in entries:
         if _who(entry) in absorbed:

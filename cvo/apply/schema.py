@@ -19,14 +19,14 @@ _UNKNOWN = re.compile(r'unknown field "([^"]+)"')
 
 
 def fields_of(obj: Json) -> set[str]:
-    return set(_fields(_ANYTHING, obj | {"metadata": None}, ""))
+    return set(_fields(_ANYTHING, obj, ""))
 
 
 def fields_named(crd: Json, obj: Json) -> set[str]:
     """The fields of the object that the CRD has a place for."""
     name = obj["apiVersion"].rpartition("/")[2]
     version = next((each for each in mappings(crd, "spec", "versions") if each.get("name") == name), None)
-    return set(_fields(dig(version, "schema", "openAPIV3Schema"), obj | {"metadata": None}, ""))
+    return set(_fields(dig(version, "schema", "openAPIV3Schema"), obj, ""))
 
 
 def among(paths: Iterable[str], fields: Container[str]) -> tuple[str, ...]:
@@ -56,8 +56,10 @@ def _fields(schema: Any, value: Any, path: str) -> Iterator[str]:
         for item in value:
             yield from _fields(dig(schema, "items") or inherited, item, path)
     elif isinstance(value, dict):
+        # The server has its own schema for the metadata of a resource.
+        is_resource = not path or dig(schema, "x-kubernetes-embedded-resource")
         for key, item in value.items():
             named = dig(schema, "properties", key) or dig(schema, "additionalProperties") or inherited
-            if named and item is not None:
+            if named and item is not None and not (is_resource and key == "metadata"):
                 yield path + key
                 yield from _fields(named, item, f"{path}{key}.")

@@ -151,7 +151,7 @@ class _ApplyRequest:
                 self.dropped += dropped
 
     async def over(self, live: Json) -> Reply:
-        live = await self._own(live, ownership.claim(live, self._body))
+        live = await self._own(live, ownership.claim(live, self._body, self._client.manager))
         try:
             return await self.send()
         except ApiError as error:
@@ -162,7 +162,7 @@ class _ApplyRequest:
                     live = await self._client.replace(self._resource, fixed)
                 except ApiError as second:
                     raise (error if second.code == 422 else second) from None
-                await self._own(live, ownership.claim(live, self._body))
+                await self._own(live, ownership.claim(live, self._body, self._client.manager))
             else:
                 raise
         return await self.send()

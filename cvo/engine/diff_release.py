@@ -17,7 +17,7 @@ from cvo.engine.prune_candidates import PruneCandidate, candidates, inherit
 from cvo.engine.upgrade_inputs import UpgradeInputsReader
 from cvo.kube.client import Client
 from cvo.kube.errors import first_cause, needing_rights
-from cvo.kube.resources import CLUSTER_OPERATORS
+from cvo.kube.resources import CLUSTER_OPERATORS, CRDS
 from cvo.objects import Identity
 from cvo.payload.options import LoadOptions
 from cvo.payload.release import LoadedRelease
@@ -77,6 +77,8 @@ async def _diff(
     bus.hide_secrets_of(payload)
     if proposal.state.cluster_version:
         await cluster.informers.of(CLUSTER_OPERATORS).synced()
+    if proposal.needs_crds:
+        cluster.informers.of(CRDS)  # One list serves the preconditions and the dry run.
     decision = await preflight.check(
         cluster, proposal, options, UpgradeInputsReader(cluster, journal.inventory)
     )

@@ -188,7 +188,13 @@ class Differ:
         before, change = None, Change(task, Action.DELETE)
         if not task.delete:
             before, body = await self._read_and_render(task)
-            after = body if before is None else before if task.create_only else merged(before, body)
+            after = (
+                body
+                if before is None
+                else before
+                if task.create_only
+                else merged(before, body, self._client.manager)
+            )
             change = _compared(task, before, after)
         if failure is None:
             return replace(change, unverified=unverified)

@@ -102,10 +102,12 @@ def why_live_is_kept(candidate: PruneCandidate, live: Json) -> str:
 
 def _mentions(payload: Payload) -> dict[Identity, dict[str, str]]:
     """For each identity less its namespace, the namespaces in which the release names it, and where."""
-    said = [(m, f"{m.source} still names it, though left out because {why}") for m, why in payload.excluded]
-    said += [(m, f"{m.source} still names it") for m in payload.release.manifests]
+    reasons = [
+        (m, f"{m.source} still names it, though left out because {why}") for m, why in payload.excluded
+    ]
+    reasons += [(m, f"{m.source} still names it") for m in payload.release.manifests]
     mentions: dict[Identity, dict[str, str]] = {}
-    for manifest, text in said:
+    for manifest, text in reasons:
         identity = manifest.identity
         mentions.setdefault(identity._replace(namespace=""), {}).setdefault(identity.namespace, text)
     return mentions

@@ -39,7 +39,7 @@ class UpgradeInputsReader:
     async def read(self) -> UpgradeInputs:
         client = self._cluster.client
         gates, acks = await asyncio.gather(*(client.get(CONFIG_MAPS, *place) for place in _ADMIN_MAPS))
-        await asyncio.gather(*(self._forget_if_gone(key, *held) for key, held in self._deleted.items()))
+        await asyncio.gather(*(self._forget_if_gone(key, *deleted) for key, deleted in self._deleted.items()))
         self._last = UpgradeInputs((), list(self._deleted), dig(gates, "data") or {}, dig(acks, "data") or {})
         return self.cached
 

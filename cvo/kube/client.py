@@ -35,7 +35,7 @@ class Client:
         guard: WriteGuard | None = None,
         manager: str = FIELD_MANAGER,
     ) -> None:
-        self._manager = manager
+        self.manager = manager
         self.transport = transport
         self._guard = guard
 
@@ -100,7 +100,7 @@ class Client:
         return (await self._write("PATCH", path, changes, "application/merge-patch+json")).body
 
     async def delete(self, resource: Resource, obj: Json, **options: Any) -> None:
-        """Deletes this very object, never a namesake that has taken its place."""
+        """Deletes this very object, never a later one of the same name."""
         options = {
             "propagationPolicy": "Background",
             "preconditions": {"uid": obj["metadata"]["uid"]},
@@ -114,7 +114,7 @@ class Client:
                 raise
 
     async def _write(self, method: str, path: str, body: Json, content_type: str, **params: str) -> Reply:
-        params["fieldManager"] = self._manager
+        params["fieldManager"] = self.manager
         if self.dry_run:
             params["dryRun"] = "All"
         return await self.transport.request(

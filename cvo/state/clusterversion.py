@@ -14,7 +14,7 @@ from cvo.state.names import ReleaseRef
 
 
 class ClusterVersionCache:
-    """Every read and write passes here, so a listener hears of each change, whoever saw it first."""
+    """Every read and write passes here, so listeners are told of each change, whoever saw it first."""
 
     def __init__(self, client: Client, ref: ReleaseRef, warn: Warn) -> None:
         self.live: Json = {}

@@ -93,4 +93,7 @@ def test_a_merge_removes_only_what_cvo_alone_owns(live, ours, theirs, body, resu
         {"manager": "cvo", "operation": "Apply", "fieldsV1": {"f:spec": ours}},
         {"manager": "other", "operation": "Update", "fieldsV1": {"f:spec": theirs}},
     ]
-    assert merged({"metadata": {"managedFields": entries}, "spec": live}, {"spec": body})["spec"] == result
+    assert (
+        merged({"metadata": {"managedFields": entries}, "spec": live}, {"spec": body}, "cvo")["spec"]
+        == result
+    )

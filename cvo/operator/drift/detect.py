@@ -11,12 +11,11 @@ import orjson
 
 from cvo.apply.ownership import pod_additions
 from cvo.apply.server_side import content
-from cvo.kube.client import FIELD_MANAGER
 from cvo.objects import POD_SPECS, Json, mappings
 from cvo.payload.manifests import Manifest
 
 CALM_SECONDS = 60.0
-"""An object that is left alone for this long starts afresh."""
+"""An object that is left alone for this long is no longer in a conflict."""
 FREE_REPAIRS = 4
 LONGEST_PAUSE = 300.0
 
@@ -29,10 +28,10 @@ class Fingerprint(NamedTuple):
     """Each other field manager, with a digest of what it owns."""
 
 
-def fingerprint(live: Json, manifest: Manifest) -> Fingerprint:
+def fingerprint(live: Json, manifest: Manifest, manager: str) -> Fingerprint:
     metadata = live["metadata"]
     entries = [entry for entry in mappings(metadata, "managedFields") if entry.get("subresource") != "status"]
-    others = [entry for entry in entries if entry.get("manager") != FIELD_MANAGER]
+    others = [entry for entry in entries if entry.get("manager") != manager]
     parts: list[object] = [metadata["uid"]]
     if not manifest.create_only:
         parts += [metadata.get("deletionTimestamp"), [entry for entry in entries if entry not in others]]

@@ -186,7 +186,9 @@ class DriftReconciler:
             self._emit(events.TaskApplied(task, applied.outcome, applied.last_applied))
 
     def _fingerprint(self, live: Json, identity: Identity) -> Fingerprint:
-        return detect.fingerprint(live, self._payload.manifest(self._tasks[identity]))
+        return detect.fingerprint(
+            live, self._payload.manifest(self._tasks[identity]), self._cluster.client.manager
+        )
 
     async def _watch(self, task: Task) -> tuple[Informer, Key]:
         resource = await self._applier.resource_of(task)
