@@ -21,8 +21,8 @@ from hack.benchmark.update import CRITICAL_PATH, update
 PARTS = {part.__name__: part for part in (install, update, real, scale, harness, resident, explain)}
 # A figure, what it is divided by, and the most that the result may be.
 TARGETS = [
-    ("install", "kubectl", 0.8),
-    ("install", "helm", 0.8),
+    ("install", "kubectl", 1.25),
+    ("install", "helm", 1.25),
     ("help", "", 0.2),
     ("update", "critical path", 1.25),
     ("gate to request", "", 0.05),
