@@ -4,12 +4,13 @@ import asyncio
 import os
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import click
 
 from cvo.cli import options
+from cvo.cli.options.connection import connection_options
 from cvo.cli.options.contents import ContentFlags, content_options
+from cvo.cli.options.types import bundle
 from cvo.cli.render.console import print_json, print_warning
 from cvo.cli.render.diff import as_json, as_text
 from cvo.engine.diff_release import DiffResult, diff_release
@@ -21,22 +22,21 @@ from cvo.testenv.mapped_images import check_mapped_images
 
 @click.command()
 @options.payload
-@options.kubeconfig
-@options.context
-@click.option("--stand-ins", is_flag=True, help="As `apply --stand-ins` would.")
-@click.option("--prune", is_flag=True, help="Count what `apply --prune` would delete.")
-@click.option("--force", is_flag=True, help="As `apply --force` would.")
-@options.install_order
+@connection_options
+@bundle(
+    "rollout",
+    RolloutOptions,
+    click.option("--stand-ins", "placeholders", is_flag=True, help="As `apply --stand-ins` would."),
+    click.option("--prune", is_flag=True, help="Count what `apply --prune` would delete."),
+    click.option("--force", is_flag=True, help="As `apply --force` would."),
+    options.install_order,
+)
 @click.option("--brief", is_flag=True, help="Name the changes, without their diffs.")
 @content_options()
 @options.output
 def diff(
-    kubeconfig: Path | None,
-    context: str | None,
-    stand_ins: bool,
-    prune: bool,
-    force: bool,
-    by_levels: bool,
+    connection: ConnectionOptions,
+    rollout: RolloutOptions,
     brief: bool,
     content: ContentFlags,
     output: options.Format,
@@ -45,13 +45,11 @@ def diff(
     load_options = content.load_options()
     release = load_options.load()
 
-    settings = RolloutOptions(force=force, placeholders=stand_ins, install_by_levels=by_levels, prune=prune)
-
     async def run() -> DiffResult:
         warnings: list[str] = []
-        async with connect(ConnectionOptions(kubeconfig, context)) as client:
+        async with connect(connection) as client:
             await check_mapped_images(client, release, warnings.append, force=True)
-            result = await diff_release(client, load_options, release, settings)
+            result = await diff_release(client, load_options, release, rollout)
         return replace(result, warnings=result.warnings + warnings)
 
     result = asyncio.run(run())

@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from cvo.cli import options
+from cvo.cli.options.connection import connection_options
 from cvo.cli.render.console import print_json, print_warning, print_written, write_file
 from cvo.cli.render.explain import as_text
 from cvo.errors import UsageError
@@ -24,15 +25,13 @@ from cvo.kube.credentials import ConnectionOptions
 @click.command()
 @click.argument("name", required=False, metavar="[KIND/NAME]")
 @click.option("--namespace", "-n", metavar="NAME", help="The object's. Default: any.")
-@options.kubeconfig
-@options.context
+@connection_options
 @options.archive
 @options.output
 def explain(
     name: str | None,
     namespace: str | None,
-    kubeconfig: Path | None,
-    context: str | None,
+    connection: ConnectionOptions,
     archive: Path | None,
     output: options.Format,
 ) -> None:
@@ -41,7 +40,7 @@ def explain(
     With KIND/NAME, say instead what has become of that object.
     """
     subject = ObjectQuery.parse(name, namespace) if name is not None else None
-    case = Analysis(snapshot_of(kubeconfig, context, archive, subject))
+    case = Analysis(snapshot_of(connection, archive, subject))
     findings = explain_subject(case, subject) if subject else diagnose(case)
     if output is options.Format.JSON:
         state = [headline(case), *(f"{label or 'Also'}: {text}" for label, text in overview(case))]
@@ -54,11 +53,10 @@ def explain(
 
 @click.command()
 @options.output_file("Default: cvo-gather-TIME.tar.gz.")
-@options.kubeconfig
-@options.context
-def gather(output: Path | None, kubeconfig: Path | None, context: str | None) -> None:
+@connection_options
+def gather(output: Path | None, connection: ConnectionOptions) -> None:
     """Archive what `explain` and `report` read. It holds no Secret values."""
-    case = Analysis(snapshot := snapshot_of(kubeconfig, context, None))
+    case = Analysis(snapshot := snapshot_of(connection, None))
     path = output or Path(f"cvo-gather-{snapshot.taken:%Y%m%dT%H%M%SZ}.tar.gz")
     write_file(path, pack(snapshot, as_text(case, diagnose(case)) + "\n"))
     for gap in snapshot.gaps:
@@ -67,11 +65,11 @@ def gather(output: Path | None, kubeconfig: Path | None, context: str | None) ->
 
 
 def snapshot_of(
-    kubeconfig: Path | None, context: str | None, archive: Path | None, subject: ObjectQuery | None = None
+    connection: ConnectionOptions, archive: Path | None, subject: ObjectQuery | None = None
 ) -> Snapshot:
     if archive:
-        if kubeconfig or context:
+        if connection.kubeconfig or connection.context:
             raise UsageError("--from reads an archive, so it does not go with --kubeconfig or --context")
         return read_archive(archive)
 
-    return asyncio.run(take_snapshot(ConnectionOptions(kubeconfig, context), subject))
+    return asyncio.run(take_snapshot(connection, subject))

@@ -19,9 +19,9 @@ from cvo.lint.rules import check
 @options.install_order
 @content_options()
 @options.output
-def lint(strict: bool, by_levels: bool, content: ContentFlags, output: options.Format) -> None:
+def lint(strict: bool, install_by_levels: bool, content: ContentFlags, output: options.Format) -> None:
     """Find what would make a release fail or hang. Needs no cluster."""
-    context = load(content.load_options(), install_by_levels=by_levels)
+    context = load(content.load_options(), install_by_levels=install_by_levels)
     findings = check(context)
     if output is options.Format.JSON:
         print_json({"findings": [finding.as_json() for finding in findings]})

@@ -6,19 +6,20 @@ import click
 
 from cvo.cli import options
 from cvo.cli.commands.explain import snapshot_of
+from cvo.cli.options.connection import connection_options
 from cvo.cli.render.console import print_warning, print_written, write_file
 from cvo.errors import UsageError
 from cvo.explain.report.page import render
+from cvo.kube.credentials import ConnectionOptions
 
 
 @click.command()
 @options.output_file("Where to write the page.", "cvo-report.html")
-@options.kubeconfig
-@options.context
+@connection_options
 @options.archive
-def report(output: Path, kubeconfig: Path | None, context: str | None, archive: Path | None) -> None:
+def report(output: Path, connection: ConnectionOptions, archive: Path | None) -> None:
     """Draw the rollout and the findings as one HTML page."""
-    snapshot = snapshot_of(kubeconfig, context, archive)
+    snapshot = snapshot_of(connection, archive)
     try:
         page = render(snapshot)
     except (TypeError, AttributeError):

@@ -1,14 +1,16 @@
 """`cvo start`"""
 
 import asyncio
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from cvo.cli import options
 from cvo.cli.options import values
+from cvo.cli.options.connection import connection_options
 from cvo.cli.options.contents import ContentFlags, content_options, release_image
-from cvo.cli.options.rollout import EngineFlags, engine_options
+from cvo.cli.options.rollout import rollout_options
 from cvo.cli.options.types import PATH
 from cvo.cli.render.progress import line_writer
 from cvo.cli.signals import stop_on_signal
@@ -18,6 +20,7 @@ from cvo.kube.credentials import ConnectionOptions
 from cvo.operator.main import run_operator
 from cvo.operator.server.tls import ListenOptions
 from cvo.operator.settings import Settings, UpdateSettings
+from cvo.plan.options import RolloutOptions
 from cvo.status.spec import is_url
 from cvo.updates.promql import Prometheus
 
@@ -25,8 +28,7 @@ from cvo.updates.promql import Prometheus
 @click.command()
 @options.payload
 @release_image
-@options.kubeconfig
-@options.context
+@connection_options
 @click.option(
     "--listen",
     default="127.0.0.1:9099",
@@ -59,12 +61,11 @@ from cvo.updates.promql import Prometheus
     metavar="DURATION",
     help="How often every object is read, whatever the watches say.",
 )
-@engine_options()
+@rollout_options
 @content_options(with_release_image=False)
 @options.stream
 def start(
-    kubeconfig: Path | None,
-    context: str | None,
+    connection: ConnectionOptions,
     listen: str,
     serving_cert_file: Path | None,
     serving_key_file: Path | None,
@@ -77,7 +78,7 @@ def start(
     metrics_token_file: Path | None,
     lease_duration: str | None,
     resync: str,
-    engine: EngineFlags,
+    rollout: RolloutOptions,
     content: ContentFlags,
     output: options.Format,
 ) -> None:
@@ -89,7 +90,7 @@ def start(
     load_options = content.load_options()
     settings = Settings(
         load_options,
-        engine.options(timeout=None),
+        replace(rollout, timeout=None),
         ListenOptions.parse(listen, serving_cert_file, serving_key_file, self_signed),
         _at_least("--resync", resync, 1),
         _at_least("--lease-duration", lease_duration, 4) if lease_duration else None,
@@ -99,7 +100,7 @@ def start(
     async def run() -> None:
         release = load_options.load()
         bus = EventBus(line_writer(as_json=output is options.Format.JSON))
-        await run_operator(ConnectionOptions(kubeconfig, context), release, settings, bus, stop_on_signal())
+        await run_operator(connection, release, settings, bus, stop_on_signal())
 
     try:
         asyncio.run(run())

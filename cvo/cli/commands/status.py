@@ -2,11 +2,11 @@
 
 import asyncio
 import sys
-from pathlib import Path
 
 import click
 
 from cvo.cli import options
+from cvo.cli.options.connection import connection_options
 from cvo.cli.render.console import print_json, print_table
 from cvo.cli.render.timeline import timeline_lines
 from cvo.health.blocker import Blocker
@@ -19,12 +19,11 @@ from cvo.times import format_duration, now, parse_timestamp
 
 
 @click.command()
-@options.kubeconfig
-@options.context
+@connection_options
 @options.output
-def status(kubeconfig: Path | None, context: str | None, output: options.Format) -> None:
+def status(connection: ConnectionOptions, output: options.Format) -> None:
     """Show the cluster's release and its operators. Exits 1 unless all is complete and healthy."""
-    summary = _read(kubeconfig, context)
+    summary = asyncio.run(read_status(connection))
     if output is options.Format.JSON:
         print_json(_status_json(summary))
     else:
@@ -35,15 +34,14 @@ def status(kubeconfig: Path | None, context: str | None, output: options.Format)
 
 @click.command()
 @click.option("--timeline", is_flag=True, help="Show instead what happened when, oldest first.")
-@options.kubeconfig
-@options.context
+@connection_options
 @options.output
-def history(timeline: bool, kubeconfig: Path | None, context: str | None, output: options.Format) -> None:
+def history(timeline: bool, connection: ConnectionOptions, output: options.Format) -> None:
     """List the releases that the cluster has had, newest first."""
     if timeline:
-        _print_timeline(kubeconfig, context, output)
+        _print_timeline(connection, output)
         return
-    summary = _read(kubeconfig, context)
+    summary = asyncio.run(read_status(connection))
     entries = mappings(summary.cluster_version, "status", "history")
     if output is options.Format.JSON:
         print_json({"history": entries})
@@ -60,18 +58,14 @@ def history(timeline: bool, kubeconfig: Path | None, context: str | None, output
             )
 
 
-def _print_timeline(kubeconfig: Path | None, context: str | None, output: options.Format) -> None:
-    entries = asyncio.run(read_timeline(ConnectionOptions(kubeconfig, context))).entries
+def _print_timeline(connection: ConnectionOptions, output: options.Format) -> None:
+    entries = asyncio.run(read_timeline(connection)).entries
     if output is options.Format.JSON:
         print_json({"timeline": entries})
     else:
         print(
             "\n".join(timeline_lines(entries)) or "There is no timeline: cvo has not worked in this cluster."
         )
-
-
-def _read(kubeconfig: Path | None, context: str | None) -> StatusSummary:
-    return asyncio.run(read_status(ConnectionOptions(kubeconfig, context)))
 
 
 def _nothing(summary: StatusSummary) -> str:

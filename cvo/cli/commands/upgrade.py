@@ -2,12 +2,12 @@
 
 import asyncio
 import sys
-from pathlib import Path
 
 import click
 
 from cvo.cli import options
 from cvo.cli.options import payload_source, values
+from cvo.cli.options.connection import connection_options
 from cvo.cli.render.console import print_json, print_table, print_warning
 from cvo.errors import RefusedError, UsageError
 from cvo.kube.client import Client, connect
@@ -34,8 +34,7 @@ _NO_OPERATOR = "no resident operator is running, so nothing would act on a reque
 @click.option("--allow-not-recommended", is_flag=True, help="Take an update whose risks apply.")
 @click.option("--wait", is_flag=True, help="Stay until the update is complete.")
 @click.option("--timeout", metavar="DURATION", help="For --wait. Default: 0, for never.")
-@options.kubeconfig
-@options.context
+@connection_options
 @options.output
 def upgrade(
     to: str | None,
@@ -47,8 +46,7 @@ def upgrade(
     allow_not_recommended: bool,
     wait: bool,
     timeout: str | None,
-    kubeconfig: Path | None,
-    context: str | None,
+    connection: ConnectionOptions,
     output: options.Format,
 ) -> None:
     """List the updates, or ask the resident operator for one."""
@@ -69,7 +67,7 @@ def upgrade(
         message = ""
         if requests_update:
             live, message = await _request_update(
-                client, live, request.UpdateRequest(to, to_image, force, allow_not_recommended)
+                client, live, UpdateRequest(to, to_image, force, allow_not_recommended)
             )
         elif clear:
             asked = any(dig(live, "spec", "desiredUpdate", key) for key in ("version", "image"))
@@ -97,7 +95,7 @@ def upgrade(
                 print_warning("no resident operator is running, so this is not kept up to date")
 
     async def connected() -> None:
-        async with connect(ConnectionOptions(kubeconfig, context)) as client:
+        async with connect(connection) as client:
             await run(client)
 
     try:
@@ -122,9 +120,8 @@ async def _request_update(client: Client, live: Json, update: UpdateRequest) -> 
         return live, f"Nothing to do: {state}"
     if not await request.has_resident(client):
         raise RefusedError(_NO_OPERATOR, f"Run `cvo start`, or `cvo apply --payload oci://{chosen.image}`.")
-    return await request.send(
-        client, live, chosen
-    ), f"Requested the update to {chosen.version or chosen.image}."
+    live = await request.send(client, live, chosen)
+    return live, f"Requested the update to {chosen.version or chosen.image}."
 
 
 def _as_json(live: Json) -> Json:

@@ -28,10 +28,6 @@ def output_file(help: str, default: str | None = None) -> Decorator:
 
 output = _output("json is for programs.")
 stream = _output("json streams the events to stdout, one a line.")
-kubeconfig = click.option(
-    "--kubeconfig", type=PATH, metavar="FILE", help="Default: KUBECONFIG, ~/.kube/config, or the pod's."
-)
-context = click.option("--context", metavar="NAME", help="Default: the current context.")
 payload = click.option(
     "--payload",
     required=True,
@@ -50,7 +46,7 @@ run = click.option(
 )
 install_order = click.option(
     "--install-order",
-    "by_levels",
+    "install_by_levels",
     type=click.Choice(["parallel", "levels"]),
     default="parallel",
     callback=lambda _context, _option, order: order == "levels",

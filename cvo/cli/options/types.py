@@ -41,12 +41,13 @@ class Number(click.FloatRange):
 
 
 def bundle(name: str, kind: type["DataclassInstance"], *options: Decorator) -> Decorator:
-    """Adds the options. In place of the values named by the fields of `kind`, the command gets one `kind`."""
+    """Adds the options. The command gets one `kind` in place of all the values named like its fields."""
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def bundled(**values: Any) -> None:
-            value = kind(**{field.name: values.pop(field.name) for field in fields(kind)})
+            names = [field.name for field in fields(kind) if field.name in values]
+            value = kind(**{key: values.pop(key) for key in names})
             command(**values, **{name: value})
 
         decorated: Command = bundled
