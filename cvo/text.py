@@ -24,5 +24,10 @@ def public_url(url: str) -> str:
     return re.sub(r"[?#].*", "", _LOGIN.sub(r"\1", url), flags=re.DOTALL)
 
 
+def comma_separated(text: str) -> list[str]:
+    """The items of `a, b,`, without spaces round them or empty ones."""
+    return [item.strip() for item in text.split(",") if item.strip()]
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"

@@ -104,6 +104,13 @@ def proxy_for(server: str, proxies: Mapping[str, str]) -> str | None:
     return f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
 
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
 def _is_http(text: str) -> bool:
     try:
         url = URL(text)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from cvo.errors import UsageError
 from cvo.objects import Json
+from cvo.text import comma_separated
 
 ANNOTATION = "capability.openshift.io/name"
 
@@ -59,7 +60,7 @@ def resolve(spec: Json | None, in_use: Iterable[str], gates: Set[str]) -> Capabi
 
 def parse_flag(text: str) -> Json:
     """`spec.capabilities` from a comma list of capabilities and at most one baseline."""
-    items = sorted({item.strip() for item in text.split(",")} - {""})
+    items = sorted(set(comma_separated(text)))
     baselines = [item for item in items if item in BASELINES]
     if unknown := [item for item in items if item not in BASELINES and item not in ALL]:
         raise UsageError(

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from cvo.errors import UsageError
+from cvo.text import counted
 
 
 class Problem(NamedTuple):
@@ -26,6 +27,6 @@ class LineError(Exception):
 class PayloadError(UsageError):
     def __init__(self, source: str, problems: Iterable[Problem]) -> None:
         self.problems = sorted(set(problems))
-        count = "1 problem" if len(self.problems) == 1 else f"{len(self.problems)} problems"
         lines = "".join(f"\n  {problem}" for problem in self.problems)
+        count = counted(len(self.problems), "problem")
         super().__init__(f"the payload {source} has {count}, so it was not used:{lines}")

@@ -8,6 +8,7 @@ from cvo.objects import CRD, Identity, Json, Kind
 from cvo.payload import capabilities
 from cvo.payload.manifests import Manifest
 from cvo.payload.release import DEFAULT_PROFILE
+from cvo.text import comma_separated
 
 PROFILE_PREFIX = "include.release.openshift.io/"
 FEATURE_SETS = ("Default", "TechPreviewNoUpgrade", "DevPreviewNoUpgrade", "CustomNoUpgrade", "OKD")
@@ -91,10 +92,6 @@ def why_excluded(manifest: Manifest, selection: Selection, major: int, by_profil
     )
 
 
-def _items(text: str) -> list[str]:
-    return [item.strip() for item in text.split(",") if item.strip()]
-
-
 def _feature_set(text: str, active: str) -> str | None:
     named = text.split(",")
     if unknown := [name for name in named if name not in FEATURE_SETS]:
@@ -103,7 +100,7 @@ def _feature_set(text: str, active: str) -> str | None:
 
 
 def _feature_gates(text: str, enabled: frozenset[str]) -> str | None:
-    for item in _items(text):
+    for item in comma_separated(text):
         gate, wanted = item.removeprefix("-"), not item.startswith("-")
         if (gate in enabled) != wanted:
             return f"it needs the feature gate {gate} {'on' if wanted else 'off'}"
@@ -124,7 +121,8 @@ def major_version_fault(text: str, kind: Kind) -> str | None:
     if kind not in _MAY_NAME_MAJOR:
         return f"only a CustomResourceDefinition or FeatureGate may carry {MAJOR_VERSION}"
     if not all(
-        item.isascii() and item.removeprefix("-").isdigit() and len(item) < 20 for item in _items(text)
+        item.isascii() and item.removeprefix("-").isdigit() and len(item) < 20
+        for item in comma_separated(text)
     ):
         return f'its major version "{text}" is not a list of numbers'
     admitted, rejected = _majors(text)
@@ -133,7 +131,7 @@ def major_version_fault(text: str, kind: Kind) -> str | None:
 
 def _majors(text: str) -> tuple[set[int], set[int]]:
     """Those admitted, and those rejected."""
-    items = _items(text)
+    items = comma_separated(text)
     admitted = {int(item) for item in items if not item.startswith("-")}
     return admitted, {int(item[1:]) for item in items if item.startswith("-")}
 

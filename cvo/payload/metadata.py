@@ -10,9 +10,12 @@ import semver
 from cvo.objects import dig, mappings
 from cvo.payload.errors import LineError
 from cvo.payload.yaml_documents import Document, decode
+from cvo.text import comma_separated
 from cvo.times import parse_timestamp
 
 KIND = "cincinnati-metadata-v0"
+CHANNELS = "io.openshift.upgrades.graph.release.channels"
+ARCHITECTURE = "release.openshift.io/architecture"
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,13 +57,13 @@ def read_metadata(text: str) -> Metadata:
             warnings.append(f"release-metadata: ignoring the value of metadata.{key}: {value!r}")
         return ""
 
-    channels = detail("io.openshift.upgrades.graph.release.channels", ".*").split(",")
+    channels = comma_separated(detail(CHANNELS, ".*"))
     return Metadata(
         version,
         tuple(previous),
         url=detail("url", r"\w+://\S+|"),
-        channels=tuple(sorted({channel.strip() for channel in channels} - {""})),
-        multi_architecture=detail("release.openshift.io/architecture", "multi|") == "multi",
+        channels=tuple(sorted(set(channels))),
+        multi_architecture=detail(ARCHITECTURE, "multi|") == "multi",
         warnings=tuple(warnings),
     )
 

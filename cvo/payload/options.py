@@ -1,6 +1,6 @@
 """What the user asked for on the command line: which release, and which of its contents."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 from cvo.objects import Json
@@ -29,15 +29,6 @@ class LoadOptions:
         )
 
     def over(self, base: Selection) -> Selection:
-        names = (
-            "profile",
-            "exclude",
-            "feature_set",
-            "feature_gates",
-            "capabilities",
-            "unmanaged",
-            "namespace",
-        )
-        return replace(
-            base, **{name: getattr(self, name) for name in names if getattr(self, name) is not None}
-        )
+        """Each option that is set replaces the field of the same name."""
+        options = {field.name: getattr(self, field.name, None) for field in fields(base)}
+        return replace(base, **{name: value for name, value in options.items() if value is not None})

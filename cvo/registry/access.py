@@ -9,6 +9,7 @@ from pathlib import Path
 from cvo.net.http import EgressConfig
 from cvo.objects import Json
 from cvo.registry.errors import RegistryError
+from cvo.text import comma_separated
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +24,7 @@ class RegistryAccess:
 
     @classmethod
     def from_environment(cls) -> "RegistryAccess":
-        hosts = os.environ.get("CVO_INSECURE_REGISTRIES", "").lower().split(",")
+        hosts = comma_separated(os.environ.get("CVO_INSECURE_REGISTRIES", "").lower())
         auths: Json = {}
         helpers: dict[str, str] = {}
         for path in _config_files():
@@ -37,7 +38,7 @@ class RegistryAccess:
             named = {"": config.get("credsStore"), **(config.get("credHelpers") or {})}
             helpers |= {host: name for host, name in named.items() if name and isinstance(name, str)}
         route = EgressConfig(more_authorities=_authorities())
-        return cls(route, auths, frozenset(map(str.strip, hosts)) - {""}, helpers)
+        return cls(route, auths, frozenset(hosts), helpers)
 
     def with_docker_config(self, text: str | bytes) -> "RegistryAccess":
         """Its entries win. It may be a legacy .dockercfg, and cannot name a program to run."""

@@ -1,7 +1,6 @@
 """Reads what one layer changes in the payload's folders. No name from a layer reaches the disk here."""
 
 import gzip
-import io
 import posixpath
 import tarfile
 import threading
@@ -178,7 +177,7 @@ class _Stream:
     def tell(self) -> int:
         return self._position
 
-    def seek(self, position: int, whence: int = io.SEEK_SET) -> None:
+    def seek(self, position: int) -> None:
         self.advance(position - self._position)
 
     def read(self, size: int) -> bytes:

@@ -11,7 +11,8 @@ from cvo.registry.layers import Changes, Folder, LayerFile, LayerLink, LayerRead
 
 _MAX_LINK_DEPTH = 16
 
-Tree = dict[str, "Tree | LayerFile | LayerLink | Special"]
+Tree = dict[str, "Node"]
+Node = Tree | LayerFile | LayerLink | Special
 
 
 def stack(layers: Iterable[Changes]) -> dict[Name, LayerFile]:
@@ -64,8 +65,8 @@ def _parts(path: str) -> Name:
     return tuple(filter(None, posixpath.normpath(f"/{path}").split("/")))
 
 
-def _find(root: Tree, name: Name) -> Tree | LayerFile | LayerLink | Special | None:
-    node: Tree | LayerFile | LayerLink | Special | None = root
+def _find(root: Tree, name: Name) -> Node | None:
+    node: Node | None = root
     for part in name:
         node = node.get(part) if isinstance(node, dict) else None
     return node

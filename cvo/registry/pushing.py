@@ -18,6 +18,7 @@ from cvo.registry.manifests import MAX_DOCUMENT_SIZE, OCI, Descriptor, Image, Im
 from cvo.registry.packing import Layer, clearing_layer, pack
 from cvo.registry.references import Reference
 from cvo.registry.repository import Repository, connect
+from cvo.times import timestamp
 
 VERSION_LABEL = "io.openshift.release"
 BASE_LABEL = "io.openshift.release.base-image-digest"
@@ -121,7 +122,7 @@ class _Builder:
 
 def _extended(config: Json, release: LoadedRelease, added: Sequence[Layer], labels: Json) -> Json:
     """The base's entry point, user and environment stay, so the release can run as its own operator."""
-    created = datetime.fromtimestamp(release.date, UTC).isoformat().replace("+00:00", "Z")
+    created = timestamp(datetime.fromtimestamp(release.date, UTC), "auto")
     diff_ids = dig(config, "rootfs", "diff_ids") or []
     settings = _mapping(config.get("config"))
     # Tools pair history with layers by position.

@@ -1,7 +1,6 @@
 """Requests to one registry: the scheme, redirects and stall timeouts."""
 
 import asyncio
-import ipaddress
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -56,7 +55,7 @@ class RegistryTransport:
 
     async def detect_scheme(self) -> None:
         """Falls back to HTTP for a loopback server that speaks no TLS, but never for a bad certificate."""
-        if self.root.scheme == "http" or not _is_loopback(self.root.host or ""):
+        if self.root.scheme == "http" or not http.is_loopback(self.root.host or ""):
             return
         async with _translate_errors(self.root):
             try:
@@ -160,10 +159,3 @@ async def _upload(body: IO[bytes], deadline: asyncio.Timeout) -> AsyncIterator[b
 def _extend(deadline: asyncio.Timeout, seconds: float) -> None:
     if not deadline.expired():
         deadline.reschedule(asyncio.get_running_loop().time() + seconds)
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -13,15 +13,14 @@ import orjson
 from semver import Version
 
 from cvo.objects import Json, dig, mappings
-from cvo.payload.metadata import is_version
+from cvo.payload.metadata import ARCHITECTURE, CHANNELS, is_version
+from cvo.text import comma_separated
 
 MAX_OFFERS = 500
 """Of each kind. OpenShift's schema allows no more."""
 MAX_CONDITIONAL = 2000
 """Conditional edges from one version. All are held at once, since one may exclude another's target."""
 
-_CHANNELS = "io.openshift.upgrades.graph.release.channels"
-_ARCHITECTURE = "release.openshift.io/architecture"
 _MAX_RISKS, _MAX_TEXT = 200, 8000
 _URL = re.compile(r"[a-zA-Z][-+.a-zA-Z0-9]*://[-.\w]+(:\d+)?([/?#]([^\x00-\x20%\x7f]|%[0-9a-fA-F]{2})*)?")
 
@@ -133,18 +132,18 @@ def _release(node: Json, role: str) -> Json:
         raise bad("its payload is not an image reference")
     if not isinstance(metadata, dict):
         raise bad("its metadata is not an object")
-    details = {key: metadata.get(key) or "" for key in ("url", _CHANNELS, _ARCHITECTURE)}
+    details = {key: metadata.get(key) or "" for key in ("url", CHANNELS, ARCHITECTURE)}
     for key, text in details.items():
         if (
             not isinstance(text, str)
             or len(text) > 1024
-            or (key == _ARCHITECTURE and text not in ("", "multi"))
+            or (key == ARCHITECTURE and text not in ("", "multi"))
         ):
             raise bad(f"its {key} is {str(text)[:60]!r}")
     optional = {
         "url": details["url"],
-        "channels": sorted({name.strip() for name in details[_CHANNELS].split(",")} - {""}),
-        "architecture": details[_ARCHITECTURE].title(),
+        "channels": sorted(set(comma_separated(details[CHANNELS]))),
+        "architecture": details[ARCHITECTURE].title(),
     }
     return {"version": node["version"], "image": image} | {
         key: value for key, value in optional.items() if value

@@ -11,6 +11,7 @@ from cvo.errors import UsageError
 from cvo.payload import inclusion
 from cvo.payload.capabilities import parse_flag
 from cvo.payload.options import LoadOptions
+from cvo.text import comma_separated
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class ContentFlags:
             self.profile or None,
             self.exclude,
             feature_set,
-            None if gates is None else frozenset(map(str.strip, gates.split(","))) - {""},
+            None if gates is None else frozenset(comma_separated(gates)),
             None if self.capabilities is None else parse_flag(self.capabilities),
             tuple(map(inclusion.Unmanaged.parse, self.unmanaged)),
             namespace,

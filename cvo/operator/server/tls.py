@@ -1,6 +1,5 @@
 """Where the operator listens, and the certificates that it does so with."""
 
-import ipaddress
 import re
 import ssl
 import tempfile
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cvo.errors import UsageError
+from cvo.net.http import is_loopback
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,19 +33,12 @@ class ListenOptions:
         listening = cls(
             match[1] or match[2], int(match[3]), (cert, key) if cert and key else None, self_signed
         )
-        if not (listening.on_loopback or listening.uses_tls):
+        if not (is_loopback(listening.host) or listening.uses_tls):
             raise UsageError(
                 f"--listen {address} is not a loopback address, so it needs TLS",
                 "Pass --serving-cert-file and --serving-key-file, or --self-signed.",
             )
         return listening
-
-    @property
-    def on_loopback(self) -> bool:
-        try:
-            return ipaddress.ip_address(self.host).is_loopback
-        except ValueError:
-            return self.host == "localhost"
 
     @property
     def uses_tls(self) -> bool:
