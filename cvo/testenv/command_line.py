@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cvo.errors import UsageError
-from cvo.objects import Json, mappings
+from cvo.objects import Json, containers
 from cvo.payload import images
 
 
@@ -60,8 +60,7 @@ def pattern_for(runs: Runs, container: Json) -> str | None:
 
 
 def mapped_containers(runs: Runs, pod_spec: Json) -> list[Json]:
-    containers = (*mappings(pod_spec, "initContainers"), *mappings(pod_spec, "containers"))
-    return [container for container in containers if pattern_for(runs, container)]
+    return [container for _, container in containers((), pod_spec) if pattern_for(runs, container)]
 
 
 def expand(text: str, variables: Mapping[str, str]) -> str:

@@ -12,6 +12,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
+import msgspec
+
 from cvo import pki
 from cvo.errors import CvoError, UsageError
 from cvo.testenv import control_plane, kind
@@ -115,7 +117,7 @@ def _export(folder: StateDir, path: Path) -> None:
 
 def _clear(folder: StateDir) -> None:
     """Removes what an ended cluster left, but for the lock."""
-    with suppress(OSError, ValueError, TypeError):
+    with suppress(OSError, msgspec.DecodeError):
         exported = folder.settings().exported
         # Not if the user has since made the file their own.
         if exported and Path(exported).read_bytes() == folder.kubeconfig.read_bytes():

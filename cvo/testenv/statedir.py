@@ -3,11 +3,11 @@
 import fcntl
 import os
 import re
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
-import orjson
+import msgspec
 
 from cvo.errors import UsageError
 from cvo.objects import Json
@@ -94,13 +94,10 @@ class StateDir:
         return self.settings().kind_name if self.settings_file.exists() else None
 
     def settings(self) -> ClusterSettings:
-        stored = orjson.loads(self.settings_file.read_bytes())
-        return ClusterSettings(
-            **stored | {"runs": {image: Command(**run) for image, run in stored["runs"].items()}}
-        )
+        return msgspec.json.decode(self.settings_file.read_bytes(), type=ClusterSettings)
 
     def save(self, settings: ClusterSettings) -> None:
-        write_private(self.settings_file, orjson.dumps(asdict(settings)))
+        write_private(self.settings_file, msgspec.json.encode(settings))
 
     def try_lock(self) -> IO[str] | None:
         """The lock that the supervisor holds for its life, or None while it lives. The file holds its pid."""

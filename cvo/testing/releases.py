@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from cvo.errors import UsageError
-from cvo.objects import POD_SPECS, Kind, dig, mappings
+from cvo.objects import POD_SPECS, Kind, containers, dig, mappings
 from cvo.payload import build
 from cvo.payload.build import PLACEHOLDER, BuiltFile, Component
 from cvo.payload.images import repository
@@ -70,13 +70,10 @@ class Release:
         built = load_release(source)
         whole = _only(_payload_component(source, built.version, version or built.version), only, source)
         as_built = version in (None, built.version)
-        release = cls(
-            version or built.version, (whole,), _previous=built.metadata.previous, _as_built=as_built
+        added = (build.read_files("extra", [path]) for path in as_list(extra))
+        return cls(
+            version or built.version, (whole, *added), _previous=built.metadata.previous, _as_built=as_built
         )
-        for path in as_list(extra):
-            added = build.read_files("extra", [path])
-            release = replace(release, _components=(*release._components, added))
-        return release
 
     @classmethod
     def from_objects(
@@ -258,7 +255,7 @@ def _images_in(text: str) -> Iterator[str]:
         obj = document.value if isinstance(document, Document) else None
         kind = Kind(str(dig(obj, "apiVersion")).rpartition("/")[0], str(dig(obj, "kind")))
         pod = dig(obj, *POD_SPECS[kind]) if kind in POD_SPECS else None
-        for container in (*mappings(pod, "initContainers"), *mappings(pod, "containers")):
+        for _, container in containers((), pod or {}):
             from_env: Sequence[Any] = [
                 e.get("value") for e in mappings(container, "env") if "IMAGE" in str(e.get("name"))
             ]

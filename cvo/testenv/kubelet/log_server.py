@@ -8,7 +8,7 @@ from aiohttp import web
 
 from cvo.health.pods import NO_LOG
 from cvo.kube.informer import Key
-from cvo.objects import Json, mappings
+from cvo.objects import Json, containers
 from cvo.testenv.statedir import StateDir
 
 _FOLLOW_INTERVAL = 0.1
@@ -21,9 +21,7 @@ async def serve_logs(folder: StateDir, find_pod: Callable[[Key], Json | None]) -
         key = request.match_info["namespace"], request.match_info["pod"]
         name = request.match_info["container"]
         pod = find_pod(key)
-        spec = pod["spec"] if pod else {}
-        containers = (*mappings(spec, "initContainers"), *mappings(spec, "containers"))
-        if not pod or all(container["name"] != name for container in containers):
+        if not pod or all(container["name"] != name for _, container in containers((), pod["spec"])):
             raise web.HTTPNotFound(text=f"there is no container {name} in the pod {key[1]}")
         files = folder.container_logs(pod, name)
         if not files:

@@ -49,9 +49,8 @@ class PodInputs:
     async def token(self) -> str:
         """It is bound to the pod, and so ends with it."""
         if not self._token:
-            bound = {"apiVersion": "v1", "kind": "Pod"} | {
-                k: self._pod["metadata"][k] for k in ("name", "uid")
-            }
+            metadata = self._pod["metadata"]
+            bound = {"apiVersion": "v1", "kind": "Pod", "name": metadata["name"], "uid": metadata["uid"]}
             account = SERVICE_ACCOUNTS.new(self._pod["spec"]["serviceAccountName"], self._namespace)
             request = {"spec": {"boundObjectRef": bound, "expirationSeconds": _YEAR}}
             reply = await self._client.post(SERVICE_ACCOUNTS, account, "token", request)

@@ -1,5 +1,7 @@
 """The C rules: how an operator updates."""
 
+from functools import partial
+
 from cvo.objects import condition
 from cvo.testing.contract.findings import Findings, Passed, Violation
 from cvo.testing.contract.operator_history import OperatorHistory, RolloutRecord, Span
@@ -28,7 +30,7 @@ def _clock_start(history: OperatorHistory, reached: Entry, until: Entry) -> Entr
     return [reached, *history.within(Span(reached, until), "release")][-1]
 
 
-def _stays_normal(history: OperatorHistory, name: str) -> Findings:
+def stays_normal(history: OperatorHistory, name: str) -> Findings:
     for update in history.rollouts("update"):
         states = history.states_in(update.span)
         if update.reached and any(status_of(state, name) == NORMAL[name] for state in states):
@@ -39,14 +41,6 @@ def _stays_normal(history: OperatorHistory, name: str) -> Findings:
             length = "from then on" if seconds is None else f"for {seconds:.1f}s"
             text = f"It reported {describe(change, name)}, {length}"
             yield Violation(text, (history.previous(change), change), blip=short)
-
-
-def stays_available(history: OperatorHistory) -> Findings:
-    return _stays_normal(history, "Available")
-
-
-def stays_undegraded(history: OperatorHistory) -> Findings:
-    return _stays_normal(history, "Degraded")
 
 
 def reports_progress(history: OperatorHistory) -> Findings:
@@ -200,8 +194,8 @@ def needs_no_later_level(history: OperatorHistory) -> Findings:
 _UPDATE = "an update that reaches the operator"
 
 RULES = {
-    "C1": Rule("It stays Available through an update", stays_available, _UPDATE),
-    "C2": Rule("It is never Degraded by an update", stays_undegraded, _UPDATE),
+    "C1": Rule("It stays Available through an update", partial(stays_normal, name="Available"), _UPDATE),
+    "C2": Rule("It is never Degraded by an update", partial(stays_normal, name="Degraded"), _UPDATE),
     "C3": Rule("It reports Progressing during an update", reports_progress, "a slow or held rollout"),
     "C4": Rule("The old version stays listed until no old operand runs", old_version_stays, ROLLOUT),
     "C5": Rule("It reaches the new version in time", finishes_in_time, _UPDATE),

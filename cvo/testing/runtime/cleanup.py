@@ -9,7 +9,7 @@ from cvo.kube.client import Client
 from cvo.kube.discovery import Discovery
 from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS, CONFIG_MAPS, CRDS, NAMESPACES
 from cvo.kube.retry import retry_transient
-from cvo.objects import CRD, NAMESPACE, WORKLOADS, Identity, Json
+from cvo.objects import CRD, NAMESPACE, WORKLOADS, Identity, Json, is_terminating
 from cvo.state import journal
 from cvo.state.names import DEFAULT_REF
 
@@ -67,7 +67,7 @@ class Cleanup:
 
         async def remains() -> bool:
             found = await locate(self.client, discovery, identity, api_version)
-            if found and not found[1]["metadata"].get("deletionTimestamp"):
+            if found and not is_terminating(found[1]):
                 await self.client.delete(*found, propagationPolicy=policy)
             return found is not None
 

@@ -54,10 +54,6 @@ def mapped_operators(commands: Runs, specs: PodSpecs) -> set[str]:
 
 
 def pod_specs(payload: Payload, plans: Mapping[str, Json]) -> PodSpecs:
-    manifests = (payload.manifest(task) for task in payload.tasks if task.applies)
-    specs = {
-        m.identity.ref: dig(m.body(), "spec", "template", "spec")
-        for m in manifests
-        if m.identity.type in WORKLOADS
-    }
+    workloads = [task for task in payload.tasks if task.applies and task.type in WORKLOADS]
+    specs = {task.identity.ref: dig(payload.body(task), "spec", "template", "spec") for task in workloads}
     return {name: [specs[ref] for ref in plan["workloads"]] for name, plan in plans.items()}

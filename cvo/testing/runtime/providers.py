@@ -49,9 +49,8 @@ class _Local(Provider):
 
     def __init__(self, folder: StateDir) -> None:
         self.folder = folder
-        super().__init__(
-            ConnectionOptions(lifecycle.up_local(folder, find_programs(), ClusterSettings(owner=os.getpid())))
-        )
+        kubeconfig = lifecycle.up_local(folder, find_programs(), ClusterSettings(owner=os.getpid()))
+        super().__init__(ConnectionOptions(kubeconfig))
 
     def place_images(self, names: Mapping[str, str]) -> dict[str, str]:
         return dict(names)

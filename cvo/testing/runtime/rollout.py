@@ -3,7 +3,7 @@
 import asyncio
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -168,17 +168,8 @@ class HarnessRollout:
     async def _enforce_timeout(self) -> None:
         while not self._timeout_reason:
             await asyncio.sleep(0.1)
-            if self._context.holds and not self.awaited:
-                continue
-            for task, held in self.progress.blocked.items():
-                names = self._operators(lambda plan: plan["chain"] == chain_of(task))  # noqa: B023
-                limit = max(map(self._context.thresholds.finish_for, names or [""]))
-                if time.time() - max(held.since.timestamp(), self._context.released_at) > limit:
-                    self._timeout_reason = f"the harness gave up after {limit:g}s, its threshold `finish`"
-                elif self._keeps_crashing(task):
-                    self._timeout_reason = (
-                        f"the harness gave up after {_MAX_RESTARTS} restarts of {task.identity}"
-                    )
+            if self.awaited or not self._context.holds:
+                self._timeout_reason = self._why_give_up()
         waiting = [
             task for task, each in self.progress.blocked.items() if each.blocker.reason != DEPENDENCY_PENDING
         ]
@@ -186,13 +177,22 @@ class HarnessRollout:
         if self._context.holds:  # Then no operator is to blame.
             self._timeout_reason += ". The test is still holding something back: release that before waiting"
         else:
-            self.stuck += self._operators(
-                lambda plan: plan["chain"] in chains or bool(refs & {*plan["workloads"]})
-            )
+            for name, plan in self.plan["operators"].items():
+                if plan["chain"] in chains or refs.intersection(plan["workloads"]):
+                    self.stuck.append(name)
         self._stop.set()
 
-    def _operators(self, chosen: Callable[[Json], bool]) -> Sequence[str]:
-        return [name for name, plan in self.plan["operators"].items() if chosen(plan)]
+    def _why_give_up(self) -> str:
+        """Empty while every blocked task still has time."""
+        reason = ""
+        for task, held in self.progress.blocked.items():
+            names = [name for name, plan in self.plan["operators"].items() if plan["chain"] == chain_of(task)]
+            limit = max(map(self._context.thresholds.finish_for, names or [""]))
+            if time.time() - max(held.since.timestamp(), self._context.released_at) > limit:
+                reason = f"the harness gave up after {limit:g}s, its threshold `finish`"
+            elif self._keeps_crashing(task):
+                reason = f"the harness gave up after {_MAX_RESTARTS} restarts of {task.identity}"
+        return reason
 
     def _keeps_crashing(self, task: Task) -> bool:
         pods = (pod.data for pod in self._context.observer.latest("pod"))

@@ -15,7 +15,7 @@ from cvo.testing.contract.checker import check_contract
 from cvo.testing.contract.operator_status import is_settled
 from cvo.testing.releases import Release, neighbours, offline_payload
 from cvo.testing.runtime import faults
-from cvo.testing.runtime.rollout import HarnessRollout, chain_of, operator_plans
+from cvo.testing.runtime.rollout import HarnessRollout, chain_of
 from cvo.testing.runtime.session import Session, poll
 
 STEPS = (
@@ -60,9 +60,9 @@ async def settle(session: Session) -> None:
 
 def check_pair(old: Release, new: Release) -> None:
     """Finds, with no cluster, what would make the scenario fail halfway or mean nothing."""
-    before, after = (operator_plans(Plan.of(offline_payload(release), Mode.UPDATE)) for release in (old, new))
+    before, after = (Plan.of(offline_payload(release), Mode.UPDATE).operators for release in (old, new))
     shared = (before.keys() & after.keys()) - {*neighbours(old), *neighbours(new)}
-    if shared and all(before[name]["versions"] == after[name]["versions"] for name in shared):
+    if shared and all(dict(before[name].versions) == dict(after[name].versions) for name in shared):
         raise UsageError(
             f"{', '.join(sorted(shared))} has the same versions in both releases, so no update is tested",
             "In the ClusterOperator's manifest and the operator's env, write the version as 0.0.1-snapshot.",

@@ -49,12 +49,11 @@ async def leftovers(session: Session) -> list[str]:
     discovery = Discovery(session.client)
     named = {task.identity for task in session.payloads[-1].tasks}
     return [
-        f'{manifest.identity} is left behind. To remove it, keep its manifest, annotated {DELETE}: "true"'
-        for manifest in (
-            session.payloads[0].manifest(task) for task in session.payloads[0].tasks if task.applies
-        )
-        if manifest.identity not in named
-        and await locate(session.client, discovery, manifest.identity, manifest.api_version, "default")
+        f'{task.identity} is left behind. To remove it, keep its manifest, annotated {DELETE}: "true"'
+        for task in session.payloads[0].tasks
+        if task.applies
+        and task.identity not in named
+        and await locate(session.client, discovery, task.identity, task.api_version, "default")
     ]
 
 
@@ -70,13 +69,9 @@ def _comparable(live: Json) -> Json:
 
 def differences(updated: LiveObjects, fresh: LiveObjects) -> list[str]:
     def shown(value: Any, identity: Identity) -> str:
-        return (
-            "absent"
-            if value is None
-            else "***"
-            if identity.type == SECRET
-            else repr(value)[:_MAX_VALUE_LENGTH]
-        )
+        if value is None:
+            return "absent"
+        return "***" if identity.type == SECRET else repr(value)[:_MAX_VALUE_LENGTH]
 
     return [
         f"{identity}: {path or 'it'} is {shown(one, identity)} after the update, "

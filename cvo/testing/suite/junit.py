@@ -10,13 +10,13 @@ from cvo.text import indented, one_line
 
 def as_junit(verdicts: Sequence[Verdict], seconds: float) -> str:
     counts = Counter(verdict.outcome for verdict in verdicts)
-    totals = {
-        "tests": len(verdicts),
-        "failures": counts[Outcome.FAILED],
-        "skipped": counts[Outcome.NOT_EXERCISED],
-    }
-    attributes = {"name": "cvo test", "errors": "0", "time": f"{seconds:.1f}"} | {
-        k: str(n) for k, n in totals.items()
+    attributes = {
+        "name": "cvo test",
+        "errors": "0",
+        "time": f"{seconds:.1f}",
+        "tests": str(len(verdicts)),
+        "failures": str(counts[Outcome.FAILED]),
+        "skipped": str(counts[Outcome.NOT_EXERCISED]),
     }
     root = Element("testsuites")
     suite = SubElement(root, "testsuite", attributes)
