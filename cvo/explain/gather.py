@@ -47,8 +47,8 @@ _GROUPS_NOT_FOLLOWED = ("rbac.authorization.k8s.io", "networking.k8s.io")
 _MAX_OBSTACLES, _MAX_RELATED, _MAX_LOGS = 40, 60, 3
 
 
-async def take_snapshot(access: ConnectionOptions, subject: ObjectQuery | None = None) -> Snapshot:
-    async with connect(access) as client:
+async def take_snapshot(connection: ConnectionOptions, subject: ObjectQuery | None = None) -> Snapshot:
+    async with connect(connection) as client:
         return await collect(client, subject)
 
 

@@ -123,14 +123,14 @@ class Client:
 
 
 @asynccontextmanager
-async def connect(access: ConnectionOptions, *, patience: float = 2) -> AsyncIterator[Client]:
-    """A client of a cluster that has answered, within `patience` seconds of trying."""
-    credentials = await asyncio.to_thread(load_credentials, access)
-    transport = Transport(access, credentials)
+async def connect(connection: ConnectionOptions, *, retry_seconds: float = 2) -> AsyncIterator[Client]:
+    """A client of a cluster that has answered, within `retry_seconds` of trying."""
+    credentials = await asyncio.to_thread(load_credentials, connection)
+    transport = Transport(connection, credentials)
     try:
         try:
-            async with asyncio.timeout(patience + _CONNECT_SECONDS):
-                await retry_transient(lambda: transport.request("GET", "/api"), seconds=patience)
+            async with asyncio.timeout(retry_seconds + _CONNECT_SECONDS):
+                await retry_transient(lambda: transport.request("GET", "/api"), seconds=retry_seconds)
         except (KubeError, TimeoutError) as error:
             refused = isinstance(error, ApiError) and error.code in (401, 403)
             raise UsageError(

@@ -62,12 +62,12 @@ class Transport:
         params: Mapping[str, str] | None = None,
         body: Any = None,
         headers: Mapping[str, str] | None = None,
-        permit: WriteGuard | None = None,
+        guard: WriteGuard | None = None,
     ) -> Reply:
         data = None if body is None else _encode(body)
         headers = {"Accept": JSON, "Content-Type": JSON, **(headers or {})}
         with self._translate_errors():
-            response = await self._open(method, path, params, data, headers, _REQUEST_TIMEOUT, permit)
+            response = await self._open(method, path, params, data, headers, _REQUEST_TIMEOUT, guard)
             async with response:
                 content = await response.read()
             found = map(_WARNING.fullmatch, response.headers.getall("Warning", ()))
@@ -118,13 +118,13 @@ class Transport:
         data: bytes | None,
         headers: Mapping[str, str],
         timeout: aiohttp.ClientTimeout,
-        permit: WriteGuard | None = None,
+        guard: WriteGuard | None = None,
     ) -> aiohttp.ClientResponse:
         async def send() -> aiohttp.ClientResponse:
             if time.time() > self.credentials.expires:
                 await self._reload()
-            if permit:
-                await permit()
+            if guard:
+                await guard()
             credentials = self.credentials
             response = await self._session.request(
                 method,

@@ -84,7 +84,7 @@ def _feature_gates(manifest: Manifest, key: str, value: str) -> _Problems:
 
 
 def _major_version(manifest: Manifest, key: str, value: str) -> _Problems:
-    if why := inclusion.major_version_fault(value, manifest.identity.type):
+    if why := inclusion.major_version_problem(value, manifest.identity.type):
         advice = 'Write a list such as "4,-5", on a CRD or FeatureGate only.'
         yield Code.BAD_VALUE, f"is left out everywhere: {why}", advice
 

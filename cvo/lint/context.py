@@ -102,10 +102,10 @@ class LintContext:
         return documents[count - 1].line_of((*manifest.place, *field)) if count else manifest.line
 
 
-def load(choices: LoadOptions, *, install_by_levels: bool = False) -> LintContext:
+def load(load_options: LoadOptions, *, install_by_levels: bool = False) -> LintContext:
     """Raises UsageError for a payload that cannot be loaded."""
-    payload = select(choices.load(), choices.over(Selection()))
-    tree = read_tree(choices.source)
+    payload = select(load_options.load(), load_options.over(Selection()))
+    tree = read_tree(load_options.source)
     layout = detect_layout(tree)
 
     def text_of(path: str) -> str:

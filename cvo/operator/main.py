@@ -48,7 +48,7 @@ async def _run(
     metrics, ref = Metrics(release, bus.progress), settings.ref
     async with AsyncExitStack() as stack:
         stack.enter_context(bus.subscribed(metrics))
-        client = await stack.enter_async_context(connect(connection, patience=_CONNECT_SECONDS))
+        client = await stack.enter_async_context(connect(connection, retry_seconds=_CONNECT_SECONDS))
         credentials = client.transport.credentials
         bus(events.Announced(credentials.context, credentials.server, f"Starting with {release.version}"))
         with needing_rights():

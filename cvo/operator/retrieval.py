@@ -55,9 +55,9 @@ class Retriever:
         """The registry hears nothing of a release that is refused."""
         with _downloading():
             digest = Reference.parse(request.image).digest
-            route = await read_egress(self._client)
+            egress = await read_egress(self._client)
         try:
-            signatures = await self._verifier.verify(digest, self._config_maps(), cluster_version, route)
+            signatures = await self._verifier.verify(digest, self._config_maps(), cluster_version, egress)
         except VerificationError as error:
             risk = self._excuse(request, error)
             return Retrieved(await self.fetch(request.image), False, risk)
@@ -77,9 +77,9 @@ class Retriever:
         return f"Target release {target} cannot be verified, but continuing anyway because {why}: {error}"
 
     async def _access(self) -> RegistryAccess:
-        route = await read_egress(self._client)
+        egress = await read_egress(self._client)
         access = await asyncio.to_thread(RegistryAccess.from_environment)
-        access = replace(access, route=replace(route, more_authorities=access.route.more_authorities))
+        access = replace(access, egress=replace(egress, more_authorities=access.egress.more_authorities))
         for namespace, name in _PULL_SECRETS:
             if secret := await self._client.get(SECRETS, name, namespace):
                 encoded = dig(secret, "data", ".dockerconfigjson") or dig(secret, "data", ".dockercfg")

@@ -18,7 +18,7 @@ from cvo.times import now
 from cvo.updates import risks, service
 from cvo.updates.graph import Offers, UpdatesError
 from cvo.updates.promql import Answer
-from cvo.updates.service import Question
+from cvo.updates.service import GraphQuery
 
 _KEEP_SECONDS = 24 * 3600
 """How long the last answer is kept while the service fails."""
@@ -30,51 +30,56 @@ _NOTHING = Offers({}, [], [])
 class UpdatePoller:
     def __init__(self, context: OperatorContext) -> None:
         self.retrieved_at = 0.0
-        """When the service last answered, or the question changed."""
+        """When the service last answered, or the query changed."""
         self._context, self._settings = context, context.settings.updates
         self._interval = min(random.uniform(120, 240), context.settings.resync)
         self._changed = asyncio.Event()
         context.cluster.store.cluster_version.listen(self._changed.set)
         self._published: AvailableUpdates | None = None
-        self._known: tuple[Question, Offers, Condition | None] | None = None
+        self._known: tuple[GraphQuery, Offers, Condition | None] | None = None
         self._answers: dict[str, Answer] = {}
         self._answered_at: dict[str, float] = {}
 
     async def run(self) -> None:
-        asked: Question | None = None
+        last_query: GraphQuery | None = None
         accepted: set[str] = set()
         async with asyncio.TaskGroup() as group:
             polling: asyncio.Task[None] | None = None
             while True:
                 self._changed.clear()
-                if (question := self._question()) != asked:
-                    asked, self.retrieved_at = question, time.time()
+                if (graph_query := self._graph_query()) != last_query:
+                    last_query, self.retrieved_at = graph_query, time.time()
                     if polling:
                         polling.cancel()
-                    polling = group.create_task(self._poll(question)) if question else None
+                    polling = group.create_task(self._poll(graph_query)) if graph_query else None
                 if self._accepted() != accepted:
                     accepted = self._accepted()
                     self._publish()
-                if self._settings.automatic and self._known and self._known[0] == question:
+                if self._settings.automatic and self._known and self._known[0] == graph_query:
                     await self._take_newest()
                 await self._changed.wait()
 
-    async def _poll(self, question: Question) -> None:
+    async def _poll(self, graph_query: GraphQuery) -> None:
         offers = _NOTHING
         while True:
             problem, due = None, time.monotonic() + self._interval
             try:
-                service.url_of(question)
-                offers = await service.ask(question, await read_egress(self._context.cluster.client))
+                service.url_of(graph_query)
+                offers = await service.fetch_offers(
+                    graph_query, await read_egress(self._context.cluster.client)
+                )
                 self.retrieved_at = time.time()
             except KubeError as error:
                 problem = Condition("RemoteFailed", f"Unable to read the cluster's proxy settings: {error}")
                 due = time.monotonic() + 5
             except UpdatesError as error:
                 problem = Condition(error.reason, str(error))
-                if error.reason not in service.PASSING or time.time() - self.retrieved_at > _KEEP_SECONDS:
+                if (
+                    error.reason not in service.TRANSIENT_REASONS
+                    or time.time() - self.retrieved_at > _KEEP_SECONDS
+                ):
                     offers = _NOTHING
-            self._known = question, offers, problem
+            self._known = graph_query, offers, problem
             self._publish()
             await self._evaluate(offers, due)
             await asyncio.sleep(max(due - time.monotonic(), min(self._interval, 1)))
@@ -100,14 +105,14 @@ class UpdatePoller:
 
     def _publish(self) -> None:
         if self._known:
-            question, offers, problem = self._known
+            graph_query, offers, problem = self._known
             before = (
                 self._published.fields
                 if self._published
                 else self._context.cluster_version.get("status") or {}
             )
             fields = risks.status_fields(offers, self._answers, self._accepted(), before, now())
-            self._published = AvailableUpdates(question.version, fields, problem, offers.current)
+            self._published = AvailableUpdates(graph_query.version, fields, problem, offers.current)
             self._context.status.set_available_updates(self._published)
             self._changed.set()
 
@@ -136,7 +141,7 @@ class UpdatePoller:
                     events.KubeEvent(f"Asking for {newest['version']}, the newest update", "AutoUpdate")
                 )
 
-    def _question(self) -> Question | None:
+    def _graph_query(self) -> GraphQuery | None:
         live = self._context.cluster_version
         if not (version := dig(live, "status", "desired", "version")):
             return None
@@ -147,7 +152,7 @@ class UpdatePoller:
             str(spec.get(key) or "") for key in ("upstream", "channel", "clusterID")
         )
         architecture = "multi" if is_multi or to_multi else own_architecture()
-        return Question(
+        return GraphQuery(
             self._settings.service or upstream, channel, cluster_id, version, architecture, to_multi
         )
 

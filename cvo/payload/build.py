@@ -37,7 +37,7 @@ class BuiltFile:
 
 @dataclass(frozen=True, slots=True)
 class Component:
-    pieces: tuple[BuiltFile, ...]
+    files: tuple[BuiltFile, ...]
     images: Mapping[str, str] = field(default_factory=dict)
     """From its image-references: each short name, and the pullspec that its manifests use for it."""
     warnings: tuple[str, ...] = ()
@@ -130,7 +130,7 @@ def assemble(
     problems: list[Problem] = []
     for component in components:
         replacements = {source: merged[name] for name, source in component.images.items()}
-        for file in component.pieces:
+        for file in component.files:
             text = _with_versions(file, swap_images(file.text, replacements), version, versions, problems)
             path, (stem, extension), count = file.path, posixpath.splitext(file.path), 1
             while path in files:

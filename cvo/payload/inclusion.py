@@ -108,7 +108,7 @@ def _feature_gates(text: str, enabled: frozenset[str]) -> str | None:
 
 
 def _major_version(text: str, major: int, kind: Kind) -> str | None:
-    if problem := major_version_fault(text, kind):
+    if problem := major_version_problem(text, kind):
         return problem
     admitted, rejected = _majors(text)
     if major in rejected or (admitted and major not in admitted):
@@ -116,7 +116,7 @@ def _major_version(text: str, major: int, kind: Kind) -> str | None:
     return None
 
 
-def major_version_fault(text: str, kind: Kind) -> str | None:
+def major_version_problem(text: str, kind: Kind) -> str | None:
     """Why the annotation leaves its manifest out of every major version."""
     if kind not in _MAY_NAME_MAJOR:
         return f"only a CustomResourceDefinition or FeatureGate may carry {MAJOR_VERSION}"

@@ -14,7 +14,7 @@ from cvo.text import comma_separated
 
 @dataclass(frozen=True, slots=True)
 class RegistryAccess:
-    route: EgressConfig = field(default_factory=EgressConfig)
+    egress: EgressConfig = field(default_factory=EgressConfig)
     auths: Json = field(default_factory=dict, repr=False)
     """The `auths` of a Docker config."""
     insecure: frozenset[str] = frozenset()
@@ -37,8 +37,8 @@ class RegistryAccess:
             auths = _merged(auths, config.get("auths") or {})
             named = {"": config.get("credsStore"), **(config.get("credHelpers") or {})}
             helpers |= {host: name for host, name in named.items() if name and isinstance(name, str)}
-        route = EgressConfig(more_authorities=_authorities())
-        return cls(route, auths, frozenset(hosts), helpers)
+        egress = EgressConfig(more_authorities=_authorities())
+        return cls(egress, auths, frozenset(hosts), helpers)
 
     def with_docker_config(self, text: str | bytes) -> "RegistryAccess":
         """Its entries win. It may be a legacy .dockercfg, and cannot name a program to run."""

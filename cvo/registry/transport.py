@@ -59,7 +59,7 @@ class RegistryTransport:
             return
         async with _translate_errors(self.root):
             try:
-                options = self._access.route.options(str(self.root))
+                options = self._access.egress.options(str(self.root))
                 async with self._http.get(self.root / "v2/", allow_redirects=False, **options):
                     pass
             except aiohttp.ClientConnectorCertificateError:
@@ -101,7 +101,7 @@ class RegistryTransport:
                     data=_upload(body, deadline) if body else None,
                     allow_redirects=False,
                     auto_decompress=False,
-                    **self._access.route.options(str(url)),
+                    **self._access.egress.options(str(url)),
                 ) as response,
             ):
                 redirects = (301, 302, 303, 307, 308) if method in ("GET", "HEAD") else (307, 308)

@@ -72,9 +72,11 @@ def expand(text: str, variables: Mapping[str, str]) -> str:
 
 def relocate(text: str, mounts: Iterable[str], root: Path) -> str:
     """Moves each path that is in one of the mounts to beneath `root`."""
-    if not (choices := "|".join(map(re.escape, mounts))):
+    if not (alternatives := "|".join(map(re.escape, mounts))):
         return text
-    return re.sub(rf"(?:(?<![\w./-])|(?<=file://))(?:{choices})(?![\w.-])", lambda m: f"{root}{m[0]}", text)
+    return re.sub(
+        rf"(?:(?<![\w./-])|(?<=file://))(?:{alternatives})(?![\w.-])", lambda m: f"{root}{m[0]}", text
+    )
 
 
 def fill(command: Sequence[str], **values: object) -> list[str]:

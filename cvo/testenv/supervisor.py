@@ -38,7 +38,7 @@ class _Supervisor:
             for name in ("etcd", "kube-apiserver") if local else ():
                 group.create_task(self._keep_running(name))
             async with connect(
-                ConnectionOptions(self._folder.kubeconfig), patience=_STARTING_SECONDS
+                ConnectionOptions(self._folder.kubeconfig), retry_seconds=_STARTING_SECONDS
             ) as client:
                 await _until_ready(client)
                 if local:

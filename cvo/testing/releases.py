@@ -126,7 +126,7 @@ class Release:
 
     @cached_property
     def _parts(self) -> tuple[Component, ...]:
-        by_profile = any(PROFILE_PREFIX in piece.text for part in self._components for piece in part.pieces)
+        by_profile = any(PROFILE_PREFIX in file.text for part in self._components for file in part.files)
         added = (
             BuiltFile(path, posixpath.basename(path), _in_profile(text) if by_profile else text)
             for path, text in self._objects
@@ -136,10 +136,10 @@ class Release:
     @cached_property
     def _images(self) -> dict[str, str]:
         """Each pullspec that the manifests use, with its short name."""
-        pieces = [piece for part in self._parts for piece in part.pieces]
-        text = "".join(piece.text for piece in pieces)
+        files = [file for part in self._parts for file in part.files]
+        text = "".join(file.text for file in files)
         listed = {image: name for part in self._parts for name, image in part.images.items() if image in text}
-        found = (image for piece in pieces for image in _images_in(piece.text))
+        found = (image for file in files for image in _images_in(file.text))
         others = (image for image in found if repository(image) not in listed)
         return {image: repository(image).rpartition("/")[2] for image in others} | listed
 
@@ -177,7 +177,7 @@ def warnings_of(release: Release) -> list[str]:
 def offline_payload(release: Release) -> Payload:
     """With no cluster. Raises on any error in the manifests."""
     with tempfile.TemporaryDirectory() as folder:
-        return select(build.write_folder(pieces_of(release, {}), Path(folder)), Selection())
+        return select(build.write_folder(files_of(release, {}), Path(folder)), Selection())
 
 
 def neighbours(release: Release) -> tuple[str, ...]:
@@ -200,16 +200,16 @@ def image_names(release: Release) -> dict[str, tuple[str, str]]:
     return names
 
 
-def pieces_of(release: Release, images: Mapping[str, str]) -> list[BuiltFile]:
+def files_of(release: Release, images: Mapping[str, str]) -> list[BuiltFile]:
     """`images` gives the final name of each pullspec in the manifests."""
     parts = [
         Component(
-            tuple(replace(piece, text=build.swap_images(piece.text, images)) for piece in part.pieces),
+            tuple(replace(file, text=build.swap_images(file.text, images)) for file in part.files),
             {name: images.get(image, image) for name, image in part.images.items()},
         )
         for part in release._parts
     ]
-    names = {name for part in parts for piece in part.pieces for name in build.version_names(piece.text)}
+    names = {name for part in parts for file in part.files for name in build.version_names(file.text)}
     return build.assemble(
         release.version, parts, {}, dict.fromkeys(names, release.version), release._previous
     )
@@ -219,26 +219,24 @@ def _payload_component(source: Path, own_version: str, version: str) -> Componen
     tree = read_tree(source)
     layout = detect_layout(tree)
     own = re.compile(rf"(?<![\w.]){re.escape(own_version)}(?![\w.])")
-    pieces = []
+    files = []
     for file in layout.files:
         text = to_text(tree[file.path]())
         path = file.path if file.templated else f"{build.FOLDER}/{file.name}"
-        pieces.append(
+        files.append(
             BuiltFile(
                 path, f"{source}/{file.path}", text if version == own_version else own.sub(PLACEHOLDER, text)
             )
         )
     references = tree.get(layout.image_references)
-    return Component(tuple(pieces), read_images(to_text(references()), None) if references else {})
+    return Component(tuple(files), read_images(to_text(references()), None) if references else {})
 
 
 def _only(component: Component, pattern: str, source: Path) -> Component:
-    chosen = [
-        piece for piece in component.pieces if fnmatch.fnmatch(posixpath.basename(piece.origin), pattern)
-    ]
+    chosen = [file for file in component.files if fnmatch.fnmatch(posixpath.basename(file.origin), pattern)]
     if not chosen:
         raise UsageError(f"no manifest of {source} matches {pattern}")
-    return replace(component, pieces=tuple(chosen))
+    return replace(component, files=tuple(chosen))
 
 
 def _in_profile(text: str) -> str:

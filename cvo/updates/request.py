@@ -24,7 +24,7 @@ class UpdateRequest:
     image: str | None = None
     """With neither, it is for the latest."""
     force: bool = False
-    despite_risks: bool = False
+    allow_not_recommended: bool = False
 
 
 async def read_cluster_version(client: Client) -> Json:
@@ -40,37 +40,37 @@ async def has_resident(client: Client) -> bool:
     return bool(lease and holder_of(lease) and is_resident(lease) and seconds_left(lease) > 0)
 
 
-def choose_update(live: Json, wish: UpdateRequest) -> Request | None:
+def choose_update(live: Json, update: UpdateRequest) -> Request | None:
     """None where the cluster has that already, or there is nothing later. Pure."""
     current, offered = dig(live, "status", "desired") or {}, mappings(live, "status", "availableUpdates")
-    if wish.version is not None and not is_version(wish.version):
-        raise UsageError(f'--to "{wish.version}" is not a semantic version', "Write it like 1.2.3.")
-    key, wanted = ("image", wish.image) if wish.image else ("version", wish.version)
-    in_the_dark = not offered and not holds(live, "RetrievedUpdates")
+    if update.version is not None and not is_version(update.version):
+        raise UsageError(f'--to "{update.version}" is not a semantic version', "Write it like 1.2.3.")
+    key, wanted = ("image", update.image) if update.image else ("version", update.version)
+    updates_unknown = not offered and not holds(live, "RetrievedUpdates")
     why = f"no updates are known: {condition(live, 'RetrievedUpdates').get('message') or 'not checked yet'}"
     if wanted is None:
-        if in_the_dark:
+        if updates_unknown:
             raise CvoError(why)
-        return Request(offered[0]["version"], offered[0]["image"], wish.force) if offered else None
+        return Request(offered[0]["version"], offered[0]["image"], update.force) if offered else None
     if current.get(key) == wanted:
         return None
     matches = [release for release in offered if release.get(key) == wanted]
     for entry in () if matches else mappings(live, "status", "conditionalUpdates"):
         if dig(entry, "release", key) == wanted:
-            if not (wish.despite_risks or wish.force):
-                said = condition({"status": entry}, "Recommended").get("message", "")
+            if not (update.allow_not_recommended or update.force):
+                message = condition({"status": entry}, "Recommended").get("message", "")
                 raise RefusedError(
-                    f"{entry['release']['version']} is not recommended for this cluster:\n{said}",
+                    f"{entry['release']['version']} is not recommended for this cluster:\n{message}",
                     "Pass --allow-not-recommended to take that risk; the history records it.",
                 )
             matches.append(entry["release"])
     if len({release["image"] for release in matches}) > 1:
         raise UsageError(f"{wanted} is offered as several images", "Choose one with --to-image.")
     if matches:
-        return Request(matches[0]["version"], matches[0]["image"], wish.force)
-    if wish.image:
-        return Request("", wish.image, wish.force)
-    if in_the_dark:
+        return Request(matches[0]["version"], matches[0]["image"], update.force)
+    if update.image:
+        return Request("", update.image, update.force)
+    if updates_unknown:
         raise UsageError(
             f"{wanted} cannot be found, since {why}", "Mend that, or name its image with --to-image."
         )
@@ -90,7 +90,7 @@ def pending(live: Json) -> str:
     return "" if met else version
 
 
-def awaited(live: Json) -> str:
+def target_image(live: Json) -> str:
     """The image that the cluster is to have. Pure."""
     if request := spec.request(live):
         return request.image
@@ -115,25 +115,25 @@ async def send(client: Client, live: Json, request: Request | None) -> Json:
 
 
 async def follow(
-    client: Client, live: Json, image: str, seconds: float | None, say: Callable[[str], None]
+    client: Client, live: Json, image: str, seconds: float | None, report: Callable[[str], None]
 ) -> str:
     """Returns the version, once the release of that image is complete."""
-    generation, said = live["metadata"]["generation"], ""
-    async with Informer(client, CLUSTER_VERSIONS, "", named(DEFAULT_REF.name)).running() as watch:
+    generation, reported = live["metadata"]["generation"], ""
+    async with Informer(client, CLUSTER_VERSIONS, "", named(DEFAULT_REF.name)).running() as informer:
         try:
             async with asyncio.timeout(seconds):
                 while True:
-                    found = watch.objects.get(("", DEFAULT_REF.name))
+                    found = informer.objects.get(("", DEFAULT_REF.name))
                     if found and found["metadata"]["generation"] >= generation:
                         version, text = _state(found, image, generation)
                         if version:
                             return version
-                        if text and text != said:
-                            say(said := text)
-                    await watch.next_change()
+                        if text and text != reported:
+                            report(reported := text)
+                    await informer.next_change()
         except TimeoutError:
             raise CvoError(
-                f"timed out; the update goes on. {said}", "`cvo explain` says what it waits for."
+                f"timed out; the update goes on. {reported}", "`cvo explain` says what it waits for."
             ) from None
 
 
@@ -142,7 +142,7 @@ def _state(live: Json, image: str, generation: int) -> tuple[str | None, str]:
     if head.get("image") == image:
         done = is_completed(head) and not holds(live, "Progressing")
         return head.get("version") if done else None, condition(live, "Progressing").get("message", "")
-    if awaited(live) != image:
+    if target_image(live) != image:
         raise CvoError("the request has been withdrawn or replaced", "`cvo upgrade` shows how things stand.")
     if (dig(live, "status", "observedGeneration") or 0) < generation or image not in accepted.get(
         "message", ""

@@ -13,11 +13,11 @@ from cvo.updates.graph import Offers, UpdatesError, read_offers
 MAX_SIZE = 32 * 2**20
 SECONDS = 60
 
-PASSING = ("RemoteFailed", "ResponseFailed", "ResponseInvalid")
+TRANSIENT_REASONS = ("RemoteFailed", "ResponseFailed", "ResponseInvalid")
 """Reasons that are transient: the cached updates are kept."""
 
 
-class Question(NamedTuple):
+class GraphQuery(NamedTuple):
     service: str
     channel: str
     cluster_id: str
@@ -26,14 +26,14 @@ class Question(NamedTuple):
     to_multi: bool = False
 
 
-async def ask(question: Question, egress: http.EgressConfig) -> Offers:
-    url = url_of(question)
+async def fetch_offers(query: GraphQuery, egress: http.EgressConfig) -> Offers:
+    url = url_of(query)
     try:
         content = await http.get(
             url, egress, limit=MAX_SIZE, seconds=SECONDS, headers={"Accept": "application/json"}
         )
         return await asyncio.to_thread(
-            read_offers, content, question.version, question.channel, to_multi=question.to_multi
+            read_offers, content, query.version, query.channel, to_multi=query.to_multi
         )
     except WebError as error:
         reason = "ResponseFailed" if isinstance(error, StatusError | BodyError) else "RemoteFailed"
@@ -43,27 +43,27 @@ async def ask(question: Question, egress: http.EgressConfig) -> Offers:
     raise UpdatesError(problem.reason, f"Unable to retrieve available updates: {problem}")
 
 
-def url_of(question: Question) -> str:
+def url_of(query: GraphQuery) -> str:
     """Raises UpdatesError if the service, channel or cluster ID is missing or invalid."""
-    if question.service and not is_url(question.service):
+    if query.service and not is_url(query.service):
         raise UpdatesError("InvalidURI", "failed to parse update service URL: it is not an http or https URL")
     try:
-        cluster_id = str(uuid.UUID(question.cluster_id))
+        cluster_id = str(uuid.UUID(query.cluster_id))
     except ValueError:
-        if question.channel:
+        if query.channel:
             raise UpdatesError(
-                "InvalidID", f'invalid cluster ID: "{question.cluster_id}" is not a UUID'
+                "InvalidID", f'invalid cluster ID: "{query.cluster_id}" is not a UUID'
             ) from None
-    if not question.channel:
+    if not query.channel:
         raise UpdatesError("NoChannel", "The update channel has not been configured.")
-    if not question.service:
+    if not query.service:
         raise UpdatesError("NoUpstream", "No update service has been configured. Set spec.upstream to one.")
-    parts = urlsplit(question.service)
+    parts = urlsplit(query.service)
     ours = {
-        "arch": question.architecture,
-        "channel": question.channel,
+        "arch": query.architecture,
+        "channel": query.channel,
         "id": cluster_id,
-        "version": question.version,
+        "version": query.version,
     }
     theirs = [pair for pair in parse_qsl(parts.query, keep_blank_values=True) if pair[0] not in ours]
     return parts._replace(

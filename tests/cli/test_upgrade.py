@@ -40,14 +40,14 @@ def live(update, offers=(OFFER,)):
     ],
 )
 def test_a_request_may_name_a_version_or_an_image(update, standing, awaited):
-    assert (request.pending(live(update)), request.awaited(live(update))) == (standing, awaited)
+    assert (request.pending(live(update)), request.target_image(live(update))) == (standing, awaited)
 
 
 @pytest.mark.parametrize(("version", "words"), [("1.1.0", "is unsigned"), ("9.0.0", "one available update")])
 def test_waiting_on_a_refused_version_is_a_refusal(version, words):
     found = live({"version": version})
     with pytest.raises(RefusedError, match=words):
-        request._state(found, request.awaited(found), 1)
+        request._state(found, request.target_image(found), 1)
 
 
 def test_a_version_that_cannot_be_looked_up_says_why():

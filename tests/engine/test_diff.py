@@ -37,14 +37,14 @@ def stored_writes(cluster):
 
 def diff(cluster, version, files, unmanaged=(), **options):
     """The preview, and its changes by name."""
-    choices, before = (
+    load_options, before = (
         LoadOptions(cluster.release(version, files, previous=()), unmanaged=unmanaged),
         stored_writes(cluster),
     )
 
     async def run():
         async with connect(ConnectionOptions(cluster.kubeconfig)) as client:
-            return await diff_release(client, choices, choices.load(), RolloutOptions(**options))
+            return await diff_release(client, load_options, load_options.load(), RolloutOptions(**options))
 
     result = asyncio.run(run())
     assert stored_writes(cluster) == before

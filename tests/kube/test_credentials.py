@@ -46,7 +46,7 @@ def plugin(code):
 
 
 async def who(kubeconfig):
-    async with connect(ConnectionOptions(kubeconfig), patience=0) as client:
+    async with connect(ConnectionOptions(kubeconfig), retry_seconds=0) as client:
         return await name_of(client)
 
 

@@ -9,8 +9,8 @@ INCLUDE = "include.release.openshift.io/"
 PROFILE = {f"{INCLUDE}self-managed-high-availability": "true"}
 
 
-def lint(folder, **choices):
-    return check(load(LoadOptions(folder, **choices)))
+def lint(folder, **load_options):
+    return check(load(LoadOptions(folder, **load_options)))
 
 
 @pytest.mark.parametrize(

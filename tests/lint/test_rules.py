@@ -47,8 +47,8 @@ def running_as(name, ns="default", **fields):
     return deployment("d", ns, pod={"serviceAccountName": name}, **fields)
 
 
-def lint(folder, by_levels=False, **choices):
-    return check(load(LoadOptions(folder, **choices), install_by_levels=by_levels))
+def lint(folder, by_levels=False, **load_options):
+    return check(load(LoadOptions(folder, **load_options), install_by_levels=by_levels))
 
 
 def summary(findings):

@@ -93,8 +93,8 @@ def test_metrics_follow_an_update_and_pass_promtool(cluster, ns):
 def test_with_tls_only_an_authorised_client_reads_metrics(cluster, ns, tmp_path):
     authority = pki.issue("serving-ca")
     authority.save(tmp_path, "ca")
-    listening = ListenOptions("127.0.0.1", 0, (tmp_path / "tls.crt", tmp_path / "tls.key"), True)
-    url = url_of(cluster.reside("1.0.0", {"10_app": config_map("c", ns)}, listen=listening).at_rest())
+    options = ListenOptions("127.0.0.1", 0, (tmp_path / "tls.crt", tmp_path / "tls.key"), True)
+    url = url_of(cluster.reside("1.0.0", {"10_app": config_map("c", ns)}, listen=options).at_rest())
 
     def code(path="metrics", token=None, **options):
         headers = {"Authorization": f"Bearer {token}"} if token else {}
@@ -128,13 +128,13 @@ def test_with_tls_only_an_authorised_client_reads_metrics(cluster, ns, tmp_path)
 def test_a_port_in_use_or_a_bad_certificate_is_an_error_before_anything_is_written(cluster, ns, tmp_path):
     (tmp_path / "junk").write_text("junk")
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        for listening, words in (
+        for options, words in (
             (ListenOptions(*taken.getsockname(), None, False), "Address already in use"),
             (ListenOptions("127.0.0.1", 0, (tmp_path / "junk",) * 2, False), "not a PEM certificate"),
             (ListenOptions("127.0.0.1", 0, (tmp_path / "absent",) * 2, False), "No such file"),
         ):
             with pytest.raises(UsageError, match=words):
-                cluster.reside("1.0.0", {"10_app": config_map("c", ns)}, listen=listening).wait()
+                cluster.reside("1.0.0", {"10_app": config_map("c", ns)}, listen=options).wait()
     assert cluster.history() == []
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from cvo.updates import risks
 from cvo.updates.graph import MAX_CONDITIONAL, UpdatesError, read_offers
-from cvo.updates.service import Question, url_of
+from cvo.updates.service import GraphQuery, url_of
 from tests.support.graphs import ALWAYS, graph, promql, risk
 from tests.support.mutations import JUNK, mutated, paths
 
@@ -158,14 +158,13 @@ def test_any_one_wrong_value_gives_an_error_or_sound_lists(path, junk):
             assert NEXT not in versions(found)[0]
 
 
-QUESTION = Question("https://u.invalid/graph?z=1&arch=x", "stable", "A" * 32, HERE, "multi")
+QUERY = GraphQuery("https://u.invalid/graph?z=1&arch=x", "stable", "A" * 32, HERE, "multi")
 
 
 def test_the_question_is_added_to_the_service_s_own_query():
     cluster = "aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa"
     assert (
-        url_of(QUESTION)
-        == f"https://u.invalid/graph?arch=multi&channel=stable&id={cluster}&version=4.30.2&z=1"
+        url_of(QUERY) == f"https://u.invalid/graph?arch=multi&channel=stable&id={cluster}&version=4.30.2&z=1"
     )
 
 
@@ -180,5 +179,5 @@ def test_the_question_is_added_to_the_service_s_own_query():
 )
 def test_with_a_setting_amiss_there_is_no_request_to_make(change, reason):
     with pytest.raises(UpdatesError) as caught:
-        url_of(QUESTION._replace(**change))
+        url_of(QUERY._replace(**change))
     assert caught.value.reason == reason

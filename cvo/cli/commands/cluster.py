@@ -93,24 +93,24 @@ def up(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         if on_kind:
-            _say(f'Starting the cluster "{name}" with kind. The first time, it may pull its node image.')
+            _log(f'Starting the cluster "{name}" with kind. The first time, it may pull its node image.')
             path = lifecycle.up_kind(state_dir, settings, node_image, kind_config, load)
         else:
             with _download_progress() as on_progress:
                 programs = find_programs(on_progress)
-            _say(
+            _log(
                 f'Starting the cluster "{name}": etcd, kube-apiserver and kube-controller-manager on loopback'
             )
             path = lifecycle.up_local(state_dir, programs, settings)
     except KeyboardInterrupt:
         raise CvoError("interrupted; nothing was left running") from None
-    _say(f"Ready. End it with `cvo cluster down{'' if name == 'default' else f' --name {name}'}`.")
+    _log(f"Ready. End it with `cvo cluster down{'' if name == 'default' else f' --name {name}'}`.")
     if output is options.Format.JSON:
         paths = {"kubeconfig": path, "folder": state_dir.path, "programs": programs}
         print_json({"name": name, "provider": provider} | {k: v and str(v) for k, v in paths.items()})
         return
     if sys.stdout.isatty():
-        _say("This shell does not use it until you run:")
+        _log("This shell does not use it until you run:")
     print(f"export KUBECONFIG={shlex.quote(str(path))}")
     if programs and os.access(programs / "kubectl", os.X_OK):
         print(f'export PATH="$PATH":{shlex.quote(str(programs))}')
@@ -128,7 +128,7 @@ def load(images: tuple[str, ...], name: str) -> None:
         )
     kind.check_images(kind.find_engine(), images)
     kind.load(kind_name, images)
-    _say(f"Loaded {', '.join(images)}.")
+    _log(f"Loaded {', '.join(images)}.")
 
 
 @cluster.command()
@@ -145,13 +145,13 @@ def down(name: str) -> None:
     for pattern in state_dir.never_run():
         print_warning(f"--run {pattern} matched no container")
     if lifecycle.down(state_dir):
-        _say(f'Removed the cluster "{name}".')
+        _log(f'Removed the cluster "{name}".')
         return
     others = sorted(path.name for path in state_dir.path.parent.glob("*"))
-    _say(f'There is no cluster "{name}".' + (f" Those that exist: {', '.join(others)}." if others else ""))
+    _log(f'There is no cluster "{name}".' + (f" Those that exist: {', '.join(others)}." if others else ""))
 
 
-def _say(text: str) -> None:
+def _log(text: str) -> None:
     print(text, file=sys.stderr)
 
 
@@ -170,7 +170,7 @@ def _download_progress() -> Iterator[OnProgress]:
             bars.start()
             tasks[package] = bars.add_task(package, total=size)
             if bars.disable:
-                _say(f"Fetching {package} ({size / 1e6:.0f} MB), once")
+                _log(f"Fetching {package} ({size / 1e6:.0f} MB), once")
         bars.update(tasks[package], completed=done)
 
     try:

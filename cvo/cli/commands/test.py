@@ -79,7 +79,7 @@ def test(
         single_node=single_node or stored.single_node,
     )
 
-    def say(text: str) -> None:
+    def log(text: str) -> None:
         print(f"{time.monotonic() - began:5.1f}s {one_line(text)}", file=sys.stderr)
 
     if junit:
@@ -89,7 +89,7 @@ def test(
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     try:
-        result = run_test(settings, cluster, scale, artifacts, say)
+        result = run_test(settings, cluster, scale, artifacts, log)
     except KeyboardInterrupt:
         raise CvoError("interrupted; nothing was left running") from None
     if junit:
@@ -99,7 +99,7 @@ def test(
             {"passed": not result.failed, "verdicts": [asdict(verdict) for verdict in result.verdicts]}
         )
     print(result.text, file=sys.stderr if output is options.Format.JSON else sys.stdout)
-    say("Failed" if result.failed else "Passed")
+    log("Failed" if result.failed else "Passed")
     if result.failed:
         sys.exit(1)
 

@@ -80,7 +80,7 @@ def upgrade(
             message = f"The channel is {channel or 'unset'}."
         if wait:
             print(one_line(message), file=sys.stderr, end="\n" * bool(message))
-            image = request.awaited(live)
+            image = request.target_image(live)
             version = await request.follow(
                 client, live, image, limit, lambda text: print(indented(text), file=sys.stderr)
             )

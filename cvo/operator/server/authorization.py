@@ -27,8 +27,8 @@ class Authorizer:
         user = _subject(certificate) if certificate else await self._owner(token)
         if not user:
             return HTTPStatus.UNAUTHORIZED
-        wish = {"nonResourceAttributes": {"path": "/metrics", "verb": "get"}}
-        if not (await self._review("authorization.k8s.io/v1/subjectaccessreviews", user | wish)).get(
+        attributes = {"nonResourceAttributes": {"path": "/metrics", "verb": "get"}}
+        if not (await self._review("authorization.k8s.io/v1/subjectaccessreviews", user | attributes)).get(
             "allowed"
         ):
             return HTTPStatus.FORBIDDEN

@@ -24,19 +24,19 @@ _WHO_MAY = "It takes a token or client certificate of this cluster, whose user m
 
 @asynccontextmanager
 async def serving(
-    listening: ListenOptions,
+    options: ListenOptions,
     client: Client,
     metrics: Callable[[], bytes],
     why_not_ready: Callable[[], str],
     emit: events.Emit,
 ) -> AsyncIterator[None]:
-    authoriser = Authorizer(client)
+    authorizer = Authorizer(client)
 
     async def scrape(request: web.Request) -> web.Response:
-        if listening.uses_tls:
+        if options.uses_tls:
             scheme, _, token = request.headers.get("Authorization", "").partition(" ")
             try:
-                verdict = await authoriser.decide(
+                verdict = await authorizer.decide(
                     token.strip() if scheme.lower() == "bearer" else "", request.get_extra_info("peercert")
                 )
             except KubeError:
@@ -56,27 +56,27 @@ async def serving(
     app.add_routes([web.get("/metrics", scrape), web.get("/healthz", alive), web.get("/readyz", ready)])
     async with AsyncExitStack() as stack:
         tls = None
-        if listening.uses_tls:
+        if options.uses_tls:
             namespace, name = _CLIENT_AUTHORITY
-            watch = await stack.enter_async_context(
+            informer = await stack.enter_async_context(
                 Informer(client, CONFIG_MAPS, namespace, named(name)).running()
             )
             with suppress(KubeError):  # Tokens still work.
-                await watch.synced()
+                await informer.synced()
             tls = Certificates(
-                listening,
-                lambda: dig(watch.objects.get(_CLIENT_AUTHORITY), "data", "client-ca-file") or "",
+                options,
+                lambda: dig(informer.objects.get(_CLIENT_AUTHORITY), "data", "client-ca-file") or "",
                 lambda text: emit(events.Warned(text)),
             ).context
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
         try:
-            await web.TCPSite(runner, listening.host or None, listening.port, ssl_context=tls).start()
+            await web.TCPSite(runner, options.host or None, options.port, ssl_context=tls).start()
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
             raise UsageError(
-                f"cannot listen on {listening.host}:{listening.port}: {cause}",
+                f"cannot listen on {options.host}:{options.port}: {cause}",
                 "Choose another address with --listen, or pass --listen= to serve nothing.",
             ) from None
         host, port = runner.addresses[0][:2]

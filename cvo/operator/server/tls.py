@@ -30,15 +30,13 @@ class ListenOptions:
             raise UsageError(f'--listen "{address}" must read HOST:PORT, such as 127.0.0.1:9099')
         if (cert is None) != (key is None):
             raise UsageError("--serving-cert-file and --serving-key-file go together")
-        listening = cls(
-            match[1] or match[2], int(match[3]), (cert, key) if cert and key else None, self_signed
-        )
-        if not (is_loopback(listening.host) or listening.uses_tls):
+        options = cls(match[1] or match[2], int(match[3]), (cert, key) if cert and key else None, self_signed)
+        if not (is_loopback(options.host) or options.uses_tls):
             raise UsageError(
                 f"--listen {address} is not a loopback address, so it needs TLS",
                 "Pass --serving-cert-file and --serving-key-file, or --self-signed.",
             )
-        return listening
+        return options
 
     @property
     def uses_tls(self) -> bool:
@@ -49,9 +47,9 @@ class Certificates:
     """Gives each new connection the files, and the authority of client certificates, as they are now."""
 
     def __init__(
-        self, listening: ListenOptions, client_authority: Callable[[], str], warn: Callable[[str], None]
+        self, options: ListenOptions, client_authority: Callable[[], str], warn: Callable[[str], None]
     ) -> None:
-        self._listening, self._client_authority, self._warn = listening, client_authority, warn
+        self._options, self._client_authority, self._warn = options, client_authority, warn
         self._inputs = self._read_inputs()
         try:
             self._current = self._build()
@@ -71,7 +69,7 @@ class Certificates:
 
     def _read_inputs(self) -> tuple[str, list[bytes] | None]:
         try:
-            return self._client_authority(), [file.read_bytes() for file in self._listening.files or ()]
+            return self._client_authority(), [file.read_bytes() for file in self._options.files or ()]
         except OSError:
             return self._client_authority(), None
 
@@ -82,8 +80,8 @@ class Certificates:
         authority, contents = self._inputs
         if authority:
             context.load_verify_locations(cadata=authority)
-        if self._listening.files and (contents or not self._listening.self_signed):
-            context.load_cert_chain(*self._listening.files, password="")
+        if self._options.files and (contents or not self._options.self_signed):
+            context.load_cert_chain(*self._options.files, password="")
             return context
 
         from cvo import pki
@@ -94,7 +92,7 @@ class Certificates:
         return context
 
     def _problem(self, error: OSError) -> str:
-        what = " and ".join(map(str, self._listening.files or ["a self-signed certificate"]))
+        what = " and ".join(map(str, self._options.files or ["a self-signed certificate"]))
         cause = (
             "they are not a PEM certificate and its key"
             if isinstance(error, ssl.SSLError)

@@ -26,7 +26,7 @@ def read_objects(sources: Iterable[Objects]) -> list[Json]:
             raise UsageError(f"a given object must be a dict or a path, not a {type(source).__name__}")
         else:
             texts += [
-                (piece.origin, piece.text) for piece in build.read_files("given", [str(Path(source))]).pieces
+                (file.origin, file.text) for file in build.read_files("given", [str(Path(source))]).files
             ]
     results = [result for origin, text in texts for result in read_manifests(File(origin, None, ""), text)]
     if problems := [result for result in results if isinstance(result, Problem)]:

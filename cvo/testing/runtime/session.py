@@ -148,15 +148,13 @@ class Session:
         placed = await asyncio.to_thread(self.provider.place_images, dict(names.values()))
         images = {original: placed[real] for original, (real, _) in names.items()}
         folder = next(self._folders)
-        pieces = releases.pieces_of(release, images)
-        built = build.write_folder(pieces, folder)
+        files = releases.files_of(release, images)
+        built = build.write_folder(files, folder)
         payload = select(built, Selection())
         plans = operator_plans(Plan.of(payload, Mode.UPDATE))
         self._assign_operators(release, payload, plans, images)
         self.payloads.append(payload)
-        self.context.add_release(
-            {piece.path: piece.origin for piece in pieces}, releases.warnings_of(release)
-        )
+        self.context.add_release({file.path: file.origin for file in files}, releases.warnings_of(release))
 
         plans = {name: plan | {"scripted": name in self.scripts} for name, plan in plans.items()}
         self.plans |= plans
