@@ -72,7 +72,7 @@ def choose_update(live: Json, update: UpdateRequest) -> Request | None:
         return Request("", update.image, update.force)
     if updates_unknown:
         raise UsageError(
-            f"{wanted} cannot be found, since {why}", "Mend that, or name its image with --to-image."
+            f"{wanted} cannot be found, since {why}", "Fix that error, or name its image with --to-image."
         )
     listed = ", ".join(release["version"] for release in offered) or "none"
     raise UsageError(
