@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from cvo.errors import UsageError
 from cvo.testenv.command_line import Command
 from tests.support.clusters import local_cluster
 from tests.support.manifests import config_map, deployment, manifest, operator, secret
@@ -175,6 +174,7 @@ def test_only_operators_that_do_not_really_run_are_simulated(node):
 
 def test_a_mapping_that_matches_nothing_in_the_release_is_an_error(node):
     files = {"10_app": deployment("app", "default", f"{PYTHON}3")}
-    with pytest.raises(UsageError, match=f"--run {PYTHON}, {FLAGS} matches no image"):
-        node.roll("2.0.0", files)
+    result = node.cvo("apply", "--payload", node.release("2.0.0", files))
+    assert result.returncode == 2
+    assert f"--run {PYTHON}, {FLAGS} matches no image" in result.stderr
     assert not node.get(files["10_app"])
