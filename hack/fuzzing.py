@@ -82,7 +82,7 @@ def journal_part(data: bytes) -> None:
     for part in journal.PARTS:
         with suppress(journal.DamagedError):
             parsed = journal.parse(part, stored)
-            list(timeline_lines(parsed.entries) if part == journal.TIMELINE else ())
+            list(timeline_lines(parsed.records) if part == journal.TIMELINE else ())
 
 
 def _archives() -> list[bytes]:

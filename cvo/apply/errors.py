@@ -37,6 +37,9 @@ class _Words(NamedTuple):
     summary: str
 
 
+BACKED_OFF = "so its repairs are backed off"
+"""Marks a drift conflict, which has the same reason as any other conflict."""
+
 _PREFIX = "UpdatePayload"
 _SOME = "some resources could not be updated"
 _INVALID = _Words(
@@ -100,7 +103,7 @@ def drift_conflict(task: Task, managers: Sequence[str]) -> Blocker:
         else "it keeps being changed or deleted"
     )
     text = (
-        f"{who}, so its repairs are backed off. Stop that, leave the field out of the manifest, or make the "
+        f"{who}, {BACKED_OFF}. Stop that, leave the field out of the manifest, or make the "
         "object unmanaged in the ClusterVersion's spec.overrides"
     )
     return replace(error_blocker(task, ApiError(409, {}), text=text), severity=Severity.REPORT)

@@ -1,4 +1,4 @@
-"""A snapshot, what has been worked out from it, and the ways from an obstacle to its surroundings. Pure."""
+"""A snapshot, its blocked objects, and the workloads, pods and tasks around each. Pure."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,14 +6,17 @@ from datetime import datetime
 
 import orjson
 
-from cvo.explain.blockers import Obstacle, find_obstacles, is_complete
-from cvo.explain.progress import Step, Story, read_story
+from cvo.explain.blockers import KINDS_WITH_PODS, Obstacle, find_obstacles
+from cvo.explain.progress import RolloutProgress
 from cvo.explain.snapshot import Snapshot, moment
-from cvo.objects import CLUSTER_OPERATOR, DEPLOYMENT, JOB, WORKLOADS, Identity, Json, dig, mappings
+from cvo.objects import CLUSTER_OPERATOR, DEPLOYMENT, Identity, Json, dig, mappings
+from cvo.payload.task import Task
 from cvo.state.names import GATE_ANNOTATION
+from cvo.state.timeline import BlockedRecord, OperatorRecord
+from cvo.status.release_health import current_plan
 from cvo.times import format_duration, timestamp
 
-_WORKLOAD_KINDS = {kind.name.lower(): kind for kind in WORKLOADS}
+_STALLED_SECONDS = 120
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,24 +30,20 @@ class Finding:
 class Analysis:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        self.story: Story = read_story(snapshot)
-        self.complete = is_complete(snapshot)
-        self.obstacles = find_obstacles(snapshot, self.story)
+        plan = current_plan(snapshot.cluster_version, snapshot.plan)
+        self.progress = RolloutProgress(plan, snapshot.timeline.records)
+        self.complete = snapshot.complete
+        self.obstacles = find_obstacles(snapshot, self.progress)
+        self.causes = [one for one in self.obstacles if one.reason != "DependencyPending"]
+        """Without those that only wait for another manifest's namespace or CRD."""
+        self.queued = list(filter(self._is_queued, self.progress.tasks))
 
     def own_workloads(self, obstacle: Obstacle) -> list[Identity]:
         """The workload that is awaited, or those that run the operator."""
         if not obstacle.is_operator:
-            return [obstacle.identity] if obstacle.identity.type in (*WORKLOADS, JOB) else []
-        if step := obstacle.step:
-            chain = (
-                other for other in self.story.chain_of(step) if other.index < step.index and not other.skip
-            )
-            if found := [
-                other.identity
-                for other in chain
-                if other.identity.type in WORKLOADS and not other.stored.get("delete")
-            ]:
-                return found
+            return [obstacle.identity] if obstacle.identity.type in KINDS_WITH_PODS.values() else []
+        if (plan := self.progress.plan) and (gate := obstacle.task):
+            return [one.identity for one in plan.workloads_of(gate) if not plan.graph.waits_for(one, gate)]
         return list(self._annotated(obstacle)) or self._named_like(obstacle)
 
     def live_workloads(self, obstacle: Obstacle) -> list[Json]:
@@ -55,79 +54,74 @@ class Analysis:
 
     def related(self, obstacle: Obstacle) -> list[Json]:
         listed = self.snapshot.related.get(obstacle.identity.name, ()) if obstacle.is_operator else ()
-        return list(filter(None, (self.snapshot.get(Identity(*identity)) for identity in listed)))
+        return list(filter(None, map(self.snapshot.get, listed)))
 
     def namespaces(self, obstacle: Obstacle) -> list[str]:
         """Where its workloads are, and those that an operator calls its own."""
-        listed = mappings(self.snapshot.get(obstacle.identity), "status", "relatedObjects")
+        listed = mappings(obstacle.live, "status", "relatedObjects")
         named = [str(r.get("name")) for r in listed if r.get("resource") == "namespaces" and r.get("name")]
         own = [identity.namespace for identity in self.own_workloads(obstacle)]
         return list(dict.fromkeys([*own, *(named if obstacle.is_operator else ())]))
 
-    def queued_behind(self, obstacle: Obstacle | None = None) -> list[Step]:
-        """With no obstacle, all that has not been reached."""
-        if self.complete:
-            return []
-        waiting = [step for step in self.story.steps if not (step.skip or step.started or step.applied)]
-        if self.story.mode != "update":
-            waiting = [step for step in waiting if not step.stored.get("delete")]
-        if obstacle is None:
-            return waiting
-        return [step for step in waiting if obstacle.step and self.story.is_behind(step, obstacle.step)]
+    def queued_behind(self, obstacle: Obstacle) -> list[Task]:
+        waits_for = self.progress.graph.waits_for
+        return [task for task in self.queued if obstacle.task and waits_for(task, obstacle.task)]
+
+    def operator_records(self, name: str) -> list[OperatorRecord]:
+        return [r for r in self.snapshot.timeline.records if isinstance(r, OperatorRecord) and r.name == name]
 
     def last_movement(self) -> tuple[datetime, str] | None:
         """A manifest done, or a change in what is awaited."""
-        moves = [(step.finished, f"{step} was done") for step in self.story.steps if step.finished]
+        tasks = self.progress.tasks.items()
+        moves = [(state.finished, f"{task} was done") for task, state in tasks if state.finished]
         for obstacle in self.obstacles:
             moves += self.movements(obstacle)
-        if not moves and (
-            time := moment(self.snapshot.history[0].get("startedTime") if self.snapshot.history else "")
-        ):
-            moves = [(time, "the release was accepted")]
+        if not moves and self.snapshot.accepted:
+            return self.snapshot.accepted, "the release was accepted"
         return max(moves, default=None)
 
     def movements(self, obstacle: Obstacle) -> list[tuple[datetime, str]]:
         moves = [(obstacle.since, f"{obstacle} was reached")]
-        moves += [
-            (moment(e.get("time")), f"the state of {obstacle} changed")
-            for e in (obstacle.step.waits if obstacle.step else ())[-1:]
-        ]
-        for obj in filter(None, [self.snapshot.get(obstacle.identity), *self.related(obstacle)]):
+        records = self.progress.tasks[obstacle.task].records if obstacle.task else []
+        waits = [record for record in records if isinstance(record, BlockedRecord)]
+        moves += [(wait.time, f"the state of {obstacle} changed") for wait in waits[-1:]]
+        for obj in filter(None, [obstacle.live, *self.related(obstacle)]):
             moves += [(last_status_change(obj), f"the status of {Identity.of(obj)} changed")]
         return [(time, what) for time, what in moves if time]
 
-    def quiet_seconds(self, obstacle: Obstacle) -> float:
-        latest = max((time for time, _ in self.movements(obstacle)), default=None)
-        return (self.snapshot.taken - latest).total_seconds() if latest else float("inf")
+    def is_moving(self, obstacle: Obstacle) -> bool:
+        return any(self.snapshot.seconds_since(at) < _STALLED_SECONDS for at, _ in self.movements(obstacle))
 
     def ago(self, time: datetime) -> str:
         return f"{self.span(time)} ago"
 
     def span(self, time: datetime) -> str:
-        return format_duration(int((self.snapshot.taken - time).total_seconds())).replace(".0s", "s")
+        return format_duration(int(self.snapshot.seconds_since(time))).replace(".0s", "s")
 
-    def when(self, time: datetime | None) -> str:
-        return f"{timestamp(time)} ({self.ago(time)})" if time else "an unknown time"
+    def when(self, time: datetime | None, precision: str = "seconds") -> str:
+        return f"{timestamp(time, precision)} ({self.ago(time)})" if time else "an unknown time"
+
+    def _is_queued(self, task: Task) -> bool:
+        skipped = self.progress.plan and self.progress.plan.why_skipped(task)
+        reached = self.progress.tasks[task].started or self.snapshot.is_applied(task.identity)
+        return not (self.complete or skipped or reached)
 
     def _annotated(self, obstacle: Obstacle) -> Iterator[Identity]:
         try:
-            gate = orjson.loads(
-                dig(self.snapshot.get(obstacle.identity), "metadata", "annotations", GATE_ANNOTATION)
-            )
+            gate = orjson.loads(dig(obstacle.live, "metadata", "annotations", GATE_ANNOTATION))
             for kind, namespace, name in (ref.split("/") for ref in gate["workloads"]):
-                yield Identity(*_WORKLOAD_KINDS[kind], namespace, name)
+                yield Identity(*KINDS_WITH_PODS[kind], namespace, name)
         except (ValueError, KeyError, TypeError, AttributeError):
             return
 
     def _named_like(self, obstacle: Obstacle) -> list[Identity]:
         """With no journal: a Deployment in one of its namespaces that calls itself an operator."""
-        listed = mappings(self.snapshot.get(obstacle.identity), "status", "relatedObjects")
+        listed = mappings(obstacle.live, "status", "relatedObjects")
         places = {r.get("name") if r.get("resource") == "namespaces" else r.get("namespace") for r in listed}
         near = [Identity.of(d) for d in self.snapshot.of(DEPLOYMENT) if d["metadata"]["namespace"] in places]
         operators = [identity for identity in near if identity.name.endswith("operator")]
-        return [one for one in operators if obstacle.identity.name in one.place] or operators[
-            : len(operators) == 1
-        ]
+        named = [one for one in operators if obstacle.identity.name in one.place]
+        return operators if len(operators) == 1 else named
 
 
 def last_status_change(obj: Json) -> datetime | None:

@@ -1,20 +1,23 @@
 """A snapshot as one file: a gzipped tar of snapshot.json, and of explain.txt for people."""
 
-import io
+import gzip
 import lzma
 import tarfile
 import zlib
 from dataclasses import fields
 from pathlib import Path
 
+import msgspec
 import orjson
 
 from cvo.errors import UsageError
 from cvo.explain.analysis import Analysis
 from cvo.explain.diagnosis import diagnose
 from cvo.explain.overview import headline, overview
-from cvo.explain.snapshot import Snapshot, moment
-from cvo.payload.tar import Archive
+from cvo.explain.snapshot import POD, Snapshot, moment
+from cvo.objects import Json
+from cvo.payload.tar import Archive, make_tar
+from cvo.state import inventory, plan
 from cvo.state.journal import INVENTORY, PLAN, TIMELINE, parse
 
 FORMAT = 1
@@ -25,17 +28,16 @@ _SNAPSHOT = "snapshot.json"
 
 def pack(snapshot: Snapshot, explanation: str) -> bytes:
     stored = {"format": FORMAT} | {field.name: getattr(snapshot, field.name) for field in fields(Snapshot)}
+    stored |= {
+        PLAN: snapshot.plan and plan.to_json(snapshot.plan),
+        INVENTORY: inventory.to_json(snapshot.inventory)["objects"],
+        TIMELINE: snapshot.timeline.entries,
+    }
     members = {
-        _SNAPSHOT: orjson.dumps(stored, option=orjson.OPT_INDENT_2),
+        _SNAPSHOT: orjson.dumps(stored, default=list, option=orjson.OPT_INDENT_2),
         "explain.txt": explanation.encode(),
     }
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=6) as archive:
-        for name, content in members.items():
-            member = tarfile.TarInfo(name)
-            member.size, member.mtime = len(content), int(snapshot.taken.timestamp())
-            archive.addfile(member, io.BytesIO(content))
-    return packed.getvalue()
+    return gzip.compress(make_tar(members, mtime=int(snapshot.taken.timestamp())), compresslevel=6)
 
 
 def read_archive(path: Path) -> Snapshot:
@@ -43,11 +45,8 @@ def read_archive(path: Path) -> Snapshot:
     try:
         with Archive.open(path) as archive:
             member = archive.next()
-            if (
-                not member
-                or member.name != _SNAPSHOT
-                or not (file := member.isfile() and archive.extractfile(member))
-            ):
+            file = archive.extractfile(member) if member and member.isfile() else None
+            if not (member and file and member.name == _SNAPSHOT):
                 raise tarfile.ReadError
             if member.size > MAX_SIZE:
                 raise UsageError(f"{path}: its {_SNAPSHOT} is larger than {MAX_SIZE // 2**20} MiB")
@@ -57,27 +56,27 @@ def read_archive(path: Path) -> Snapshot:
                 f"{path} has format {stored['format']}, from a newer cvo; this one reads format {FORMAT}",
                 "Update cvo.",
             )
-        known = {field.name: stored[field.name] for field in fields(Snapshot) if field.name in stored}
-        known["taken"] = moment(stored["taken"])
-        snapshot = Snapshot(**known)
-        _try_out(snapshot)
+        return _parse(stored)
     except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError):
         raise UsageError(f"{path} is not a whole archive from `cvo gather`") from None
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror or error}") from None
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
         raise UsageError(f"{path}: its {_SNAPSHOT} is damaged") from None
-    return snapshot
 
 
-def _try_out(snapshot: Snapshot) -> None:
-    """Its objects have passed no API server on the way back in, so the test of their shape is to use them."""
-    parts = {INVENTORY: {"objects": snapshot.inventory}, TIMELINE: {"entries": snapshot.timeline}}
-    for part, stored in (parts | ({} if snapshot.plan is None else {PLAN: snapshot.plan})).items():
-        parse(part, stored)
+def _parse(stored: Json) -> Snapshot:
+    converted = {
+        "taken": moment(stored["taken"]),
+        PLAN: None if stored.get(PLAN) is None else parse(PLAN, stored[PLAN]),
+        INVENTORY: parse(INVENTORY, {"objects": stored.get(INVENTORY, [])}),
+        TIMELINE: parse(TIMELINE, {"entries": stored.get(TIMELINE, [])}),
+    }
+    snapshot = msgspec.convert(stored | converted, Snapshot)
+    # No API server has validated its objects, so their shape is checked by using them.
+    snapshot.of(POD)
     case = Analysis(snapshot)
-    snapshot.taken.timestamp()
-    snapshot.operator("")
-    "".join([snapshot.context, *snapshot.gaps, *snapshot.logs.values(), headline(case)])
+    headline(case)
     overview(case)
     diagnose(case)
+    return snapshot

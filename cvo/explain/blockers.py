@@ -1,48 +1,44 @@
-"""What stands in the way now. The journal and the status only point; the live objects are judged. Pure."""
+"""Finds the objects that block a rollout. The journal and the status name them; live state decides. Pure."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
-import msgspec
-
-from cvo.explain.progress import Step, Story
-from cvo.explain.snapshot import NODE, Snapshot, moment
-from cvo.health.blocker import Severity
-from cvo.health.observed import Observed
-from cvo.health.operators import absent
-from cvo.health.registry import judge
-from cvo.objects import (
-    CLUSTER_OPERATOR,
-    JOB,
-    WORKLOADS,
-    Identity,
-    Json,
-    condition,
-    holds,
-    mappings,
-    versions_of,
-)
+from cvo.explain.progress import RolloutProgress
+from cvo.explain.snapshot import Snapshot, moment
+from cvo.health.blocker import Blocker, Severity
+from cvo.health.registry import CHECKS, judge
+from cvo.objects import CLUSTER_OPERATOR, JOB, Identity, Json, Kind, condition, holds, mappings
 from cvo.payload.task import Task
-from cvo.status.history import is_completed
+
+KINDS_WITH_PODS = {kind.name.lower(): kind for kind, check in CHECKS.items() if check.has_pods}
+ORDINARY_WAITS = (
+    "ClusterOperatorUpdating",
+    "WorkloadRollingOut",
+    "JobRunning",
+    "CustomResourceDefinitionPending",
+)
 
 _COULD_NOT = re.compile(r'Could not update (\w+) "(?:([^"/]+)/)?([^"]+)" \(\d+ of \d+\).*')
-_WORKLOAD = re.compile(r"\b(deployment|daemonset|statefulset|job)[ /]([-a-z0-9]+)/([-.a-z0-9]*[a-z0-9])")
+_WORKLOAD = re.compile(rf"\b({'|'.join(KINDS_WITH_PODS)})[ /]([-a-z0-9]+)/([-.a-z0-9]*[a-z0-9])")
 _NAMES = re.compile(
     r"(?:waiting (?:up to \d+ minutes )?on|[Cc]luster operators?|these operators:) ([^;:\n]+)"
 )
-_KINDS = {kind.name.lower(): kind for kind in (*WORKLOADS, JOB)}
+_FAILED = "UpdatePayloadFailed"
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Obstacle:
     identity: Identity
-    reason: str
-    message: str
+    task: Task | None = None
     since: datetime | None = None
-    step: Step | None = None
+    reason: str = ""
+    message: str = ""
     advice: str = ""
+    live: Json | None = None
+    blocker: Blocker | None = None
+    """From its health check, where that was asked."""
 
     @property
     def is_operator(self) -> bool:
@@ -50,137 +46,97 @@ class Obstacle:
 
     @property
     def is_error(self) -> bool:
-        """The server refused a manifest, as against an object that is not healthy."""
-        return self.reason.startswith("UpdatePayload") and "the Job failed" not in self.message
+        """The server refused a manifest. An object that has failed for good has the same reason."""
+        return self.reason.startswith("UpdatePayload") and not (self.blocker and self.blocker.terminal)
+
+    @property
+    def is_ordinary_wait(self) -> bool:
+        return self.blocker.severity is Severity.WAIT if self.blocker else self.reason in ORDINARY_WAITS
 
     def __str__(self) -> str:
-        return str(self.step or self.identity)
+        return str(self.task or self.identity)
 
 
-def is_complete(snapshot: Snapshot) -> bool:
-    history = snapshot.history
-    return bool(history) and is_completed(history[0]) and not holds(snapshot.cluster_version, "Progressing")
+def must_stay_healthy(kind: Kind) -> bool:
+    """A pod with no readiness probe passes its gate, and may crash just after. A Job stays complete."""
+    return kind in CHECKS and bool(CHECKS[kind].after_completion or not CHECKS[kind].blocks_chain)
 
 
-def expected_versions(snapshot: Snapshot, step: Step | None, operator: Json | None) -> list[tuple[str, str]]:
-    """With no plan, it is by custom that `operator` has the release's version."""
-    if step and isinstance(step.stored.get("versions"), dict):
-        return list(step.stored["versions"].items())
-    known = "operator" in dict(versions_of(operator)) or not versions_of(operator)
-    return [("operator", snapshot.version)] if known else []
-
-
-def find_obstacles(snapshot: Snapshot, story: Story) -> list[Obstacle]:
-    """In the order of the release. One whose object has not been read yet is taken at the journal's word."""
+def find_obstacles(snapshot: Snapshot, progress: RolloutProgress) -> list[Obstacle]:
+    """In the order of the release. For an object that has not been read yet, the journal is trusted."""
     if not snapshot.history:
         return []
-    pointed = [*(_from_journal(snapshot, story) if story.steps else ()), *_from_status(snapshot, story)]
-    found = {obstacle.identity: obstacle for obstacle in reversed(pointed)}
-    judged = {key: _judged(snapshot, obstacle) for key, obstacle in reversed(found.items())}
-    obstacles = [*filter(None, judged.values()), *_other_operators(snapshot, story, set(judged))]
-    obstacles += _other_workloads(snapshot, story, set(judged))
-    return sorted(obstacles, key=lambda o: (o.step is None, o.step.index if o.step else 0))
+    candidates: dict[Identity, Obstacle] = {}
+    for source in (_from_journal, _from_status, _past_their_gates if progress.tasks else _from_operators):
+        for obstacle in source(snapshot, progress):
+            candidates.setdefault(obstacle.identity, obstacle)
+    found = filter(None, (_judged(snapshot, obstacle) for obstacle in candidates.values()))
+    return sorted(found, key=lambda one: (one.task is None, one.task.index if one.task else 0))
 
 
-def _from_journal(snapshot: Snapshot, story: Story) -> Iterator[Obstacle]:
-    for step in story.steps:
-        if step.blocked:
-            entry = step.waits[-1]
-            message, detail = str(entry.get("message")), str(entry.get("detail") or "")
-            message += "" if detail in message else f": {detail}"
-            since, advice = (
-                moment(entry.get("since")) if step.finished else step.started,
-                str(entry.get("advice") or ""),
-            )
-            obstacle = Obstacle(step.identity, str(entry.get("reason")), message, since, step, advice)
-            is_past = is_complete(snapshot) and not holds(snapshot.cluster_version, "Failing")
-            if not (is_past and obstacle.is_error):
-                yield obstacle
+def _from_journal(snapshot: Snapshot, progress: RolloutProgress) -> Iterator[Obstacle]:
+    errors_are_past = snapshot.complete and not holds(snapshot.cluster_version, "Failing")
+    for task, record in progress.blocked.items():
+        since = record.since if progress.tasks[task].finished else progress.tasks[task].started
+        obstacle = Obstacle(task.identity, task, since, record.reason, record.description, record.advice)
+        if not (errors_are_past and obstacle.is_error):
+            yield obstacle
 
 
-def _from_status(snapshot: Snapshot, story: Story) -> Iterator[Obstacle]:
-    """All that there is to go by where OpenShift's operator keeps the cluster."""
+def _from_status(snapshot: Snapshot, progress: RolloutProgress) -> Iterator[Obstacle]:
+    """Where OpenShift's operator manages the cluster, its messages are the only source."""
     failing, progressing = (condition(snapshot.cluster_version, name) for name in ("Failing", "Progressing"))
     since = moment(failing.get("lastTransitionTime")) if failing.get("status") != "False" else None
     text = f"{failing.get('message', '')}\n{progressing.get('message', '')}"
     for match in _COULD_NOT.finditer(text):
-        kind, place = match[1], (match[2] or "", match[3])
-        step = next(
-            (s for s in story.steps if (s.identity.kind.lower(), *s.identity[2:]) == (kind, *place)), None
-        )
-        identity = step.identity if step else Identity(*_KINDS.get(kind, ("", kind)), *place)
-        reason = str(failing.get("reason"))
-        yield Obstacle(
-            identity, reason if reason != "MultipleErrors" else "UpdatePayloadFailed", match[0], since, step
-        )
+        named = Identity(*KINDS_WITH_PODS.get(match[1], ("", match[1])), match[2] or "", match[3])
+        task = next((task for task in progress.tasks if task.identity.ref == named.ref), None)
+        reason = _FAILED if failing.get("reason") == "MultipleErrors" else str(failing.get("reason"))
+        yield Obstacle(task.identity if task else named, task, since, reason, match[0])
     for kind, namespace, name in _WORKLOAD.findall(text):
-        identity = Identity(*_KINDS[kind], namespace, name)
-        yield Obstacle(identity, "WorkloadRollingOut", "", since, story.step_of(identity))
-    for name in {word for names in _NAMES.findall(text) for word in re.split(r"[ ,]+", names)}:
-        if snapshot.operator(name):
-            identity = Identity(*CLUSTER_OPERATOR, "", name)
-            yield Obstacle(identity, "", "", since, story.step_of(identity))
+        identity = Identity(*KINDS_WITH_PODS[kind], namespace, name)
+        yield Obstacle(identity, progress.task_of(identity), since, "WorkloadRollingOut")
+    for name in re.split(r"[ ,]+", " ".join(_NAMES.findall(text))):
+        if snapshot.get(identity := Identity(*CLUSTER_OPERATOR, "", name)):
+            yield Obstacle(identity, progress.task_of(identity), since)
 
 
-def _other_operators(snapshot: Snapshot, story: Story, pointed: set[Identity]) -> Iterator[Obstacle]:
-    """One that has passed its gate must stay healthy. One that is still to come may be as it likes."""
-    gates = {step.identity: step for step in story.steps if step.identity.type == CLUSTER_OPERATOR}
-    for identity in sorted({*gates, *map(Identity.of, snapshot.of(CLUSTER_OPERATOR))} - pointed):
-        step, live = gates.get(identity), snapshot.get(identity)
-        if step and not step.skip and (step.finished or is_complete(snapshot)):
-            yield from filter(None, [_judged(snapshot, Obstacle(identity, "", "", None, step))])
-        elif not story.steps and (said := mappings(live, "status", "conditions")):
-            sick = any(_says_sick(found) for found in said)
-            if sick or is_complete(snapshot):
-                yield from filter(None, [_judged(snapshot, Obstacle(identity, "", ""))])
+def _past_their_gates(snapshot: Snapshot, progress: RolloutProgress) -> Iterator[Obstacle]:
+    """An object that the rollout has not reached yet may be in any state."""
+    for task, state in progress.tasks.items():
+        passed = task.applies and (state.finished or snapshot.complete)
+        is_last = task is progress.task_of(task.identity)
+        if passed and is_last and must_stay_healthy(task.type) and snapshot.observe(task.identity):
+            yield Obstacle(task.identity, task)
 
 
-def _other_workloads(snapshot: Snapshot, story: Story, pointed: set[Identity]) -> Iterator[Obstacle]:
-    """A pod with no readiness probe passes its gate, and may crash a moment later."""
-    for identity, step in {s.identity: s for s in story.steps if s.identity.type in WORKLOADS}.items():
-        passed = not step.skip and not step.stored.get("delete") and (step.finished or is_complete(snapshot))
-        if passed and identity not in pointed and snapshot.get(identity):
-            yield from filter(None, [_judged(snapshot, Obstacle(identity, "", "", None, step))])
-
-
-def _says_sick(found: Json) -> bool:
-    return (found.get("type"), found.get("status")) in (
-        ("Available", "False"),
-        ("Degraded", "True"),
-        ("Failing", "True"),
-    )
+def _from_operators(snapshot: Snapshot, _: RolloutProgress) -> Iterator[Obstacle]:
+    """With no plan, an operator that is only behind may not have been reached yet."""
+    for live in sorted(snapshot.of(CLUSTER_OPERATOR), key=Identity.of):
+        unavailable = condition(live, "Available").get("status") == "False"
+        unhealthy = unavailable or holds(live, "Degraded") or holds(live, "Failing")
+        if mappings(live, "status", "conditions") and (unhealthy or snapshot.complete):
+            yield Obstacle(Identity.of(live))
 
 
 def _judged(snapshot: Snapshot, obstacle: Obstacle) -> Obstacle | None:
-    identity, live = obstacle.identity, snapshot.get(obstacle.identity)
-    if obstacle.is_error or obstacle.reason == "ClusterOperatorNoVersions":
+    """With its live state, or None if it no longer blocks."""
+    identity, observed = obstacle.identity, snapshot.observe(obstacle.identity, obstacle.task)
+    obstacle = replace(obstacle, live=snapshot.get(identity))
+    blocker = judge(observed) if observed else None
+    # Deleting a failed Job is the way to run it again.
+    to_rerun = identity.type == JOB and snapshot.is_applied(identity) and snapshot.lacks(identity)
+    has_failed = obstacle.reason == _FAILED and (to_rerun or (blocker and blocker.terminal))
+    if (obstacle.is_error and not has_failed) or obstacle.reason == "ClusterOperatorNoVersions":
         return obstacle
-    if obstacle.is_operator:
-        step = obstacle.step
-        versions = list(step.stored.get("versions", {}).items()) if step else []
-        task = (
-            msgspec.convert(step.stored | {"versions": versions, "total": step.total}, Task) if step else None
-        )
-        blocker = judge(Observed(live or absent(identity.name), task, release_version=snapshot.version))
-    elif live is None:
+    if not observed or identity.type not in CHECKS:
         return None if snapshot.lacks(identity) else obstacle
-    elif identity.type in WORKLOADS:
-        down = {node["metadata"]["name"] for node in snapshot.of(NODE) if not holds(node, "Ready")}
-        pods = snapshot.pods_of([live])
-        blocker = judge(Observed(live, None, pods, down))
-        if (
-            blocker
-            and is_complete(snapshot)
-            and pods
-            and blocker.severity is Severity.WAIT
-            and not blocker.stuck
-        ):
-            return None  # At rest, pods come and go.
-    else:
-        return None if holds(live, "Complete") or holds(live, "Established") else obstacle
-    if blocker is None:
+    if not blocker:
         return None
-    advice = obstacle.advice if obstacle.reason == blocker.reason else ""
-    return Obstacle(
-        identity, blocker.reason, blocker.description, obstacle.since, obstacle.step, advice or blocker.advice
+    only_waiting = blocker.severity is Severity.WAIT and not blocker.stuck
+    if snapshot.complete and observed.pods and only_waiting and must_stay_healthy(identity.type):
+        return None  # After a rollout, pods come and go.
+    advice = (obstacle.reason == blocker.reason and obstacle.advice) or blocker.advice
+    return replace(
+        obstacle, reason=blocker.reason, message=blocker.description, advice=advice, blocker=blocker
     )

@@ -1,4 +1,4 @@
-"""Runs the detectors over each obstacle, and keeps the best explanation of each. Pure."""
+"""Runs the detectors over each blocked object, and keeps the best explanation of each. Pure."""
 
 from collections.abc import Callable, Iterator
 
@@ -8,12 +8,8 @@ from cvo.explain.detectors import api_errors, late_dependencies, operators, rela
 from cvo.objects import condition, explanation, holds
 
 Detector = Callable[[Analysis, Obstacle], Iterator[Finding]]
-Causes = list[tuple[Obstacle, list[Finding]]]
 
-STALLED_SECONDS = 120
-"""A wait that has shown life within this time, with a cvo still waiting, is no finding."""
-
-# In each table, the first detector that finds anything explains the obstacle. Facts come before guesses.
+# In each table, the first detector that finds anything explains the object. Facts come before guesses.
 _FOR_ERRORS: tuple[Detector, ...] = (
     api_errors.missing_namespace,
     api_errors.webhook_without_backend,
@@ -40,7 +36,7 @@ _FOR_OPERATORS: tuple[Detector, ...] = (
     related_objects.related_workload_unhealthy,
     related_objects.related_object_unfinished,
     operators.stale_condition,
-    operators.mute_operator,
+    operators.operator_without_status,
     related_objects.nodes_down,
     operators.silent_operator,
     late_dependencies.may_wait_on_later_level,
@@ -54,35 +50,17 @@ _ONLY_IF_STALLED = (
     operators.unexplained,
     workloads.slow_rollout,
 )
-ORDINARY_WAITS = (
-    "ClusterOperatorUpdating",
-    "WorkloadRollingOut",
-    "JobRunning",
-    "CustomResourceDefinitionPending",
-)
 
 
 def diagnose(case: Analysis) -> list[Finding]:
-    return conclude(case, explain_causes(case))
-
-
-def explain_causes(case: Analysis) -> Causes:
-    """An obstacle that only lacks another manifest's namespace or CRD says nothing new."""
-    return [(one, explain_obstacle(case, one)) for one in case.obstacles if one.reason != "DependencyPending"]
-
-
-def conclude(case: Analysis, causes: Causes) -> list[Finding]:
     """In the order of the release, since what comes first may be why the rest is stuck."""
-    findings = [finding for _, found in causes for finding in found]
+    findings = [finding for obstacle in case.causes for finding in explain_obstacle(case, obstacle)]
     findings.sort(key=lambda finding: finding.code in ("OperatorUnhealthy", "OperatorStalled", "SlowRollout"))
-    # An operator and its Deployment may both be obstacles, for one reason.
-    distinct = {(finding.code, finding.advice): finding for finding in reversed(findings)}
-    findings = [
-        finding
-        for finding in findings
-        if distinct[finding.code, finding.advice] is finding or finding.code != "StuckWorkload"
-    ]
-    return [*findings, *_of_the_cluster(case, stuck=bool(findings))]
+    # An operator and its Deployment may both be blocked, for one reason.
+    distinct: dict[object, Finding] = {}
+    for number, finding in enumerate(findings):
+        distinct.setdefault(finding.advice if finding.code == "StuckWorkload" else number, finding)
+    return [*distinct.values(), *_of_the_cluster(case, stuck=bool(findings))]
 
 
 def explain_obstacle(case: Analysis, obstacle: Obstacle) -> list[Finding]:
@@ -97,33 +75,24 @@ def explain_obstacle(case: Analysis, obstacle: Obstacle) -> list[Finding]:
 
 
 def _is_stalled(case: Analysis, obstacle: Obstacle) -> bool:
-    live = case.snapshot.get(obstacle.identity)
-    starting = obstacle.is_operator and case.story.mode == "install" and not holds(live, "Degraded")
-    ordinary = obstacle.reason in ORDINARY_WAITS or (starting and not case.complete)
-    return not (ordinary and case.snapshot.writer and case.quiet_seconds(obstacle) < STALLED_SECONDS)
+    starting = obstacle.is_operator and case.progress.installing and not holds(obstacle.live, "Degraded")
+    ordinary = obstacle.is_ordinary_wait or (starting and not case.complete)
+    return not (ordinary and case.snapshot.writer and case.is_moving(obstacle))
 
 
 def _of_the_cluster(case: Analysis, *, stuck: bool) -> Iterator[Finding]:
     snapshot, live = case.snapshot, case.snapshot.cluster_version
     if (accepted := condition(live, "ReleaseAccepted")).get("status") == "False":
+        summary = "The last release that was offered was refused."
         advice = (
             "Resolve what it names, or override a precondition with force, which history records. "
             "To stay, apply the current release again, or withdraw a request with `cvo upgrade --clear`."
         )
-        yield Finding(
-            "ReleaseRefused",
-            "The last release that was offered was refused.",
-            (explanation(accepted),),
-            advice,
-        )
+        yield Finding("ReleaseRefused", summary, (explanation(accepted),), advice)
     if holds(live, "Invalid"):
-        said = explanation(condition(live, "Invalid"))
-        yield Finding(
-            "InvalidSpec",
-            "Part of the ClusterVersion's spec is ignored.",
-            (said,),
-            "`kubectl edit clusterversion version`",
-        )
+        summary = "Part of the ClusterVersion's spec is ignored."
+        message = explanation(condition(live, "Invalid"))
+        yield Finding("InvalidSpec", summary, (message,), "`kubectl edit clusterversion version`")
     if stuck or not snapshot.history:
         return
     failing = condition(live, "Failing")

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from cvo.explain.analysis import Analysis
 from cvo.explain.blockers import Obstacle
-from cvo.explain.progress import Step
 from cvo.explain.snapshot import event_time, moment
 from cvo.health.pods import NO_LOG
 from cvo.objects import Identity, Json, explanation, mappings
+from cvo.payload.task import Task
 
 _LOG_LINES = 5
 _MAX_LINE = 400
@@ -25,10 +25,10 @@ def some(names: Sequence[object], limit: int = 6) -> str:
     return ", ".join(texts[:limit]) + (f" and {len(texts) - limit} more" if len(texts) > limit else "")
 
 
-def levels_of(steps: Sequence[Step]) -> str:
+def levels_of(tasks: Sequence[Task]) -> str:
     levels: dict[str, list[str]] = {}
-    for step in steps:
-        levels.setdefault(step.level or "none", []).append(step.component if step.level else step.file)
+    for task in tasks:
+        levels.setdefault(task.level or "none", []).append(task.component if task.level else task.file)
     return some([f"{level} ({some(components, 3)})" for level, components in levels.items()], 5)
 
 
@@ -50,8 +50,8 @@ def quote(case: Analysis, obj: Json, found: Json) -> str:
 
 
 def symptoms(case: Analysis, obstacle: Obstacle) -> list[str]:
-    """What the obstacle says of itself."""
-    live = case.snapshot.get(obstacle.identity)
+    """What the blocked object says of itself."""
+    live = obstacle.live
     bad = [c for c in bad_conditions(live) if c.get("type") in ("Available", "Degraded", "Failing")]
     if obstacle.is_operator and live and bad:
         return [quote(case, live, found) for found in bad]

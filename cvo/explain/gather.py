@@ -1,4 +1,4 @@
-"""Takes a snapshot: the release's state first, then outwards from each obstacle. It writes nothing."""
+"""Takes a snapshot: the release's state first, then what is near each blocked object. It writes nothing."""
 
 import asyncio
 from dataclasses import replace
@@ -6,25 +6,26 @@ from urllib.parse import quote
 
 from cvo.errors import UsageError
 from cvo.explain.analysis import Analysis
-from cvo.explain.blockers import Obstacle
+from cvo.explain.blockers import Obstacle, must_stay_healthy
 from cvo.explain.detectors.api_errors import backend_of
-from cvo.explain.object_query import ObjectQuery, identity_of
+from cvo.explain.object_query import ObjectQuery
 from cvo.explain.reader import Reader
 from cvo.explain.snapshot import POD, WEBHOOKS, Snapshot
 from cvo.explain.trimming import trim
 from cvo.health.pods import is_finished, pod_problem
+from cvo.health.registry import CHECKS
 from cvo.kube import resources as known
 from cvo.kube.client import Client, connect
 from cvo.kube.credentials import ConnectionOptions
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import KubeError
 from cvo.kube.resources import Resource
-from cvo.objects import SECRET, Identity, Json, holds, mappings
+from cvo.objects import CLUSTER_OPERATOR, SECRET, Identity, Json, holds, mappings
 from cvo.payload.pod_references import mounted
-from cvo.state import inventory, plan
 from cvo.state.journal import Journal, read_journal
 from cvo.state.names import DEFAULT_REF
 from cvo.state.store import StateStore
+from cvo.state.timeline import JournalTimeline
 from cvo.times import now
 
 _API_SERVICES = Resource("apiregistration.k8s.io/v1", "APIService", "apiservices", False)
@@ -33,7 +34,7 @@ _WEBHOOKS = [Resource(f"{kind.group}/v1", kind.name, f"{kind.name.lower()}s", Fa
 _IN_A_NAMESPACE = (*known.WORKLOAD_RESOURCES.values(), known.PODS, known.SERVICES)
 # The second are the last trace of pods that have gone.
 _EVENTS = ("type=Warning", "reason=SuccessfulDelete")
-_BY_KIND = {r.type: r for r in (*_IN_A_NAMESPACE, known.JOBS, known.CRDS, known.CONFIG_MAPS, known.SECRETS)}
+_BY_KIND = {r.type: r for r in (*_IN_A_NAMESPACE, known.JOBS, known.CONFIG_MAPS, known.SECRETS)}
 # These have no conditions, and an operator may list hundreds.
 _NOT_FOLLOWED = (
     "configmaps",
@@ -59,7 +60,7 @@ async def collect(client: Client, subject: ObjectQuery | None = None) -> Snapsho
 class _Collection:
     def __init__(self, client: Client) -> None:
         self._client, self._reader, self._discovery = client, Reader(client), Discovery(client)
-        self._related: dict[str, list[list[str]]] = {}
+        self._related: dict[str, list[Identity]] = {}
         self._resources: dict[tuple[str, str], asyncio.Task[Resource | None]] = {}
 
     async def run(self, subject: ObjectQuery | None) -> Snapshot:
@@ -71,24 +72,14 @@ class _Collection:
         journal, writer = await asyncio.gather(
             self._journal(), StateStore(self._client, DEFAULT_REF).read_lease_holder()
         )
-        planned = frozenset(journal.plan.task_of) if journal.plan else frozenset()
-        workloads = (
-            r for kind, r in known.WORKLOAD_RESOURCES.items() if any(one.type == kind for one in planned)
-        )
-        await asyncio.gather(
-            reader.all(known.CLUSTER_OPERATORS),
-            reader.all(known.NODES),
-            *(reader.all(resource, only=planned) for resource in workloads),
-        )
-        base = Snapshot(
-            now(),
-            context,
-            live and trim(live, reader.redactor),
-            writer,
-            plan.to_json(journal.plan) if journal.plan else None,
-            inventory.to_json(journal.inventory)["objects"],
-            journal.timeline.entries,
-        )
+        planned = journal.plan.task_of if journal.plan else {}
+        kinds = {task.type: task for task in planned.values() if must_stay_healthy(task.type)}
+        kinds.pop(CLUSTER_OPERATOR, None)  # All of them are read, planned or not.
+        await asyncio.gather(reader.all(known.CLUSTER_OPERATORS), reader.all(known.NODES))
+        resources = [await self._find(task.identity, task.api_version) for task in kinds.values()]
+        await asyncio.gather(*(reader.all(resource, only=planned) for resource in resources if resource))
+        live = live and trim(live, reader.redactor)
+        base = Snapshot(now(), context, live, writer, journal.plan, journal.inventory, journal.timeline)
         # Each round may show where the next should look.
         for look in (self._look_around, self._look_closer):
             case = Analysis(self._so_far(base))
@@ -100,7 +91,7 @@ class _Collection:
             snapshot,
             cluster_version=scrub(snapshot.cluster_version),
             objects=scrub(snapshot.objects),
-            timeline=scrub(snapshot.timeline),
+            timeline=JournalTimeline(scrub(snapshot.timeline.entries)),
             logs={name: reader.redactor.text(text) for name, text in sorted(reader.logs.items())},
         )
 
@@ -111,7 +102,7 @@ class _Collection:
             taken=now(),
             objects=[obj for _, obj in sorted(reader.objects.items())],
             related=self._related,
-            absent=sorted(map(list, reader.absent)),
+            absent=sorted(reader.absent),
             gaps=sorted(reader.gaps),
         )
 
@@ -124,11 +115,14 @@ class _Collection:
 
     async def _look_around(self, case: Analysis, obstacle: Obstacle) -> None:
         reader, identity = self._reader, obstacle.identity
+        api_version = obstacle.task.api_version if obstacle.task and identity.type in CHECKS else ""
         await asyncio.gather(
-            *(self._get(one) for one in {identity, *case.own_workloads(obstacle)} if not obstacle.is_error),
+            # Only the object itself shows whether an error is a refusal or a failed health check.
+            *([self._get(identity, api_version)] if identity.type in CHECKS or not obstacle.is_error else ()),
+            *(self._get(one) for one in case.own_workloads(obstacle) if one != identity),
             *(self._namespace(name) for name in case.namespaces(obstacle)),
             *(reader.all(resource) for resource in _WEBHOOKS),
-            *([self._follow(identity.name, case.snapshot.get(identity))] if obstacle.is_operator else ()),
+            *([self._follow(obstacle)] if obstacle.is_operator else ()),
             *([reader.all(_API_SERVICES)] if obstacle.is_error else ()),
             *([reader.get(known.NAMESPACES, identity.namespace)] if identity.namespace else ()),
         )
@@ -160,15 +154,24 @@ class _Collection:
             ),
         )
 
-    async def _get(self, identity: Identity) -> None:
-        if resource := _BY_KIND.get(identity.type):
+    async def _get(self, identity: Identity, api_version: str = "") -> None:
+        if resource := await self._find(identity, api_version):
             await self._reader.get(resource, identity.name, identity.namespace)
+
+    async def _find(self, identity: Identity, api_version: str) -> Resource | None:
+        """With no `api_version`, only a built-in kind is found."""
+        resource = _BY_KIND.get(identity.type)
+        if api_version and not resource:
+            async with self._reader.trying(str(identity)):
+                if not (resource := await self._discovery.find(api_version, identity.kind)):
+                    self._reader.absent.add(identity)
+        return resource
 
     async def _namespace(self, name: str) -> None:
         events = [self._reader.all(known.EVENTS, name, {"fieldSelector": which}) for which in _EVENTS]
         await asyncio.gather(*events, *(self._reader.all(resource, name) for resource in _IN_A_NAMESPACE))
 
-    async def _follow(self, name: str, operator: Json | None) -> None:
+    async def _follow(self, operator: Obstacle) -> None:
         async def follow(group: str, plural: str, namespace: str, name: str) -> list[Json]:
             if not (resource := await self._resource(group, plural)):
                 return []
@@ -179,15 +182,15 @@ class _Collection:
                 await self._namespace(namespace)
             return list(filter(None, [await self._reader.get(resource, name, namespace)]))
 
-        listed = mappings(operator, "status", "relatedObjects")
+        listed = mappings(operator.live, "status", "relatedObjects")
         places = [
             [str(item.get(key) or "") for key in ("group", "resource", "namespace", "name")]
             for item in listed
         ]
         places = [p for p in places if p[1] not in _NOT_FOLLOWED and p[0] not in _GROUPS_NOT_FOLLOWED]
         found = await asyncio.gather(*(follow(*place) for place in places[:_MAX_RELATED]))
-        identities = {Identity.of(obj): None for objects in found for obj in objects}
-        self._related[name] = list(map(list, identities))
+        identities = (Identity.of(obj) for objects in found for obj in objects)
+        self._related[operator.identity.name] = list(dict.fromkeys(identities))
 
     async def _resource(self, group: str, plural: str) -> Resource | None:
         async def find() -> Resource | None:
@@ -200,20 +203,12 @@ class _Collection:
         return await self._resources[group, plural]
 
     async def _look_for(self, case: Analysis, subject: ObjectQuery) -> None:
-        reader, snapshot = self._reader, case.snapshot
-        planned = [step.stored for step in case.story.steps]
-        stored = [item for item in (*planned, *snapshot.inventory) if subject.matches(identity_of(item))]
-        versions = {
-            identity_of(item): item.get("apiVersion") or item["api_version"] for item in reversed(stored)
-        }
-        for identity, api_version in versions.items():
-            resource = None
-            async with reader.trying(str(identity)):
-                if not (resource := await self._discovery.find(api_version, identity.kind)):
-                    reader.absent.add(identity)
-            if resource:
-                await reader.get(resource, identity.name, identity.namespace)
-        if not case.story.steps:
+        reader = self._reader
+        versions = {identity: entry.api_version for identity, entry in case.snapshot.inventory.items()}
+        versions |= {task.identity: task.api_version for task in case.progress.tasks}
+        for identity in filter(subject.matches, versions):
+            await self._get(identity, versions[identity])
+        if not case.progress.tasks:
             kinds: list[Resource] = []
             async with reader.trying("the cluster's kinds"):
                 kinds = await self._discovery.everything()

@@ -11,11 +11,14 @@ from cvo.explain.analysis import Analysis, Finding
 from cvo.explain.blockers import Obstacle
 from cvo.explain.detectors.related_objects import node_lines
 from cvo.explain.diagnosis import explain_obstacle
-from cvo.explain.progress import Step
-from cvo.objects import Identity, Json, condition, dig, mappings
+from cvo.explain.progress import position
+from cvo.objects import JOB, Identity, condition, is_terminating, mappings
+from cvo.payload.task import Task
+from cvo.state.timeline import PruneRecord
 
 APPLIED = "Applied"
 
+_UNMANAGED = "While that holds, no update or repair touches it."
 _SHORT = {
     "cm": "configmap",
     "co": "clusteroperator",
@@ -59,88 +62,64 @@ class ObjectQuery:
 
 
 def explain_subject(case: Analysis, subject: ObjectQuery) -> list[Finding]:
-    steps = {step.identity: step for step in case.story.steps if subject.matches(step.identity)}
-    if steps:
-        return list(dict.fromkeys(finding for step in steps.values() for finding in _of_step(case, step)))
-    if not case.story.steps:
+    plan = case.progress.plan
+    if not (plan and plan.tasks):
         return list(_with_no_journal(case, subject))
-    if excluded := [
-        item for item in mappings(case.snapshot.plan, "excluded") if subject.matches(identity_of(item))
-    ]:
-        lines = tuple(f"{item.get('file')}: {item.get('why')}" for item in excluded)
-        summary = f"The {identity_of(excluded[0])} is in the release, but left out: {excluded[0].get('why')}."
-        return [
-            Finding(
-                "Excluded",
-                summary,
-                lines,
-                "The profile, feature set and feature gates choose a release's contents.",
-            )
-        ]
+    if tasks := [task for identity, task in plan.task_of.items() if subject.matches(identity)]:
+        return list(dict.fromkeys(finding for task in tasks for finding in _of_task(case, task)))
+    if excluded := [one for one in plan.excluded if subject.matches(one.identity)]:
+        lines = tuple(f"{one.file}: {one.why}" for one in excluded)
+        summary = f"The {excluded[0].identity} is in the release, but left out: {excluded[0].why}."
+        advice = "The profile, feature set and feature gates choose a release's contents."
+        return [Finding("Excluded", summary, lines, advice)]
     return [_in_no_release(case, subject)]
 
 
-def identity_of(stored: Json) -> Identity:
-    return Identity(*(str(stored[key]) for key in Identity._fields))
-
-
-def _of_step(case: Analysis, step: Step) -> Iterator[Finding]:
-    snapshot, identity = case.snapshot, step.identity
-    lines = [
-        f"It is manifest {step.index} of {step.total}, from {step.file}, at {step.where}",
-        *_presence(case, identity),
-    ]
+def _of_task(case: Analysis, task: Task) -> Iterator[Finding]:
+    snapshot, identity, state = case.snapshot, task.identity, case.progress.tasks[task]
+    source = f"It is manifest {task.index} of {task.total}, from {task.file}, at {position(task)}"
+    lines = (source, *_presence(case, identity))
     obstacle = next((one for one in case.obstacles if one.identity == identity), None)
-    if step.stored.get("disabled"):
+    if task.disabled:
         advice = "Enable that in the ClusterVersion's spec.capabilities, or with --capabilities."
-        yield Finding("Excluded", f"The {identity} is skipped, for {step.skip}.", tuple(lines), advice)
-    elif step.skip:
-        advice = "While that holds, no update or repair touches it."
-        yield Finding("Unmanaged", f"The {identity} is left alone: {step.skip}.", tuple(lines), advice)
+        yield Finding("Excluded", f"The {identity} is skipped, for {task.skip}.", lines, advice)
+    elif task.skip:
+        yield Finding("Unmanaged", f"The {identity} is left alone: {task.skip}.", lines, _UNMANAGED)
     elif obstacle:
-        yield from explain_obstacle(case, obstacle) or [
-            Finding(
-                "InProgress",
-                f"The {identity} is being waited for.",
-                (obstacle.message, *lines),
-                "Give it time.",
-            )
-        ]
-    elif step in case.queued_behind():
-        yield from _not_reached(case, step, lines)
-    elif step.stored.get("delete"):
-        done = f"was deleted at {case.when(step.finished)}" if step.outcome == "deleted" else "is not wanted"
+        summary = f"The {identity} is being waited for."
+        waiting = Finding("InProgress", summary, (obstacle.message, *lines), "Give it time.")
+        yield from explain_obstacle(case, obstacle) or [waiting]
+    elif task in case.queued:
+        yield from _not_reached(case, task, list(lines))
+    elif task.delete:
+        done = (
+            f"was deleted at {case.when(state.finished)}" if state.outcome == "deleted" else "is not wanted"
+        )
         summary = f"The {identity} {done}: {snapshot.version} marks it for deletion."
-        yield Finding(
-            "Deleted",
-            summary,
-            tuple(lines),
-            "If it should exist, drop its delete annotation. Only an update deletes it, and only once.",
-        )
-    elif snapshot.lacks(identity) and identity.kind != "Job":
+        advice = "If it should exist, drop its delete annotation. Only an update deletes it, and only once."
+        yield Finding("Deleted", summary, lines, advice)
+    elif snapshot.lacks(identity) and task.type != JOB:
         summary = f"The {identity} was applied, and someone has deleted it since."
-        yield Finding(
-            "Deleted",
-            summary,
-            tuple(lines),
-            "Run `cvo apply` again. A resident operator restores it by itself.",
-        )
+        advice = "Run `cvo apply` again. A resident operator restores it by itself."
+        yield Finding("Deleted", summary, lines, advice)
     else:
-        lines += [f"It was {step.outcome} at {case.when(step.finished)}"] if step.finished else []
-        yield Finding(APPLIED, f"The {identity} has been applied for {snapshot.version}.", tuple(lines), "")
+        when = [f"It was {state.outcome} at {case.when(state.finished)}"] if state.finished else []
+        yield Finding(
+            APPLIED, f"The {identity} has been applied for {snapshot.version}.", (*lines, *when), ""
+        )
 
 
-def _not_reached(case: Analysis, step: Step, lines: list[str]) -> Iterator[Finding]:
-    ahead = [o for o in case.obstacles if o.step and case.story.is_behind(step, o.step)]
-    queue = sum(case.story.is_behind(step, other) for other in case.queued_behind())
+def _not_reached(case: Analysis, task: Task, lines: list[str]) -> Iterator[Finding]:
+    ahead = [obstacle for obstacle in case.obstacles if task in case.queued_behind(obstacle)]
+    queue = sum(case.progress.graph.waits_for(task, other) for other in case.queued)
     lines += [f"It is queued behind {_place(obstacle)}: {obstacle.message}" for obstacle in ahead[:3]]
     lines += [f"{queue} more manifests come before it"] if queue > 1 else []
     behind = f": it is queued behind {_place(ahead[0])}" if ahead else ""
     yield Finding(
         "NotReachedYet",
-        f"The {step.identity} has not been reached yet{behind}.",
+        f"The {task.identity} has not been reached yet{behind}.",
         (*lines, *node_lines(case)),
-        f"It has not had its turn, so the component {step.component} is not to blame. "
+        f"It has not been applied yet, so the component {task.component} is not to blame. "
         + ("Look at what it is queued behind." if ahead else "It comes as the rollout goes on."),
     )
     for obstacle in ahead[:3]:
@@ -148,40 +127,35 @@ def _not_reached(case: Analysis, step: Step, lines: list[str]) -> Iterator[Findi
 
 
 def _place(obstacle: Obstacle) -> str:
-    return f"{obstacle}, at {obstacle.step.where}" if obstacle.step else str(obstacle)
+    return f"{obstacle}, at {position(obstacle.task)}" if obstacle.task else str(obstacle)
 
 
 def _presence(case: Analysis, identity: Identity) -> list[str]:
     if case.snapshot.lacks(identity):
         return ["It is not in the cluster"]
     live = case.snapshot.get(identity)
-    leaving = ", and is being deleted" if dig(live, "metadata", "deletionTimestamp") else ""
+    leaving = ", and is being deleted" if is_terminating(live) else ""
     return [f"It is in the cluster{leaving}"] if live else []
 
 
 def _in_no_release(case: Analysis, subject: ObjectQuery) -> Finding:
     snapshot = case.snapshot
-    for item in snapshot.inventory:
-        if subject.matches(identity := identity_of(item)):
-            last = next(
-                (e.get("version") for e in snapshot.history if e.get("image") == item.get("release")), None
-            )
-            lines, last = tuple(_presence(case, identity)), last or item.get("release")
-            if item.get("deleted"):
-                return Finding("Deleted", f"The {identity} was marked for deletion by {last}.", lines, "")
-            summary = f"The {identity} was last in {last}, and {snapshot.version} no longer has it."
-            return Finding(
-                "NotInRelease", summary, lines, "`cvo diff` says whether `cvo apply --prune` would delete it."
-            )
-    for time, entry in reversed(case.story.entries):
-        kind, *place = str(entry.get("object")).split("/")
-        if (
-            entry.get("type") == "prune"
-            and place
-            and subject.matches(Identity(subject.group, kind, *["", *place][-2:]))
-        ):
-            return Finding("Deleted", f"The {subject} was pruned at {case.when(time)}.", (), "")
-    alike = [step.identity.ref for step in case.story.steps if step.identity.name == subject.name]
+    for identity in filter(subject.matches, snapshot.inventory):
+        entry, lines = snapshot.inventory[identity], tuple(_presence(case, identity))
+        versions = (one.get("version") for one in snapshot.history if one.get("image") == entry.release)
+        last = next(versions, None) or entry.release
+        if entry.deleted:
+            return Finding("Deleted", f"The {identity} was marked for deletion by {last}.", lines, "")
+        summary = f"The {identity} was last in {last}, and {snapshot.version} no longer has it."
+        advice = "`cvo diff` says whether `cvo apply --prune` would delete it."
+        return Finding("NotInRelease", summary, lines, advice)
+    for record in reversed(snapshot.timeline.records):
+        if isinstance(record, PruneRecord):
+            kind, _, place = record.object.partition("/")
+            namespace, _, name = place.rpartition("/")
+            if subject.matches(Identity(subject.group, kind, namespace, name)):
+                return Finding("Deleted", f"The {subject} was pruned at {case.when(record.time)}.", (), "")
+    alike = [task.identity.ref for task in case.progress.tasks if task.name == subject.name]
     lines = (f"Manifests of that name: {evidence.some(alike)}",) if alike else ()
     advice = "If it should exist, an operator or a person is to make it."
     return Finding(
@@ -195,14 +169,14 @@ def _with_no_journal(case: Analysis, subject: ObjectQuery) -> Iterator[Finding]:
         identity = Identity(*(str(override.get(key) or "") for key in Identity._fields))
         if override.get("unmanaged") and subject.matches(identity):
             summary = f"The {identity} is left alone: unmanaged, by the ClusterVersion's spec.overrides."
-            yield Finding("Unmanaged", summary, (), "While that holds, no update or repair touches it.")
+            yield Finding("Unmanaged", summary, (), _UNMANAGED)
             return
     for obstacle in case.obstacles:
         if subject.matches(obstacle.identity) and (found := explain_obstacle(case, obstacle)):
             yield from found
             return
     live = next((obj for obj in snapshot.objects if subject.matches(Identity.of(obj))), None)
-    absent = any(subject.matches(Identity(*identity)) for identity in snapshot.absent)
+    absent = any(map(subject.matches, snapshot.absent))
     lines = ["It is in the cluster"] if live else ["It is not in the cluster"] if absent else []
     if snapshot.history and not case.complete and not live:
         lines += [condition(snapshot.cluster_version, "Progressing").get("message", ""), *node_lines(case)]

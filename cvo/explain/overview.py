@@ -2,9 +2,10 @@
 
 from cvo.explain import evidence
 from cvo.explain.analysis import Analysis
-from cvo.explain.snapshot import moment
+from cvo.explain.progress import position
 from cvo.objects import condition
 from cvo.status.history import last_completed
+from cvo.text import counted
 
 
 def headline(case: Analysis) -> str:
@@ -13,7 +14,7 @@ def headline(case: Analysis) -> str:
         return f'No release has been applied to the context "{snapshot.context}".'
     if case.complete:
         return f"Cluster version is {snapshot.version}."
-    before, started = last_completed(snapshot.history), moment(snapshot.history[0].get("startedTime"))
+    before, started = last_completed(snapshot.history), snapshot.accepted
     what = f"Installing {snapshot.version}"
     if before:
         old = before.get("version")
@@ -25,8 +26,8 @@ def overview(case: Analysis) -> list[tuple[str, str]]:
     """Labels and their texts."""
     snapshot = case.snapshot
     rows: list[tuple[str, str]] = []
-    for obstacle in [o for o in case.obstacles if o.reason != "DependencyPending"][:5]:
-        where = f"{obstacle.step.where}: " if obstacle.step else ""
+    for obstacle in case.causes[:5]:
+        where = f"{position(obstacle.task)}: " if obstacle.task else ""
         since = f", for {case.span(obstacle.since)}" if obstacle.since and not case.complete else ""
         rows.append(
             ("" if rows else "Unhealthy" if case.complete else "Blocked at", f"{where}{obstacle}{since}")
@@ -35,10 +36,11 @@ def overview(case: Analysis) -> list[tuple[str, str]]:
         rows.append(("", f"and {len(case.obstacles) - len(rows)} more"))
     if case.complete or not snapshot.history:
         return rows
-    if queued := case.queued_behind():
-        count = "1 manifest" if len(queued) == 1 else f"{len(queued)} manifests"
-        rows.append(("Queued", f"{count}, in the levels {evidence.levels_of(queued)}"))
-    if not case.story.steps:
+    if queued := case.queued:
+        rows.append(
+            ("Queued", f"{counted(len(queued), 'manifest')}, in the levels {evidence.levels_of(queued)}")
+        )
+    if not case.progress.tasks:
         if said := condition(snapshot.cluster_version, "Progressing").get("message"):
             rows.append(("Status", said))
         rows.append(("Journal", "none for this release, so its order and its past are not known"))

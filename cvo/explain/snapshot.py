@@ -1,12 +1,20 @@
-"""All that a diagnosis knows of a cluster at one moment. Pure, and free of Secret values."""
+"""All that a diagnosis knows of a cluster at one time. Pure, and free of Secret values."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 
+from cvo.health.observed import Observed
+from cvo.health.operators import absent
 from cvo.health.pods import creation_time, is_finished, owned_by
-from cvo.objects import CLUSTER_OPERATOR, Identity, Json, Kind, dig, mappings
+from cvo.health.registry import CHECKS
+from cvo.objects import CLUSTER_OPERATOR, Identity, Json, Kind, dig, holds, mappings
+from cvo.payload.task import Task
+from cvo.plan.model import Plan
+from cvo.state.inventory import Inventory
+from cvo.state.timeline import JournalTimeline
+from cvo.status.release_health import is_complete
 from cvo.times import parse_timestamp
 
 API_SERVICE = Kind("apiregistration.k8s.io", "APIService")
@@ -26,14 +34,14 @@ class Snapshot:
     cluster_version: Json | None = None
     writer: str | None = None
     """Who holds a Lease that has not expired."""
-    plan: Json | None = None
-    inventory: list[Json] = field(default_factory=list)
-    timeline: list[Json] = field(default_factory=list)
+    plan: Plan | None = None
+    inventory: Inventory = field(default_factory=dict)
+    timeline: JournalTimeline = field(default_factory=JournalTimeline)
     objects: list[Json] = field(default_factory=list)
     """Of a ConfigMap or Secret, `data` has only the size of each value."""
-    related: dict[str, list[list[str]]] = field(default_factory=dict)
+    related: dict[str, list[Identity]] = field(default_factory=dict)
     """For each operator that was looked into, the identities of those of its related objects that exist."""
-    absent: list[list[str]] = field(default_factory=list)
+    absent: list[Identity] = field(default_factory=list)
     """The identities that were looked for and not found."""
     logs: dict[str, str] = field(default_factory=dict)
     """Tails, by NAMESPACE/POD/CONTAINER."""
@@ -51,15 +59,28 @@ class Snapshot:
         return self._index.get(identity.type, {}).get(identity)
 
     def lacks(self, identity: Identity) -> bool:
-        """Not the same as that `get` gives None, which it also does for what nobody looked for."""
-        return list(identity) in self.absent
+        """It was looked for and not found. `get` also gives None for what was never read."""
+        return identity in self.absent
 
     def of(self, *kinds: Kind, namespace: str | None = None) -> list[Json]:
         pairs = (pair for kind in kinds for pair in self._index.get(kind, {}).items())
         return [obj for identity, obj in pairs if namespace in (None, identity.namespace)]
 
-    def operator(self, name: str) -> Json | None:
-        return self.get(Identity(*CLUSTER_OPERATOR, "", name))
+    def observe(self, identity: Identity, task: Task | None = None) -> Observed | None:
+        """What its health check needs. A ClusterOperator is judged even if it does not exist."""
+        live = self.get(identity) or (absent(identity.name) if identity.type == CLUSTER_OPERATOR else None)
+        if not live:
+            return None
+        pods = self.pods_of([live]) if identity.type in CHECKS and CHECKS[identity.type].has_pods else []
+        return Observed(live, task, pods, self.down_nodes, release_version=self.version)
+
+    def is_applied(self, identity: Identity) -> bool:
+        """For the release of the plan, in any pass."""
+        entry = self.inventory.get(identity)
+        return bool(entry and self.plan and entry.release == self.plan.image)
+
+    def seconds_since(self, time: datetime) -> float:
+        return (self.taken - time).total_seconds()
 
     def pods_of(self, workloads: Iterable[Json]) -> list[Json]:
         """Newest first."""
@@ -72,7 +93,7 @@ class Snapshot:
         return sorted(pods, key=creation_time, reverse=True)
 
     def warnings_about(self, obj: Json) -> list[Json]:
-        """Newest first. A workload's take in those of its ReplicaSets."""
+        """Newest first. A Deployment's include those of its ReplicaSets."""
         name, uid = obj["metadata"]["name"], obj["metadata"].get("uid")
 
         def concerns(about: Json) -> bool:
@@ -87,9 +108,21 @@ class Snapshot:
             reverse=True,
         )
 
+    @cached_property
+    def down_nodes(self) -> dict[str, Json]:
+        return {node["metadata"]["name"]: node for node in self.of(NODE) if not holds(node, "Ready")}
+
+    @cached_property
+    def complete(self) -> bool:
+        return is_complete(self.cluster_version)
+
     @property
     def history(self) -> list[Json]:
         return mappings(self.cluster_version, "status", "history")
+
+    @property
+    def accepted(self) -> datetime | None:
+        return moment(self.history[0].get("startedTime")) if self.history else None
 
     @property
     def version(self) -> str:
@@ -97,7 +130,7 @@ class Snapshot:
 
 
 def moment(text: object) -> datetime | None:
-    """Operators write their own times, so any of them may be no time at all."""
+    """Operators write their own times, so any of them may be invalid."""
     try:
         parsed = parse_timestamp(str(text))
     except ValueError:

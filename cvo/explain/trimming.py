@@ -1,25 +1,13 @@
 """Every object and log passes here on its way into a snapshot, and loses what is secret or bulky. Pure."""
 
 from cvo.explain.snapshot import API_SERVICE, ENDPOINT_SLICE, EVENT, NODE, POD, WEBHOOKS
-from cvo.objects import (
-    CLUSTER_OPERATOR,
-    CONFIG_MAP,
-    CRD,
-    JOB,
-    SECRET,
-    SERVICE,
-    WORKLOADS,
-    Identity,
-    Json,
-    Kind,
-    dig,
-    mappings,
-)
+from cvo.health.registry import CHECKS
+from cvo.objects import CONFIG_MAP, CRD, SECRET, SERVICE, Identity, Json, Kind, dig, mappings
 from cvo.redact import MASK, Redactor
 from cvo.text import public_url
 
 _READ_IN_DEPTH = {
-    *(API_SERVICE, CLUSTER_OPERATOR, ENDPOINT_SLICE, EVENT, JOB, POD, SERVICE, *WEBHOOKS, *WORKLOADS),
+    *(API_SERVICE, ENDPOINT_SLICE, EVENT, POD, SERVICE, *WEBHOOKS, *CHECKS),
     Kind("config.openshift.io", "ClusterVersion"),
 }
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"

@@ -49,6 +49,10 @@ class BlockedRecord(ManifestRecord, frozen=True, tag="blocked"):
     detail: str = ""
     advice: str = ""
 
+    @property
+    def description(self) -> str:
+        return self.message if self.detail in self.message else f"{self.message}: {self.detail}"
+
 
 class ClearedRecord(ManifestRecord, frozen=True, tag="cleared"):
     pass
@@ -72,6 +76,10 @@ class OperatorRecord(_Record, frozen=True, tag="operator"):
     versions: dict[str, str]
     conditions: list[dict[str, str]]
     deleted: bool = False
+
+    @property
+    def version(self) -> str:
+        return self.versions.get("operator") or next(iter(self.versions.values()), "")
 
 
 class PodsRecord(_Record, frozen=True, tag="pods"):

@@ -1,11 +1,16 @@
 """Each cause, brought about in a real cluster, is the only finding."""
 
 import asyncio
+import gzip
 
 import pytest
 
+from cvo.explain.archive import pack
 from cvo.explain.gather import take_snapshot
+from cvo.health.blocker import Blocker, Severity
+from cvo.health.registry import CHECKS, HealthCheck
 from cvo.kube.credentials import ConnectionOptions
+from cvo.objects import Kind
 from cvo.times import now, timestamp
 from tests.support.api import CLUSTER_VERSION, HOME, journal_part
 from tests.support.diagnoses import await_finding, findings_of, text_of
@@ -108,6 +113,21 @@ def test_a_pod_that_crashes_after_its_gate_has_passed(cluster, ns):
 def test_a_failed_job(cluster, ns):
     cluster.fail("1.0.0", {"10_app": job("migrate", ns, simulate="crash")})
     assert "delete job migrate" in await_finding(cluster, "StuckWorkload", "has failed")
+    cluster.delete(job("migrate", ns))
+    await_finding(cluster, "NoWriter")
+
+
+def test_a_kind_added_to_the_health_table_is_read_and_judged(cluster, ns, group, monkeypatch):
+    def judge(observed):
+        if "broken" in observed.live["metadata"].get("labels", {}):
+            return Blocker("WidgetBroken", Severity.FAIL, "one", "the widget is broken")
+        return None
+
+    cluster.roll("1.0.0", {"10_app": [crd(group), widget(group, ns)]})
+    monkeypatch.setitem(CHECKS, Kind(group, "Widget"), HealthCheck(judge, "until it works"))
+    assert findings_of(cluster) == []
+    cluster.patch(widget(group, ns), {"metadata": {"labels": {"broken": "yes"}}})
+    await_finding(cluster, "SlowRollout", "the widget is broken")
 
 
 def test_an_operand_is_only_a_likely_cause(cluster, ns):
@@ -134,7 +154,8 @@ def test_of_a_related_object_only_the_status_is_kept(cluster, ns, group):
     related = [{"group": group, "resource": "widgets", "namespace": ns, "name": "one"}]
     cluster.patch(operator("app", ""), {"status": {"relatedObjects": related}}, "status")
     await_finding(cluster, "RelatedObjectUnhealthy", "1 of 3")
-    assert "private" not in str(asyncio.run(take_snapshot(ConnectionOptions(cluster.kubeconfig))))
+    snapshot = asyncio.run(take_snapshot(ConnectionOptions(cluster.kubeconfig)))
+    assert b"private" not in gzip.decompress(pack(snapshot, ""))
 
 
 def test_a_silent_operator(cluster, ns):

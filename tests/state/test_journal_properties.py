@@ -14,8 +14,7 @@ from cvo.explain.diagnosis import diagnose
 from cvo.explain.overview import overview
 from cvo.explain.report.page import render
 from cvo.explain.snapshot import Snapshot
-from cvo.state import inventory, journal
-from cvo.state import plan as stored_plan
+from cvo.state import journal
 from cvo.state.journal import DamagedError, parse
 from cvo.times import now
 from tests.support.mutations import JUNK, mutated, paths
@@ -36,17 +35,9 @@ def test_any_one_wrong_value(path, junk):
         )
     except DamagedError:
         return
-    snapshot = Snapshot(
-        now(),
-        "c",
-        VERSION,
-        None,
-        stored_plan.to_json(plan),
-        inventory.to_json(objects)["objects"],
-        entries.entries,
-    )
+    snapshot = Snapshot(now(), "c", VERSION, None, plan, objects, entries)
     case = Analysis(snapshot)
     assert overview(case)
     assert diagnose(case)
     assert "<html" in render(snapshot)
-    assert list(timeline_lines(entries.entries))
+    assert list(timeline_lines(entries.records))

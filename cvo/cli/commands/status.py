@@ -59,13 +59,12 @@ def history(timeline: bool, connection: ConnectionOptions, output: options.Forma
 
 
 def _print_timeline(connection: ConnectionOptions, output: options.Format) -> None:
-    entries = asyncio.run(read_timeline(connection)).entries
+    timeline = asyncio.run(read_timeline(connection))
     if output is options.Format.JSON:
-        print_json({"timeline": entries})
+        print_json({"timeline": timeline.entries})
     else:
-        print(
-            "\n".join(timeline_lines(entries)) or "There is no timeline: cvo has not worked in this cluster."
-        )
+        text = "\n".join(timeline_lines(timeline.records))
+        print(text or "There is no timeline: cvo has not worked in this cluster.")
 
 
 def _nothing(summary: StatusSummary) -> str:

@@ -1,96 +1,90 @@
 """The journal's timeline as text."""
 
 from collections.abc import Iterator
+from datetime import datetime, timedelta
 
-from cvo.explain.snapshot import moment
-from cvo.objects import Json, explanation, mappings
+from cvo.objects import explanation
+from cvo.plan.graph import Mode
+from cvo.state import timeline
+from cvo.state.timeline import BlockedRecord, EndRecord, ManifestRecord, PassRecord, Record, TaskRecord
 from cvo.text import one_line
-from cvo.times import format_duration
+from cvo.times import format_duration, timestamp
 
-_MODES = {"install": "Installing", "update": "Updating to", "reconcile": "Reconciling"}
+_MODES = {Mode.INSTALL: "Installing", Mode.UPDATE: "Updating to", Mode.RECONCILE: "Reconciling"}
 _USUAL = {"Available": "True", "Degraded": "False", "Progressing": "False", "Upgradeable": "True"}
-_NOTABLE_SECONDS = 1
+_NOTABLE = timedelta(seconds=1)
 
 
-def timeline_lines(entries: list[Json]) -> Iterator[str]:
-    """Manifests that were found as they should be, at once, are counted and not listed."""
+def timeline_lines(records: list[Record]) -> Iterator[str]:
+    """Manifests that were unchanged and needed no wait are counted, not listed."""
     quiet, is_open = 0, False
-    for entry in _without_brief_waits(entries):
-        kind = entry.get("type")
-        if kind == "task" and entry.get("outcome") == "unchanged" and _took(entry) < _NOTABLE_SECONDS:
+    for record in _without_brief_waits(records):
+        if isinstance(record, TaskRecord) and record.outcome == "unchanged" and not _took(record):
             quiet += 1
             continue
-        if kind in ("pass", "end"):
+        if isinstance(record, PassRecord | EndRecord):
             if quiet:
                 yield f"{'':24}  {quiet} more {'manifest was' if quiet == 1 else 'manifests were'} unchanged"
-            if kind == "pass" and is_open:
+            if isinstance(record, PassRecord) and is_open:
                 yield f"{'':24}  That run left no ending: it was killed, or lost its Lease"
-            quiet, is_open = 0, kind == "pass" and entry.get("mode") != "reconcile"
-        if text := _text(entry):
-            yield from [""] * (kind == "pass" and entry is not entries[0])
-            yield one_line(f"{entry.get('time')!s:24}  {text}")
+            quiet, is_open = 0, isinstance(record, PassRecord) and record.mode is not Mode.RECONCILE
+        if isinstance(record, PassRecord) and record is not records[0]:
+            yield ""
+        if text := _text(record):
+            yield one_line(f"{timestamp(record.time, 'milliseconds')}  {text}")
     if quiet:
         yield f"{'':24}  {quiet} more unchanged so far"
 
 
-def _without_brief_waits(entries: list[Json]) -> list[Json]:
-    kept: list[Json] = []
-    following: dict[str, object] = {}
-    for entry in reversed(entries):
-        about = str(entry.get("object"))
-        lasted = {"started": entry.get("time"), "time": following.get(about)}
-        if entry.get("type") != "blocked" or about not in following or _took(lasted) >= _NOTABLE_SECONDS:
-            kept.append(entry)
-        following = {} if entry.get("type") == "pass" else following
-        following[about] = entry.get("time")
+def _without_brief_waits(records: list[Record]) -> list[Record]:
+    kept: list[Record] = []
+    next_time: dict[str, datetime] = {}
+    for record in reversed(records):
+        until = next_time.get(record.object) if isinstance(record, BlockedRecord) else None
+        if not until or until - record.time >= _NOTABLE:
+            kept.append(record)
+        if isinstance(record, PassRecord):
+            next_time.clear()
+        elif isinstance(record, ManifestRecord):
+            next_time[record.object] = record.time
     return kept[::-1]
 
 
-def _text(entry: Json) -> str | None:
-    about = entry.get("object")
-    match entry.get("type"):
-        case "pass":
-            again = f", resumed (attempt {entry['attempt']})" if entry.get("attempt") else ""
-            return f"{_MODES.get(str(entry.get('mode')), entry.get('mode'))} {entry.get('version')}{again}"
-        case "task":
-            took = f", after {format_duration(_took(entry))}" if _took(entry) >= _NOTABLE_SECONDS else ""
-            return f"{entry.get('outcome')!s:10}  {about}{took}"
-        case "blocked":
-            return f"{'waiting':10}  {about}: {entry.get('detail') or entry.get('message')}"
-        case "operator":
-            return f"{'operator':10}  {entry.get('name')} {_operator(entry)}"
-        case "pods":
-            pods = (f"{p.get('name')} ({p.get('image')})" for p in mappings(entry, "pods"))
-            return (
-                f"{'operator':10}  {entry.get('name')} went back a version, with the pods {', '.join(pods)}"
-            )
-        case "repair" if entry.get("outcome") == "held":
-            return f"{'drifting':10}  {entry.get('message')}"
-        case "repair":
-            by = (
-                f", changed by {', '.join(map(str, entry['by']))}"
-                if isinstance(entry.get("by"), list) and entry["by"]
-                else ""
-            )
-            return f"{'repaired':10}  {about}{by}"
-        case "prune":
-            return f"{'pruned':10}  {about}"
-        case "end":
-            return f"Ended: {entry.get('ending')}"
+def _text(record: Record) -> str | None:
+    match record:
+        case PassRecord():
+            again = f", resumed (attempt {record.attempt})" if record.attempt else ""
+            return f"{_MODES[record.mode]} {record.version}{again}"
+        case TaskRecord():
+            return f"{record.outcome:10}  {record.object}{_took(record)}"
+        case BlockedRecord():
+            return f"{'waiting':10}  {record.object}: {record.detail or record.message}"
+        case timeline.OperatorRecord():
+            return f"{'operator':10}  {record.name} {_operator(record)}"
+        case timeline.PodsRecord():
+            pods = ", ".join(f"{pod.get('name')} ({pod.get('image')})" for pod in record.pods)
+            return f"{'operator':10}  {record.name} went back a version, with the pods {pods}"
+        case timeline.RepairRecord(outcome="held"):
+            return f"{'drifting':10}  {record.message}"
+        case timeline.RepairRecord():
+            by = f", changed by {', '.join(record.by)}" if record.by else ""
+            return f"{'repaired':10}  {record.object}{by}"
+        case timeline.PruneRecord():
+            return f"{'pruned':10}  {record.object}"
+        case EndRecord():
+            return f"Ended: {record.ending}"
     return None
 
 
-def _operator(entry: Json) -> str:
-    if entry.get("deleted"):
+def _operator(record: timeline.OperatorRecord) -> str:
+    if record.deleted:
         return "was deleted"
-    versions = entry["versions"] if isinstance(entry.get("versions"), dict) else {}
-    conditions = mappings(entry, "conditions")
-    odd = [c for c in conditions if _USUAL.get(str(c.get("type")), c.get("status")) != c.get("status")]
+    odd = [c for c in record.conditions if _USUAL.get(c.get("type", ""), c.get("status")) != c.get("status")]
     state = "; ".join(f"{c.get('type')}={c.get('status')} {explanation(c)}".strip() for c in odd)
-    version = versions.get("operator") or next(iter(versions.values()), "no version")
-    return f"at {version}: {state or 'healthy'}" if conditions else "has not reported"
+    version = record.version or "no version"
+    return f"at {version}: {state or 'healthy'}" if record.conditions else "has not reported"
 
 
-def _took(entry: Json) -> float:
-    began, ended = moment(entry.get("started")), moment(entry.get("time"))
-    return (ended - began).total_seconds() if began and ended else 0
+def _took(record: TaskRecord) -> str:
+    took = record.time - record.started
+    return f", after {format_duration(took.total_seconds())}" if took >= _NOTABLE else ""

@@ -1,14 +1,26 @@
-"""Why the API server turns a manifest, or an operator, away."""
+"""Why the API server refuses a manifest, or the requests of an operator."""
 
 import re
 from collections.abc import Iterator
 
+from cvo.apply.errors import BACKED_OFF
 from cvo.explain import evidence
 from cvo.explain.analysis import Analysis, Finding
 from cvo.explain.blockers import Obstacle
 from cvo.explain.detectors.workloads import refusal_of_pods
+from cvo.explain.progress import position
 from cvo.explain.snapshot import API_SERVICE, ENDPOINT_SLICE, WEBHOOKS, Snapshot
-from cvo.objects import NAMESPACE, SERVICE, WORKLOADS, Identity, Json, condition, dig, holds, mappings
+from cvo.objects import (
+    NAMESPACE,
+    SERVICE,
+    WORKLOADS,
+    Identity,
+    Json,
+    condition,
+    dig,
+    holds,
+    mappings,
+)
 
 _NO_NAMESPACE = re.compile(
     r'namespaces "([-a-z0-9]+)" not found|namespace ([-a-z0-9]+) because it is being terminated'
@@ -20,34 +32,19 @@ _STAND_INS = "Add it to the release, create it in the cluster, or pass --stand-i
 def missing_namespace(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
     match = _NO_NAMESPACE.search(obstacle.message)
     identity = Identity(*NAMESPACE, "", (match[1] or match[2]) if match else obstacle.identity.namespace)
-    live, step = case.snapshot.get(identity), case.story.step_of(identity)
+    live, task = case.snapshot.get(identity), case.progress.task_of(identity)
     if live and dig(live, "metadata", "deletionTimestamp"):
-        held = [
-            evidence.quote(case, live, c)
-            for c in mappings(live, "status", "conditions")
-            if c.get("status") == "True"
-        ]
-        summary = f"The {identity} is being deleted, so {obstacle} cannot be applied."
-        yield Finding(
-            "MissingNamespace",
-            summary,
-            (*held, obstacle.message),
-            "It can be made again once it has gone. Remove what holds it.",
-        )
+        conditions = mappings(live, "status", "conditions")
+        held = [evidence.quote(case, live, one) for one in conditions if one.get("status") == "True"]
+        advice = "It can be made again once it has gone. Remove what holds it."
+        yield _cannot_apply(obstacle, "MissingNamespace", f"The {identity} is being deleted", advice, *held)
     elif case.snapshot.lacks(identity):
         advice = _STAND_INS
-        if step and obstacle.step:
-            advice = (
-                f"It is unmanaged or disabled: {step.skip}."
-                if step.skip
-                else f"Move {step.file} ahead of {obstacle.step.file}."
-            )
-        yield Finding(
-            "MissingNamespace",
-            f"The {identity} does not exist, so {obstacle} cannot be applied.",
-            (obstacle.message,),
-            advice,
-        )
+        if task and obstacle.task and task.skip:
+            advice = f"It is unmanaged or disabled: {task.skip}."
+        elif task and obstacle.task:
+            advice = f"Move {task.file} ahead of {obstacle.task.file}."
+        yield _cannot_apply(obstacle, "MissingNamespace", f"The {identity} does not exist", advice)
 
 
 def missing_api(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
@@ -55,15 +52,11 @@ def missing_api(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
     for service in snapshot.of(API_SERVICE):
         served = dig(service, "spec", "group")
         if served and not holds(service, "Available") and (served == group or served in obstacle.message):
-            backend = Identity(
-                *SERVICE, *(str(dig(service, "spec", "service", k)) for k in ("namespace", "name"))
-            )
-            yield Finding(
-                "MissingAPI",
-                f"The API {service['metadata']['name']} does not answer, so {obstacle} cannot be applied.",
-                (evidence.quote(case, service, condition(service, "Available")), obstacle.message),
-                f"Mend what runs behind {backend}: `kubectl -n {backend.namespace} get pods`.",
-            )
+            namespace, name = (str(dig(service, "spec", "service", key)) for key in ("namespace", "name"))
+            cause = f"The API {service['metadata']['name']} does not answer"
+            advice = f'Fix what runs behind service "{namespace}/{name}": `kubectl -n {namespace} get pods`.'
+            available = evidence.quote(case, service, condition(service, "Available"))
+            yield _cannot_apply(obstacle, "MissingAPI", cause, advice, available)
             return
     if (
         obstacle.reason == "UpdatePayloadResourceTypeMissing"
@@ -72,12 +65,11 @@ def missing_api(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
         match = _NO_API.search(obstacle.message)
         what = f"{match[1]} at {match[2]}" if match else obstacle.identity.kind
         advice = obstacle.advice or "Install the CRD, or the operator, that brings it."
-        yield Finding(
-            "MissingAPI",
-            f"The cluster does not serve {what}, so {obstacle} cannot be applied.",
-            (obstacle.message,),
-            advice,
-        )
+        yield _cannot_apply(obstacle, "MissingAPI", f"The cluster does not serve {what}", advice)
+
+
+def _cannot_apply(obstacle: Obstacle, code: str, cause: str, advice: str, *lines: str) -> Finding:
+    return Finding(code, f"{cause}, so {obstacle} cannot be applied.", (*lines, obstacle.message), advice)
 
 
 def webhook_without_backend(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
@@ -86,15 +78,15 @@ def webhook_without_backend(case: Analysis, obstacle: Obstacle) -> Iterator[Find
         *evidence.symptoms(case, obstacle),
         *filter(None, (refusal_of_pods(case, w) for w in case.live_workloads(obstacle))),
     ]
-    # OpenShift's operator keeps the server's words to itself.
-    unsaid = obstacle.message.endswith("the server is reporting an internal error")
+    # OpenShift's operator does not quote the server's error.
+    unquoted = obstacle.message.endswith("the server is reporting an internal error")
     for configuration in snapshot.of(*WEBHOOKS):
         for hook in mappings(configuration, "webhooks"):
             said = next((text for text in texts if f'calling webhook "{hook.get("name")}"' in text), None)
             backend = backend_of(hook)
-            dead = backend and _why_dead(snapshot, backend)
-            if not (said and (dead or not backend)) and not (
-                unsaid and dead and _may_cover(hook, obstacle.identity)
+            down = backend and _why_down(snapshot, backend)
+            if not (said and (down or not backend)) and not (
+                unquoted and down and _may_cover(hook, obstacle.identity)
             ):
                 continue
             owner = Identity.of(configuration)
@@ -102,14 +94,10 @@ def webhook_without_backend(case: Analysis, obstacle: Obstacle) -> Iterator[Find
                 said or obstacle.message,
                 f"{owner} sends it to {backend or dig(hook, 'clientConfig', 'url')}",
             ]
-            lines += [dead] if dead else []
-            for step in case.queued_behind(obstacle) if backend else ():
-                if (
-                    backend
-                    and step.identity.namespace == backend.namespace
-                    and step.identity.type in WORKLOADS
-                ):
-                    lines.append(f"{step}, which may be its backend, is still to come, at {step.where}")
+            lines += [down] if down else []
+            for task in case.queued_behind(obstacle):
+                if backend and task.namespace == backend.namespace and task.type in WORKLOADS:
+                    lines.append(f"{task}, which may be its backend, is still to come, at {position(task)}")
             yield Finding(
                 "WebhookWithoutBackend",
                 f"The webhook {hook.get('name')} has no backend that answers. "
@@ -121,16 +109,15 @@ def webhook_without_backend(case: Analysis, obstacle: Obstacle) -> Iterator[Find
 
 
 def refused_manifest(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
-    if "so its repairs are backed off" in obstacle.message:
+    if BACKED_OFF in obstacle.message:
         summary = f"Something else keeps undoing the repairs of {obstacle}."
         yield Finding(
             "DriftFight", summary, (obstacle.message,), "Stop that, or give up the field or the object."
         )
         return
-    source = f", from {obstacle.step.file}," if obstacle.step else ""
+    source = f", from {obstacle.task.file}," if obstacle.task else ""
     advice = (
-        obstacle.advice
-        or "Mend what the server names. `cvo diff` shows its answer without applying anything."
+        obstacle.advice or "Fix what the server names. `cvo diff` shows its answer without applying anything."
     )
     yield Finding(
         "ManifestNotApplied", f"The {obstacle}{source} could not be applied.", (obstacle.message,), advice
@@ -142,7 +129,7 @@ def backend_of(hook: Json) -> Identity | None:
     return Identity(*SERVICE, service["namespace"], service["name"]) if service else None
 
 
-def _why_dead(snapshot: Snapshot, backend: Identity) -> str | None:
+def _why_down(snapshot: Snapshot, backend: Identity) -> str | None:
     if snapshot.lacks(backend):
         return f"{backend} does not exist"
     endpoints = (

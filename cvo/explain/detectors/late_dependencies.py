@@ -5,18 +5,13 @@ from collections.abc import Iterator
 from cvo.explain import evidence
 from cvo.explain.analysis import Analysis, Finding
 from cvo.explain.blockers import Obstacle
-from cvo.explain.progress import Step
+from cvo.explain.progress import position
 from cvo.health.pods import pod_problem
 from cvo.objects import CLUSTER_OPERATOR, SECRET, SERVICE, WORKLOADS, Identity, Json, dig, versions_of
 from cvo.payload.pod_references import mounted
+from cvo.payload.task import Task
+from cvo.plan.dependencies import CA_INJECTORS
 
-_STALLED_SECONDS = 120
-# A label or annotation that asks for injection, and the operator that does it on OpenShift.
-_INJECTORS = {
-    "config.openshift.io/inject-trusted-cabundle": "network",
-    "service.beta.openshift.io/inject-cabundle": "service-ca",
-    "service.alpha.openshift.io/inject-cabundle": "service-ca",
-}
 _SERVING_CERTIFICATE = tuple(f"service.{s}.openshift.io/serving-cert-secret-name" for s in ("beta", "alpha"))
 
 
@@ -32,7 +27,7 @@ def may_wait_on_later_level(case: Analysis, obstacle: Obstacle) -> Iterator[Find
 
 def _findings(case: Analysis, obstacle: Obstacle, *, guess: bool) -> Iterator[Finding]:
     found = pod_problem(case.own_pods(obstacle))
-    patient = obstacle.reason in ("ClusterOperatorUpdating", "WorkloadRollingOut", "JobRunning") and not found
+    only_waiting = obstacle.is_ordinary_wait and not found
     if case.complete or (found and found.kind in ("image", "scheduling")):
         return
     later = case.queued_behind(obstacle)
@@ -42,48 +37,40 @@ def _findings(case: Analysis, obstacle: Obstacle, *, guess: bool) -> Iterator[Fi
             if any((dig(live, "data") or {}).values()) or not (live or case.snapshot.lacks(needed)):
                 continue
             blocks_pod = not live and not optional
-            if patient and not blocks_pod and case.quiet_seconds(obstacle) < _STALLED_SECONDS:
+            if only_waiting and not blocks_pod and case.is_moving(obstacle):
                 continue
             if source := _source(case, needed, live, later, guess=guess):
-                state = "empty" if live else "absent"
-                yield _finding(
-                    case,
-                    obstacle,
-                    needed,
-                    f"{Identity.of(workload)} mounts {needed}, which is {state}",
-                    source,
-                    sure=blocks_pod and not guess,
-                )
+                mount = f"{Identity.of(workload)} mounts {needed}, which is {'empty' if live else 'absent'}"
+                yield _finding(case, obstacle, needed, mount, source, sure=blocks_pod and not guess)
                 return
 
 
 def _source(
-    case: Analysis, needed: Identity, live: Json | None, later: list[Step], *, guess: bool
+    case: Analysis, needed: Identity, live: Json | None, later: list[Task], *, guess: bool
 ) -> str | None:
     """Where its content is to come from, if that is still to come."""
-    if step := next((s for s in later if s.identity == needed and not s.stored.get("delete")), None):
-        return f"{step.file} defines it, at {step.where}"
+    if task := next((s for s in later if s.identity == needed and not s.delete), None):
+        return f"{task.file} defines it, at {position(task)}"
     mark, injector = _mark(case, needed, live)
     if not mark:
         return None
-    if gate := case.story.step_of(Identity(*CLUSTER_OPERATOR, "", injector)):
-        return f"It is marked {mark}, for the operator {injector} at {gate.where}" if gate in later else None
-    if not case.story.steps and (operator := case.snapshot.operator(injector)):
+    marked, supplier = f"It is marked {mark}", Identity(*CLUSTER_OPERATOR, "", injector)
+    if gate := case.progress.task_of(supplier):
+        return f"{marked}, for the operator {injector} at {position(gate)}" if gate in later else None
+    if not case.progress.tasks and (operator := case.snapshot.get(supplier)):
         if (version := dict(versions_of(operator)).get("operator")) == case.snapshot.version:
             return None
-        return (
-            f"It is marked {mark}, for the operator {injector}, which is still at {version or 'no version'}"
-        )
+        return f"{marked}, for the operator {injector}, which is still at {version or 'no version'}"
     if guess and (suppliers := [s for s in later if s.identity.type in (*WORKLOADS, CLUSTER_OPERATOR)]):
-        return f"It is marked {mark}, and these levels are still to run: {evidence.levels_of(suppliers)}"
-    return f"It is marked {mark}, and nothing has filled it" if guess and not case.story.steps else None
+        return f"{marked}, and these levels are still to run: {evidence.levels_of(suppliers)}"
+    return f"{marked}, and nothing has filled it" if guess and not case.progress.tasks else None
 
 
 def _mark(case: Analysis, needed: Identity, live: Json | None) -> tuple[str, str]:
     notes = {**(dig(live, "metadata", "labels") or {}), **(dig(live, "metadata", "annotations") or {})}
     for key, text in notes.items():
-        if key in _INJECTORS or ("inject" in key and text != "false"):
-            return key, _INJECTORS.get(key, "")
+        if key in CA_INJECTORS or ("inject" in key and text != "false"):
+            return key, CA_INJECTORS.get(key, "")
     for service in case.snapshot.of(SERVICE, namespace=needed.namespace) if needed.type == SECRET else ():
         for key in _SERVING_CERTIFICATE:
             if dig(service, "metadata", "annotations", key) == needed.name:
@@ -108,6 +95,6 @@ def _finding(
             *([held] if later else []),
             *evidence.operator_log(case, obstacle),
         ),
-        f"To get through, supply {needed} by hand. To mend the release, move what supplies it to an earlier "
+        f"To get through, supply {needed} by hand. To fix the release, move what supplies it to an earlier "
         f"level, or have the {who} do without it until it comes.",
     )

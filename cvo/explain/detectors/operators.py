@@ -5,55 +5,49 @@ from datetime import datetime, timedelta
 
 from cvo.explain import evidence
 from cvo.explain.analysis import Analysis, Finding, last_status_change
-from cvo.explain.blockers import Obstacle, expected_versions
+from cvo.explain.blockers import Obstacle
 from cvo.explain.detectors.related_objects import node_lines
+from cvo.explain.progress import position
 from cvo.explain.snapshot import EVENT, POD, event_time, moment
+from cvo.health.operators import expected_versions
 from cvo.health.pods import brief
-from cvo.objects import (
-    WORKLOADS,
-    Identity,
-    Json,
-    condition,
-    dig,
-    holds,
-    is_terminating,
-    mappings,
-    versions_of,
-)
+from cvo.objects import Identity, Json, condition, dig, holds, is_terminating, mappings, versions_of
+from cvo.state.timeline import PodsRecord
 from cvo.times import timestamp
 
-_TIME_TO_SPEAK = 3
+_SECONDS_TO_REPORT = 3
 """Seconds that a pod has to report, while a cvo is still waiting for it."""
-_TIME_TO_LEAD = 30
+_SECONDS_TO_LEAD = 30
 """The same, for one that may be waiting for its predecessor's Lease."""
 
 
 def version_regressed(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
     snapshot, name = case.snapshot, obstacle.identity.name
-    live = snapshot.operator(name)
-    expected, reported = dict(expected_versions(snapshot, obstacle.step, live)), dict(versions_of(live))
-    behind = [key for key, version in expected.items() if reported.get(key) not in (None, version)]
-    if not (live and behind):
+    if not (operator := snapshot.observe(obstacle.identity, obstacle.task)):
         return
-    key, (reached, left) = behind[0], _there_and_back(case, name, expected)
+    live = operator.live
+    expected, reported = dict(expected_versions(operator)), dict(versions_of(live))
+    behind = [key for key, version in expected.items() if reported.get(key) not in (None, version)]
+    if not behind:
+        return
+    key, (reached, left) = behind[0], _reached_and_lost(case, name, expected)
     earlier = {entry.get("version") for entry in snapshot.history[1:]}
-    if not reached and case.complete and (obstacle.step or reported[key] in earlier):
+    if not reached and case.complete and (obstacle.task or reported[key] in earlier):
         completed = case.when(moment(snapshot.history[0].get("completionTime")))
         lines = [f"It had reached it when {snapshot.version} was completed, at {completed}"]
     elif reached:
-        lines = [f"It reported {expected[key]} at {_exactly(case, reached)}"]
+        lines = [f"It reported {expected[key]} at {case.when(reached, 'milliseconds')}"]
     else:
         return
     if left:
-        lines.append(f"It went back at {_exactly(case, left)}")
+        lines.append(f"It went back at {case.when(left, 'milliseconds')}")
     else:
         lines.append(f"Its status was last written at {case.when(last_status_change(live))}")
-    then = [entry for time, entry in case.story.about_operator(name, "pods") if left and time >= left]
+    recorded = (r for r in snapshot.timeline.records if isinstance(r, PodsRecord) and r.name == name)
+    then = next((record.pods for record in recorded if left and record.time >= left), [])
     pods = case.own_pods(obstacle)
-    alive = [_pod(pod) for entry in then[:1] for pod in mappings(entry, "pods")]
-    lines += [
-        f"Alive then: {pod}" for pod in alive or _alive_at(case, obstacle, left or last_status_change(live))
-    ]
+    alive = map(_pod, then) if then else _alive_at(case, obstacle, left or last_status_change(live))
+    lines += [f"Alive then: {pod}" for pod in alive]
     lines += [f"Alive now: {_pod(brief(pod))}" for pod in pods]
     yield Finding(
         "VersionRegressed",
@@ -65,23 +59,20 @@ def version_regressed(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
 
 
 def stale_condition(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
-    name, live = obstacle.identity.name, case.snapshot.get(obstacle.identity)
+    name, live = obstacle.identity.name, obstacle.live
     pods = [pod for pod in case.own_pods(obstacle) if not is_terminating(pod)]
     bad = evidence.bad_conditions(live)
     starts = list(filter(None, map(_running_since, pods)))
     if not (live and bad and pods and len(starts) == len(pods)):
         return
     started, pod = min(starts), pods[-1]["metadata"]["name"]
-    if case.snapshot.writer and (case.snapshot.taken - started).total_seconds() < _TIME_TO_SPEAK:
+    if case.snapshot.writer and case.snapshot.seconds_since(started) < _SECONDS_TO_REPORT:
         return
     replaced = _replaced_at(case, obstacle)
     for found in sorted(bad, key=lambda c: c.get("type") in ("Available", "Degraded", "Failing"))[:1]:
-        first_said, changed = _first_said(case, name, found)
-        since = (
-            first_said
-            if changed
-            else min(filter(None, (first_said, moment(found.get("lastTransitionTime")))), default=None)
-        )
+        first_reported, changed = _first_reported(case, name, found)
+        transition = None if changed else moment(found.get("lastTransitionTime"))
+        since = min(filter(None, (first_reported, transition)), default=None)
         # A pod's times are cut to the second. The journal's are not.
         if since and (since < started or (replaced and since < replaced)):
             yield Finding(
@@ -92,7 +83,11 @@ def stale_condition(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
                     *(evidence.quote(case, live, one) for one in bad[:3]),
                     f"It has read so since {case.when(since)}",
                     f"The pod {pod} has run since {case.when(started)}",
-                    *([] if first_said else ["No journal shows whether its message has changed meanwhile"]),
+                    *(
+                        []
+                        if first_reported
+                        else ["No journal shows whether its message has changed meanwhile"]
+                    ),
                     *node_lines(case),
                     *evidence.operator_log(case, obstacle),
                 ),
@@ -102,43 +97,32 @@ def stale_condition(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
             )
 
 
-def mute_operator(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
-    if not mappings(case.snapshot.get(obstacle.identity), "status", "conditions"):
-        yield from _silence(case, obstacle, "has reported nothing", _TIME_TO_SPEAK)
+def operator_without_status(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
+    if not mappings(obstacle.live, "status", "conditions"):
+        yield from _silence(case, obstacle, "has reported nothing", _SECONDS_TO_REPORT)
 
 
 def silent_operator(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
-    live = case.snapshot.get(obstacle.identity)
-    if obstacle.reason == "ClusterOperatorUpdating" and not (
-        holds(live, "Progressing") or evidence.bad_conditions(live)
-    ):
-        yield from _silence(
-            case, obstacle, "is not at its new version, and does not say that it is on its way", _TIME_TO_LEAD
-        )
+    active = holds(obstacle.live, "Progressing") or evidence.bad_conditions(obstacle.live)
+    if obstacle.reason == "ClusterOperatorUpdating" and not active:
+        state = "is not at its new version, and does not say that it is on its way"
+        yield from _silence(case, obstacle, state, _SECONDS_TO_LEAD)
 
 
 def _silence(case: Analysis, obstacle: Obstacle, state: str, grace: float) -> Iterator[Finding]:
-    live = case.snapshot.get(obstacle.identity)
-    pods, spoke = case.own_pods(obstacle), last_status_change(live) if live else None
+    pods, written = case.own_pods(obstacle), obstacle.live and last_status_change(obstacle.live)
     started = max(filter(None, (*map(_running_since, pods), obstacle.since)), default=None)
-    if case.snapshot.writer and started and (case.snapshot.taken - started).total_seconds() < grace:
+    if case.snapshot.writer and started and case.snapshot.seconds_since(started) < grace:
         return
     summary = f"The operator {obstacle.identity.name} {state}."
-    lines = [obstacle.message, *([f"Its status was last written at {case.when(spoke)}"] if spoke else [])]
-    step = obstacle.step
-    later = (
-        [s for s in case.story.chain_of(step) if s.index > step.index and s.identity.type in WORKLOADS]
-        if step
-        else []
-    )
-    if step and later and not case.own_workloads(obstacle):
+    lines = [obstacle.message, *([f"Its status was last written at {case.when(written)}"] if written else [])]
+    plan, gate, has_workload = case.progress.plan, obstacle.task, bool(case.own_workloads(obstacle))
+    if plan and gate and not has_workload and (later := plan.workloads_of(gate)):
         summary += f" It is likely run by {later[0]}, which cannot be applied until it has."
-        advice = f"Move {later[0].file} ahead of {step.file}."
+        advice = f"Move {later[0].file} ahead of {gate.file}."
     elif not pods:
-        lines.append(
-            "No pod of it was found"
-            + (f": {step.where} has no workload" if step and not case.own_workloads(obstacle) else "")
-        )
+        why = f": {position(gate)} has no workload" if gate and not has_workload else ""
+        lines.append(f"No pod of it was found{why}")
         advice = "Start the operator, or add its Deployment to the release, ahead of its ClusterOperator."
     else:
         lines += [f"Its pod: {_pod(brief(pod))}" for pod in pods[:2]] + evidence.operator_log(case, obstacle)
@@ -152,7 +136,7 @@ def _silence(case: Analysis, obstacle: Obstacle, state: str, grace: float) -> It
 
 
 def unexplained(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
-    name, live = obstacle.identity.name, case.snapshot.get(obstacle.identity)
+    name, live = obstacle.identity.name, obstacle.live
     lines = evidence.symptoms(case, obstacle)
     if live and holds(live, "Progressing") and obstacle.reason != "ClusterOperatorUpdating":
         lines.append(evidence.quote(case, live, condition(live, "Progressing")))
@@ -166,17 +150,17 @@ def unexplained(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
     )
 
 
-def _there_and_back(
+def _reached_and_lost(
     case: Analysis, name: str, expected: dict[str, str]
 ) -> tuple[datetime | None, datetime | None]:
     """When, in this release's time, it first had its versions, and when it first lost them again."""
     reached = None
-    for time, entry in case.story.about_operator(name) if case.story.began else ():
-        if case.story.began and time >= case.story.began and isinstance(entry.get("versions"), dict):
-            if expected.items() <= entry["versions"].items():
-                reached = reached or time
+    for record in case.operator_records(name):
+        if case.progress.began and record.time >= case.progress.began:
+            if expected.items() <= record.versions.items():
+                reached = reached or record.time
             elif reached:
-                return reached, time
+                return reached, record.time
     return reached, None
 
 
@@ -198,28 +182,27 @@ def _alive_at(case: Analysis, obstacle: Obstacle, time: datetime | None) -> Iter
                 yield f"{namespace}/{name}, perhaps: it was told to stop at {timestamp(deleted)}"
 
 
-def _first_said(case: Analysis, name: str, found: Json) -> tuple[datetime | None, bool]:
-    """Since when the journal has had the condition in these words, and whether that beats its own time."""
+def _first_reported(case: Analysis, name: str, found: Json) -> tuple[datetime | None, bool]:
+    """When the journal first had the condition in these words, and whether to trust that over its time."""
 
     def words(one: Json) -> list[str]:
         return [str(one.get(key) or "")[:200] for key in ("status", "reason", "message")]
 
     since = None
-    for time, entry in reversed(case.story.about_operator(name)):
-        before = condition({"status": entry}, found["type"])
+    for record in reversed(case.operator_records(name)):
+        before = next((one for one in record.conditions if one.get("type") == found["type"]), {})
         if words(before) != words(found):
-            seen_changing = bool(since and case.story.began and time >= case.story.began)
+            seen_changing = bool(since and case.progress.began and record.time >= case.progress.began)
             reworded = before.get("status") == found["status"]
             return since or (case.snapshot.taken if reworded else None), reworded or seen_changing
-        since = time
+        since = record.time
     return since, False
 
 
 def _replaced_at(case: Analysis, obstacle: Obstacle) -> datetime | None:
-    steps = filter(None, map(case.story.step_of, case.own_workloads(obstacle)))
-    return min(
-        (step.started for step in steps if step.started and step.outcome == "configured"), default=None
-    )
+    tasks = filter(None, map(case.progress.task_of, case.own_workloads(obstacle)))
+    states = (case.progress.tasks[task] for task in tasks)
+    return min((one.started for one in states if one.started and one.outcome == "configured"), default=None)
 
 
 def _running_since(pod: Json) -> datetime | None:
@@ -227,10 +210,6 @@ def _running_since(pod: Json) -> datetime | None:
         moment(dig(s, "state", "running", "startedAt")) for s in mappings(pod, "status", "containerStatuses")
     ]
     return min(filter(None, times)) if times and all(times) else None
-
-
-def _exactly(case: Analysis, time: datetime) -> str:
-    return f"{timestamp(time, 'milliseconds')} ({case.ago(time)})"
 
 
 def _pod(pod: Json) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from cvo.explain import evidence
 from cvo.explain.analysis import Analysis, Finding, last_status_change
 from cvo.explain.blockers import Obstacle
-from cvo.explain.snapshot import NODE, POD
+from cvo.explain.snapshot import POD
 from cvo.objects import CLUSTER_OPERATOR, WORKLOADS, Identity, Json, condition, dig, holds
 
 _STILL_SECONDS = 300
@@ -14,8 +14,7 @@ _UNDER_WAY = ("Updating", "Progressing", "Reconciling")
 
 
 def related_object_unhealthy(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
-    live = case.snapshot.get(obstacle.identity)
-    said = " ".join(str(c.get("message")) for c in evidence.bad_conditions(live))
+    said = " ".join(str(c.get("message")) for c in evidence.bad_conditions(obstacle.live))
     for obj in case.related(obstacle):
         identity = Identity.of(obj)
         if identity == obstacle.identity or identity.type in (*WORKLOADS, POD):
@@ -51,12 +50,11 @@ def related_object_unfinished(case: Analysis, obstacle: Obstacle) -> Iterator[Fi
 def _finding(case: Analysis, obstacle: Obstacle, obj: Json, conditions: list[Json], state: str) -> Finding:
     identity, changed = Identity.of(obj), last_status_change(obj)
     counts = [f"{key}: {value}" for key, value in (obj.get("status") or {}).items() if key.endswith("Count")]
-    moving = changed and (case.snapshot.taken - changed).total_seconds() < _STILL_SECONDS
+    moving = changed and case.snapshot.seconds_since(changed) < _STILL_SECONDS
+    activity = "Its status has no times, so there is no telling whether it is moving"
     if changed:
         verdict = "it may still be moving" if moving else "nothing is moving"
-        counts_line = [f"Its status last changed {case.ago(changed)}, so {verdict}"]
-    else:
-        counts_line = ["Its status has no times, so there is no telling whether it is moving"]
+        activity = f"Its status last changed {case.ago(changed)}, so {verdict}"
     kind = f"{identity.kind.lower()}.{identity.group}".rstrip(".")
     place = f"-n {identity.namespace} " if identity.namespace else ""
     return Finding(
@@ -65,7 +63,7 @@ def _finding(case: Analysis, obstacle: Obstacle, obj: Json, conditions: list[Jso
         (
             *(evidence.quote(case, obj, found) for found in conditions[:4]),
             *([", ".join(counts)] if counts else []),
-            *counts_line,
+            activity,
             *evidence.symptoms(case, obstacle),
         ),
         f"See `kubectl {place}describe {kind} {identity.name}`."
@@ -74,45 +72,39 @@ def _finding(case: Analysis, obstacle: Obstacle, obj: Json, conditions: list[Jso
 
 
 def nodes_named(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
-    """The operator, or one of its objects, speaks of a node that is down; or its own pod is on one."""
-    objects = filter(None, [case.snapshot.get(obstacle.identity), *case.related(obstacle)])
+    """The operator, or one of its objects, mentions a node that is down; or its own pod is on one."""
+    objects = filter(None, [obstacle.live, *case.related(obstacle)])
     words = set(
         re.findall(r"[\w][-.\w]*\w", " ".join(str(dig(obj, "status", "conditions")) for obj in objects))
     )
     words |= {dig(pod, "spec", "nodeName") for pod in case.own_pods(obstacle)}
-    if any(node["metadata"]["name"] in words for node in down_nodes(case)):
+    if words & case.snapshot.down_nodes.keys():
         yield _nodes(case, obstacle, "That is likely what holds up")
 
 
 def nodes_down(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
-    if down_nodes(case):
+    if case.snapshot.down_nodes:
         yield _nodes(case, obstacle, "That may be what holds up")
 
 
-def down_nodes(case: Analysis) -> list[Json]:
-    return [node for node in case.snapshot.of(NODE) if not holds(node, "Ready")]
-
-
 def node_lines(case: Analysis) -> list[str]:
-    nodes = down_nodes(case)
+    nodes = case.snapshot.down_nodes
     lines = [
         evidence.quote(case, node, condition(node, "Ready") or {"type": "Ready", "status": "Unknown"})
         + (" (cordoned)" if dig(node, "spec", "unschedulable") else "")
-        for node in nodes[:10]
+        for node in list(nodes.values())[:10]
     ]
-    return lines + (
-        [f"Also not ready: {evidence.some([n['metadata']['name'] for n in nodes[10:]], 50)}"]
-        if nodes[10:]
-        else []
-    )
+    if others := list(nodes)[10:]:
+        lines.append(f"Also not ready: {evidence.some(others, 50)}")
+    return lines
 
 
 def _nodes(case: Analysis, obstacle: Obstacle, link: str) -> Finding:
-    names = [node["metadata"]["name"] for node in down_nodes(case)]
-    subject = f"The node {names[0]} is" if len(names) == 1 else f"The nodes {evidence.some(names)} are"
+    names = list(case.snapshot.down_nodes)
+    nodes_are = f"The node {names[0]} is" if len(names) == 1 else f"The nodes {evidence.some(names)} are"
     return Finding(
         "NodeNotReady",
-        f"{subject} not ready. {link} {obstacle.identity}.",
+        f"{nodes_are} not ready. {link} {obstacle.identity}.",
         (*node_lines(case), *evidence.symptoms(case, obstacle)),
         f"See `kubectl describe node {names[0]}`, and the machine's console.",
     )

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from cvo.explain import evidence
 from cvo.explain.analysis import Analysis, Finding
 from cvo.explain.blockers import Obstacle
-from cvo.explain.snapshot import NODE, POD, moment
+from cvo.explain.snapshot import POD, moment
 from cvo.health.observed import Observed
 from cvo.health.pods import creation_time, is_finished, pod_problem, suspects
 from cvo.health.registry import judge
 from cvo.objects import (
-    JOB,
     WORKLOADS,
     Identity,
     Json,
@@ -49,9 +48,9 @@ def stuck_operand(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
         near += snapshot.of(*sorted(WORKLOADS), namespace=namespace)
         near += [pod for pod in snapshot.of(POD, namespace=namespace) if _is_static(pod)]
     for identity, workload in {Identity.of(obj): obj for obj in near}.items():
-        step = case.story.step_of(identity)
-        anothers = step and obstacle.step and step.chain != obstacle.step.chain
-        if identity not in own and not anothers and (stuck := why_stuck(case, workload)):
+        task = case.progress.task_of(identity)
+        elsewhere = task and obstacle.task and task not in case.progress.graph.chain_of(obstacle.task)
+        if identity not in own and not elsewhere and (stuck := why_stuck(case, workload)):
             cause, lines, advice = stuck
             summary = (
                 f"The {identity} {cause}. That is likely what holds up the operator {obstacle.identity.name}."
@@ -62,11 +61,8 @@ def stuck_operand(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
 def why_stuck(case: Analysis, workload: Json) -> tuple[str, list[str], str] | None:
     """The cause, its evidence, and what to try."""
     identity = Identity.of(workload)
-    if identity.type == JOB and holds(workload, "Complete"):
-        return None
-    down = {node["metadata"]["name"] for node in case.snapshot.of(NODE) if not holds(node, "Ready")}
     pods = [workload] if identity.type == POD else case.snapshot.pods_of([workload])
-    pods = suspects([pod for pod in pods if dig(pod, "spec", "nodeName") not in down])
+    pods = suspects([pod for pod in pods if dig(pod, "spec", "nodeName") not in case.snapshot.down_nodes])
     failed = (
         [evidence.quote(case, workload, condition(workload, "Failed"))] if holds(workload, "Failed") else []
     )
@@ -92,7 +88,7 @@ def why_stuck(case: Analysis, workload: Json) -> tuple[str, list[str], str] | No
             )
             return "is refused its pods by a quota", [refusal], advice
         return "is refused its pods", [refusal], describe
-    return next(filter(None, (_lingering(case, pod) for pod in pods)), None)
+    return next(filter(None, (_slow_pod(case, pod) for pod in pods)), None)
 
 
 def refusal_of_pods(case: Analysis, workload: Json) -> str | None:
@@ -110,31 +106,25 @@ def refusal_of_pods(case: Analysis, workload: Json) -> str | None:
     return None
 
 
-def _lingering(case: Analysis, pod: Json) -> tuple[str, list[str], str] | None:
-    identity, taken = Identity.of(pod), case.snapshot.taken
+def _slow_pod(case: Analysis, pod: Json) -> tuple[str, list[str], str] | None:
+    identity, seconds_since = Identity.of(pod), case.snapshot.seconds_since
     describe = f"See `kubectl -n {identity.namespace} describe pod {identity.name}`."
     warnings = list(evidence.warnings(case, pod))
     if is_terminating(pod):
         due = moment(pod["metadata"]["deletionTimestamp"])
-        if not due or (taken - due).total_seconds() < _SLOW_SECONDS / 4:
+        if not due or seconds_since(due) < _SLOW_SECONDS / 4:
             return None
-        held = (
-            f", and has the finalizers {', '.join(names)}"
-            if (names := pod["metadata"].get("finalizers"))
-            else ""
-        )
-        return (
-            "has a pod that will not go",
-            [f"{identity} should have ended {case.ago(due)}{held}", *warnings],
-            describe,
-        )
+        finalizers = ", ".join(pod["metadata"].get("finalizers") or ())
+        held = f", and has the finalizers {finalizers}" if finalizers else ""
+        lines = [f"{identity} should have ended {case.ago(due)}{held}", *warnings]
+        return "has a pod that will not go", lines, describe
     if is_finished(pod) or holds(pod, "Ready"):
         return None
     since = moment(
         condition(pod, "Ready").get("lastTransitionTime") or pod["metadata"].get("creationTimestamp")
     )
     unmounted = any("FailedMount" in line for line in warnings) and dig(pod, "status", "phase") == "Pending"
-    if not since or not (unmounted or (taken - since).total_seconds() >= _SLOW_SECONDS):
+    if not since or not (unmounted or seconds_since(since) >= _SLOW_SECONDS):
         return None
     lines = [
         f"{identity} has not been ready for {case.span(since)}",

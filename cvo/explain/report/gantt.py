@@ -7,14 +7,16 @@ from itertools import groupby
 
 from cvo.explain.analysis import Analysis
 from cvo.explain.evidence import shortened
-from cvo.explain.progress import Step
+from cvo.explain.progress import position
 from cvo.explain.report import svg
 from cvo.explain.report.critical_path import Link, critical_path
 from cvo.explain.report.formatting import between, clock, date, duration, note, table
 from cvo.explain.report.html import Content, Markup, tag
 from cvo.explain.report.outages import outages, restarts
 from cvo.explain.report.task_spans import Schedule, State
-from cvo.explain.report.time_axis import Axis
+from cvo.explain.report.time_axis import Axis, Period, merged
+from cvo.payload.task import Task
+from cvo.plan.graph import Graph
 from cvo.text import counted
 
 _BARS = (State.APPLYING, State.WAITING, State.BLOCKED)
@@ -27,23 +29,23 @@ class Gantt:
     def __init__(self, case: Analysis, schedule: Schedule) -> None:
         self._case, self._schedule = case, schedule
         self._axis = Axis(schedule.start, schedule.end, schedule.moments)
-        self._path = critical_path(schedule.all_turns)
-        self._links: dict[Step, list[Link]] = {}
+        self._path = critical_path(schedule.plan, schedule.all_turns)
+        self._links: dict[Task, list[Link]] = {}
         for link in self._path:
-            self._links.setdefault(link.turn.step, []).append(link)
+            self._links.setdefault(link.turn.task, []).append(link)
         self._outages = outages(schedule, abandoned=not (case.complete or case.snapshot.writer))
 
     def rollout(self) -> Iterator[Content]:
-        schedule, axis, steps = self._schedule, self._axis, self._case.story.steps
+        schedule, axis, tasks = self._schedule, self._axis, self._schedule.plan.tasks
         counts = Counter(schedule.states.values())
         tally = ", ".join(f"{counts[state]} {state}" for state in reversed(State) if counts[state])
-        stuck = [step for step in steps if schedule.states[step] is State.BLOCKED]
+        stuck = [task for task in tasks if schedule.states[task] is State.BLOCKED]
         took = between(schedule.start, schedule.end)
         yield note(
-            f"{counted(len(steps), 'manifest')}: {tally}. Began {date(schedule.start)}, ",
+            f"{counted(len(tasks), 'manifest')}: {tally}. Began {date(schedule.start)}, ",
             f"and took {took}." if self._case.complete else f"{took} before this report.",
-            " All run levels went at once." if _at_once(steps) else "",
-            "" if self._case.story.began else " The journal no longer has its beginning.",
+            " All run levels went at once." if _at_once(schedule.plan.graph) else "",
+            "" if self._case.progress.began else " The journal no longer has its beginning.",
             (" ", tag("a", "Go to the first that is blocked.", href=f"#manifest-{stuck[0].index}"))
             if stuck
             else None,
@@ -56,7 +58,7 @@ class Gantt:
         yield tag("div.keys", svg.legend(keys), only)
         marks = [svg.bar(axis, "outage", outage.start, outage.end) for outage in self._outages]
         marks += [svg.rule("restart", axis.place(time)) for time in again]
-        levels = (self._level(name, list(own)) for name, own in groupby(steps, lambda step: step.level))
+        levels = (self._level(name, list(own)) for name, own in groupby(tasks, lambda task: task.level))
         yield svg.chart(axis, "Run level, component and its manifests", levels, marks)
         if self._outages:
             yield self._outage_list(again)
@@ -76,12 +78,12 @@ class Gantt:
         yield table("waits", ("Time", "Share", "Manifest", "Longest wait"), rows)
 
     def _link_row(self, link: Link, share: float) -> Sequence[Content]:
-        step, wait = link.turn.step, link.longest_wait
-        name = tag("a", str(step.identity), href=f"#manifest-{step.index}")
+        task, wait = link.turn.task, link.longest_wait
+        name = tag("a", str(task.identity), href=f"#manifest-{task.index}")
         return (
             duration(link.seconds) + " so far" * (link.turn.is_open and not self._case.complete),
             f"{share:.0%}" if share >= 0.01 else "<1%",
-            (name, tag("small", step.where)),
+            (name, tag("small", position(task))),
             shortened(wait.message) if wait else "None recorded",
         )
 
@@ -100,74 +102,63 @@ class Gantt:
         hidden = len(self._outages) - len(items)
         return tag("ul.outages", tag("li", counted(hidden, "earlier outage")) if hidden else None, items)
 
-    def _level(self, name: str, steps: list[Step]) -> Markup:
-        chains = (self._chain(list(own)) for _, own in groupby(steps, lambda step: step.chain))
+    def _level(self, name: str | None, tasks: list[Task]) -> Markup:
+        node_of = self._schedule.plan.graph.node_of
+        chains = (self._chain(list(own)) for _, own in groupby(tasks, lambda task: node_of[task].chain))
         heading = tag("h3", name or "-", aria_label=f"Run level {name}" if name else "No run level")
         return tag("div.level", heading, tag("div", chains))
 
-    def _chain(self, steps: list[Step]) -> Markup:
-        states = [self._schedule.states[step] for step in steps]
+    def _chain(self, tasks: list[Task]) -> Markup:
+        states = [self._schedule.states[task] for task in tasks]
         state = max(states, key=list(State).index)
-        size = tag("small.size", str(len(steps)), tag("span.unseen", " manifests"))
-        name = (tag("span", steps[0].component or steps[0].file), size)
-        summary = tag("summary.row", self._cells(name, steps, state, ""))
-        critical = "on-path" if any(step in self._links for step in steps) else ""
-        manifests = tag("ol.manifests", map(self._manifest, steps))
+        size = tag("small.size", str(len(tasks)), tag("span.unseen", " manifests"))
+        name = (tag("span", tasks[0].component or tasks[0].file), size)
+        summary = tag("summary.row", self._cells(name, tasks, state, ""))
+        critical = "on-path" if any(task in self._links for task in tasks) else ""
+        manifests = tag("ol.manifests", map(self._manifest, tasks))
         return tag(f"details.chain.{critical}.has-{state}", summary, manifests)
 
-    def _manifest(self, step: Step) -> Markup:
-        state = self._schedule.states[step]
-        name = (tag("small", f"{step.index} {step.identity.kind} "), step.identity.place)
-        row = tag("div.row", self._cells(name, [step], state, step.outcome), title=step.file)
-        remarks = (tag("p.remark", text) for text in self._remarks(step, state))
-        return tag(f"li.{'on-path' * (step in self._links)}", row, remarks, id=f"manifest-{step.index}")
+    def _manifest(self, task: Task) -> Markup:
+        state = self._schedule.states[task]
+        name = (tag("small", f"{task.index} {task.kind} "), task.identity.place)
+        outcome = self._case.progress.tasks[task].outcome
+        row = tag("div.row", self._cells(name, [task], state, outcome), title=task.file)
+        remarks = (tag("p.remark", text) for text in self._remarks(task, state))
+        return tag(f"li.{'on-path' * (task in self._links)}", row, remarks, id=f"manifest-{task.index}")
 
-    def _remarks(self, step: Step, state: State) -> Iterator[str]:
+    def _remarks(self, task: Task, state: State) -> Iterator[str]:
         if state is State.SKIPPED:
-            yield f"Skipped: {step.skip or 'only an update deletes'}"
-        waits = [spell for turn in self._schedule.turns[step] for spell in turn.spells if spell.reason]
+            yield f"Skipped: {task.skip or 'only an update deletes'}"
+        waits = [spell for turn in self._schedule.turns[task] for spell in turn.spells if spell.reason]
         if len(waits) > _MAX_WAITS:
             yield counted(len(waits) - _MAX_WAITS, "earlier wait")
         for wait in waits[-_MAX_WAITS:]:
             began = clock(wait.start, self._schedule.start)
             yield f"{began}, {wait.state} for {duration(wait.seconds)}: {wait.message}"
 
-    def _cells(self, name: Content, steps: list[Step], state: State, outcome: str) -> Iterator[Markup]:
-        turns = [turn for step in steps for turn in self._schedule.turns[step]]
-        links = [link for step in steps for link in self._links.get(step, ())]
+    def _cells(self, name: Content, tasks: list[Task], state: State, outcome: str) -> Iterator[Markup]:
+        turns = [turn for task in tasks for turn in self._schedule.turns[task]]
+        links = [link for task in tasks for link in self._links.get(task, ())]
         yield tag("span.name", name, tag("span.unseen", ", on the critical path") if links else None)
         spells = [spell for turn in turns for spell in turn.spells]
-        bars = [
-            self._bars(kind, ((spell.start, spell.end) for spell in spells if spell.state is kind))
-            for kind in _BARS
-        ]
+        bars: list[Markup] = []
+        for kind in _BARS:
+            bars += self._bars(kind, ((one.start, one.end) for one in spells if one.state is kind))
         if state is State.QUEUED or (state is State.SKIPPED and not turns):
-            bars.append([tag(f"rect.{state}", x="97%", width="3%", y=5, height=11)])
+            bars.append(tag(f"rect.{state}", x="97%", width="3%", y=5, height=11))
         yield svg.track(bars, self._bars("critical", ((link.start, link.turn.end) for link in links)))
         yield svg.status(state, outcome if state is State.DONE else "")
-        busy = _merged(((turn.start, turn.end) for turn in turns), self._axis, 0)
+        busy = merged((turn.start, turn.end) for turn in turns)
         yield tag("span.took", duration(sum((b - a).total_seconds() for a, b in busy)) if busy else "")
 
-    def _bars(self, kind: str, spans: Iterable[tuple[datetime, datetime]]) -> list[Markup]:
-        return [
-            svg.bar(
-                self._axis, kind, a, b, f"{kind} from {clock(a, self._schedule.start)}, for {between(a, b)}"
-            )
-            for a, b in _merged(spans, self._axis, _SEAMLESS)
-        ]
+    def _bars(self, kind: str, periods: Iterable[Period]) -> Iterator[Markup]:
+        axis = self._axis
+        for start, end in merged(
+            periods, lambda start, end: axis.place(start) <= axis.place(end) + _SEAMLESS
+        ):
+            title = f"{kind} from {clock(start, self._schedule.start)}, for {between(start, end)}"
+            yield svg.bar(axis, kind, start, end, title)
 
 
-def _at_once(steps: list[Step]) -> bool:
-    return len({(step.stage, step.level) for step in steps}) > len({step.stage for step in steps})
-
-
-def _merged(
-    spans: Iterable[tuple[datetime, datetime]], axis: Axis, slack: float
-) -> list[tuple[datetime, datetime]]:
-    merged: list[tuple[datetime, datetime]] = []
-    for start, end in sorted(spans):
-        if merged and axis.place(start) <= axis.place(merged[-1][1]) + slack:
-            merged[-1] = merged[-1][0], max(merged[-1][1], end)
-        else:
-            merged.append((start, end))
-    return merged
+def _at_once(graph: Graph) -> bool:
+    return any(len({node.tasks[0].level for node in stage}) > 1 for stage in graph.stages())

@@ -6,13 +6,14 @@ from itertools import groupby, pairwise
 
 from cvo.explain.analysis import Analysis
 from cvo.explain.report import svg
-from cvo.explain.report.condition_history import Health, Reading, readings
+from cvo.explain.report.condition_history import Health, health_of, readings, statuses
 from cvo.explain.report.formatting import between, clock, date, note, table
 from cvo.explain.report.html import Content, Markup, tag
 from cvo.explain.report.task_spans import Schedule
 from cvo.explain.report.time_axis import Axis
 from cvo.explain.snapshot import moment
 from cvo.objects import explanation
+from cvo.state.timeline import OperatorRecord
 from cvo.text import counted
 
 _MAX_CHANGES = 40
@@ -21,15 +22,14 @@ _LEGEND = (Health.AVAILABLE, Health.PROGRESSING, Health.DEGRADED, Health.UNAVAIL
 
 def operators(case: Analysis, schedule: Schedule | None) -> Iterator[Content]:
     snapshot = case.snapshot
-    accepted = moment(snapshot.history[0].get("startedTime")) if snapshot.history else None
-    found = readings(case, since := schedule.start if schedule else accepted)
+    found = readings(case, since := schedule.start if schedule else snapshot.accepted)
     if not found:
         yield note("The cluster has no ClusterOperators.")
         return
-    times = [reading.time for own in found.values() for reading in _turning_points(own)]
+    times = [record.time for own in found.values() for record in _state_changes(own)]
     moments = [*times, *(schedule.moments if schedule else ())]
     axis = Axis(since or min(times), max(snapshot.taken, *times), moments)
-    journaled = any(entry.get("type") == "operator" for _, entry in case.story.entries)
+    journaled = any(isinstance(record, OperatorRecord) for record in snapshot.timeline.records)
     yield note(
         f"{counted(len(found), 'operator')}, the least healthy first, since {date(axis.start)}. ",
         "Changes are recorded only while cvo runs."
@@ -38,19 +38,19 @@ def operators(case: Analysis, schedule: Schedule | None) -> Iterator[Content]:
     )
     keys = [*((health, health) for health in _LEGEND), ("version", "new version"), *svg.fold_legend(axis)]
     yield tag("div.keys", svg.legend(keys))
-    names = sorted(found, key=lambda name: (list(Health).index(found[name][-1].health), name))
+    names = sorted(found, key=lambda name: (list(Health).index(health_of(found[name][-1])), name))
     yield svg.chart(axis, "Operator", (_operator(axis, name, found[name]) for name in names))
 
 
-def _turning_points(own: list[Reading]) -> list[Reading]:
-    return [next(same) for _, same in groupby(own, lambda reading: (reading.health, reading.versions))]
+def _state_changes(own: list[OperatorRecord]) -> list[OperatorRecord]:
+    return [next(same) for _, same in groupby(own, lambda record: (health_of(record), record.versions))]
 
 
-def _operator(axis: Axis, name: str, own: list[Reading]) -> Markup:
-    points, last = _turning_points(own), own[-1]
-    ends = [*(reading.time for reading in points[1:]), axis.end]
+def _operator(axis: Axis, name: str, own: list[OperatorRecord]) -> Markup:
+    points, last = _state_changes(own), own[-1]
+    ends = [*(record.time for record in points[1:]), axis.end]
     bars = (
-        svg.bar(axis, one.health, one.time, end, f"{one.health} for {between(one.time, end)}")
+        svg.bar(axis, health_of(one), one.time, end, f"{health_of(one)} for {between(one.time, end)}")
         for one, end in zip(points, ends, strict=True)
     )
     versions = (
@@ -62,7 +62,7 @@ def _operator(axis: Axis, name: str, own: list[Reading]) -> Markup:
         "summary.row",
         tag("span.name", name),
         svg.track(bars, versions),
-        svg.status(last.health),
+        svg.status(health_of(last)),
         tag("span.took", last.version, title=last.version),
     )
     changed = (change for old, new in zip([None, *own], own, strict=False) for change in _changes(old, new))
@@ -70,10 +70,10 @@ def _operator(axis: Axis, name: str, own: list[Reading]) -> Markup:
     hidden = note(counted(len(rows) - _MAX_CHANGES, "earlier change")) if len(rows) > _MAX_CHANGES else None
     changes = table("changes", ("Time", "Change", "Reason and message"), rows[-_MAX_CHANGES:])
     inside = tag("div.inside", hidden, changes if rows else note("It has reported nothing."))
-    return tag(f"details.operator.has-{last.health}", summary, inside)
+    return tag(f"details.operator.has-{health_of(last)}", summary, inside)
 
 
-def _changes(old: Reading | None, new: Reading) -> Iterator[tuple[datetime, str, str]]:
+def _changes(old: OperatorRecord | None, new: OperatorRecord) -> Iterator[tuple[datetime, str, str]]:
     time = new.time
     if new.deleted:
         yield time, "Deleted", ""
@@ -87,5 +87,5 @@ def _changes(old: Reading | None, new: Reading) -> Iterator[tuple[datetime, str,
         if said.get(str(found.get("type"))) != (found.get("status"), explanation(found)):
             since = None if old else moment(found.get("lastTransitionTime"))
             yield min(since or time, time), f"{found.get('type')}={found.get('status')}", explanation(found)
-    for name in sorted(said.keys() - new.statuses.keys()):
+    for name in sorted(said.keys() - statuses(new).keys()):
         yield time, f"{name} withdrawn", ""

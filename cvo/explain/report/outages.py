@@ -1,10 +1,12 @@
-"""When the rollout was restarted, and when nothing could carry it on. Pure."""
+"""When the rollout was restarted, and when nothing could continue it. Pure."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 
 from cvo.explain.report.task_spans import Schedule
+from cvo.explain.report.time_axis import merged
+from cvo.state.timeline import EndRecord, PassRecord
 
 _ENDINGS = {"timeout": "timed out", "interrupted": "was interrupted", "failed": "failed"}
 _NO_ENDING = "The run wrote nothing more, and left no ending: it was killed, lost its Lease or began again"
@@ -18,7 +20,7 @@ class Outage:
 
 
 def restarts(schedule: Schedule) -> list[datetime]:
-    return [time for time, entry in schedule.entries if entry.get("type") == "pass" and time > schedule.start]
+    return [r.time for r in schedule.records if isinstance(r, PassRecord) and r.time > schedule.start]
 
 
 def outages(schedule: Schedule, *, abandoned: bool) -> list[Outage]:
@@ -29,24 +31,19 @@ def outages(schedule: Schedule, *, abandoned: bool) -> list[Outage]:
 
 def _between_runs(schedule: Schedule, abandoned: bool) -> Iterator[Outage]:
     last, why = schedule.start, _NO_ENDING
-    for time, entry in schedule.entries:
-        if entry.get("type") == "pass" and time > schedule.start:
-            yield Outage(last, time, why)
+    for record in schedule.records:
+        if isinstance(record, PassRecord) and record.time > schedule.start:
+            yield Outage(last, record.time, why)
             why = _NO_ENDING
         if why == _NO_ENDING:
-            last = time
-        if entry.get("type") == "end":
-            why = f"The run {_ENDINGS.get(str(entry.get('ending')), 'ended')}"
+            last = record.time
+        if isinstance(record, EndRecord):
+            why = f"The run {_ENDINGS.get(record.ending, 'ended')}"
     if abandoned:
         yield Outage(last, schedule.end, why)
 
 
-def _of_the_server(schedule: Schedule) -> list[Outage]:
-    spells = (s for turn in schedule.all_turns for s in turn.spells if s.reason == "UpdatePayloadClusterDown")
-    found: list[Outage] = []
-    for spell in sorted(spells, key=lambda spell: spell.start):
-        if found and spell.start <= found[-1].end:
-            found[-1] = replace(found[-1], end=max(found[-1].end, spell.end))
-        else:
-            found.append(Outage(spell.start, spell.end, "The API server did not answer"))
-    return found
+def _of_the_server(schedule: Schedule) -> Iterator[Outage]:
+    down = (s for turn in schedule.all_turns for s in turn.spells if s.reason == "UpdatePayloadClusterDown")
+    for start, end in merged((one.start, one.end) for one in down):
+        yield Outage(start, end, "The API server did not answer")

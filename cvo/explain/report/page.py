@@ -7,14 +7,14 @@ from importlib.resources import files
 
 from cvo import __version__
 from cvo.explain.analysis import Analysis, Finding
-from cvo.explain.diagnosis import conclude, explain_causes
+from cvo.explain.diagnosis import diagnose
 from cvo.explain.overview import headline, overview
 from cvo.explain.report import svg
 from cvo.explain.report.formatting import between, date, note, table
 from cvo.explain.report.gantt import Gantt
 from cvo.explain.report.html import Content, Markup, tag
 from cvo.explain.report.operator_chart import operators
-from cvo.explain.report.task_spans import Schedule, read_schedule
+from cvo.explain.report.task_spans import read_schedule
 from cvo.explain.snapshot import Snapshot, moment
 from cvo.objects import explanation, mappings
 from cvo.text import counted
@@ -22,9 +22,8 @@ from cvo.text import counted
 
 def render(snapshot: Snapshot) -> str:
     case = Analysis(snapshot)
-    causes = explain_causes(case)
-    findings = conclude(case, causes)
-    sections = dict(_sections(case, findings, read_schedule(case, causes)))
+    findings = diagnose(case)
+    sections = dict(_sections(case, findings))
     body = (
         tag("section", tag("h2", title), content, id=_anchor(title)) for title, content in sections.items()
     )
@@ -62,16 +61,14 @@ def _anchor(title: str) -> str:
     return title.lower().replace(" ", "-")
 
 
-def _sections(
-    case: Analysis, findings: list[Finding], schedule: Schedule | None
-) -> Iterator[tuple[str, Content]]:
+def _sections(case: Analysis, findings: list[Finding]) -> Iterator[tuple[str, Content]]:
     snapshot = case.snapshot
     if findings:
         yield "Findings", map(_finding, findings)
     if snapshot.gaps:
         warning = note("The findings may be incomplete without these.")
         yield "Could not read", (warning, tag("ul.gaps", (tag("li", gap) for gap in snapshot.gaps)))
-    if schedule:
+    if schedule := read_schedule(case):
         gantt = Gantt(case, schedule)
         yield "Rollout", gantt.rollout()
         if schedule.all_turns:
@@ -115,10 +112,8 @@ def _finding(finding: Finding) -> Markup:
 def _without_chart(case: Analysis) -> Iterator[Content]:
     if not case.snapshot.history:
         yield note("There is no rollout to draw. ", tag("code", "cvo apply --payload PATH"), " starts one.")
-    elif case.story.steps:
-        yield note(
-            f"The journal lists {counted(len(case.story.steps), 'manifest')}, but has no times for them."
-        )
+    elif tasks := case.progress.tasks:
+        yield note(f"The journal lists {counted(len(tasks), 'manifest')}, but has no times for them.")
     else:
         yield note(
             "The cluster has no journal of this release, so the ClusterVersion says all that is known."

@@ -6,10 +6,14 @@ from datetime import datetime
 from enum import StrEnum
 
 from cvo.explain.analysis import Analysis
-from cvo.explain.diagnosis import ORDINARY_WAITS, Causes
-from cvo.explain.progress import Step
-from cvo.explain.snapshot import moment
-from cvo.objects import CLUSTER_OPERATOR, Json
+from cvo.explain.blockers import ORDINARY_WAITS
+from cvo.explain.diagnosis import explain_obstacle
+from cvo.explain.progress import RolloutProgress
+from cvo.objects import CLUSTER_OPERATOR
+from cvo.payload.task import Task
+from cvo.plan.graph import Mode
+from cvo.plan.model import Plan
+from cvo.state.timeline import BlockedRecord, ClearedRecord, EndRecord, PassRecord, Record
 
 _FEW_RUNS = 6
 
@@ -44,7 +48,7 @@ class Interval:
 class TaskSpan:
     """An unbroken time for which the rollout was occupied with one manifest."""
 
-    step: Step
+    task: Task
     spells: tuple[Interval, ...]
     is_open: bool = False
     again: bool = False
@@ -64,96 +68,81 @@ class Schedule:
     start: datetime
     end: datetime
     """When it completed, or else the time of the snapshot."""
-    entries: list[tuple[datetime, Json]]
-    turns: dict[Step, list[TaskSpan]]
-    states: dict[Step, State]
+    plan: Plan
+    records: list[Record]
+    turns: dict[Task, list[TaskSpan]]
+    states: dict[Task, State]
+    moments: list[datetime]
+    """A stall's changing messages and endless retries are left out, so that it is one quiet stretch."""
 
     @property
     def all_turns(self) -> list[TaskSpan]:
         return [turn for turns in self.turns.values() for turn in turns]
 
-    @property
-    def moments(self) -> list[datetime]:
-        """A stall's changing messages and endless retries are left out, so that it is one quiet stretch."""
-        times = [time for step in self.turns for time in (step.started, step.finished)]
-        runs = [time for time, entry in self.entries if entry.get("type") in ("pass", "end")]
-        times += runs if len(runs) <= _FEW_RUNS else []
-        return [time for time in times if time and self.start <= time <= self.end]
 
-
-def read_schedule(case: Analysis, causes: Causes) -> Schedule | None:
+def read_schedule(case: Analysis) -> Schedule | None:
     """None where the journal has no plan, or no times."""
-    story = case.story
-    start = story.began or min((step.started for step in story.steps if step.started), default=None)
-    if not start:
+    progress, plan = case.progress, case.progress.plan
+    times = [time for state in progress.tasks.values() for time in (state.started, state.finished) if time]
+    start = progress.began or min(times, default=None)
+    if not (plan and start):
         return None
-    entries = [(time, entry) for time, entry in story.entries if time >= start]
-    end = max([case.snapshot.taken, *(time for time, _ in entries)])  # The writer's clock may be ahead.
+    records = [record for record in case.snapshot.timeline.records if record.time >= start]
     if case.complete:
-        entries = list(_until_completed(entries))
-        end = max([start, *(time for time, _ in entries)])
-    about: dict[tuple[object, object], list[tuple[datetime, Json]]] = {}
-    for time, entry in entries:
-        if entry.get("type") in ("blocked", "cleared", "task"):
-            about.setdefault((entry.get("index"), str(entry.get("object"))), []).append((time, entry))
-    faulty = {obstacle.step for obstacle, findings in causes if findings}
+        records = list(_until_completed(records))
+    # The writer's clock may be ahead.
+    end = max([start if case.complete else case.snapshot.taken, *(record.time for record in records)])
+    faulty = {one.task for one in case.causes if explain_obstacle(case, one)}
     turns, states = {}, {}
-    for step in story.steps:
-        said = about.get((step.index, step.identity.ref), [])
-        own = turns[step] = list(_turns(step, said, end, installing=story.mode == "install"))
+    for task, state in progress.tasks.items():
+        own = turns[task] = list(_turns(progress, task, start, end))
         if own and own[-1].is_open and not case.complete:
             *earlier, last = own[-1].spells
-            states[step] = State.BLOCKED if step in faulty else last.state
-            own[-1] = replace(own[-1], spells=(*earlier, replace(last, state=states[step])))
+            states[task] = State.BLOCKED if task in faulty else last.state
+            own[-1] = replace(own[-1], spells=(*earlier, replace(last, state=states[task])))
+        elif task in faulty:
+            states[task] = State.UNHEALTHY
+        elif plan.why_skipped(task) and not state.finished:
+            states[task] = State.SKIPPED
         else:
-            states[step] = State.UNHEALTHY if step in faulty else _idle_state(case, step)
-    return Schedule(start, end, entries, turns, states)
+            states[task] = State.QUEUED if task in case.queued else State.DONE
+    runs = [record.time for record in records if isinstance(record, PassRecord | EndRecord)]
+    times += runs if len(runs) <= _FEW_RUNS else []
+    return Schedule(start, end, plan, records, turns, states, [t for t in times if start <= t <= end])
 
 
-def _until_completed(entries: list[tuple[datetime, Json]]) -> Iterator[tuple[datetime, Json]]:
-    """What follows is upkeep, which may go on for months."""
-    for number, (time, entry) in enumerate(entries):
-        if number and entry.get("type") == "pass" and entry.get("mode") == "reconcile":
+def _until_completed(records: list[Record]) -> Iterator[Record]:
+    """What follows is reconciling, which may go on for months."""
+    for number, record in enumerate(records):
+        if number and isinstance(record, PassRecord) and record.mode is Mode.RECONCILE:
             return
-        yield time, entry
-        if entry.get("ending") == "completed":
+        yield record
+        if isinstance(record, EndRecord) and record.ending == "completed":
             return
 
 
-def _idle_state(case: Analysis, step: Step) -> State:
-    if step.finished:
-        return State.DONE
-    if step.skip or (step.stored.get("delete") and case.story.mode != "update"):
-        return State.SKIPPED
-    return State.DONE if step.applied or case.complete else State.QUEUED
-
-
-def _turns(
-    step: Step, entries: list[tuple[datetime, Json]], end: datetime, *, installing: bool
-) -> Iterator[TaskSpan]:
+def _turns(progress: RolloutProgress, task: Task, start: datetime, end: datetime) -> Iterator[TaskSpan]:
     # Nothing is applied for an operator: all of its time is a wait.
-    busy = State.WAITING if step.identity.type == CLUSTER_OPERATOR else State.APPLYING
-    ordinary = (*ORDINARY_WAITS, "DependencyPending", *["ClusterOperatorNotAvailable"] * installing)
+    busy = State.WAITING if task.type == CLUSTER_OPERATOR else State.APPLYING
+    ordinary = (*ORDINARY_WAITS, "DependencyPending", *["ClusterOperatorNotAvailable"] * progress.installing)
     spells: list[Interval] = []
     done = False
-    for time, entry in entries:
-        kind = entry["type"]
+    for record in progress.tasks[task].records:
+        if not start <= (time := record.time) <= end:
+            continue
         if not spells and not done:
-            began = min(moment(entry.get("started") or entry.get("since")) or time, time)
-            spells.append(Interval(began, time, busy))
+            spells.append(Interval(min(progress.tasks[task].started or time, time), time, busy))
         if spells:
             time = max(time, spells[-1].start)
             spells[-1] = replace(spells[-1], end=time)
-        if kind == "blocked":
-            reason, message, detail = (str(entry.get(key) or "") for key in ("reason", "message", "detail"))
-            state = State.WAITING if reason in ordinary else State.BLOCKED
-            message += "" if detail in message else f": {detail}"
-            spells.append(Interval(time, time, state, reason, message))
-        elif kind == "cleared" and not done:
+        if isinstance(record, BlockedRecord):
+            state = State.WAITING if record.reason in ordinary else State.BLOCKED
+            spells.append(Interval(time, time, state, record.reason, record.description))
+        elif isinstance(record, ClearedRecord) and not done:
             spells.append(Interval(time, time, busy))
         elif spells:
-            yield TaskSpan(step, tuple(spells), again=done)
+            yield TaskSpan(task, tuple(spells), again=done)
             spells, done = [], True
     if spells:
         last = replace(spells[-1], end=max(end, spells[-1].start))
-        yield TaskSpan(step, (*spells[:-1], last), is_open=True, again=done)
+        yield TaskSpan(task, (*spells[:-1], last), is_open=True, again=done)

@@ -1,8 +1,9 @@
 """A time axis that folds the long stretches in which nothing began or ended. Pure."""
 
 import math
+import operator
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import pairwise
@@ -12,6 +13,8 @@ _MAX_FOLDS = 8
 _FOLD_WIDTH, _ALL_FOLDS_WIDTH = 16, 40
 _TICK_ROOM = 11
 _STEPS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)
+
+Period = tuple[datetime, datetime]
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,11 +68,24 @@ class Axis:
                     free = place + _TICK_ROOM * 0.99
 
 
-def _seconds(gap: tuple[datetime, datetime]) -> float:
+def merged(
+    periods: Iterable[Period], touches: Callable[[datetime, datetime], bool] = operator.le
+) -> list[Period]:
+    """`touches` is given the start of one, and the end of the one before."""
+    result: list[Period] = []
+    for start, end in sorted(periods):
+        if result and touches(start, result[-1][1]):
+            result[-1] = result[-1][0], max(result[-1][1], end)
+        else:
+            result.append((start, end))
+    return result
+
+
+def _seconds(gap: Period) -> float:
     return (gap[1] - gap[0]).total_seconds()
 
 
-def _folds(gaps: list[tuple[datetime, datetime]]) -> set[tuple[datetime, datetime]]:
+def _folds(gaps: list[Period]) -> set[Period]:
     """The most gaps of which each is longer than all that is left to draw to scale."""
     gaps = sorted(gaps, key=_seconds, reverse=True)
     for count in range(min(_MAX_FOLDS, len(gaps) - 1), 0, -1):

@@ -4,6 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 from cvo.explain.snapshot import Snapshot
 from cvo.objects import Identity
+from cvo.state import plan as stored_plan
+from cvo.state.timeline import JournalTimeline
 from cvo.times import timestamp
 
 HOURS, WEEKS = 3600, 7 * 86400
@@ -19,16 +21,24 @@ def _stamp(seconds):
 
 
 class Journal:
-    def __init__(self, mode="update", version="2.0.0"):
+    def __init__(self, mode="update", version="2.0.0", **opening):
         self.mode, self.version = mode, version
         self.tasks, self.chains, self.entries, self.objects = [], {}, [], []
-        self.begin(0)
+        self.begin(0, **opening)
 
     def add(self, time, kind, **fields):
         self.entries.append({"time": _stamp(time), "type": kind, **fields})
 
-    def begin(self, time, attempt=0, mode=None):
-        self.add(time, "pass", image="image", version=self.version, mode=mode or self.mode, attempt=attempt)
+    def begin(self, time, attempt=0, mode=None, **fields):
+        self.add(
+            time,
+            "pass",
+            image="image",
+            version=self.version,
+            mode=mode or self.mode,
+            attempt=attempt,
+            **fields,
+        )
 
     def manifest(self, level, component, name, start=None, end=None, kind="ConfigMap", **stored):
         """Returns what its entries call it."""
@@ -72,11 +82,14 @@ class Journal:
             "context": "test",
             "cluster_version": {"status": {"desired": release, "history": [head]}},
             "writer": "someone",
-            "plan": release | chosen | {"mode": self.mode, "tasks": tasks, "nodes": nodes},
+            "plan": stored_plan.from_json(
+                release | chosen | {"mode": self.mode, "tasks": tasks, "nodes": nodes}
+            ),
             "timeline": sorted(self.entries, key=lambda entry: entry["time"]),
             "objects": self.objects,
         }
-        return Snapshot(at(time), **made | fields)
+        made |= fields
+        return Snapshot(at(time), **made | {"timeline": JournalTimeline(made["timeline"])})
 
 
 def stalled(text="dns"):

@@ -2,18 +2,20 @@
 
 import asyncio
 import json
+from dataclasses import replace
 from types import SimpleNamespace
 
+import msgspec
 import pytest
 
-from cvo.explain.analysis import Finding
 from cvo.explain.archive import pack
 from cvo.explain.report import page
 from cvo.explain.snapshot import Snapshot
+from cvo.plan.graph import Graph
 from cvo.testing.runtime import artifacts
 from tests.explain.report.journals import HOURS, at, stalled
 from tests.support.browser import chromium
-from tests.support.manifests import config_map, operator
+from tests.support.manifests import config_map, deployment, operator
 from tests.support.runs import cvo
 
 MARKUP = """"'></title></style></svg><script>ran=1</script><img src=x.png onerror=ran=1>&amp;"""
@@ -46,14 +48,23 @@ def text(browser, selector):
     return browser.evaluate(f"document.querySelector({json.dumps(selector)}).innerText")
 
 
-def test_hostile_text_runs_nothing_and_shows_as_it_is(browser, show, monkeypatch):
+def crashing_deployment(name, pod_name):
+    web = deployment(name, "ns")
+    web["metadata"]["generation"] = 1
+    metadata = {"name": pod_name, "namespace": "ns", "labels": {"pod-template-hash": "1"}}
+    metadata["ownerReferences"] = [{"name": f"{name}-1"}]
+    status = {"containerStatuses": [{"name": "app", "state": {"waiting": {"reason": "CrashLoopBackOff"}}}]}
+    return [web, {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "status": status}]
+
+
+def test_hostile_text_runs_nothing_and_shows_as_it_is(browser, show):
     journal = stalled(HOSTILE)
     journal.operator(30, HOSTILE, HOSTILE, HOSTILE, Degraded=True)
     journal.version = HOSTILE
-    finding = Finding("Code", HOSTILE, (f"The log ends:\n{HOSTILE}\nmore",), f"See `{HOSTILE}`")
-    conclude = page.conclude
-    monkeypatch.setattr(page, "conclude", lambda *found: [*conclude(*found), finding])
-    show(journal.snapshot(3 * HOURS, context=HOSTILE, writer=HOSTILE, gaps=[HOSTILE]), width=360)
+    journal.manifest(30, "other", "crasher", 8, 9, kind="Deployment")
+    journal.objects += crashing_deployment("crasher", HOSTILE)
+    logs = {f"ns/{HOSTILE}/app": f"{HOSTILE}\nmore"}
+    show(journal.snapshot(3 * HOURS, context=HOSTILE, writer=HOSTILE, gaps=[HOSTILE], logs=logs), width=360)
     browser.evaluate(OPEN_ALL)
     places = ("h1", "dl", ".finding", "pre", ".gaps", ".has-blocked .name", ".remark", ".waits", ".changes")
     for place in (*places, ".history", ".finding:last-child code", ".operator .name"):
@@ -124,7 +135,9 @@ def test_the_page_says_what_it_can(snapshot, words):
 @pytest.mark.parametrize(("stage", "words"), [(10, "cannot write"), (None, "is damaged")])
 def test_a_bad_path_or_archive_is_a_usage_error(tmp_path, stage, words):
     snapshot = stalled().snapshot(100)
-    snapshot.plan["nodes"][0]["stage"] = stage
+    first, *rest = snapshot.plan.graph.nodes
+    graph = Graph((replace(first, stage=stage), *rest), by_levels=True)
+    snapshot = replace(snapshot, plan=msgspec.structs.replace(snapshot.plan, graph=graph))
     (archive := tmp_path / "a.tar.gz").write_bytes(pack(snapshot, ""))
     result = cvo("report", "--from", archive, "-o", tmp_path / "absent" / "a.html")
     assert (result.returncode, words in result.stderr) == (2, True)

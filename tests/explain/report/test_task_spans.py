@@ -5,24 +5,24 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cvo.explain.analysis import Analysis
-from cvo.explain.diagnosis import explain_causes
-from cvo.explain.report.condition_history import readings
+from cvo.explain.report.condition_history import health_of, readings
 from cvo.explain.report.critical_path import critical_path
 from cvo.explain.report.formatting import elapsed
 from cvo.explain.report.outages import outages, restarts
 from cvo.explain.report.task_spans import read_schedule
 from cvo.explain.report.time_axis import Axis
+from cvo.times import timestamp
 from tests.explain.report.journals import HOURS, WEEKS, Journal, at, stalled
 
 
 def schedule_of(journal, time=100, **fields):
-    case = Analysis(journal.snapshot(time, **fields))
-    return read_schedule(case, explain_causes(case))
+    return read_schedule(Analysis(journal.snapshot(time, **fields)))
 
 
 def path_of(journal, time=100, **fields):
-    links = critical_path(schedule_of(journal, time, **fields).all_turns)
-    return [(link.turn.step.identity.name, link.seconds) for link in links]
+    schedule = schedule_of(journal, time, **fields)
+    links = critical_path(schedule.plan, schedule.all_turns)
+    return [(link.turn.task.name, link.seconds) for link in links]
 
 
 def test_the_path_takes_the_slowest_chain_of_each_level():
@@ -64,32 +64,33 @@ def test_an_operator_that_relapses_is_on_the_path_twice():
 
 
 @pytest.mark.parametrize(
-    ("mode", "start", "path"),
+    ("mode", "opening", "start", "path"),
     [
-        ("update", 5, [("a1", 5), ("b1", 4)]),
-        ("install", 5, [("a1", 5), ("b1", 4)]),
-        ("install", 0, [("b1", 9)]),
+        ("update", {}, 5, [("a1", 5), ("b1", 4)]),
+        ("install", {"byLevels": True}, 5, [("a1", 5), ("b1", 4)]),
+        ("install", {"byLevels": False}, 0, [("b1", 9)]),
+        ("install", {}, 5, [("b1", 4)]),
     ],
-    ids=["update", "install by levels", "install at once"],
+    ids=["update", "install by levels", "install at once", "install in an early journal"],
 )
-def test_the_path_outlives_a_plan_that_reconciling_has_replaced(mode, start, path):
-    rollout, later = Journal(mode), Journal("reconcile")
+def test_the_path_outlives_a_plan_that_reconciling_has_replaced(mode, opening, start, path):
+    rollout, later = Journal(mode, **opening), Journal("reconcile")
     added = later.manifest(10, "a", "added")
     for journal in (rollout, later):
         journal.manifest(10, "a", "a1", 0, 5)
         journal.manifest(20, "b", "b1", start, 9)
     rollout.begin(50, mode="reconcile")
-    rollout.add(51, "task", **added, outcome="created")
+    rollout.add(51, "task", **added, started=timestamp(at(51)), outcome="created")
     plan = later.snapshot(100).plan
     assert path_of(rollout, complete=True, plan=plan) == path
-    assert Analysis(rollout.snapshot(100, complete=True, plan=plan)).story.mode == mode
+    assert Analysis(rollout.snapshot(100, complete=True, plan=plan)).progress.plan.mode == mode
 
 
 def test_a_stalled_path_ends_at_what_has_been_held_longest():
     journal = stalled()
     journal.block(journal.manifest(20, "other", "newer"), 60)
     assert path_of(journal) == [("first", 8), ("web", 12), ("dns", 80)]
-    assert critical_path([]) == []
+    assert critical_path(journal.snapshot(0).plan, []) == []
 
 
 @given(st.lists(st.tuples(st.integers(1, 3), st.sampled_from("ab"), st.integers(0, 5), st.integers(0, 5))))
@@ -98,8 +99,9 @@ def test_whatever_the_times_the_links_do_not_overlap(manifests):
     for number, (level, component, start, took) in enumerate([(1, "a", 0, 0), *sorted(manifests)]):
         kind = ("Deployment", "ClusterOperator", "ConfigMap")[number % 3]
         journal.manifest(level, component, f"m{number}", start, start + took, kind=kind)
-    turns = schedule_of(journal).all_turns
-    links = critical_path(turns)
+    schedule = schedule_of(journal)
+    turns = schedule.all_turns
+    links = critical_path(schedule.plan, turns)
     times = [time for link in links for time in (link.start, link.turn.end)]
     assert times == sorted(times)
     assert times[-1] == max(turn.end for turn in turns)
@@ -136,7 +138,7 @@ def test_the_axis_keeps_order_and_its_labels_apart(seconds):
     assert len(set(labels)) == len(labels) <= 10
 
 
-def test_weeks_of_upkeep_do_not_stretch_a_completed_rollout():
+def test_weeks_of_reconciling_do_not_stretch_a_completed_rollout():
     journal = Journal()
     about = journal.manifest(10, "a", "a1", 0, 20)
     journal.begin(WEEKS, mode="reconcile")
@@ -164,7 +166,7 @@ def test_the_live_operator_follows_what_the_journal_saw():
     journal = stalled()
     journal.operator(70, "dns", "2.0.0", recorded=False)
     own = readings(Analysis(journal.snapshot(100)), at(0))["dns"]
-    assert [(one.time, one.health, one.version) for one in own] == [
+    assert [(one.time, health_of(one), one.version) for one in own] == [
         (at(1), "available", "1.0.0"),
         (at(20), "degraded", "1.0.0"),
         (at(70), "available", "2.0.0"),
