@@ -6,9 +6,9 @@ from datetime import datetime
 
 import orjson
 
-from cvo.explain.blockers import KINDS_WITH_PODS, Obstacle, find_obstacles
+from cvo.explain.blocked_objects import KINDS_WITH_PODS, BlockedObject, find_blocked
 from cvo.explain.progress import RolloutProgress
-from cvo.explain.snapshot import Snapshot, moment
+from cvo.explain.snapshot import Snapshot, parse_time
 from cvo.objects import CLUSTER_OPERATOR, DEPLOYMENT, Identity, Json, dig, mappings
 from cvo.payload.task import Task
 from cvo.state.names import GATE_ANNOTATION
@@ -33,39 +33,39 @@ class Analysis:
         plan = current_plan(snapshot.cluster_version, snapshot.plan)
         self.progress = RolloutProgress(plan, snapshot.timeline.records)
         self.complete = snapshot.complete
-        self.obstacles = find_obstacles(snapshot, self.progress)
-        self.causes = [one for one in self.obstacles if one.reason != "DependencyPending"]
+        self.blocked = find_blocked(snapshot, self.progress)
+        self.causes = [one for one in self.blocked if one.reason != "DependencyPending"]
         """Without those that only wait for another manifest's namespace or CRD."""
         self.queued = list(filter(self._is_queued, self.progress.tasks))
 
-    def own_workloads(self, obstacle: Obstacle) -> list[Identity]:
+    def own_workloads(self, blocked: BlockedObject) -> list[Identity]:
         """The workload that is awaited, or those that run the operator."""
-        if not obstacle.is_operator:
-            return [obstacle.identity] if obstacle.identity.type in KINDS_WITH_PODS.values() else []
-        if (plan := self.progress.plan) and (gate := obstacle.task):
+        if not blocked.is_operator:
+            return [blocked.identity] if blocked.identity.type in KINDS_WITH_PODS.values() else []
+        if (plan := self.progress.plan) and (gate := blocked.task):
             return [one.identity for one in plan.workloads_of(gate) if not plan.graph.waits_for(one, gate)]
-        return list(self._annotated(obstacle)) or self._named_like(obstacle)
+        return list(self._annotated(blocked)) or self._named_like(blocked)
 
-    def live_workloads(self, obstacle: Obstacle) -> list[Json]:
-        return list(filter(None, map(self.snapshot.get, self.own_workloads(obstacle))))
+    def live_workloads(self, blocked: BlockedObject) -> list[Json]:
+        return list(filter(None, map(self.snapshot.get, self.own_workloads(blocked))))
 
-    def own_pods(self, obstacle: Obstacle) -> list[Json]:
-        return self.snapshot.pods_of(self.live_workloads(obstacle))
+    def own_pods(self, blocked: BlockedObject) -> list[Json]:
+        return self.snapshot.pods_of(self.live_workloads(blocked))
 
-    def related(self, obstacle: Obstacle) -> list[Json]:
-        listed = self.snapshot.related.get(obstacle.identity.name, ()) if obstacle.is_operator else ()
+    def related(self, blocked: BlockedObject) -> list[Json]:
+        listed = self.snapshot.related.get(blocked.identity.name, ()) if blocked.is_operator else ()
         return list(filter(None, map(self.snapshot.get, listed)))
 
-    def namespaces(self, obstacle: Obstacle) -> list[str]:
+    def namespaces(self, blocked: BlockedObject) -> list[str]:
         """Where its workloads are, and those that an operator calls its own."""
-        listed = mappings(obstacle.live, "status", "relatedObjects")
+        listed = mappings(blocked.live, "status", "relatedObjects")
         named = [str(r.get("name")) for r in listed if r.get("resource") == "namespaces" and r.get("name")]
-        own = [identity.namespace for identity in self.own_workloads(obstacle)]
-        return list(dict.fromkeys([*own, *(named if obstacle.is_operator else ())]))
+        own = [identity.namespace for identity in self.own_workloads(blocked)]
+        return list(dict.fromkeys([*own, *(named if blocked.is_operator else ())]))
 
-    def queued_behind(self, obstacle: Obstacle) -> list[Task]:
+    def queued_behind(self, blocked: BlockedObject) -> list[Task]:
         waits_for = self.progress.graph.waits_for
-        return [task for task in self.queued if obstacle.task and waits_for(task, obstacle.task)]
+        return [task for task in self.queued if blocked.task and waits_for(task, blocked.task)]
 
     def operator_records(self, name: str) -> list[OperatorRecord]:
         return [r for r in self.snapshot.timeline.records if isinstance(r, OperatorRecord) and r.name == name]
@@ -74,28 +74,28 @@ class Analysis:
         """A manifest done, or a change in what is awaited."""
         tasks = self.progress.tasks.items()
         moves = [(state.finished, f"{task} was done") for task, state in tasks if state.finished]
-        for obstacle in self.obstacles:
-            moves += self.movements(obstacle)
+        for blocked in self.blocked:
+            moves += self.movements(blocked)
         if not moves and self.snapshot.accepted:
             return self.snapshot.accepted, "the release was accepted"
         return max(moves, default=None)
 
-    def movements(self, obstacle: Obstacle) -> list[tuple[datetime, str]]:
-        moves = [(obstacle.since, f"{obstacle} was reached")]
-        records = self.progress.tasks[obstacle.task].records if obstacle.task else []
+    def movements(self, blocked: BlockedObject) -> list[tuple[datetime, str]]:
+        moves = [(blocked.since, f"{blocked} was reached")]
+        records = self.progress.tasks[blocked.task].records if blocked.task else []
         waits = [record for record in records if isinstance(record, BlockedRecord)]
-        moves += [(wait.time, f"the state of {obstacle} changed") for wait in waits[-1:]]
-        for obj in filter(None, [obstacle.live, *self.related(obstacle)]):
+        moves += [(wait.time, f"the state of {blocked} changed") for wait in waits[-1:]]
+        for obj in filter(None, [blocked.live, *self.related(blocked)]):
             moves += [(last_status_change(obj), f"the status of {Identity.of(obj)} changed")]
         return [(time, what) for time, what in moves if time]
 
-    def is_moving(self, obstacle: Obstacle) -> bool:
-        return any(self.snapshot.seconds_since(at) < _STALLED_SECONDS for at, _ in self.movements(obstacle))
+    def is_moving(self, blocked: BlockedObject) -> bool:
+        return any(self.snapshot.seconds_since(at) < _STALLED_SECONDS for at, _ in self.movements(blocked))
 
     def ago(self, time: datetime) -> str:
-        return f"{self.span(time)} ago"
+        return f"{self.age(time)} ago"
 
-    def span(self, time: datetime) -> str:
+    def age(self, time: datetime) -> str:
         return format_duration(int(self.snapshot.seconds_since(time))).replace(".0s", "s")
 
     def when(self, time: datetime | None, precision: str = "seconds") -> str:
@@ -106,21 +106,21 @@ class Analysis:
         reached = self.progress.tasks[task].started or self.snapshot.is_applied(task.identity)
         return not (self.complete or skipped or reached)
 
-    def _annotated(self, obstacle: Obstacle) -> Iterator[Identity]:
+    def _annotated(self, blocked: BlockedObject) -> Iterator[Identity]:
         try:
-            gate = orjson.loads(dig(obstacle.live, "metadata", "annotations", GATE_ANNOTATION))
+            gate = orjson.loads(dig(blocked.live, "metadata", "annotations", GATE_ANNOTATION))
             for kind, namespace, name in (ref.split("/") for ref in gate["workloads"]):
                 yield Identity(*KINDS_WITH_PODS[kind], namespace, name)
         except (ValueError, KeyError, TypeError, AttributeError):
             return
 
-    def _named_like(self, obstacle: Obstacle) -> list[Identity]:
+    def _named_like(self, blocked: BlockedObject) -> list[Identity]:
         """With no journal: a Deployment in one of its namespaces that calls itself an operator."""
-        listed = mappings(obstacle.live, "status", "relatedObjects")
+        listed = mappings(blocked.live, "status", "relatedObjects")
         places = {r.get("name") if r.get("resource") == "namespaces" else r.get("namespace") for r in listed}
         near = [Identity.of(d) for d in self.snapshot.of(DEPLOYMENT) if d["metadata"]["namespace"] in places]
         operators = [identity for identity in near if identity.name.endswith("operator")]
-        named = [one for one in operators if obstacle.identity.name in one.place]
+        named = [one for one in operators if blocked.identity.name in one.place]
         return operators if len(operators) == 1 else named
 
 
@@ -134,4 +134,4 @@ def last_status_change(obj: Json) -> datetime | None:
         # cvo itself writes a ClusterOperator's first status.
         if entry.get("subresource") == "status" and (Identity.of(obj).type != CLUSTER_OPERATOR or times):
             times.append(entry.get("time"))
-    return max(filter(None, map(moment, times)), default=None)
+    return max(filter(None, map(parse_time, times)), default=None)

@@ -14,7 +14,7 @@ from cvo.errors import UsageError
 from cvo.explain.analysis import Analysis
 from cvo.explain.diagnosis import diagnose
 from cvo.explain.overview import headline, overview
-from cvo.explain.snapshot import POD, Snapshot, moment
+from cvo.explain.snapshot import POD, Snapshot, parse_time
 from cvo.objects import Json
 from cvo.payload.tar import Archive, make_tar
 from cvo.state import inventory, plan
@@ -67,7 +67,7 @@ def read_archive(path: Path) -> Snapshot:
 
 def _parse(stored: Json) -> Snapshot:
     converted = {
-        "taken": moment(stored["taken"]),
+        "taken": parse_time(stored["taken"]),
         PLAN: None if stored.get(PLAN) is None else parse(PLAN, stored[PLAN]),
         INVENTORY: parse(INVENTORY, {"objects": stored.get(INVENTORY, [])}),
         TIMELINE: parse(TIMELINE, {"entries": stored.get(TIMELINE, [])}),
@@ -75,8 +75,8 @@ def _parse(stored: Json) -> Snapshot:
     snapshot = msgspec.convert(stored | converted, Snapshot)
     # No API server has validated its objects, so their shape is checked by using them.
     snapshot.of(POD)
-    case = Analysis(snapshot)
-    headline(case)
-    overview(case)
-    diagnose(case)
+    analysis = Analysis(snapshot)
+    headline(analysis)
+    overview(analysis)
+    diagnose(analysis)
     return snapshot

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator
 
 from cvo.explain.analysis import Analysis, Finding
-from cvo.explain.blockers import Obstacle
+from cvo.explain.blocked_objects import BlockedObject
 from cvo.explain.detectors import api_errors, late_dependencies, operators, related_objects, workloads
 from cvo.objects import condition, explanation, holds
 
-Detector = Callable[[Analysis, Obstacle], Iterator[Finding]]
+Detector = Callable[[Analysis, BlockedObject], Iterator[Finding]]
 
 # In each table, the first detector that finds anything explains the object. Facts come before guesses.
 _FOR_ERRORS: tuple[Detector, ...] = (
@@ -52,36 +52,34 @@ _ONLY_IF_STALLED = (
 )
 
 
-def diagnose(case: Analysis) -> list[Finding]:
+def diagnose(analysis: Analysis) -> list[Finding]:
     """In the order of the release, since what comes first may be why the rest is stuck."""
-    findings = [finding for obstacle in case.causes for finding in explain_obstacle(case, obstacle)]
+    findings = [finding for blocked in analysis.causes for finding in explain_blocked(analysis, blocked)]
     findings.sort(key=lambda finding: finding.code in ("OperatorUnhealthy", "OperatorStalled", "SlowRollout"))
     # An operator and its Deployment may both be blocked, for one reason.
     distinct: dict[object, Finding] = {}
     for number, finding in enumerate(findings):
         distinct.setdefault(finding.advice if finding.code == "StuckWorkload" else number, finding)
-    return [*distinct.values(), *_of_the_cluster(case, stuck=bool(findings))]
+    return [*distinct.values(), *_of_the_cluster(analysis, stuck=bool(findings))]
 
 
-def explain_obstacle(case: Analysis, obstacle: Obstacle) -> list[Finding]:
-    if obstacle.reason == "ClusterOperatorNoVersions":
-        return list(operators.unexplained(case, obstacle))
-    detectors = (
-        _FOR_ERRORS if obstacle.is_error else _FOR_OPERATORS if obstacle.is_operator else _FOR_WORKLOADS
-    )
-    if not _is_stalled(case, obstacle):
+def explain_blocked(analysis: Analysis, blocked: BlockedObject) -> list[Finding]:
+    if blocked.reason == "ClusterOperatorNoVersions":
+        return list(operators.unexplained(analysis, blocked))
+    detectors = _FOR_ERRORS if blocked.is_error else _FOR_OPERATORS if blocked.is_operator else _FOR_WORKLOADS
+    if not _is_stalled(analysis, blocked):
         detectors = tuple(detector for detector in detectors if detector not in _ONLY_IF_STALLED)
-    return next(filter(None, (list(detector(case, obstacle))[:3] for detector in detectors)), [])
+    return next(filter(None, (list(detector(analysis, blocked))[:3] for detector in detectors)), [])
 
 
-def _is_stalled(case: Analysis, obstacle: Obstacle) -> bool:
-    starting = obstacle.is_operator and case.progress.installing and not holds(obstacle.live, "Degraded")
-    ordinary = obstacle.is_ordinary_wait or (starting and not case.complete)
-    return not (ordinary and case.snapshot.writer and case.is_moving(obstacle))
+def _is_stalled(analysis: Analysis, blocked: BlockedObject) -> bool:
+    starting = blocked.is_operator and analysis.progress.installing and not holds(blocked.live, "Degraded")
+    ordinary = blocked.is_ordinary_wait or (starting and not analysis.complete)
+    return not (ordinary and analysis.snapshot.writer and analysis.is_moving(blocked))
 
 
-def _of_the_cluster(case: Analysis, *, stuck: bool) -> Iterator[Finding]:
-    snapshot, live = case.snapshot, case.snapshot.cluster_version
+def _of_the_cluster(analysis: Analysis, *, stuck: bool) -> Iterator[Finding]:
+    snapshot, live = analysis.snapshot, analysis.snapshot.cluster_version
     if (accepted := condition(live, "ReleaseAccepted")).get("status") == "False":
         summary = "The last release that was offered was refused."
         advice = (
@@ -99,14 +97,14 @@ def _of_the_cluster(case: Analysis, *, stuck: bool) -> Iterator[Finding]:
     if (
         holds(live, "Failing")
         and snapshot.writer
-        and not case.obstacles
+        and not analysis.blocked
         and "luster operator" not in explanation(failing)
     ):
         advice = "See the log of the cluster's version operator."
         yield Finding(
             "Failing", "The ClusterVersion says that it is failing.", (explanation(failing),), advice
         )
-    elif not case.complete and not snapshot.writer:
+    elif not analysis.complete and not snapshot.writer:
         yield Finding(
             "NoWriter",
             f"Nothing is in the way of {snapshot.version} now, but nothing is applying it.",

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from cvo.explain.analysis import Analysis
-from cvo.explain.blockers import Obstacle
-from cvo.explain.snapshot import event_time, moment
+from cvo.explain.blocked_objects import BlockedObject
+from cvo.explain.snapshot import event_time, parse_time
 from cvo.health.pods import NO_LOG
 from cvo.objects import Identity, Json, explanation, mappings
 from cvo.payload.task import Task
@@ -43,42 +43,42 @@ def bad_conditions(obj: Json | None) -> list[Json]:
     return [c for c in mappings(obj, "status", "conditions") if is_bad(str(c.get("type")), c.get("status"))]
 
 
-def quote(case: Analysis, obj: Json, found: Json) -> str:
-    since = moment(found.get("lastTransitionTime"))
-    state = f"{found.get('type')}={found.get('status')}" + (f" for {case.span(since)}" if since else "")
+def quote(analysis: Analysis, obj: Json, found: Json) -> str:
+    since = parse_time(found.get("lastTransitionTime"))
+    state = f"{found.get('type')}={found.get('status')}" + (f" for {analysis.age(since)}" if since else "")
     return ": ".join(filter(None, (f"{Identity.of(obj)} is {state}", shortened(explanation(found), 800))))
 
 
-def symptoms(case: Analysis, obstacle: Obstacle) -> list[str]:
+def symptoms(analysis: Analysis, blocked: BlockedObject) -> list[str]:
     """What the blocked object says of itself."""
-    live = obstacle.live
+    live = blocked.live
     bad = [c for c in bad_conditions(live) if c.get("type") in ("Available", "Degraded", "Failing")]
-    if obstacle.is_operator and live and bad:
-        return [quote(case, live, found) for found in bad]
-    return [shortened(obstacle.message, 800)]
+    if blocked.is_operator and live and bad:
+        return [quote(analysis, live, found) for found in bad]
+    return [shortened(blocked.message, 800)]
 
 
-def warnings(case: Analysis, obj: Json, limit: int = 2) -> Iterator[str]:
-    for event in case.snapshot.warnings_about(obj)[:limit]:
-        time, count = moment(event_time(event)), event.get("count") or 1
-        when = (case.ago(time) if time else "undated") + (f", {count} times" if count != 1 else "")
+def warnings(analysis: Analysis, obj: Json, limit: int = 2) -> Iterator[str]:
+    for event in analysis.snapshot.warnings_about(obj)[:limit]:
+        time, count = parse_time(event_time(event)), event.get("count") or 1
+        when = (analysis.ago(time) if time else "undated") + (f", {count} times" if count != 1 else "")
         yield f"Warning event ({when}): {shortened(explanation(event))}"
 
 
-def log_tail(case: Analysis, pod: Json) -> Iterator[str]:
+def log_tail(analysis: Analysis, pod: Json) -> Iterator[str]:
     prefix = f"{Identity.of(pod).place}/"
-    for name, text in [pair for pair in case.snapshot.logs.items() if pair[0].startswith(prefix)][:2]:
+    for name, text in [pair for pair in analysis.snapshot.logs.items() if pair[0].startswith(prefix)][:2]:
         if lines := list(
             dict.fromkeys(line for line in reversed(text.splitlines()) if line.strip() and line != NO_LOG)
         )[:_LOG_LINES]:
             yield "\n".join([f"The log of {name} ends:", *map(shortened, reversed(lines))])
 
 
-def operator_log(case: Analysis, obstacle: Obstacle) -> list[str]:
-    return [line for pod in case.own_pods(obstacle)[:1] for line in log_tail(case, pod)]
+def operator_log(analysis: Analysis, blocked: BlockedObject) -> list[str]:
+    return [line for pod in analysis.own_pods(blocked)[:1] for line in log_tail(analysis, pod)]
 
 
-def see_logs(case: Analysis, obstacle: Obstacle) -> str:
-    for pod in case.own_pods(obstacle)[:1]:
+def see_logs(analysis: Analysis, blocked: BlockedObject) -> str:
+    for pod in analysis.own_pods(blocked)[:1]:
         return f"`kubectl -n {pod['metadata']['namespace']} logs {pod['metadata']['name']}`"
     return "the operator's log"

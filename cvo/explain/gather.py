@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from cvo.errors import UsageError
 from cvo.explain.analysis import Analysis
-from cvo.explain.blockers import Obstacle, must_stay_healthy
+from cvo.explain.blocked_objects import BlockedObject, must_stay_healthy
 from cvo.explain.detectors.api_errors import backend_of
 from cvo.explain.object_query import ObjectQuery
 from cvo.explain.reader import Reader
@@ -45,25 +45,25 @@ _NOT_FOLLOWED = (
     "customresourcedefinitions",
 )
 _GROUPS_NOT_FOLLOWED = ("rbac.authorization.k8s.io", "networking.k8s.io")
-_MAX_OBSTACLES, _MAX_RELATED, _MAX_LOGS = 40, 60, 3
+_MAX_BLOCKED, _MAX_RELATED, _MAX_LOGS = 40, 60, 3
 
 
-async def take_snapshot(connection: ConnectionOptions, subject: ObjectQuery | None = None) -> Snapshot:
+async def take_snapshot(connection: ConnectionOptions, query: ObjectQuery | None = None) -> Snapshot:
     async with connect(connection) as client:
-        return await collect(client, subject)
+        return await collect(client, query)
 
 
-async def collect(client: Client, subject: ObjectQuery | None = None) -> Snapshot:
-    return await _Collection(client).run(subject)
+async def collect(client: Client, query: ObjectQuery | None = None) -> Snapshot:
+    return await _Collector(client).run(query)
 
 
-class _Collection:
+class _Collector:
     def __init__(self, client: Client) -> None:
         self._client, self._reader, self._discovery = client, Reader(client), Discovery(client)
         self._related: dict[str, list[Identity]] = {}
         self._resources: dict[tuple[str, str], asyncio.Task[Resource | None]] = {}
 
-    async def run(self, subject: ObjectQuery | None) -> Snapshot:
+    async def run(self, query: ObjectQuery | None) -> Snapshot:
         reader, context = self._reader, self._client.transport.credentials.context
         try:
             live = await self._client.get(known.CLUSTER_VERSIONS, DEFAULT_REF.name)
@@ -81,12 +81,12 @@ class _Collection:
         live = live and trim(live, reader.redactor)
         base = Snapshot(now(), context, live, writer, journal.plan, journal.inventory, journal.timeline)
         # Each round may show where the next should look.
-        for look in (self._look_around, self._look_closer):
-            case = Analysis(self._so_far(base))
-            await asyncio.gather(*(look(case, obstacle) for obstacle in case.obstacles[:_MAX_OBSTACLES]))
-        if subject:
-            await self._look_for(case, subject)
-        snapshot, scrub = self._so_far(base), reader.redactor.scrub
+        for read in (self._read_nearby, self._read_details):
+            analysis = Analysis(self._current(base))
+            await asyncio.gather(*(read(analysis, blocked) for blocked in analysis.blocked[:_MAX_BLOCKED]))
+        if query:
+            await self._read_queried(analysis, query)
+        snapshot, scrub = self._current(base), reader.redactor.scrub
         return replace(
             snapshot,
             cluster_version=scrub(snapshot.cluster_version),
@@ -95,7 +95,7 @@ class _Collection:
             logs={name: reader.redactor.text(text) for name, text in sorted(reader.logs.items())},
         )
 
-    def _so_far(self, base: Snapshot) -> Snapshot:
+    def _current(self, base: Snapshot) -> Snapshot:
         reader = self._reader
         return replace(
             base,
@@ -113,29 +113,31 @@ class _Collection:
         self._reader.gaps += [f"the journal's {part}: {why}" for part, why in journal.unreadable.items()]
         return journal
 
-    async def _look_around(self, case: Analysis, obstacle: Obstacle) -> None:
-        reader, identity = self._reader, obstacle.identity
-        api_version = obstacle.task.api_version if obstacle.task and identity.type in CHECKS else ""
+    async def _read_nearby(self, analysis: Analysis, blocked: BlockedObject) -> None:
+        reader, identity = self._reader, blocked.identity
+        api_version = blocked.task.api_version if blocked.task and identity.type in CHECKS else ""
         await asyncio.gather(
             # Only the object itself shows whether an error is a refusal or a failed health check.
-            *([self._get(identity, api_version)] if identity.type in CHECKS or not obstacle.is_error else ()),
-            *(self._get(one) for one in case.own_workloads(obstacle) if one != identity),
-            *(self._namespace(name) for name in case.namespaces(obstacle)),
+            *([self._get(identity, api_version)] if identity.type in CHECKS or not blocked.is_error else ()),
+            *(self._get(one) for one in analysis.own_workloads(blocked) if one != identity),
+            *(self._namespace(name) for name in analysis.namespaces(blocked)),
             *(reader.all(resource) for resource in _WEBHOOKS),
-            *([self._follow(obstacle)] if obstacle.is_operator else ()),
-            *([reader.all(_API_SERVICES)] if obstacle.is_error else ()),
+            *([self._follow(blocked)] if blocked.is_operator else ()),
+            *([reader.all(_API_SERVICES)] if blocked.is_error else ()),
             *([reader.get(known.NAMESPACES, identity.namespace)] if identity.namespace else ()),
         )
 
-    async def _look_closer(self, case: Analysis, obstacle: Obstacle) -> None:
-        snapshot, reader = case.snapshot, self._reader
-        near = (pod for name in case.namespaces(obstacle) for pod in snapshot.of(POD, namespace=name))
-        sick = [pod for pod in near if pod_problem([pod]) or not (holds(pod, "Ready") or is_finished(pod))]
-        pods = [
-            *case.own_pods(obstacle)[:2],
-            *sorted(sick, key=lambda pod: not pod_problem([pod]))[:_MAX_LOGS],
+    async def _read_details(self, analysis: Analysis, blocked: BlockedObject) -> None:
+        snapshot, reader = analysis.snapshot, self._reader
+        near = (pod for name in analysis.namespaces(blocked) for pod in snapshot.of(POD, namespace=name))
+        unhealthy = [
+            pod for pod in near if pod_problem([pod]) or not (holds(pod, "Ready") or is_finished(pod))
         ]
-        needs = {need for obj in case.live_workloads(obstacle) for need, _ in mounted(obj)}
+        pods = [
+            *analysis.own_pods(blocked)[:2],
+            *sorted(unhealthy, key=lambda pod: not pod_problem([pod]))[:_MAX_LOGS],
+        ]
+        needs = {need for obj in analysis.live_workloads(blocked) for need, _ in mounted(obj)}
         # A pod's Secrets are read so that their values can be masked in its log.
         needs |= {need for pod in pods for need, _ in mounted(pod) if need.type == SECRET}
         hooks = (
@@ -171,7 +173,7 @@ class _Collection:
         events = [self._reader.all(known.EVENTS, name, {"fieldSelector": which}) for which in _EVENTS]
         await asyncio.gather(*events, *(self._reader.all(resource, name) for resource in _IN_A_NAMESPACE))
 
-    async def _follow(self, operator: Obstacle) -> None:
+    async def _follow(self, operator: BlockedObject) -> None:
         async def follow(group: str, plural: str, namespace: str, name: str) -> list[Json]:
             if not (resource := await self._resource(group, plural)):
                 return []
@@ -202,16 +204,16 @@ class _Collection:
             self._resources[group, plural] = asyncio.create_task(find())
         return await self._resources[group, plural]
 
-    async def _look_for(self, case: Analysis, subject: ObjectQuery) -> None:
+    async def _read_queried(self, analysis: Analysis, query: ObjectQuery) -> None:
         reader = self._reader
-        versions = {identity: entry.api_version for identity, entry in case.snapshot.inventory.items()}
-        versions |= {task.identity: task.api_version for task in case.progress.tasks}
-        for identity in filter(subject.matches, versions):
+        versions = {identity: entry.api_version for identity, entry in analysis.snapshot.inventory.items()}
+        versions |= {task.identity: task.api_version for task in analysis.progress.tasks}
+        for identity in filter(query.matches, versions):
             await self._get(identity, versions[identity])
-        if not case.progress.tasks:
+        if not analysis.progress.tasks:
             kinds: list[Resource] = []
             async with reader.trying("the cluster's kinds"):
                 kinds = await self._discovery.everything()
-            for resource in [one for one in kinds if subject.has_kind(*one.type)][:1]:
-                namespace = subject.namespace or self._client.transport.credentials.namespace
-                await reader.get(resource, subject.name, namespace)
+            for resource in [one for one in kinds if query.has_kind(*one.type)][:1]:
+                namespace = query.namespace or self._client.transport.credentials.namespace
+                await reader.get(resource, query.name, namespace)

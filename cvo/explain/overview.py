@@ -8,43 +8,43 @@ from cvo.status.history import last_completed
 from cvo.text import counted
 
 
-def headline(case: Analysis) -> str:
-    snapshot = case.snapshot
+def headline(analysis: Analysis) -> str:
+    snapshot = analysis.snapshot
     if not snapshot.history:
         return f'No release has been applied to the context "{snapshot.context}".'
-    if case.complete:
+    if analysis.complete:
         return f"Cluster version is {snapshot.version}."
     before, started = last_completed(snapshot.history), snapshot.accepted
     what = f"Installing {snapshot.version}"
     if before:
         old = before.get("version")
         what = f"Updating {old} to {'new contents' if old == snapshot.version else snapshot.version}"
-    return what + (f", for {case.span(started)} so far." if started else ".")
+    return what + (f", for {analysis.age(started)} so far." if started else ".")
 
 
-def overview(case: Analysis) -> list[tuple[str, str]]:
+def overview(analysis: Analysis) -> list[tuple[str, str]]:
     """Labels and their texts."""
-    snapshot = case.snapshot
+    snapshot = analysis.snapshot
     rows: list[tuple[str, str]] = []
-    for obstacle in case.causes[:5]:
-        where = f"{position(obstacle.task)}: " if obstacle.task else ""
-        since = f", for {case.span(obstacle.since)}" if obstacle.since and not case.complete else ""
+    for blocked in analysis.causes[:5]:
+        where = f"{position(blocked.task)}: " if blocked.task else ""
+        since = f", for {analysis.age(blocked.since)}" if blocked.since and not analysis.complete else ""
         rows.append(
-            ("" if rows else "Unhealthy" if case.complete else "Blocked at", f"{where}{obstacle}{since}")
+            ("" if rows else "Unhealthy" if analysis.complete else "Blocked at", f"{where}{blocked}{since}")
         )
-    if len(case.obstacles) > len(rows):
-        rows.append(("", f"and {len(case.obstacles) - len(rows)} more"))
-    if case.complete or not snapshot.history:
+    if len(analysis.blocked) > len(rows):
+        rows.append(("", f"and {len(analysis.blocked) - len(rows)} more"))
+    if analysis.complete or not snapshot.history:
         return rows
-    if queued := case.queued:
+    if queued := analysis.queued:
         rows.append(
             ("Queued", f"{counted(len(queued), 'manifest')}, in the levels {evidence.levels_of(queued)}")
         )
-    if not case.progress.tasks:
-        if said := condition(snapshot.cluster_version, "Progressing").get("message"):
-            rows.append(("Status", said))
+    if not analysis.progress.tasks:
+        if reported := condition(snapshot.cluster_version, "Progressing").get("message"):
+            rows.append(("Status", reported))
         rows.append(("Journal", "none for this release, so its order and its past are not known"))
-    if moved := case.last_movement():
-        rows.append(("Last moved", f"{case.ago(moved[0])}, when {moved[1]}"))
+    if moved := analysis.last_movement():
+        rows.append(("Last moved", f"{analysis.ago(moved[0])}, when {moved[1]}"))
     rows.append(("Writer", snapshot.writer or "none, so it will not go on by itself"))
     return rows

@@ -122,14 +122,14 @@ class Snapshot:
 
     @property
     def accepted(self) -> datetime | None:
-        return moment(self.history[0].get("startedTime")) if self.history else None
+        return parse_time(self.history[0].get("startedTime")) if self.history else None
 
     @property
     def version(self) -> str:
         return str(dig(self.cluster_version, "status", "desired", "version") or "")
 
 
-def moment(text: object) -> datetime | None:
+def parse_time(text: object) -> datetime | None:
     """Operators write their own times, so any of them may be invalid."""
     try:
         parsed = parse_timestamp(str(text))

@@ -17,9 +17,9 @@ STORED = Path(__file__).parents[1] / "stored"
 
 
 def test_an_archive_of_format_1_opens():
-    case = Analysis(read_archive(STORED / "gather-1.tar.gz"))
-    assert [finding.code for finding in diagnose(case)] == ["StuckWorkload"]
-    assert "Updating 1.0.0 to 1.1.0" in as_text(case, diagnose(case))
+    analysis = Analysis(read_archive(STORED / "gather-1.tar.gz"))
+    assert [finding.code for finding in diagnose(analysis)] == ["StuckWorkload"]
+    assert "Updating 1.0.0 to 1.1.0" in as_text(analysis, diagnose(analysis))
 
 
 def archive_of(content, name="snapshot.json"):

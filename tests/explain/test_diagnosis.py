@@ -207,8 +207,8 @@ def test_a_webhook_with_no_backend(cluster, ns):
         text = await_finding(cluster, "WebhookWithoutBackend", f'service "{ns}/checker" does not exist')
         assert "is still to come, at run level 20 (checker)" in text
         forget_journal(cluster)
-        said = f'Could not update secret "{ns}/s" (1 of 2): the server is reporting an internal error'
-        as_upstream(cluster, "UpdatePayloadClusterError", said)
+        reported = f'Could not update secret "{ns}/s" (1 of 2): the server is reporting an internal error'
+        as_upstream(cluster, "UpdatePayloadClusterError", reported)
         await_finding(cluster, "WebhookWithoutBackend", "That likely holds up")
     finally:
         cluster.delete(configuration)

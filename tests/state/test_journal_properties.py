@@ -36,8 +36,8 @@ def test_any_one_wrong_value(path, junk):
     except DamagedError:
         return
     snapshot = Snapshot(now(), "c", VERSION, None, plan, objects, entries)
-    case = Analysis(snapshot)
-    assert overview(case)
-    assert diagnose(case)
+    analysis = Analysis(snapshot)
+    assert overview(analysis)
+    assert diagnose(analysis)
     assert "<html" in render(snapshot)
     assert list(timeline_lines(entries.records))

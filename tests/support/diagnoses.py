@@ -8,19 +8,19 @@ from cvo.explain.analysis import Analysis
 from cvo.explain.archive import pack, read_archive
 from cvo.explain.diagnosis import diagnose
 from cvo.explain.gather import take_snapshot
-from cvo.explain.object_query import ObjectQuery, explain_subject
+from cvo.explain.object_query import ObjectQuery, explain_object
 from cvo.kube.credentials import ConnectionOptions
 from tests.support.waiting import eventually
 
 
 def findings_of(cluster, name=None, ns=None):
     """Whatever is found must also be found in an archive of the same snapshot."""
-    subject = name and ObjectQuery.parse(name, ns)
-    snapshot = asyncio.run(take_snapshot(ConnectionOptions(cluster.kubeconfig), subject))
+    query = name and ObjectQuery.parse(name, ns)
+    snapshot = asyncio.run(take_snapshot(ConnectionOptions(cluster.kubeconfig), query))
     with tempfile.TemporaryDirectory() as folder:
         (archive := Path(folder, "a.tar.gz")).write_bytes(pack(snapshot, ""))
         cases = [Analysis(snapshot), Analysis(read_archive(archive))]
-    live, stored = (explain_subject(case, subject) if subject else diagnose(case) for case in cases)
+    live, stored = (explain_object(analysis, query) if query else diagnose(analysis) for analysis in cases)
     assert live == stored
     return live
 

@@ -16,7 +16,7 @@ from cvo.explain.analysis import Analysis
 from cvo.explain.archive import pack, read_archive
 from cvo.explain.diagnosis import diagnose
 from cvo.explain.gather import take_snapshot
-from cvo.explain.object_query import APPLIED, ObjectQuery, explain_subject
+from cvo.explain.object_query import APPLIED, ObjectQuery, explain_object
 from cvo.explain.overview import headline, overview
 from cvo.explain.snapshot import Snapshot
 from cvo.kube.credentials import ConnectionOptions
@@ -39,14 +39,14 @@ def explain(
 
     With KIND/NAME, say instead what has become of that object.
     """
-    subject = ObjectQuery.parse(name, namespace) if name is not None else None
-    case = Analysis(snapshot_of(connection, archive, subject))
-    findings = explain_subject(case, subject) if subject else diagnose(case)
+    query = ObjectQuery.parse(name, namespace) if name is not None else None
+    analysis = Analysis(snapshot_of(connection, archive, query))
+    findings = explain_object(analysis, query) if query else diagnose(analysis)
     if output is options.Format.JSON:
-        state = [headline(case), *(f"{label or 'Also'}: {text}" for label, text in overview(case))]
-        print_json({"findings": list(map(asdict, findings)), "state": state, "gaps": case.snapshot.gaps})
+        state = [headline(analysis), *(f"{label or 'Also'}: {text}" for label, text in overview(analysis))]
+        print_json({"findings": list(map(asdict, findings)), "state": state, "gaps": analysis.snapshot.gaps})
     else:
-        print(as_text(case, findings, brief=bool(subject), terminal=sys.stdout.isatty()))
+        print(as_text(analysis, findings, brief=bool(query), terminal=sys.stdout.isatty()))
     if any(finding.code != APPLIED for finding in findings):
         sys.exit(1)
 
@@ -56,20 +56,20 @@ def explain(
 @connection_options
 def gather(output: Path | None, connection: ConnectionOptions) -> None:
     """Archive what `explain` and `report` read. It holds no Secret values."""
-    case = Analysis(snapshot := snapshot_of(connection, None))
+    analysis = Analysis(snapshot := snapshot_of(connection, None))
     path = output or Path(f"cvo-gather-{snapshot.taken:%Y%m%dT%H%M%SZ}.tar.gz")
-    write_file(path, pack(snapshot, as_text(case, diagnose(case)) + "\n"))
+    write_file(path, pack(snapshot, as_text(analysis, diagnose(analysis)) + "\n"))
     for gap in snapshot.gaps:
         print_warning(f"could not read {gap}")
     print_written(path, f": {len(snapshot.objects)} objects and {len(snapshot.logs)} log tails")
 
 
 def snapshot_of(
-    connection: ConnectionOptions, archive: Path | None, subject: ObjectQuery | None = None
+    connection: ConnectionOptions, archive: Path | None, query: ObjectQuery | None = None
 ) -> Snapshot:
     if archive:
         if connection.kubeconfig or connection.context:
             raise UsageError("--from reads an archive, so it does not go with --kubeconfig or --context")
         return read_archive(archive)
 
-    return asyncio.run(take_snapshot(connection, subject))
+    return asyncio.run(take_snapshot(connection, query))

@@ -11,7 +11,9 @@ from cvo.text import one_line
 _LABEL = 13
 
 
-def as_text(case: Analysis, findings: list[Finding], *, brief: bool = False, terminal: bool = False) -> str:
+def as_text(
+    analysis: Analysis, findings: list[Finding], *, brief: bool = False, terminal: bool = False
+) -> str:
     """Only a terminal gets its lines wrapped, so that grep finds whole sentences."""
     width = min(shutil.get_terminal_size().columns, 120) if terminal else 0
     bold = "\x1b[1m{}\x1b[0m" if terminal and not os.environ.get("NO_COLOR") else "{}"
@@ -29,20 +31,20 @@ def as_text(case: Analysis, findings: list[Finding], *, brief: bool = False, ter
             break_on_hyphens=False,
         )
 
-    lines = [] if brief else wrapped("", headline(case))
-    for label, text in [] if brief else overview(case):
+    lines = [] if brief else wrapped("", headline(analysis))
+    for label, text in [] if brief else overview(analysis):
         lines += wrapped(f"{label}{':' * bool(label)}".ljust(_LABEL), text)
     for number, finding in enumerate(findings, 1):
         lines += ["", bold.format(f"{number}. {finding.code}"), *wrapped("   ", finding.summary)]
         for first, *rest in (text.split("\n") for text in finding.evidence):
             lines += [*wrapped("   - ", first), *(f"     | {one_line(line)}" for line in rest)]
         lines += [f"   Try: {one_line(finding.advice)}"] if finding.advice else []
-    if not findings and case.snapshot.history:
-        lines += ["", "Nothing is wrong." if case.complete else "Nothing looks stuck."]
-    if case.snapshot.gaps:
+    if not findings and analysis.snapshot.history:
+        lines += ["", "Nothing is wrong." if analysis.complete else "Nothing looks stuck."]
+    if analysis.snapshot.gaps:
         lines += [
             "",
             "Could not read:",
-            *(line for gap in case.snapshot.gaps[:8] for line in wrapped("  ", gap)),
+            *(line for gap in analysis.snapshot.gaps[:8] for line in wrapped("  ", gap)),
         ]
     return "\n".join(lines).strip("\n")

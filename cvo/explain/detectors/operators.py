@@ -5,10 +5,10 @@ from datetime import datetime, timedelta
 
 from cvo.explain import evidence
 from cvo.explain.analysis import Analysis, Finding, last_status_change
-from cvo.explain.blockers import Obstacle
+from cvo.explain.blocked_objects import BlockedObject
 from cvo.explain.detectors.related_objects import node_lines
 from cvo.explain.progress import position
-from cvo.explain.snapshot import EVENT, POD, event_time, moment
+from cvo.explain.snapshot import EVENT, POD, event_time, parse_time
 from cvo.health.operators import expected_versions
 from cvo.health.pods import brief
 from cvo.objects import Identity, Json, condition, dig, holds, is_terminating, mappings, versions_of
@@ -21,32 +21,32 @@ _SECONDS_TO_LEAD = 30
 """The same, for one that may be waiting for its predecessor's Lease."""
 
 
-def version_regressed(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
-    snapshot, name = case.snapshot, obstacle.identity.name
-    if not (operator := snapshot.observe(obstacle.identity, obstacle.task)):
+def version_regressed(analysis: Analysis, blocked: BlockedObject) -> Iterator[Finding]:
+    snapshot, name = analysis.snapshot, blocked.identity.name
+    if not (operator := snapshot.observe(blocked.identity, blocked.task)):
         return
     live = operator.live
     expected, reported = dict(expected_versions(operator)), dict(versions_of(live))
     behind = [key for key, version in expected.items() if reported.get(key) not in (None, version)]
     if not behind:
         return
-    key, (reached, left) = behind[0], _reached_and_lost(case, name, expected)
+    key, (reached, left) = behind[0], _reached_and_lost(analysis, name, expected)
     earlier = {entry.get("version") for entry in snapshot.history[1:]}
-    if not reached and case.complete and (obstacle.task or reported[key] in earlier):
-        completed = case.when(moment(snapshot.history[0].get("completionTime")))
+    if not reached and analysis.complete and (blocked.task or reported[key] in earlier):
+        completed = analysis.when(parse_time(snapshot.history[0].get("completionTime")))
         lines = [f"It had reached it when {snapshot.version} was completed, at {completed}"]
     elif reached:
-        lines = [f"It reported {expected[key]} at {case.when(reached, 'milliseconds')}"]
+        lines = [f"It reported {expected[key]} at {analysis.when(reached, 'milliseconds')}"]
     else:
         return
     if left:
-        lines.append(f"It went back at {case.when(left, 'milliseconds')}")
+        lines.append(f"It went back at {analysis.when(left, 'milliseconds')}")
     else:
-        lines.append(f"Its status was last written at {case.when(last_status_change(live))}")
+        lines.append(f"Its status was last written at {analysis.when(last_status_change(live))}")
     recorded = (r for r in snapshot.timeline.records if isinstance(r, PodsRecord) and r.name == name)
     then = next((record.pods for record in recorded if left and record.time >= left), [])
-    pods = case.own_pods(obstacle)
-    alive = map(_pod, then) if then else _alive_at(case, obstacle, left or last_status_change(live))
+    pods = analysis.own_pods(blocked)
+    alive = map(_pod, then) if then else _alive_at(analysis, blocked, left or last_status_change(live))
     lines += [f"Alive then: {pod}" for pod in alive]
     lines += [f"Alive now: {_pod(brief(pod))}" for pod in pods]
     yield Finding(
@@ -58,20 +58,20 @@ def version_regressed(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
     )
 
 
-def stale_condition(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
-    name, live = obstacle.identity.name, obstacle.live
-    pods = [pod for pod in case.own_pods(obstacle) if not is_terminating(pod)]
+def stale_condition(analysis: Analysis, blocked: BlockedObject) -> Iterator[Finding]:
+    name, live = blocked.identity.name, blocked.live
+    pods = [pod for pod in analysis.own_pods(blocked) if not is_terminating(pod)]
     bad = evidence.bad_conditions(live)
     starts = list(filter(None, map(_running_since, pods)))
     if not (live and bad and pods and len(starts) == len(pods)):
         return
     started, pod = min(starts), pods[-1]["metadata"]["name"]
-    if case.snapshot.writer and case.snapshot.seconds_since(started) < _SECONDS_TO_REPORT:
+    if analysis.snapshot.writer and analysis.snapshot.seconds_since(started) < _SECONDS_TO_REPORT:
         return
-    replaced = _replaced_at(case, obstacle)
+    replaced = _replaced_at(analysis, blocked)
     for found in sorted(bad, key=lambda c: c.get("type") in ("Available", "Degraded", "Failing"))[:1]:
-        first_reported, changed = _first_reported(case, name, found)
-        transition = None if changed else moment(found.get("lastTransitionTime"))
+        first_reported, changed = _first_reported(analysis, name, found)
+        transition = None if changed else parse_time(found.get("lastTransitionTime"))
         since = min(filter(None, (first_reported, transition)), default=None)
         # A pod's times are cut to the second. The journal's are not.
         if since and (since < started or (replaced and since < replaced)):
@@ -80,16 +80,16 @@ def stale_condition(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
                 f"{found['type']}={found['status']} of {name} is older than the running operator, and has "
                 "not changed since. It is likely left from before, with nothing in this version to clear it.",
                 (
-                    *(evidence.quote(case, live, one) for one in bad[:3]),
-                    f"It has read so since {case.when(since)}",
-                    f"The pod {pod} has run since {case.when(started)}",
+                    *(evidence.quote(analysis, live, one) for one in bad[:3]),
+                    f"It has read so since {analysis.when(since)}",
+                    f"The pod {pod} has run since {analysis.when(started)}",
                     *(
                         []
                         if first_reported
                         else ["No journal shows whether its message has changed meanwhile"]
                     ),
-                    *node_lines(case),
-                    *evidence.operator_log(case, obstacle),
+                    *node_lines(analysis),
+                    *evidence.operator_log(analysis, blocked),
                 ),
                 "Check whether what it says is still true. If not, remove it from the status of "
                 f"`clusteroperator/{name}`, and of any object of the operator's that it is copied from. "
@@ -97,26 +97,29 @@ def stale_condition(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
             )
 
 
-def operator_without_status(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
-    if not mappings(obstacle.live, "status", "conditions"):
-        yield from _silence(case, obstacle, "has reported nothing", _SECONDS_TO_REPORT)
+def operator_without_status(analysis: Analysis, blocked: BlockedObject) -> Iterator[Finding]:
+    if not mappings(blocked.live, "status", "conditions"):
+        yield from _silence(analysis, blocked, "has reported nothing", _SECONDS_TO_REPORT)
 
 
-def silent_operator(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
-    active = holds(obstacle.live, "Progressing") or evidence.bad_conditions(obstacle.live)
-    if obstacle.reason == "ClusterOperatorUpdating" and not active:
+def silent_operator(analysis: Analysis, blocked: BlockedObject) -> Iterator[Finding]:
+    active = holds(blocked.live, "Progressing") or evidence.bad_conditions(blocked.live)
+    if blocked.reason == "ClusterOperatorUpdating" and not active:
         state = "is not at its new version, and does not say that it is on its way"
-        yield from _silence(case, obstacle, state, _SECONDS_TO_LEAD)
+        yield from _silence(analysis, blocked, state, _SECONDS_TO_LEAD)
 
 
-def _silence(case: Analysis, obstacle: Obstacle, state: str, grace: float) -> Iterator[Finding]:
-    pods, written = case.own_pods(obstacle), obstacle.live and last_status_change(obstacle.live)
-    started = max(filter(None, (*map(_running_since, pods), obstacle.since)), default=None)
-    if case.snapshot.writer and started and case.snapshot.seconds_since(started) < grace:
+def _silence(analysis: Analysis, blocked: BlockedObject, state: str, grace: float) -> Iterator[Finding]:
+    pods, written = analysis.own_pods(blocked), blocked.live and last_status_change(blocked.live)
+    started = max(filter(None, (*map(_running_since, pods), blocked.since)), default=None)
+    if analysis.snapshot.writer and started and analysis.snapshot.seconds_since(started) < grace:
         return
-    summary = f"The operator {obstacle.identity.name} {state}."
-    lines = [obstacle.message, *([f"Its status was last written at {case.when(written)}"] if written else [])]
-    plan, gate, has_workload = case.progress.plan, obstacle.task, bool(case.own_workloads(obstacle))
+    summary = f"The operator {blocked.identity.name} {state}."
+    lines = [
+        blocked.message,
+        *([f"Its status was last written at {analysis.when(written)}"] if written else []),
+    ]
+    plan, gate, has_workload = analysis.progress.plan, blocked.task, bool(analysis.own_workloads(blocked))
     if plan and gate and not has_workload and (later := plan.workloads_of(gate)):
         summary += f" It is likely run by {later[0]}, which cannot be applied until it has."
         advice = f"Move {later[0].file} ahead of {gate.file}."
@@ -125,38 +128,40 @@ def _silence(case: Analysis, obstacle: Obstacle, state: str, grace: float) -> It
         lines.append(f"No pod of it was found{why}")
         advice = "Start the operator, or add its Deployment to the release, ahead of its ClusterOperator."
     else:
-        lines += [f"Its pod: {_pod(brief(pod))}" for pod in pods[:2]] + evidence.operator_log(case, obstacle)
+        lines += [f"Its pod: {_pod(brief(pod))}" for pod in pods[:2]] + evidence.operator_log(
+            analysis, blocked
+        )
         user = dig(pods[0], "spec", "serviceAccountName") or "default"
         account = f"system:serviceaccount:{pods[0]['metadata']['namespace']}:{user}"
         advice = (
-            f"See {evidence.see_logs(case, obstacle)}. Check that it reports its manifest's versions, and "
+            f"See {evidence.see_logs(analysis, blocked)}. Check that it reports its manifest's versions, and "
             f"`kubectl auth can-i update clusteroperators --subresource status --as {account}`."
         )
     yield Finding("SilentOperator", summary, tuple(lines), advice)
 
 
-def unexplained(case: Analysis, obstacle: Obstacle) -> Iterator[Finding]:
-    name, live = obstacle.identity.name, obstacle.live
-    lines = evidence.symptoms(case, obstacle)
-    if live and holds(live, "Progressing") and obstacle.reason != "ClusterOperatorUpdating":
-        lines.append(evidence.quote(case, live, condition(live, "Progressing")))
+def unexplained(analysis: Analysis, blocked: BlockedObject) -> Iterator[Finding]:
+    name, live = blocked.identity.name, blocked.live
+    lines = evidence.symptoms(analysis, blocked)
+    if live and holds(live, "Progressing") and blocked.reason != "ClusterOperatorUpdating":
+        lines.append(evidence.quote(analysis, live, condition(live, "Progressing")))
     yield Finding(
-        "OperatorUnhealthy" if obstacle.reason != "ClusterOperatorUpdating" else "OperatorStalled",
-        f"{obstacle.message.partition(':')[0]}, and nothing around it shows why.",
-        (*lines, *evidence.operator_log(case, obstacle)),
-        obstacle.advice
-        if obstacle.reason == "ClusterOperatorNoVersions"
-        else f"See {evidence.see_logs(case, obstacle)} and `kubectl describe clusteroperator {name}`.",
+        "OperatorUnhealthy" if blocked.reason != "ClusterOperatorUpdating" else "OperatorStalled",
+        f"{blocked.message.partition(':')[0]}, and nothing around it shows why.",
+        (*lines, *evidence.operator_log(analysis, blocked)),
+        blocked.advice
+        if blocked.reason == "ClusterOperatorNoVersions"
+        else f"See {evidence.see_logs(analysis, blocked)} and `kubectl describe clusteroperator {name}`.",
     )
 
 
 def _reached_and_lost(
-    case: Analysis, name: str, expected: dict[str, str]
+    analysis: Analysis, name: str, expected: dict[str, str]
 ) -> tuple[datetime | None, datetime | None]:
     """When, in this release's time, it first had its versions, and when it first lost them again."""
     reached = None
-    for record in case.operator_records(name):
-        if case.progress.began and record.time >= case.progress.began:
+    for record in analysis.operator_records(name):
+        if analysis.progress.began and record.time >= analysis.progress.began:
             if expected.items() <= record.versions.items():
                 reached = reached or record.time
             elif reached:
@@ -164,50 +169,54 @@ def _reached_and_lost(
     return reached, None
 
 
-def _alive_at(case: Analysis, obstacle: Obstacle, time: datetime | None) -> Iterator[str]:
+def _alive_at(analysis: Analysis, blocked: BlockedObject, time: datetime | None) -> Iterator[str]:
     """Where the journal does not say: pods that are old enough, and those deleted at about that time."""
-    for workload in case.live_workloads(obstacle) if time else ():
+    for workload in analysis.live_workloads(blocked) if time else ():
         namespace, prefix = workload["metadata"]["namespace"], f"{workload['metadata']['name']}-"
-        for pod in case.snapshot.of(POD, namespace=namespace):
-            created = moment(pod["metadata"].get("creationTimestamp"))
+        for pod in analysis.snapshot.of(POD, namespace=namespace):
+            created = parse_time(pod["metadata"].get("creationTimestamp"))
             if time and created and created <= time and pod["metadata"]["name"].startswith(prefix):
                 yield _pod(brief(pod))
         grace = timedelta(
             seconds=dig(workload, "spec", "template", "spec", "terminationGracePeriodSeconds") or 0
         )
-        for event in case.snapshot.of(EVENT, namespace=namespace):
-            name, deleted = str(event.get("message")).removeprefix("Deleted pod: "), moment(event_time(event))
-            gone = name.startswith(prefix) and not case.snapshot.get(Identity(*POD, namespace, name))
+        for event in analysis.snapshot.of(EVENT, namespace=namespace):
+            name, deleted = (
+                str(event.get("message")).removeprefix("Deleted pod: "),
+                parse_time(event_time(event)),
+            )
+            gone = name.startswith(prefix) and not analysis.snapshot.get(Identity(*POD, namespace, name))
             if gone and time and deleted and deleted + grace >= time:
                 yield f"{namespace}/{name}, perhaps: it was told to stop at {timestamp(deleted)}"
 
 
-def _first_reported(case: Analysis, name: str, found: Json) -> tuple[datetime | None, bool]:
+def _first_reported(analysis: Analysis, name: str, found: Json) -> tuple[datetime | None, bool]:
     """When the journal first had the condition in these words, and whether to trust that over its time."""
 
     def words(one: Json) -> list[str]:
         return [str(one.get(key) or "")[:200] for key in ("status", "reason", "message")]
 
     since = None
-    for record in reversed(case.operator_records(name)):
+    for record in reversed(analysis.operator_records(name)):
         before = next((one for one in record.conditions if one.get("type") == found["type"]), {})
         if words(before) != words(found):
-            seen_changing = bool(since and case.progress.began and record.time >= case.progress.began)
+            seen_changing = bool(since and analysis.progress.began and record.time >= analysis.progress.began)
             reworded = before.get("status") == found["status"]
-            return since or (case.snapshot.taken if reworded else None), reworded or seen_changing
+            return since or (analysis.snapshot.taken if reworded else None), reworded or seen_changing
         since = record.time
     return since, False
 
 
-def _replaced_at(case: Analysis, obstacle: Obstacle) -> datetime | None:
-    tasks = filter(None, map(case.progress.task_of, case.own_workloads(obstacle)))
-    states = (case.progress.tasks[task] for task in tasks)
+def _replaced_at(analysis: Analysis, blocked: BlockedObject) -> datetime | None:
+    tasks = filter(None, map(analysis.progress.task_of, analysis.own_workloads(blocked)))
+    states = (analysis.progress.tasks[task] for task in tasks)
     return min((one.started for one in states if one.started and one.outcome == "configured"), default=None)
 
 
 def _running_since(pod: Json) -> datetime | None:
     times = [
-        moment(dig(s, "state", "running", "startedAt")) for s in mappings(pod, "status", "containerStatuses")
+        parse_time(dig(s, "state", "running", "startedAt"))
+        for s in mappings(pod, "status", "containerStatuses")
     ]
     return min(filter(None, times)) if times and all(times) else None
 

@@ -4,7 +4,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from cvo.explain.analysis import Analysis
-from cvo.explain.snapshot import moment
+from cvo.explain.snapshot import parse_time
 from cvo.objects import CLUSTER_OPERATOR, Json, mappings, versions_of
 from cvo.state.timeline import OperatorRecord
 
@@ -37,18 +37,18 @@ def health_of(record: OperatorRecord) -> Health:
     return Health.AVAILABLE if status.get("Available") == "True" else Health.SILENT
 
 
-def readings(case: Analysis, since: datetime | None) -> dict[str, list[OperatorRecord]]:
+def operator_history(analysis: Analysis, since: datetime | None) -> dict[str, list[OperatorRecord]]:
     """By operator, oldest first, from the one that held at `since`. The live object comes last."""
     found: dict[str, list[OperatorRecord]] = {}
-    for record in case.snapshot.timeline.records:
+    for record in analysis.snapshot.timeline.records:
         if isinstance(record, OperatorRecord):
             own = found.setdefault(record.name, [])
             if since and record.time <= since:
                 own.clear()
             own.append(record)
-    for live in case.snapshot.of(CLUSTER_OPERATOR):
+    for live in analysis.snapshot.of(CLUSTER_OPERATOR):
         own = found.setdefault(str(live["metadata"]["name"]), [])
-        record = _live(live, own[-1].time if own else None, case.snapshot.taken)
+        record = _live(live, own[-1].time if own else None, analysis.snapshot.taken)
         if not own or _comparable(own[-1]) != _comparable(record):
             own.append(record)
     return found
@@ -57,7 +57,7 @@ def readings(case: Analysis, since: datetime | None) -> dict[str, list[OperatorR
 def _live(operator: Json, after: datetime | None, taken: datetime) -> OperatorRecord:
     """It has held since its last transition, or else is known only as of the snapshot."""
     conditions = mappings(operator, "status", "conditions")
-    changed = max(filter(None, (moment(c.get("lastTransitionTime")) for c in conditions)), default=taken)
+    changed = max(filter(None, (parse_time(c.get("lastTransitionTime")) for c in conditions)), default=taken)
     time = min(changed, taken) if not after or changed > after else taken
     return OperatorRecord(
         max(time, after or time), operator["metadata"]["name"], dict(versions_of(operator)), conditions

@@ -26,14 +26,14 @@ _SEAMLESS = 0.3
 
 
 class Gantt:
-    def __init__(self, case: Analysis, schedule: Schedule) -> None:
-        self._case, self._schedule = case, schedule
-        self._axis = Axis(schedule.start, schedule.end, schedule.moments)
-        self._path = critical_path(schedule.plan, schedule.all_turns)
+    def __init__(self, analysis: Analysis, schedule: Schedule) -> None:
+        self._case, self._schedule = analysis, schedule
+        self._axis = Axis(schedule.start, schedule.end, schedule.key_times)
+        self._path = critical_path(schedule.plan, schedule.all_spans)
         self._links: dict[Task, list[Link]] = {}
         for link in self._path:
-            self._links.setdefault(link.turn.task, []).append(link)
-        self._outages = outages(schedule, abandoned=not (case.complete or case.snapshot.writer))
+            self._links.setdefault(link.span.task, []).append(link)
+        self._outages = outages(schedule, abandoned=not (analysis.complete or analysis.snapshot.writer))
 
     def rollout(self) -> Iterator[Content]:
         schedule, axis, tasks = self._schedule, self._axis, self._schedule.plan.tasks
@@ -78,10 +78,10 @@ class Gantt:
         yield table("waits", ("Time", "Share", "Manifest", "Longest wait"), rows)
 
     def _link_row(self, link: Link, share: float) -> Sequence[Content]:
-        task, wait = link.turn.task, link.longest_wait
+        task, wait = link.span.task, link.longest_wait
         name = tag("a", str(task.identity), href=f"#manifest-{task.index}")
         return (
-            duration(link.seconds) + " so far" * (link.turn.is_open and not self._case.complete),
+            duration(link.seconds) + " so far" * (link.span.is_open and not self._case.complete),
             f"{share:.0%}" if share >= 0.01 else "<1%",
             (name, tag("small", position(task))),
             shortened(wait.message) if wait else "None recorded",
@@ -129,7 +129,9 @@ class Gantt:
     def _remarks(self, task: Task, state: State) -> Iterator[str]:
         if state is State.SKIPPED:
             yield f"Skipped: {task.skip or 'only an update deletes'}"
-        waits = [spell for turn in self._schedule.turns[task] for spell in turn.spells if spell.reason]
+        waits = [
+            interval for span in self._schedule.spans[task] for interval in span.intervals if interval.reason
+        ]
         if len(waits) > _MAX_WAITS:
             yield counted(len(waits) - _MAX_WAITS, "earlier wait")
         for wait in waits[-_MAX_WAITS:]:
@@ -137,18 +139,18 @@ class Gantt:
             yield f"{began}, {wait.state} for {duration(wait.seconds)}: {wait.message}"
 
     def _cells(self, name: Content, tasks: list[Task], state: State, outcome: str) -> Iterator[Markup]:
-        turns = [turn for task in tasks for turn in self._schedule.turns[task]]
+        spans = [span for task in tasks for span in self._schedule.spans[task]]
         links = [link for task in tasks for link in self._links.get(task, ())]
         yield tag("span.name", name, tag("span.unseen", ", on the critical path") if links else None)
-        spells = [spell for turn in turns for spell in turn.spells]
+        intervals = [interval for span in spans for interval in span.intervals]
         bars: list[Markup] = []
         for kind in _BARS:
-            bars += self._bars(kind, ((one.start, one.end) for one in spells if one.state is kind))
-        if state is State.QUEUED or (state is State.SKIPPED and not turns):
+            bars += self._bars(kind, ((one.start, one.end) for one in intervals if one.state is kind))
+        if state is State.QUEUED or (state is State.SKIPPED and not spans):
             bars.append(tag(f"rect.{state}", x="97%", width="3%", y=5, height=11))
-        yield svg.track(bars, self._bars("critical", ((link.start, link.turn.end) for link in links)))
+        yield svg.track(bars, self._bars("critical", ((link.start, link.span.end) for link in links)))
         yield svg.status(state, outcome if state is State.DONE else "")
-        busy = merged((turn.start, turn.end) for turn in turns)
+        busy = merged((span.start, span.end) for span in spans)
         yield tag("span.took", duration(sum((b - a).total_seconds() for a, b in busy)) if busy else "")
 
     def _bars(self, kind: str, periods: Iterable[Period]) -> Iterator[Markup]:

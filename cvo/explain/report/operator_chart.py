@@ -6,12 +6,12 @@ from itertools import groupby, pairwise
 
 from cvo.explain.analysis import Analysis
 from cvo.explain.report import svg
-from cvo.explain.report.condition_history import Health, health_of, readings, statuses
+from cvo.explain.report.condition_history import Health, health_of, operator_history, statuses
 from cvo.explain.report.formatting import between, clock, date, note, table
 from cvo.explain.report.html import Content, Markup, tag
 from cvo.explain.report.task_spans import Schedule
 from cvo.explain.report.time_axis import Axis
-from cvo.explain.snapshot import moment
+from cvo.explain.snapshot import parse_time
 from cvo.objects import explanation
 from cvo.state.timeline import OperatorRecord
 from cvo.text import counted
@@ -20,15 +20,15 @@ _MAX_CHANGES = 40
 _LEGEND = (Health.AVAILABLE, Health.PROGRESSING, Health.DEGRADED, Health.UNAVAILABLE, Health.SILENT)
 
 
-def operators(case: Analysis, schedule: Schedule | None) -> Iterator[Content]:
-    snapshot = case.snapshot
-    found = readings(case, since := schedule.start if schedule else snapshot.accepted)
+def operators(analysis: Analysis, schedule: Schedule | None) -> Iterator[Content]:
+    snapshot = analysis.snapshot
+    found = operator_history(analysis, since := schedule.start if schedule else snapshot.accepted)
     if not found:
         yield note("The cluster has no ClusterOperators.")
         return
     times = [record.time for own in found.values() for record in _state_changes(own)]
-    moments = [*times, *(schedule.moments if schedule else ())]
-    axis = Axis(since or min(times), max(snapshot.taken, *times), moments)
+    key_times = [*times, *(schedule.key_times if schedule else ())]
+    axis = Axis(since or min(times), max(snapshot.taken, *times), key_times)
     journaled = any(isinstance(record, OperatorRecord) for record in snapshot.timeline.records)
     yield note(
         f"{counted(len(found), 'operator')}, the least healthy first, since {date(axis.start)}. ",
@@ -66,7 +66,10 @@ def _operator(axis: Axis, name: str, own: list[OperatorRecord]) -> Markup:
         tag("span.took", last.version, title=last.version),
     )
     changed = (change for old, new in zip([None, *own], own, strict=False) for change in _changes(old, new))
-    rows = [(clock(time, axis.start), *said) for time, *said in sorted(changed, key=lambda change: change[0])]
+    rows = [
+        (clock(time, axis.start), *reported)
+        for time, *reported in sorted(changed, key=lambda change: change[0])
+    ]
     hidden = note(counted(len(rows) - _MAX_CHANGES, "earlier change")) if len(rows) > _MAX_CHANGES else None
     changes = table("changes", ("Time", "Change", "Reason and message"), rows[-_MAX_CHANGES:])
     inside = tag("div.inside", hidden, changes if rows else note("It has reported nothing."))
@@ -82,10 +85,12 @@ def _changes(old: OperatorRecord | None, new: OperatorRecord) -> Iterator[tuple[
     for name, version in new.versions.items():
         if before.get(name) != version:
             yield time, f"{name} at {version}", f"Was {before[name]}" if name in before else ""
-    said = {str(c.get("type")): (c.get("status"), explanation(c)) for c in (old.conditions if old else ())}
+    reported = {
+        str(c.get("type")): (c.get("status"), explanation(c)) for c in (old.conditions if old else ())
+    }
     for found in new.conditions:
-        if said.get(str(found.get("type"))) != (found.get("status"), explanation(found)):
-            since = None if old else moment(found.get("lastTransitionTime"))
+        if reported.get(str(found.get("type"))) != (found.get("status"), explanation(found)):
+            since = None if old else parse_time(found.get("lastTransitionTime"))
             yield min(since or time, time), f"{found.get('type')}={found.get('status')}", explanation(found)
-    for name in sorted(said.keys() - statuses(new).keys()):
+    for name in sorted(reported.keys() - statuses(new).keys()):
         yield time, f"{name} withdrawn", ""

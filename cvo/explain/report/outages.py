@@ -44,6 +44,8 @@ def _between_runs(schedule: Schedule, abandoned: bool) -> Iterator[Outage]:
 
 
 def _of_the_server(schedule: Schedule) -> Iterator[Outage]:
-    down = (s for turn in schedule.all_turns for s in turn.spells if s.reason == "UpdatePayloadClusterDown")
+    down = (
+        s for span in schedule.all_spans for s in span.intervals if s.reason == "UpdatePayloadClusterDown"
+    )
     for start, end in merged((one.start, one.end) for one in down):
         yield Outage(start, end, "The API server did not answer")

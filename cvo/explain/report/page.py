@@ -15,26 +15,26 @@ from cvo.explain.report.gantt import Gantt
 from cvo.explain.report.html import Content, Markup, tag
 from cvo.explain.report.operator_chart import operators
 from cvo.explain.report.task_spans import read_schedule
-from cvo.explain.snapshot import Snapshot, moment
+from cvo.explain.snapshot import Snapshot, parse_time
 from cvo.objects import explanation, mappings
 from cvo.text import counted
 
 
 def render(snapshot: Snapshot) -> str:
-    case = Analysis(snapshot)
-    findings = diagnose(case)
-    sections = dict(_sections(case, findings))
+    analysis = Analysis(snapshot)
+    findings = diagnose(analysis)
+    sections = dict(_sections(analysis, findings))
     body = (
         tag("section", tag("h2", title), content, id=_anchor(title)) for title, content in sections.items()
     )
     links = tag("nav", (tag("a", title, href=f"#{_anchor(title)}") for title in sections))
     page = tag(
         "html",
-        _head(f"{headline(case).removesuffix('.')} · cvo report"),
+        _head(f"{headline(analysis).removesuffix('.')} · cvo report"),
         tag(
             "body",
             svg.patterns(),
-            tag("header", _summary(case, findings), links),
+            tag("header", _summary(analysis, findings), links),
             tag("main", body),
             tag("footer", f"Written by cvo {__version__}. All times are UTC."),
         ),
@@ -61,36 +61,38 @@ def _anchor(title: str) -> str:
     return title.lower().replace(" ", "-")
 
 
-def _sections(case: Analysis, findings: list[Finding]) -> Iterator[tuple[str, Content]]:
-    snapshot = case.snapshot
+def _sections(analysis: Analysis, findings: list[Finding]) -> Iterator[tuple[str, Content]]:
+    snapshot = analysis.snapshot
     if findings:
         yield "Findings", map(_finding, findings)
     if snapshot.gaps:
         warning = note("The findings may be incomplete without these.")
         yield "Could not read", (warning, tag("ul.gaps", (tag("li", gap) for gap in snapshot.gaps)))
-    if schedule := read_schedule(case):
-        gantt = Gantt(case, schedule)
+    if schedule := read_schedule(analysis):
+        gantt = Gantt(analysis, schedule)
         yield "Rollout", gantt.rollout()
-        if schedule.all_turns:
+        if schedule.all_spans:
             yield "Critical path", gantt.critical()
     else:
-        yield "Rollout", _without_chart(case)
-    yield "Operators", operators(case, schedule)
+        yield "Rollout", _without_chart(analysis)
+    yield "Operators", operators(analysis, schedule)
     if snapshot.history:
         yield "History", _history(snapshot)
 
 
-def _summary(case: Analysis, findings: list[Finding]) -> Iterator[Content]:
-    snapshot = case.snapshot
+def _summary(analysis: Analysis, findings: list[Finding]) -> Iterator[Content]:
+    snapshot = analysis.snapshot
     yield tag("p.source", tag("b", "cvo report"), f" · {snapshot.context} · {date(snapshot.taken)} UTC")
     if findings:
         verdict = svg.status("blocked", counted(len(findings), "finding"))
-    elif case.complete:
+    elif analysis.complete:
         verdict = svg.status("done", "Nothing is wrong")
     else:
         verdict = svg.status("waiting", "Nothing looks stuck")
-    yield tag("div.headline", tag("h1", headline(case)), verdict if findings or snapshot.history else None)
-    if rows := [(label, str(text)) for label, text in overview(case) if text]:
+    yield tag(
+        "div.headline", tag("h1", headline(analysis)), verdict if findings or snapshot.history else None
+    )
+    if rows := [(label, str(text)) for label, text in overview(analysis) if text]:
         yield tag("dl", ((tag("dt", label) if label else None, tag("dd", text)) for label, text in rows))
 
 
@@ -109,10 +111,10 @@ def _finding(finding: Finding) -> Markup:
     )
 
 
-def _without_chart(case: Analysis) -> Iterator[Content]:
-    if not case.snapshot.history:
+def _without_chart(analysis: Analysis) -> Iterator[Content]:
+    if not analysis.snapshot.history:
         yield note("There is no rollout to draw. ", tag("code", "cvo apply --payload PATH"), " starts one.")
-    elif tasks := case.progress.tasks:
+    elif tasks := analysis.progress.tasks:
         yield note(f"The journal lists {counted(len(tasks), 'manifest')}, but has no times for them.")
     else:
         yield note(
@@ -120,7 +122,7 @@ def _without_chart(case: Analysis) -> Iterator[Content]:
         )
     rows = [
         (f"{c.get('type')}={c.get('status')}", _date(c.get("lastTransitionTime")), explanation(c))
-        for c in mappings(case.snapshot.cluster_version, "status", "conditions")
+        for c in mappings(analysis.snapshot.cluster_version, "status", "conditions")
     ]
     if rows:
         yield table("conditions", ("Condition", "Since", "Reason and message"), rows)
@@ -129,7 +131,7 @@ def _without_chart(case: Analysis) -> Iterator[Content]:
 def _history(snapshot: Snapshot) -> Markup:
     rows = []
     for entry in snapshot.history:
-        began, ended = moment(entry.get("startedTime")), moment(entry.get("completionTime"))
+        began, ended = parse_time(entry.get("startedTime")), parse_time(entry.get("completionTime"))
         risks = (
             tag("small", f"Accepted risks: {entry['acceptedRisks']}") if entry.get("acceptedRisks") else None
         )
@@ -146,4 +148,4 @@ def _history(snapshot: Snapshot) -> Markup:
 
 
 def _date(text: object) -> str:
-    return date(time) if (time := moment(text)) else ""
+    return date(time) if (time := parse_time(text)) else ""

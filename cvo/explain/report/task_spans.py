@@ -6,8 +6,8 @@ from datetime import datetime
 from enum import StrEnum
 
 from cvo.explain.analysis import Analysis
-from cvo.explain.blockers import ORDINARY_WAITS
-from cvo.explain.diagnosis import explain_obstacle
+from cvo.explain.blocked_objects import ORDINARY_WAITS
+from cvo.explain.diagnosis import explain_blocked
 from cvo.explain.progress import RolloutProgress
 from cvo.objects import CLUSTER_OPERATOR
 from cvo.payload.task import Task
@@ -49,18 +49,18 @@ class TaskSpan:
     """An unbroken time for which the rollout was occupied with one manifest."""
 
     task: Task
-    spells: tuple[Interval, ...]
+    intervals: tuple[Interval, ...]
     is_open: bool = False
     again: bool = False
     """The manifest was done, and then held the rollout once more."""
 
     @property
     def start(self) -> datetime:
-        return self.spells[0].start
+        return self.intervals[0].start
 
     @property
     def end(self) -> datetime:
-        return self.spells[-1].end
+        return self.intervals[-1].end
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,45 +70,45 @@ class Schedule:
     """When it completed, or else the time of the snapshot."""
     plan: Plan
     records: list[Record]
-    turns: dict[Task, list[TaskSpan]]
+    spans: dict[Task, list[TaskSpan]]
     states: dict[Task, State]
-    moments: list[datetime]
+    key_times: list[datetime]
     """A stall's changing messages and endless retries are left out, so that it is one quiet stretch."""
 
     @property
-    def all_turns(self) -> list[TaskSpan]:
-        return [turn for turns in self.turns.values() for turn in turns]
+    def all_spans(self) -> list[TaskSpan]:
+        return [span for spans in self.spans.values() for span in spans]
 
 
-def read_schedule(case: Analysis) -> Schedule | None:
+def read_schedule(analysis: Analysis) -> Schedule | None:
     """None where the journal has no plan, or no times."""
-    progress, plan = case.progress, case.progress.plan
+    progress, plan = analysis.progress, analysis.progress.plan
     times = [time for state in progress.tasks.values() for time in (state.started, state.finished) if time]
     start = progress.began or min(times, default=None)
     if not (plan and start):
         return None
-    records = [record for record in case.snapshot.timeline.records if record.time >= start]
-    if case.complete:
+    records = [record for record in analysis.snapshot.timeline.records if record.time >= start]
+    if analysis.complete:
         records = list(_until_completed(records))
     # The writer's clock may be ahead.
-    end = max([start if case.complete else case.snapshot.taken, *(record.time for record in records)])
-    faulty = {one.task for one in case.causes if explain_obstacle(case, one)}
-    turns, states = {}, {}
+    end = max([start if analysis.complete else analysis.snapshot.taken, *(record.time for record in records)])
+    faulty = {one.task for one in analysis.causes if explain_blocked(analysis, one)}
+    spans, states = {}, {}
     for task, state in progress.tasks.items():
-        own = turns[task] = list(_turns(progress, task, start, end))
-        if own and own[-1].is_open and not case.complete:
-            *earlier, last = own[-1].spells
+        own = spans[task] = list(_spans(progress, task, start, end))
+        if own and own[-1].is_open and not analysis.complete:
+            *earlier, last = own[-1].intervals
             states[task] = State.BLOCKED if task in faulty else last.state
-            own[-1] = replace(own[-1], spells=(*earlier, replace(last, state=states[task])))
+            own[-1] = replace(own[-1], intervals=(*earlier, replace(last, state=states[task])))
         elif task in faulty:
             states[task] = State.UNHEALTHY
         elif plan.why_skipped(task) and not state.finished:
             states[task] = State.SKIPPED
         else:
-            states[task] = State.QUEUED if task in case.queued else State.DONE
+            states[task] = State.QUEUED if task in analysis.queued else State.DONE
     runs = [record.time for record in records if isinstance(record, PassRecord | EndRecord)]
     times += runs if len(runs) <= _FEW_RUNS else []
-    return Schedule(start, end, plan, records, turns, states, [t for t in times if start <= t <= end])
+    return Schedule(start, end, plan, records, spans, states, [t for t in times if start <= t <= end])
 
 
 def _until_completed(records: list[Record]) -> Iterator[Record]:
@@ -121,28 +121,28 @@ def _until_completed(records: list[Record]) -> Iterator[Record]:
             return
 
 
-def _turns(progress: RolloutProgress, task: Task, start: datetime, end: datetime) -> Iterator[TaskSpan]:
+def _spans(progress: RolloutProgress, task: Task, start: datetime, end: datetime) -> Iterator[TaskSpan]:
     # Nothing is applied for an operator: all of its time is a wait.
     busy = State.WAITING if task.type == CLUSTER_OPERATOR else State.APPLYING
     ordinary = (*ORDINARY_WAITS, "DependencyPending", *["ClusterOperatorNotAvailable"] * progress.installing)
-    spells: list[Interval] = []
+    intervals: list[Interval] = []
     done = False
     for record in progress.tasks[task].records:
         if not start <= (time := record.time) <= end:
             continue
-        if not spells and not done:
-            spells.append(Interval(min(progress.tasks[task].started or time, time), time, busy))
-        if spells:
-            time = max(time, spells[-1].start)
-            spells[-1] = replace(spells[-1], end=time)
+        if not intervals and not done:
+            intervals.append(Interval(min(progress.tasks[task].started or time, time), time, busy))
+        if intervals:
+            time = max(time, intervals[-1].start)
+            intervals[-1] = replace(intervals[-1], end=time)
         if isinstance(record, BlockedRecord):
             state = State.WAITING if record.reason in ordinary else State.BLOCKED
-            spells.append(Interval(time, time, state, record.reason, record.description))
+            intervals.append(Interval(time, time, state, record.reason, record.description))
         elif isinstance(record, ClearedRecord) and not done:
-            spells.append(Interval(time, time, busy))
-        elif spells:
-            yield TaskSpan(task, tuple(spells), again=done)
-            spells, done = [], True
-    if spells:
-        last = replace(spells[-1], end=max(end, spells[-1].start))
-        yield TaskSpan(task, (*spells[:-1], last), is_open=True, again=done)
+            intervals.append(Interval(time, time, busy))
+        elif intervals:
+            yield TaskSpan(task, tuple(intervals), again=done)
+            intervals, done = [], True
+    if intervals:
+        last = replace(intervals[-1], end=max(end, intervals[-1].start))
+        yield TaskSpan(task, (*intervals[:-1], last), is_open=True, again=done)

@@ -33,9 +33,9 @@ class Stretch:
 class Axis:
     """Places are percentages of its width. All stretches that are not folded have one scale."""
 
-    def __init__(self, start: datetime, end: datetime, moments: Iterable[datetime]) -> None:
+    def __init__(self, start: datetime, end: datetime, key_times: Iterable[datetime]) -> None:
         self.start, self.end = start, max(end, start + timedelta(milliseconds=10))
-        points = sorted({start, self.end, *(time for time in moments if start < time < self.end)})
+        points = sorted({start, self.end, *(time for time in key_times if start < time < self.end)})
         folds = _folds(list(pairwise(points)))
         pieces = list(pairwise(sorted({start, self.end, *(time for fold in folds for time in fold)})))
         busy = sum(_seconds(piece) for piece in pieces if piece not in folds)

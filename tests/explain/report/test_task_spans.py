@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cvo.explain.analysis import Analysis
-from cvo.explain.report.condition_history import health_of, readings
+from cvo.explain.report.condition_history import health_of, operator_history
 from cvo.explain.report.critical_path import critical_path
 from cvo.explain.report.formatting import elapsed
 from cvo.explain.report.outages import outages, restarts
@@ -21,8 +21,8 @@ def schedule_of(journal, time=100, **fields):
 
 def path_of(journal, time=100, **fields):
     schedule = schedule_of(journal, time, **fields)
-    links = critical_path(schedule.plan, schedule.all_turns)
-    return [(link.turn.task.name, link.seconds) for link in links]
+    links = critical_path(schedule.plan, schedule.all_spans)
+    return [(link.span.task.name, link.seconds) for link in links]
 
 
 def test_the_path_takes_the_slowest_chain_of_each_level():
@@ -100,11 +100,11 @@ def test_whatever_the_times_the_links_do_not_overlap(manifests):
         kind = ("Deployment", "ClusterOperator", "ConfigMap")[number % 3]
         journal.manifest(level, component, f"m{number}", start, start + took, kind=kind)
     schedule = schedule_of(journal)
-    turns = schedule.all_turns
-    links = critical_path(schedule.plan, turns)
-    times = [time for link in links for time in (link.start, link.turn.end)]
+    spans = schedule.all_spans
+    links = critical_path(schedule.plan, spans)
+    times = [time for link in links for time in (link.start, link.span.end)]
     assert times == sorted(times)
-    assert times[-1] == max(turn.end for turn in turns)
+    assert times[-1] == max(span.end for span in spans)
 
 
 def test_each_manifest_has_a_state():
@@ -117,7 +117,7 @@ def test_a_stall_is_folded_however_often_it_retries():
     for minute in range(1, 180):
         journal.begin(minute * 60, attempt=minute)
     schedule = schedule_of(journal, 3 * HOURS)
-    axis = Axis(schedule.start, schedule.end, schedule.moments)
+    axis = Axis(schedule.start, schedule.end, schedule.key_times)
     assert [axis.place(at(time)) for time in (0, 10, 20, 3 * HOURS)] == pytest.approx([0, 42, 84, 100])
     assert [seconds for _, seconds in axis.ticks()] == [0, 5, 10, 15, 20]
 
@@ -144,7 +144,7 @@ def test_weeks_of_reconciling_do_not_stretch_a_completed_rollout():
     journal.begin(WEEKS, mode="reconcile")
     journal.block(about, WEEKS + 1)
     schedule = schedule_of(journal, 3 * WEEKS, complete=True)
-    assert (schedule.end, len(schedule.all_turns), restarts(schedule)) == (at(20), 1, [])
+    assert (schedule.end, len(schedule.all_spans), restarts(schedule)) == (at(20), 1, [])
 
 
 def test_outages_lie_between_runs_and_where_the_server_was_down():
@@ -165,7 +165,7 @@ def test_outages_lie_between_runs_and_where_the_server_was_down():
 def test_the_live_operator_follows_what_the_journal_saw():
     journal = stalled()
     journal.operator(70, "dns", "2.0.0", recorded=False)
-    own = readings(Analysis(journal.snapshot(100)), at(0))["dns"]
+    own = operator_history(Analysis(journal.snapshot(100)), at(0))["dns"]
     assert [(one.time, health_of(one), one.version) for one in own] == [
         (at(1), "available", "1.0.0"),
         (at(20), "degraded", "1.0.0"),

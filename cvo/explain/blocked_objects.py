@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from cvo.explain.progress import RolloutProgress
-from cvo.explain.snapshot import Snapshot, moment
+from cvo.explain.snapshot import Snapshot, parse_time
 from cvo.health.blocker import Blocker, Severity
 from cvo.health.registry import CHECKS, judge
 from cvo.objects import CLUSTER_OPERATOR, JOB, Identity, Json, Kind, condition, holds, mappings
@@ -29,7 +29,7 @@ _FAILED = "UpdatePayloadFailed"
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Obstacle:
+class BlockedObject:
     identity: Identity
     task: Task | None = None
     since: datetime | None = None
@@ -62,81 +62,81 @@ def must_stay_healthy(kind: Kind) -> bool:
     return kind in CHECKS and bool(CHECKS[kind].after_completion or not CHECKS[kind].blocks_chain)
 
 
-def find_obstacles(snapshot: Snapshot, progress: RolloutProgress) -> list[Obstacle]:
+def find_blocked(snapshot: Snapshot, progress: RolloutProgress) -> list[BlockedObject]:
     """In the order of the release. For an object that has not been read yet, the journal is trusted."""
     if not snapshot.history:
         return []
-    candidates: dict[Identity, Obstacle] = {}
+    candidates: dict[Identity, BlockedObject] = {}
     for source in (_from_journal, _from_status, _past_their_gates if progress.tasks else _from_operators):
-        for obstacle in source(snapshot, progress):
-            candidates.setdefault(obstacle.identity, obstacle)
-    found = filter(None, (_judged(snapshot, obstacle) for obstacle in candidates.values()))
+        for blocked in source(snapshot, progress):
+            candidates.setdefault(blocked.identity, blocked)
+    found = filter(None, (_judged(snapshot, blocked) for blocked in candidates.values()))
     return sorted(found, key=lambda one: (one.task is None, one.task.index if one.task else 0))
 
 
-def _from_journal(snapshot: Snapshot, progress: RolloutProgress) -> Iterator[Obstacle]:
+def _from_journal(snapshot: Snapshot, progress: RolloutProgress) -> Iterator[BlockedObject]:
     errors_are_past = snapshot.complete and not holds(snapshot.cluster_version, "Failing")
     for task, record in progress.blocked.items():
         since = record.since if progress.tasks[task].finished else progress.tasks[task].started
-        obstacle = Obstacle(task.identity, task, since, record.reason, record.description, record.advice)
-        if not (errors_are_past and obstacle.is_error):
-            yield obstacle
+        blocked = BlockedObject(task.identity, task, since, record.reason, record.description, record.advice)
+        if not (errors_are_past and blocked.is_error):
+            yield blocked
 
 
-def _from_status(snapshot: Snapshot, progress: RolloutProgress) -> Iterator[Obstacle]:
+def _from_status(snapshot: Snapshot, progress: RolloutProgress) -> Iterator[BlockedObject]:
     """Where OpenShift's operator manages the cluster, its messages are the only source."""
     failing, progressing = (condition(snapshot.cluster_version, name) for name in ("Failing", "Progressing"))
-    since = moment(failing.get("lastTransitionTime")) if failing.get("status") != "False" else None
+    since = parse_time(failing.get("lastTransitionTime")) if failing.get("status") != "False" else None
     text = f"{failing.get('message', '')}\n{progressing.get('message', '')}"
     for match in _COULD_NOT.finditer(text):
         named = Identity(*KINDS_WITH_PODS.get(match[1], ("", match[1])), match[2] or "", match[3])
         task = next((task for task in progress.tasks if task.identity.ref == named.ref), None)
         reason = _FAILED if failing.get("reason") == "MultipleErrors" else str(failing.get("reason"))
-        yield Obstacle(task.identity if task else named, task, since, reason, match[0])
+        yield BlockedObject(task.identity if task else named, task, since, reason, match[0])
     for kind, namespace, name in _WORKLOAD.findall(text):
         identity = Identity(*KINDS_WITH_PODS[kind], namespace, name)
-        yield Obstacle(identity, progress.task_of(identity), since, "WorkloadRollingOut")
+        yield BlockedObject(identity, progress.task_of(identity), since, "WorkloadRollingOut")
     for name in re.split(r"[ ,]+", " ".join(_NAMES.findall(text))):
         if snapshot.get(identity := Identity(*CLUSTER_OPERATOR, "", name)):
-            yield Obstacle(identity, progress.task_of(identity), since)
+            yield BlockedObject(identity, progress.task_of(identity), since)
 
 
-def _past_their_gates(snapshot: Snapshot, progress: RolloutProgress) -> Iterator[Obstacle]:
+def _past_their_gates(snapshot: Snapshot, progress: RolloutProgress) -> Iterator[BlockedObject]:
     """An object that the rollout has not reached yet may be in any state."""
     for task, state in progress.tasks.items():
         passed = task.applies and (state.finished or snapshot.complete)
         is_last = task is progress.task_of(task.identity)
         if passed and is_last and must_stay_healthy(task.type) and snapshot.observe(task.identity):
-            yield Obstacle(task.identity, task)
+            yield BlockedObject(task.identity, task)
 
 
-def _from_operators(snapshot: Snapshot, _: RolloutProgress) -> Iterator[Obstacle]:
+def _from_operators(snapshot: Snapshot, _: RolloutProgress) -> Iterator[BlockedObject]:
     """With no plan, an operator that is only behind may not have been reached yet."""
     for live in sorted(snapshot.of(CLUSTER_OPERATOR), key=Identity.of):
         unavailable = condition(live, "Available").get("status") == "False"
         unhealthy = unavailable or holds(live, "Degraded") or holds(live, "Failing")
         if mappings(live, "status", "conditions") and (unhealthy or snapshot.complete):
-            yield Obstacle(Identity.of(live))
+            yield BlockedObject(Identity.of(live))
 
 
-def _judged(snapshot: Snapshot, obstacle: Obstacle) -> Obstacle | None:
+def _judged(snapshot: Snapshot, blocked: BlockedObject) -> BlockedObject | None:
     """With its live state, or None if it no longer blocks."""
-    identity, observed = obstacle.identity, snapshot.observe(obstacle.identity, obstacle.task)
-    obstacle = replace(obstacle, live=snapshot.get(identity))
+    identity, observed = blocked.identity, snapshot.observe(blocked.identity, blocked.task)
+    blocked = replace(blocked, live=snapshot.get(identity))
     blocker = judge(observed) if observed else None
     # Deleting a failed Job is the way to run it again.
     to_rerun = identity.type == JOB and snapshot.is_applied(identity) and snapshot.lacks(identity)
-    has_failed = obstacle.reason == _FAILED and (to_rerun or (blocker and blocker.terminal))
-    if (obstacle.is_error and not has_failed) or obstacle.reason == "ClusterOperatorNoVersions":
-        return obstacle
+    has_failed = blocked.reason == _FAILED and (to_rerun or (blocker and blocker.terminal))
+    if (blocked.is_error and not has_failed) or blocked.reason == "ClusterOperatorNoVersions":
+        return blocked
     if not observed or identity.type not in CHECKS:
-        return None if snapshot.lacks(identity) else obstacle
+        return None if snapshot.lacks(identity) else blocked
     if not blocker:
         return None
     only_waiting = blocker.severity is Severity.WAIT and not blocker.stuck
     if snapshot.complete and observed.pods and only_waiting and must_stay_healthy(identity.type):
         return None  # After a rollout, pods come and go.
-    advice = (obstacle.reason == blocker.reason and obstacle.advice) or blocker.advice
+    advice = (blocked.reason == blocker.reason and blocked.advice) or blocker.advice
     return replace(
-        obstacle, reason=blocker.reason, message=blocker.description, advice=advice, blocker=blocker
+        blocked, reason=blocker.reason, message=blocker.description, advice=advice, blocker=blocker
     )
