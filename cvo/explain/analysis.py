@@ -9,6 +9,7 @@ import orjson
 from cvo.explain.blocked_objects import KINDS_WITH_PODS, BlockedObject, find_blocked
 from cvo.explain.progress import RolloutProgress
 from cvo.explain.snapshot import Snapshot, parse_time
+from cvo.health.pods import creation_time
 from cvo.objects import CLUSTER_OPERATOR, DEPLOYMENT, Identity, Json, dig, mappings
 from cvo.payload.task import Task
 from cvo.state.names import GATE_ANNOTATION
@@ -50,14 +51,16 @@ class Analysis:
         return list(filter(None, map(self.snapshot.get, self.own_workloads(blocked))))
 
     def own_pods(self, blocked: BlockedObject) -> list[Json]:
-        return self.snapshot.pods_of(self.live_workloads(blocked))
+        """Newest first."""
+        pods = (pod for workload in self.live_workloads(blocked) for pod in self.snapshot.pods_of(workload))
+        return sorted(pods, key=creation_time, reverse=True)
 
-    def related(self, blocked: BlockedObject) -> list[Json]:
+    def related(self, blocked: BlockedObject) -> dict[Identity, Json]:
         listed = self.snapshot.related.get(blocked.identity.name, ()) if blocked.is_operator else ()
-        return list(filter(None, map(self.snapshot.get, listed)))
+        return {identity: obj for identity in listed if (obj := self.snapshot.get(identity))}
 
     def namespaces(self, blocked: BlockedObject) -> list[str]:
-        """Where its workloads are, and those that an operator calls its own."""
+        """Where its workloads are, and those that an operator lists as related."""
         listed = mappings(blocked.live, "status", "relatedObjects")
         named = [str(r.get("name")) for r in listed if r.get("resource") == "namespaces" and r.get("name")]
         own = [identity.namespace for identity in self.own_workloads(blocked)]
@@ -85,7 +88,7 @@ class Analysis:
         records = self.progress.tasks[blocked.task].records if blocked.task else []
         waits = [record for record in records if isinstance(record, BlockedRecord)]
         moves += [(wait.time, f"the state of {blocked} changed") for wait in waits[-1:]]
-        for obj in filter(None, [blocked.live, *self.related(blocked)]):
+        for obj in filter(None, [blocked.live, *self.related(blocked).values()]):
             moves += [(last_status_change(obj), f"the status of {Identity.of(obj)} changed")]
         return [(time, what) for time, what in moves if time]
 

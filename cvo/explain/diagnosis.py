@@ -53,7 +53,7 @@ _ONLY_IF_STALLED = (
 
 
 def diagnose(analysis: Analysis) -> list[Finding]:
-    """In the order of the release, since what comes first may be why the rest is stuck."""
+    """In the order of the release, since an earlier problem may cause a later one."""
     findings = [finding for blocked in analysis.causes for finding in explain_blocked(analysis, blocked)]
     findings.sort(key=lambda finding: finding.code in ("OperatorUnhealthy", "OperatorStalled", "SlowRollout"))
     # An operator and its Deployment may both be blocked, for one reason.

@@ -20,6 +20,11 @@ def shortened(text: str, limit: int = _MAX_LINE) -> str:
     return text if len(text) <= limit else f"{text[: limit // 2]} ... {text[-limit // 2 :]}"
 
 
+def message_of(found: Json) -> str:
+    """Of a condition or an event."""
+    return shortened(explanation(found), 800)
+
+
 def some(names: Sequence[object], limit: int = 6) -> str:
     texts = list(dict.fromkeys(map(str, names)))
     return ", ".join(texts[:limit]) + (f" and {len(texts) - limit} more" if len(texts) > limit else "")
@@ -46,7 +51,7 @@ def bad_conditions(obj: Json | None) -> list[Json]:
 def quote(analysis: Analysis, obj: Json, found: Json) -> str:
     since = parse_time(found.get("lastTransitionTime"))
     state = f"{found.get('type')}={found.get('status')}" + (f" for {analysis.age(since)}" if since else "")
-    return ": ".join(filter(None, (f"{Identity.of(obj)} is {state}", shortened(explanation(found), 800))))
+    return ": ".join(filter(None, (f"{Identity.of(obj)} is {state}", message_of(found))))
 
 
 def symptoms(analysis: Analysis, blocked: BlockedObject) -> list[str]:
@@ -58,24 +63,27 @@ def symptoms(analysis: Analysis, blocked: BlockedObject) -> list[str]:
     return [shortened(blocked.message, 800)]
 
 
-def warnings(analysis: Analysis, obj: Json, limit: int = 2) -> Iterator[str]:
-    for event in analysis.snapshot.warnings_about(obj)[:limit]:
+def _warnings(analysis: Analysis, obj: Json) -> Iterator[str]:
+    for event in analysis.snapshot.warnings_about(obj)[:2]:
         time, count = parse_time(event_time(event)), event.get("count") or 1
         when = (analysis.ago(time) if time else "undated") + (f", {count} times" if count != 1 else "")
         yield f"Warning event ({when}): {shortened(explanation(event))}"
 
 
-def log_tail(analysis: Analysis, pod: Json) -> Iterator[str]:
+def _log_tail(analysis: Analysis, pod: Json) -> Iterator[str]:
     prefix = f"{Identity.of(pod).place}/"
     for name, text in [pair for pair in analysis.snapshot.logs.items() if pair[0].startswith(prefix)][:2]:
-        if lines := list(
-            dict.fromkeys(line for line in reversed(text.splitlines()) if line.strip() and line != NO_LOG)
-        )[:_LOG_LINES]:
+        newest_first = (line for line in reversed(text.splitlines()) if line.strip() and line != NO_LOG)
+        if lines := list(dict.fromkeys(newest_first))[:_LOG_LINES]:
             yield "\n".join([f"The log of {name} ends:", *map(shortened, reversed(lines))])
 
 
+def of_pod(analysis: Analysis, pod: Json, *, log: bool = True) -> list[str]:
+    return [*_warnings(analysis, pod), *(_log_tail(analysis, pod) if log else ())]
+
+
 def operator_log(analysis: Analysis, blocked: BlockedObject) -> list[str]:
-    return [line for pod in analysis.own_pods(blocked)[:1] for line in log_tail(analysis, pod)]
+    return [line for pod in analysis.own_pods(blocked)[:1] for line in _log_tail(analysis, pod)]
 
 
 def see_logs(analysis: Analysis, blocked: BlockedObject) -> str:

@@ -92,11 +92,8 @@ def _of_task(analysis: Analysis, task: Task) -> Iterator[Finding]:
     elif task in analysis.queued:
         yield from _not_reached(analysis, task, list(lines))
     elif task.delete:
-        done = (
-            f"was deleted at {analysis.when(state.finished)}"
-            if state.outcome == "deleted"
-            else "is not wanted"
-        )
+        deleted = state.outcome == "deleted"
+        done = f"was deleted at {analysis.when(state.finished)}" if deleted else "is not wanted"
         summary = f"The {identity} {done}: {snapshot.version} marks it for deletion."
         advice = "If it should exist, drop its delete annotation. Only an update deletes it, and only once."
         yield Finding("Deleted", summary, lines, advice)

@@ -29,17 +29,15 @@ def overview(analysis: Analysis) -> list[tuple[str, str]]:
     for blocked in analysis.causes[:5]:
         where = f"{position(blocked.task)}: " if blocked.task else ""
         since = f", for {analysis.age(blocked.since)}" if blocked.since and not analysis.complete else ""
-        rows.append(
-            ("" if rows else "Unhealthy" if analysis.complete else "Blocked at", f"{where}{blocked}{since}")
-        )
+        label = "Unhealthy" if analysis.complete else "Blocked at"
+        rows.append(("" if rows else label, f"{where}{blocked}{since}"))
     if len(analysis.blocked) > len(rows):
         rows.append(("", f"and {len(analysis.blocked) - len(rows)} more"))
     if analysis.complete or not snapshot.history:
         return rows
     if queued := analysis.queued:
-        rows.append(
-            ("Queued", f"{counted(len(queued), 'manifest')}, in the levels {evidence.levels_of(queued)}")
-        )
+        count = counted(len(queued), "manifest")
+        rows.append(("Queued", f"{count}, in the levels {evidence.levels_of(queued)}"))
     if not analysis.progress.tasks:
         if reported := condition(snapshot.cluster_version, "Progressing").get("message"):
             rows.append(("Status", reported))

@@ -1,6 +1,5 @@
 """All that a diagnosis knows of a cluster at one time. Pure, and free of Secret values."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
@@ -71,7 +70,7 @@ class Snapshot:
         live = self.get(identity) or (absent(identity.name) if identity.type == CLUSTER_OPERATOR else None)
         if not live:
             return None
-        pods = self.pods_of([live]) if identity.type in CHECKS and CHECKS[identity.type].has_pods else []
+        pods = self.pods_of(live) if identity.type in CHECKS and CHECKS[identity.type].has_pods else []
         return Observed(live, task, pods, self.down_nodes, release_version=self.version)
 
     def is_applied(self, identity: Identity) -> bool:
@@ -82,14 +81,12 @@ class Snapshot:
     def seconds_since(self, time: datetime) -> float:
         return (self.taken - time).total_seconds()
 
-    def pods_of(self, workloads: Iterable[Json]) -> list[Json]:
-        """Newest first."""
-        pods = (
-            pod
-            for workload in workloads
-            for pod in owned_by(workload, self.of(POD, namespace=workload["metadata"]["namespace"]))
-            if workload["kind"] == "Job" or not is_finished(pod)
-        )
+    def pods_of(self, workload: Json) -> list[Json]:
+        """Newest first. A bare pod is its own workload."""
+        if workload["kind"] == "Pod":
+            return [workload]
+        pods = owned_by(workload, self.of(POD, namespace=workload["metadata"]["namespace"]))
+        pods = [pod for pod in pods if workload["kind"] == "Job" or not is_finished(pod)]
         return sorted(pods, key=creation_time, reverse=True)
 
     def warnings_about(self, obj: Json) -> list[Json]:

@@ -1,1 +1,1 @@
-"""Pure functions from one obstacle, in its snapshot, to what may be behind it."""
+"""Pure functions that each look for one cause of a blocked object."""

@@ -10,17 +10,7 @@ from cvo.explain.blocked_objects import BlockedObject
 from cvo.explain.detectors.workloads import refusal_of_pods
 from cvo.explain.progress import position
 from cvo.explain.snapshot import API_SERVICE, ENDPOINT_SLICE, WEBHOOKS, Snapshot
-from cvo.objects import (
-    NAMESPACE,
-    SERVICE,
-    WORKLOADS,
-    Identity,
-    Json,
-    condition,
-    dig,
-    holds,
-    mappings,
-)
+from cvo.objects import NAMESPACE, SERVICE, WORKLOADS, Identity, Json, condition, dig, holds, mappings
 
 _NO_NAMESPACE = re.compile(
     r'namespaces "([-a-z0-9]+)" not found|namespace ([-a-z0-9]+) because it is being terminated'

@@ -15,17 +15,15 @@ from cvo.plan.dependencies import CA_INJECTORS
 _SERVING_CERTIFICATE = tuple(f"service.{s}.openshift.io/serving-cert-secret-name" for s in ("beta", "alpha"))
 
 
-def waits_on_later_level(analysis: Analysis, blocked: BlockedObject) -> Iterator[Finding]:
-    """Where the supplier is known."""
-    yield from _findings(analysis, blocked, guess=False)
-
-
 def may_wait_on_later_level(analysis: Analysis, blocked: BlockedObject) -> Iterator[Finding]:
     """Where something is to be injected, and any later operator might be the one to do it."""
-    yield from _findings(analysis, blocked, guess=True)
+    yield from waits_on_later_level(analysis, blocked, guess=True)
 
 
-def _findings(analysis: Analysis, blocked: BlockedObject, *, guess: bool) -> Iterator[Finding]:
+def waits_on_later_level(
+    analysis: Analysis, blocked: BlockedObject, guess: bool = False
+) -> Iterator[Finding]:
+    """Without `guess`, only where the supplier is known."""
     found = pod_problem(analysis.own_pods(blocked))
     only_waiting = blocked.is_ordinary_wait and not found
     if analysis.complete or (found and found.kind in ("image", "scheduling")):

@@ -69,32 +69,28 @@ def stale_condition(analysis: Analysis, blocked: BlockedObject) -> Iterator[Find
     if analysis.snapshot.writer and analysis.snapshot.seconds_since(started) < _SECONDS_TO_REPORT:
         return
     replaced = _replaced_at(analysis, blocked)
-    for found in sorted(bad, key=lambda c: c.get("type") in ("Available", "Degraded", "Failing"))[:1]:
-        first_reported, changed = _first_reported(analysis, name, found)
-        transition = None if changed else parse_time(found.get("lastTransitionTime"))
-        since = min(filter(None, (first_reported, transition)), default=None)
-        # A pod's times are cut to the second. The journal's are not.
-        if since and (since < started or (replaced and since < replaced)):
-            yield Finding(
-                "StaleCondition",
-                f"{found['type']}={found['status']} of {name} is older than the running operator, and has "
-                "not changed since. It is likely left from before, with nothing in this version to clear it.",
-                (
-                    *(evidence.quote(analysis, live, one) for one in bad[:3]),
-                    f"It has read so since {analysis.when(since)}",
-                    f"The pod {pod} has run since {analysis.when(started)}",
-                    *(
-                        []
-                        if first_reported
-                        else ["No journal shows whether its message has changed meanwhile"]
-                    ),
-                    *node_lines(analysis),
-                    *evidence.operator_log(analysis, blocked),
-                ),
-                "Check whether what it says is still true. If not, remove it from the status of "
-                f"`clusteroperator/{name}`, and of any object of the operator's that it is copied from. "
-                "An operator should clear the conditions that it no longer sets.",
-            )
+    found = min(bad, key=lambda c: c.get("type") in ("Available", "Degraded", "Failing"))
+    first_reported, changed = _first_reported(analysis, name, found)
+    transition = None if changed else parse_time(found.get("lastTransitionTime"))
+    since = min(filter(None, (first_reported, transition)), default=None)
+    # A pod's times are cut to the second. The journal's are not.
+    if since and (since < started or (replaced and since < replaced)):
+        yield Finding(
+            "StaleCondition",
+            f"{found['type']}={found['status']} of {name} is older than the running operator, and has "
+            "not changed since. It is likely left from before, with nothing in this version to clear it.",
+            (
+                *(evidence.quote(analysis, live, one) for one in bad[:3]),
+                f"It has read so since {analysis.when(since)}",
+                f"The pod {pod} has run since {analysis.when(started)}",
+                *([] if first_reported else ["No journal shows whether its message has changed meanwhile"]),
+                *node_lines(analysis),
+                *evidence.operator_log(analysis, blocked),
+            ),
+            "Check whether what it says is still true. If not, remove it from the status of "
+            f"`clusteroperator/{name}`, and of any object of the operator's that it is copied from. "
+            "An operator should clear the conditions that it no longer sets.",
+        )
 
 
 def operator_without_status(analysis: Analysis, blocked: BlockedObject) -> Iterator[Finding]:
@@ -115,10 +111,9 @@ def _silence(analysis: Analysis, blocked: BlockedObject, state: str, grace: floa
     if analysis.snapshot.writer and started and analysis.snapshot.seconds_since(started) < grace:
         return
     summary = f"The operator {blocked.identity.name} {state}."
-    lines = [
-        blocked.message,
-        *([f"Its status was last written at {analysis.when(written)}"] if written else []),
-    ]
+    lines = [blocked.message]
+    if written:
+        lines.append(f"Its status was last written at {analysis.when(written)}")
     plan, gate, has_workload = analysis.progress.plan, blocked.task, bool(analysis.own_workloads(blocked))
     if plan and gate and not has_workload and (later := plan.workloads_of(gate)):
         summary += f" It is likely run by {later[0]}, which cannot be applied until it has."
@@ -128,9 +123,8 @@ def _silence(analysis: Analysis, blocked: BlockedObject, state: str, grace: floa
         lines.append(f"No pod of it was found{why}")
         advice = "Start the operator, or add its Deployment to the release, ahead of its ClusterOperator."
     else:
-        lines += [f"Its pod: {_pod(brief(pod))}" for pod in pods[:2]] + evidence.operator_log(
-            analysis, blocked
-        )
+        lines += [f"Its pod: {_pod(brief(pod))}" for pod in pods[:2]]
+        lines += evidence.operator_log(analysis, blocked)
         user = dig(pods[0], "spec", "serviceAccountName") or "default"
         account = f"system:serviceaccount:{pods[0]['metadata']['namespace']}:{user}"
         advice = (
@@ -181,10 +175,8 @@ def _alive_at(analysis: Analysis, blocked: BlockedObject, time: datetime | None)
             seconds=dig(workload, "spec", "template", "spec", "terminationGracePeriodSeconds") or 0
         )
         for event in analysis.snapshot.of(EVENT, namespace=namespace):
-            name, deleted = (
-                str(event.get("message")).removeprefix("Deleted pod: "),
-                parse_time(event_time(event)),
-            )
+            name = str(event.get("message")).removeprefix("Deleted pod: ")
+            deleted = parse_time(event_time(event))
             gone = name.startswith(prefix) and not analysis.snapshot.get(Identity(*POD, namespace, name))
             if gone and time and deleted and deleted + grace >= time:
                 yield f"{namespace}/{name}, perhaps: it was told to stop at {timestamp(deleted)}"
@@ -214,10 +206,8 @@ def _replaced_at(analysis: Analysis, blocked: BlockedObject) -> datetime | None:
 
 
 def _running_since(pod: Json) -> datetime | None:
-    times = [
-        parse_time(dig(s, "state", "running", "startedAt"))
-        for s in mappings(pod, "status", "containerStatuses")
-    ]
+    statuses = mappings(pod, "status", "containerStatuses")
+    times = [parse_time(dig(status, "state", "running", "startedAt")) for status in statuses]
     return min(filter(None, times)) if times and all(times) else None
 
 

@@ -15,8 +15,7 @@ _UNDER_WAY = ("Updating", "Progressing", "Reconciling")
 
 def related_object_unhealthy(analysis: Analysis, blocked: BlockedObject) -> Iterator[Finding]:
     reported = " ".join(str(c.get("message")) for c in evidence.bad_conditions(blocked.live))
-    for obj in analysis.related(blocked):
-        identity = Identity.of(obj)
+    for identity, obj in analysis.related(blocked).items():
         if identity == blocked.identity or identity.type in (*WORKLOADS, POD):
             continue
         bad = evidence.bad_conditions(obj)
@@ -29,21 +28,16 @@ def related_object_unhealthy(analysis: Analysis, blocked: BlockedObject) -> Iter
 
 def related_workload_unhealthy(analysis: Analysis, blocked: BlockedObject) -> Iterator[Finding]:
     own = analysis.own_workloads(blocked)
-    for obj in analysis.related(blocked):
-        identity = Identity.of(obj)
+    for identity, obj in analysis.related(blocked).items():
         if identity.type in WORKLOADS and identity not in own and (bad := evidence.bad_conditions(obj)):
             yield _finding(analysis, blocked, obj, bad, "is unhealthy")
 
 
 def related_object_unfinished(analysis: Analysis, blocked: BlockedObject) -> Iterator[Finding]:
-    for obj in analysis.related(blocked):
-        busy = [condition(obj, name) for name in _UNDER_WAY if holds(obj, name)]
-        identity = Identity.of(obj)
-        if (
-            busy
-            and identity.type not in (*WORKLOADS, CLUSTER_OPERATOR)
-            and not _is_own_configuration(identity)
-        ):
+    for identity, obj in analysis.related(blocked).items():
+        if identity.type in (*WORKLOADS, CLUSTER_OPERATOR) or _is_own_configuration(identity):
+            continue
+        if busy := [condition(obj, name) for name in _UNDER_WAY if holds(obj, name)]:
             yield _finding(analysis, blocked, obj, busy, "has not finished")
 
 
@@ -75,10 +69,9 @@ def _finding(
 
 def nodes_named(analysis: Analysis, blocked: BlockedObject) -> Iterator[Finding]:
     """The operator, or one of its objects, mentions a node that is down; or its own pod is on one."""
-    objects = filter(None, [blocked.live, *analysis.related(blocked)])
-    words = set(
-        re.findall(r"[\w][-.\w]*\w", " ".join(str(dig(obj, "status", "conditions")) for obj in objects))
-    )
+    objects = [blocked.live, *analysis.related(blocked).values()]
+    text = " ".join(str(dig(obj, "status", "conditions")) for obj in objects if obj)
+    words = set(re.findall(r"[\w][-.\w]*\w", text))
     words |= {dig(pod, "spec", "nodeName") for pod in analysis.own_pods(blocked)}
     if words & analysis.snapshot.down_nodes.keys():
         yield _nodes(analysis, blocked, "That is likely what holds up")

@@ -9,17 +9,7 @@ from cvo.explain.snapshot import POD, parse_time
 from cvo.health.observed import Observed
 from cvo.health.pods import creation_time, is_finished, pod_problem, suspects
 from cvo.health.registry import judge
-from cvo.objects import (
-    WORKLOADS,
-    Identity,
-    Json,
-    condition,
-    dig,
-    explanation,
-    holds,
-    is_terminating,
-    mappings,
-)
+from cvo.objects import WORKLOADS, Identity, Json, condition, dig, holds, is_terminating, mappings
 
 _SLOW_SECONDS = 120
 _CAUSES = {
@@ -43,8 +33,10 @@ def stuck_workload(analysis: Analysis, blocked: BlockedObject) -> Iterator[Findi
 def stuck_operand(analysis: Analysis, blocked: BlockedObject) -> Iterator[Finding]:
     """A workload that the operator names, or a workload or bare pod in a namespace that it names."""
     snapshot, own = analysis.snapshot, analysis.own_workloads(blocked)
-    near = [obj for obj in analysis.related(blocked) if Identity.of(obj).type in WORKLOADS]
-    for namespace in _private_namespaces(analysis, blocked):
+    near = [obj for identity, obj in analysis.related(blocked).items() if identity.type in WORKLOADS]
+    for namespace in analysis.namespaces(blocked):
+        if namespace in ("default", "kube-system"):  # These are shared, and say nothing of one operator.
+            continue
         near += snapshot.of(*sorted(WORKLOADS), namespace=namespace)
         near += [pod for pod in snapshot.of(POD, namespace=namespace) if _is_static(pod)]
     for identity, workload in {Identity.of(obj): obj for obj in near}.items():
@@ -61,24 +53,17 @@ def stuck_operand(analysis: Analysis, blocked: BlockedObject) -> Iterator[Findin
 def why_stuck(analysis: Analysis, workload: Json) -> tuple[str, list[str], str] | None:
     """The cause, its evidence, and what to try."""
     identity = Identity.of(workload)
-    pods = [workload] if identity.type == POD else analysis.snapshot.pods_of([workload])
+    pods = analysis.snapshot.pods_of(workload)
     pods = suspects([pod for pod in pods if dig(pod, "spec", "nodeName") not in analysis.snapshot.down_nodes])
-    failed = (
-        [evidence.quote(analysis, workload, condition(workload, "Failed"))]
-        if holds(workload, "Failed")
-        else []
-    )
-    again = (
-        f" To run it again, `kubectl -n {identity.namespace} delete job {identity.name}`." if failed else ""
-    )
+    failed, again = [], ""
+    if holds(workload, "Failed"):
+        failed = [evidence.quote(analysis, workload, condition(workload, "Failed"))]
+        again = f" To run it again, `kubectl -n {identity.namespace} delete job {identity.name}`."
     for pod in pods:
         if found := pod_problem([pod]):
             restarts = sum(s.get("restartCount", 0) for s in mappings(pod, "status", "containerStatuses"))
             lines = [*failed, found.text + (f" ({restarts} restarts)" if restarts > 1 else "")]
-            lines += [
-                *evidence.warnings(analysis, pod),
-                *(evidence.log_tail(analysis, pod) if found.kind == "crash" else ()),
-            ]
+            lines += evidence.of_pod(analysis, pod, log=found.kind == "crash")
             return "has failed" if failed else _CAUSES[found.kind], lines, found.advice + again
     describe = f"See `kubectl -n {identity.namespace} describe {identity.kind.lower()} {identity.name}`."
     if failed:
@@ -95,25 +80,22 @@ def why_stuck(analysis: Analysis, workload: Json) -> tuple[str, list[str], str] 
 
 def refusal_of_pods(analysis: Analysis, workload: Json) -> str | None:
     if holds(workload, "ReplicaFailure"):
-        return evidence.shortened(explanation(condition(workload, "ReplicaFailure")), 800)
+        return evidence.message_of(condition(workload, "ReplicaFailure"))
     kind = Identity.of(workload).type
     lacks_pods = judge(Observed(workload)) if kind in WORKLOADS else not dig(workload, "status", "active")
-    pods = analysis.snapshot.pods_of([workload]) if kind != POD else [workload]
-    newest = max(map(creation_time, pods), default="")
-    for event in (
-        analysis.snapshot.warnings_about(workload)[:1]
-        if lacks_pods and workload["kind"] != "Deployment"
-        else ()
-    ):
+    if not lacks_pods or kind.name == "Deployment":  # A Deployment reports it in the condition above.
+        return None
+    newest = max(map(creation_time, analysis.snapshot.pods_of(workload)), default="")
+    for event in analysis.snapshot.warnings_about(workload)[:1]:
         if event.get("reason") == "FailedCreate" and str(event.get("lastTimestamp")) >= newest:
-            return evidence.shortened(explanation(event), 800)
+            return evidence.message_of(event)
     return None
 
 
 def _slow_pod(analysis: Analysis, pod: Json) -> tuple[str, list[str], str] | None:
     identity, seconds_since = Identity.of(pod), analysis.snapshot.seconds_since
     describe = f"See `kubectl -n {identity.namespace} describe pod {identity.name}`."
-    warnings = list(evidence.warnings(analysis, pod))
+    warnings = evidence.of_pod(analysis, pod, log=False)
     if is_terminating(pod):
         due = parse_time(pod["metadata"]["deletionTimestamp"])
         if not due or seconds_since(due) < _SLOW_SECONDS / 4:
@@ -130,17 +112,8 @@ def _slow_pod(analysis: Analysis, pod: Json) -> tuple[str, list[str], str] | Non
     unmounted = any("FailedMount" in line for line in warnings) and dig(pod, "status", "phase") == "Pending"
     if not since or not (unmounted or seconds_since(since) >= _SLOW_SECONDS):
         return None
-    lines = [
-        f"{identity} has not been ready for {analysis.age(since)}",
-        *warnings,
-        *evidence.log_tail(analysis, pod),
-    ]
+    lines = [f"{identity} has not been ready for {analysis.age(since)}", *evidence.of_pod(analysis, pod)]
     return "cannot mount a volume" if unmounted else "has a pod that does not become ready", lines, describe
-
-
-def _private_namespaces(analysis: Analysis, blocked: BlockedObject) -> list[str]:
-    """Those that every tenant of a cluster shares say nothing of one operator."""
-    return [name for name in analysis.namespaces(blocked) if name not in ("default", "kube-system")]
 
 
 def _is_static(pod: Json) -> bool:
@@ -148,12 +121,8 @@ def _is_static(pod: Json) -> bool:
 
 
 def slow_rollout(analysis: Analysis, blocked: BlockedObject) -> Iterator[Finding]:
-    pods = analysis.own_pods(blocked)[:1]
-    lines = [
-        line
-        for pod in pods
-        for line in (*evidence.warnings(analysis, pod), *evidence.log_tail(analysis, pod))
-    ]
+    pods = analysis.own_pods(blocked)
+    lines = evidence.of_pod(analysis, pods[0]) if pods else []
     advice = blocked.advice or "See its events."
     yield Finding(
         "SlowRollout",

@@ -1,4 +1,4 @@
-"""What each operator has said of itself, over time. Pure."""
+"""What each operator has reported, over time. Pure."""
 
 from datetime import datetime
 from enum import StrEnum

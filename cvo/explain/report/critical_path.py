@@ -23,9 +23,7 @@ class Link:
 
     @property
     def longest_wait(self) -> Interval | None:
-        waits = (
-            interval for interval in self.span.intervals if interval.reason and interval.end > self.start
-        )
+        waits = (wait for wait in self.span.waits if wait.end > self.start)
         return max(waits, key=lambda interval: interval.end - max(interval.start, self.start), default=None)
 
 
@@ -54,7 +52,5 @@ def _awaits(plan: Plan, span: TaskSpan, other: TaskSpan) -> bool:
         return span.again or plan.graph.waits_for(task, earlier)
     if task.type == CLUSTER_OPERATOR and earlier in plan.workloads_before(task):
         return True
-    needs = (
-        interval.message.split() for interval in span.intervals if interval.reason == "DependencyPending"
-    )
+    needs = (wait.message.split() for wait in span.waits if wait.reason == "DependencyPending")
     return any(earlier.identity.ref in words for words in needs)

@@ -21,13 +21,11 @@ from cvo.text import counted
 
 _BARS = (State.APPLYING, State.WAITING, State.BLOCKED)
 _MAX_WAITS, _MAX_OUTAGES, _MAX_LINKS = 4, 6, 10
-_SEAMLESS = 0.3
-"""Bars that are nearer than this share of the axis, in percent, are drawn as one."""
 
 
 class Gantt:
     def __init__(self, analysis: Analysis, schedule: Schedule) -> None:
-        self._case, self._schedule = analysis, schedule
+        self._analysis, self._schedule = analysis, schedule
         self._axis = Axis(schedule.start, schedule.end, schedule.key_times)
         self._path = critical_path(schedule.plan, schedule.all_spans)
         self._links: dict[Task, list[Link]] = {}
@@ -43,9 +41,9 @@ class Gantt:
         took = between(schedule.start, schedule.end)
         yield note(
             f"{counted(len(tasks), 'manifest')}: {tally}. Began {date(schedule.start)}, ",
-            f"and took {took}." if self._case.complete else f"{took} before this report.",
+            f"and took {took}." if self._analysis.complete else f"{took} before this report.",
             " All run levels went at once." if _at_once(schedule.plan.graph) else "",
-            "" if self._case.progress.began else " The journal no longer has its beginning.",
+            "" if self._analysis.progress.began else " The journal no longer has its beginning.",
             (" ", tag("a", "Go to the first that is blocked.", href=f"#manifest-{stuck[0].index}"))
             if stuck
             else None,
@@ -70,7 +68,7 @@ class Gantt:
         rest = whole - sum(link.seconds for link in self._path)
         yield note(
             f"{counted(len(self._links), 'manifest')}, each waiting for the one before, decided ",
-            "when the rollout ended." if self._case.complete else "how far the rollout has come.",
+            "when the rollout ended." if self._analysis.complete else "how far the rollout has come.",
             " These held it longest." if len(longest) < len(self._path) else "",
             f" Another {duration(rest)} passed before, between or after them." if rest > whole / 20 else "",
         )
@@ -81,7 +79,7 @@ class Gantt:
         task, wait = link.span.task, link.longest_wait
         name = tag("a", str(task.identity), href=f"#manifest-{task.index}")
         return (
-            duration(link.seconds) + " so far" * (link.span.is_open and not self._case.complete),
+            duration(link.seconds) + " so far" * (link.span.is_open and not self._analysis.complete),
             f"{share:.0%}" if share >= 0.01 else "<1%",
             (name, tag("small", position(task))),
             shortened(wait.message) if wait else "None recorded",
@@ -121,7 +119,7 @@ class Gantt:
     def _manifest(self, task: Task) -> Markup:
         state = self._schedule.states[task]
         name = (tag("small", f"{task.index} {task.kind} "), task.identity.place)
-        outcome = self._case.progress.tasks[task].outcome
+        outcome = self._analysis.progress.tasks[task].outcome
         row = tag("div.row", self._cells(name, [task], state, outcome), title=task.file)
         remarks = (tag("p.remark", text) for text in self._remarks(task, state))
         return tag(f"li.{'on-path' * (task in self._links)}", row, remarks, id=f"manifest-{task.index}")
@@ -129,9 +127,7 @@ class Gantt:
     def _remarks(self, task: Task, state: State) -> Iterator[str]:
         if state is State.SKIPPED:
             yield f"Skipped: {task.skip or 'only an update deletes'}"
-        waits = [
-            interval for span in self._schedule.spans[task] for interval in span.intervals if interval.reason
-        ]
+        waits = [wait for span in self._schedule.spans[task] for wait in span.waits]
         if len(waits) > _MAX_WAITS:
             yield counted(len(waits) - _MAX_WAITS, "earlier wait")
         for wait in waits[-_MAX_WAITS:]:
@@ -154,12 +150,9 @@ class Gantt:
         yield tag("span.took", duration(sum((b - a).total_seconds() for a, b in busy)) if busy else "")
 
     def _bars(self, kind: str, periods: Iterable[Period]) -> Iterator[Markup]:
-        axis = self._axis
-        for start, end in merged(
-            periods, lambda start, end: axis.place(start) <= axis.place(end) + _SEAMLESS
-        ):
+        for start, end in merged(periods, self._axis.is_near):
             title = f"{kind} from {clock(start, self._schedule.start)}, for {between(start, end)}"
-            yield svg.bar(axis, kind, start, end, title)
+            yield svg.bar(self._axis, kind, start, end, title)
 
 
 def _at_once(graph: Graph) -> bool:

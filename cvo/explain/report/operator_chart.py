@@ -66,10 +66,7 @@ def _operator(axis: Axis, name: str, own: list[OperatorRecord]) -> Markup:
         tag("span.took", last.version, title=last.version),
     )
     changed = (change for old, new in zip([None, *own], own, strict=False) for change in _changes(old, new))
-    rows = [
-        (clock(time, axis.start), *reported)
-        for time, *reported in sorted(changed, key=lambda change: change[0])
-    ]
+    rows = [(clock(time, axis.start), *cells) for time, *cells in sorted(changed, key=lambda row: row[0])]
     hidden = note(counted(len(rows) - _MAX_CHANGES, "earlier change")) if len(rows) > _MAX_CHANGES else None
     changes = table("changes", ("Time", "Change", "Reason and message"), rows[-_MAX_CHANGES:])
     inside = tag("div.inside", hidden, changes if rows else note("It has reported nothing."))
@@ -85,12 +82,10 @@ def _changes(old: OperatorRecord | None, new: OperatorRecord) -> Iterator[tuple[
     for name, version in new.versions.items():
         if before.get(name) != version:
             yield time, f"{name} at {version}", f"Was {before[name]}" if name in before else ""
-    reported = {
-        str(c.get("type")): (c.get("status"), explanation(c)) for c in (old.conditions if old else ())
-    }
+    was = {str(c.get("type")): (c.get("status"), explanation(c)) for c in (old.conditions if old else ())}
     for found in new.conditions:
-        if reported.get(str(found.get("type"))) != (found.get("status"), explanation(found)):
+        if was.get(str(found.get("type"))) != (found.get("status"), explanation(found)):
             since = None if old else parse_time(found.get("lastTransitionTime"))
             yield min(since or time, time), f"{found.get('type')}={found.get('status')}", explanation(found)
-    for name in sorted(reported.keys() - statuses(new).keys()):
+    for name in sorted(was.keys() - statuses(new).keys()):
         yield time, f"{name} withdrawn", ""

@@ -44,8 +44,6 @@ def _between_runs(schedule: Schedule, abandoned: bool) -> Iterator[Outage]:
 
 
 def _of_the_server(schedule: Schedule) -> Iterator[Outage]:
-    down = (
-        s for span in schedule.all_spans for s in span.intervals if s.reason == "UpdatePayloadClusterDown"
-    )
-    for start, end in merged((one.start, one.end) for one in down):
+    waits = (wait for span in schedule.all_spans for wait in span.waits)
+    for start, end in merged((w.start, w.end) for w in waits if w.reason == "UpdatePayloadClusterDown"):
         yield Outage(start, end, "The API server did not answer")

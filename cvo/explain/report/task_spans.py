@@ -62,6 +62,10 @@ class TaskSpan:
     def end(self) -> datetime:
         return self.intervals[-1].end
 
+    @property
+    def waits(self) -> list[Interval]:
+        return [interval for interval in self.intervals if interval.reason]
+
 
 @dataclass(frozen=True, slots=True)
 class Schedule:

@@ -12,6 +12,7 @@ _MIN_FOLD_SECONDS = 30
 _MAX_FOLDS = 8
 _FOLD_WIDTH, _ALL_FOLDS_WIDTH = 16, 40
 _TICK_ROOM = 11
+_SEAMLESS = 0.3
 _STEPS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)
 
 Period = tuple[datetime, datetime]
@@ -53,6 +54,10 @@ class Axis:
         stretch = self.stretches[bisect_right(self.stretches, time, key=lambda s: s.start) - 1]
         share = (time - stretch.start).total_seconds() / stretch.seconds
         return stretch.left + share * (stretch.right - stretch.left)
+
+    def is_near(self, start: datetime, earlier_end: datetime) -> bool:
+        """Whether two bars are so near that they are drawn as one."""
+        return self.place(start) <= self.place(earlier_end) + _SEAMLESS
 
     def ticks(self) -> Iterator[tuple[float, float]]:
         """Places, and their seconds from the start: round numbers, with room for a label after each."""
