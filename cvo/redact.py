@@ -18,6 +18,8 @@ _TOKEN = re.compile(r"eyJ[-\w]{8,}\.[-\w]{8,}\.[-\w]{8,}|(?<=[Bb]earer )[-\w.~+/
 _SECRET_VARIABLE = re.compile("passw|secret|token|credential|private|_key$|apikey", re.IGNORECASE)
 _GO_ESCAPES = {ord(char): f"\\u{ord(char):04x}" for char in "<>&"}
 _SHORTEST_LINE = 16
+_QUOTED_PREFIX = 1000
+"""A program may quote only the beginning of a long value."""
 _FREE_TEXT = {
     *("message", "detail", "note", "value", "args", "command"),  # In Kubernetes objects and in events.
     *("why", "warnings", "accepted_risks", "unverified", "immutable", "awaits"),  # In cvo's results.
@@ -42,6 +44,7 @@ class Redactor:
         values = _forms_of_values(secret)
         self._by_secret.setdefault(identity, set()).update(values)
         values |= {line for value in values for line in value.splitlines() if len(line) >= _SHORTEST_LINE}
+        values |= {value[:_QUOTED_PREFIX] for value in values}
         stripped = map(str.strip, values)
         self.add(value for value in stripped if len(value) >= self._shortest and value not in public)
 

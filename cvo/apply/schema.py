@@ -24,9 +24,14 @@ def fields_of(obj: Json) -> set[str]:
 
 def fields_named(crd: Json, obj: Json) -> set[str]:
     """The fields of the object that the CRD has a place for."""
-    name = obj["apiVersion"].rpartition("/")[2]
-    version = next((each for each in mappings(crd, "spec", "versions") if each.get("name") == name), None)
-    return set(_fields(dig(version, "schema", "openAPIV3Schema"), obj, ""))
+    return _named_by(crd, obj, "name", obj["apiVersion"].rpartition("/")[2])
+
+
+def fields_not_stored(crd: Json, obj: Json) -> set[str]:
+    """With no conversion webhook, the server prunes an object by its storage version's schema too."""
+    if dig(crd, "spec", "conversion", "strategy") == "Webhook":
+        return set()
+    return fields_of(obj) - _named_by(crd, obj, "storage", True)
 
 
 def among(paths: Iterable[str], fields: Container[str]) -> tuple[str, ...]:
@@ -48,6 +53,11 @@ async def unknown_to_server(client: Client, resource: Resource, body: Json) -> t
             raise
         return unknown_in(error)
     return ()
+
+
+def _named_by(crd: Json, obj: Json, key: str, value: object) -> set[str]:
+    version = next((each for each in mappings(crd, "spec", "versions") if each.get(key) == value), None)
+    return set(_fields(dig(version, "schema", "openAPIV3Schema"), obj, ""))
 
 
 def _fields(schema: Any, value: Any, path: str) -> Iterator[str]:

@@ -95,12 +95,10 @@ async def apply(
     *,
     last_applied: LastApplied | None = None,
     recreate: bool = False,
-    absent: bool = False,
 ) -> Applied:
-    """`absent` saves a read, where the object is known not to exist."""
     # A digest of a short password, kept where anyone may read it, would give the password away.
     digest = "" if resource.type == SECRET else hashlib.sha256(orjson.dumps(body)).hexdigest()[:16]
-    live = None if absent else await _read(client, resource, body)
+    live = await _read(client, resource, body)
     if (
         live
         and digest

@@ -6,22 +6,19 @@ import orjson
 
 from cvo.apply import placeholders, schema
 from cvo.apply.delete import locate
-from cvo.apply.errors import StaleSchemaError
+from cvo.apply.errors import ManifestError, StaleSchemaError
 from cvo.apply.inject import inject
 from cvo.apply.normalize import normalize
 from cvo.apply.server_side import Applied, ApplyResult, LastApplied, apply, create_if_absent
 from cvo.engine.context import ClusterContext
 from cvo.kube.errors import ApiError, NotServedError
-from cvo.kube.informer import Key, key_of
+from cvo.kube.informer import Key
 from cvo.kube.resources import CLUSTER_OPERATORS, CRDS, Resource
 from cvo.objects import (
     CLUSTER_OPERATOR,
     CRD,
     JOB,
-    NAMESPACE,
-    Identity,
     Json,
-    Kind,
     dig,
     is_terminating,
     mappings,
@@ -40,10 +37,7 @@ class Applier:
     ) -> None:
         self._cluster, self._client = cluster, cluster.client
         self._payload, self._plan, self._inventory, self._warn = payload, plan, inventory, warn
-        self._new_namespaces: set[str] = set()
-        self._new_kinds: set[Kind] = set()
         self._server_warnings: set[str] = set()
-        self._sent: set[Identity] = set()
 
     async def resource_of(self, task: Task) -> Resource:
         if task.type == CLUSTER_OPERATOR:
@@ -77,10 +71,6 @@ class Applier:
                 self._cluster.discovery.forget(task.type)
                 raise NotServedError(task.api_version, task.kind) from None
             raise
-        if applied.outcome is ApplyResult.CREATED and task.type == NAMESPACE:
-            self._new_namespaces.add(task.name)
-        elif applied.outcome is ApplyResult.CREATED and task.defines:
-            self._new_kinds.add(task.defines.kind)
         for warning in applied.warnings:
             if warning not in self._server_warnings:  # One deprecation can touch every Deployment.
                 self._server_warnings.add(warning)
@@ -154,44 +144,31 @@ class Applier:
         if task.create_only:
             required = schema.fields_named(self._payload.body(crd), body) if crd else set()
             return await create_if_absent(self._client, resource, body, required)
-        entry = self._inventory.get(task.identity)
-        applied = await apply(
-            self._client,
-            resource,
-            body,
-            last_applied=_last_applied(entry) if entry else None,
-            recreate=self._payload.manifest(task).recreates,
-            absent=self._is_known_absent(task, resource, body),
-        )
-        return await self._find_pending_fields(task, crd, resource, applied) if crd else applied
+        entry, recreate = self._inventory.get(task.identity), self._payload.manifest(task).recreates
+        last_applied = _last_applied(entry) if entry else None
+        applied = await apply(self._client, resource, body, last_applied=last_applied, recreate=recreate)
+        return await self._check_fields(task, crd, resource, applied) if crd else applied
 
-    async def _find_pending_fields(
-        self, task: Task, crd: Task, resource: Resource, applied: Applied
-    ) -> Applied:
+    async def _check_fields(self, task: Task, crd: Task, resource: Resource, applied: Applied) -> Applied:
         """An old schema refuses some new fields, and prunes others in silence, so the result is checked."""
         body = await self.body_for(task, resource)
         missing = schema.fields_of(body) - schema.fields_of(applied.live)
         if not missing or not (missing := missing & schema.fields_named(self._payload.body(crd), body)):
             return applied
+        if lost := missing & schema.fields_not_stored(self._payload.body(crd), body):
+            problem = f"the storage version in {crd.source} lacks {', '.join(sorted(lost))}"
+            raise ManifestError(problem, "Add that to its schema, or give the CRD a conversion webhook.")
         unknown = applied.dropped + await schema.unknown_to_server(self._client, resource, body)
         if not schema.among(unknown, missing):
             # The server has just caught up, or it is a webhook that removes them.
             again = await apply(self._client, resource, body)
             outcome = again.outcome if applied.outcome is ApplyResult.UNCHANGED else applied.outcome
             applied, unknown = replace(again, outcome=outcome), again.dropped
-        pending = schema.among(unknown, missing)
-        return replace(applied, digest="", pending=pending) if pending else applied
-
-    def _is_known_absent(self, task: Task, resource: Resource, body: Json) -> bool:
-        """Then it need not be read first."""
-        if task.identity in self._sent:
-            return False
-        self._sent.add(task.identity)
-        if task.type == CRD and (crds := self._cluster.informers.if_synced(CRDS)):
-            return key_of(body) not in crds.objects
-        return task.type in self._new_kinds or (
-            resource.namespaced and task.namespace in self._new_namespaces
-        )
+        if pending := schema.among(unknown, missing):
+            return replace(applied, digest="", pending=pending)
+        if removed := sorted(missing - schema.fields_of(applied.live)):
+            self._warn(f"{task.source}: {task.identity}: a webhook removed {', '.join(removed)}")
+        return applied
 
     def merged_body(self, task: Task) -> Json:
         """Several files may hold one object. Their labels and annotations add up, and the last one wins."""

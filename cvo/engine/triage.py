@@ -53,11 +53,11 @@ def triage(
     elif isinstance(error, StaleSchemaError):
         dependency = plan.schema_of(task)
 
-    if dependency and plan.graph.waits_for(dependency, task):
+    if dependency and dependency not in done:
+        if not plan.graph.waits_for(dependency, task):
+            return _wait_for(task, dependency)
         text = f"it needs {dependency}, which is ordered after it"
         return _fail(task, error, f"Move {dependency.source} ahead of {task.source}.", text)
-    if dependency and dependency not in done:
-        return _wait_for(task, dependency)
     if not advice and tries <= _QUIET_TRIES:
         return Triage(None)
     if dependency and isinstance(error, StaleSchemaError):

@@ -75,6 +75,7 @@ class Controller:
         self._queue = WorkQueue(group, self._reconcile)
         self._active: ActiveRelease | None = None
         self._status = ControllerStatus()
+        self._failed = False
         self._inputs: Json = {}
         """What the last reconcile saw of the ClusterVersion."""
 
@@ -90,7 +91,10 @@ class Controller:
                 self._context.status.wake(refresh=True)
 
         def version_changed() -> None:
-            if reconcile_inputs(store.cluster_version.live) != self._inputs:
+            inputs = reconcile_inputs(store.cluster_version.live)
+            # After an error a retry is due soon. The status that reports it must not bring that forward.
+            keys = ["generation"] if self._failed else inputs
+            if any(inputs[key] != self._inputs.get(key) for key in keys):
                 self._enqueue()
 
         versions.listen(version_event)
@@ -105,9 +109,10 @@ class Controller:
 
     async def _reconcile(self, _name: str) -> float:
         context, requeue_after = self._context, self._context.settings.resync
-        self._inputs = reconcile_inputs(context.cluster_version)
+        self._inputs, self._failed = reconcile_inputs(context.cluster_version), False
         try:
             if self._active and (error := self._active.error):
+                self._failed = True
                 await self._stop_active()
                 raise error
             if self._cluster.informers.of(CLUSTER_OPERATORS).error:
@@ -120,7 +125,7 @@ class Controller:
             context.bus.warn(f"Error ensuring the cluster version is up to date: {cause}")
             self._status = replace(self._status, failure=Condition("", str(cause)))
             context.status.set_controller_status(self._status)
-            requeue_after = _AFTER_AN_ERROR
+            self._failed, requeue_after = True, _AFTER_AN_ERROR
         await asyncio.sleep(_BETWEEN_RECONCILES)
         return requeue_after
 

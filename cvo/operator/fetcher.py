@@ -46,7 +46,7 @@ class ReleaseFetcher:
         self._tasks: dict[FetchRequest, asyncio.Task[None]] = {}
 
     def get(self, fetch: FetchRequest, load_options: LoadOptions, profile: str) -> FetchedRelease | Condition:
-        """It answers at once. A Complaint whose status is Unknown means that the first try is not over."""
+        """It answers at once. A Condition whose status is Unknown means that the first try is not over."""
         if fetch not in self._tasks:
             text = f"Retrieving and verifying payload {named(*fetch.request[:2])}"
             self._results[fetch] = Condition("RetrievePayload", text, "Unknown")

@@ -94,3 +94,10 @@ def test_a_create_only_object_ahead_of_its_new_field_fails_and_is_not_created(cl
     blocker = cluster.fail("1.0.1", {"10_app": thing, "50_crd": crd(group, having(new=TEXT))})
     assert blocker["advice"] == "Move 0000_50_crd_x.yaml:1 ahead of 0000_10_app_x.yaml:1."
     assert not cluster.get(thing)
+
+
+def test_a_field_that_the_storage_version_lacks_fails_the_run(cluster, ns, group):
+    definition = crd(group, having(a=TEXT, new=TEXT), versions=("v2", "v1"))
+    definition["spec"]["versions"][1] = crd(group, having(a=TEXT))["spec"]["versions"][0]
+    blocker = cluster.fail("1.0.0", {"10_app": [definition, widget(group, ns, {"new": "x"}, "v2")]})
+    assert blocker["detail"] == "the storage version in 0000_10_app_x.yaml:1 lacks spec.new"

@@ -67,3 +67,10 @@ def test_only_a_change_of_a_blocker_or_a_new_warning_is_passed_on(bus, heard, pa
         bus(event)
         bus.warn("once")
     assert [event["event"] for event in heard] == ["Warned", "TaskBlocked", "TaskBlocked", "TaskCleared"]
+
+
+def test_the_beginning_of_a_long_value_is_masked_too(bus, heard, payload):
+    key = "".join(map(str, range(600)))
+    bus.redactor.add_secret(payload.tasks[0].identity, secret("s", "ns", stringData={"key": key}))
+    bus.warn(f"got {key[:1000]}...")
+    assert heard[0]["message"] == "got ***..."

@@ -35,15 +35,16 @@ NO_NAMESPACE = ApiError(404, {"details": {"kind": "namespaces", "name": "ns"}})
         (STALE, "done", 1, "retry quietly"),
         (STALE, "done", 10_000, "retry: CustomResourceSchemaPending"),
         (STALE, "later", 1, "fail: Move"),
+        (STALE, "later and done", 3, "retry: CustomResourceSchemaPending"),
     ],
 )
 def test_an_error_leads_to_a_wait_a_retry_or_a_failure(tmp_path, error, dependencies, tries, expected):
     files = {"20_app": widget("g.example", "ns")}
     if dependencies != "none":
-        files["30_base" if dependencies == "later" else "20_base"] = [namespace("ns"), crd("g.example")]
+        files["30_base" if "later" in dependencies else "20_base"] = [namespace("ns"), crd("g.example")]
     plan = Plan.of(payload_of(write_release(tmp_path, "1.0.0", files)), Mode.UPDATE)
     task, *others = plan.tasks
-    done = others if dependencies in ("done", "just changed") else []
+    done = others if dependencies in ("done", "later and done", "just changed") else []
     blocker, dependency = triage(plan, task, error, tries, done, done * (dependencies == "just changed"))
     if dependency:
         assert expected == f"wait for {dependency.name}"

@@ -3,6 +3,7 @@
 import pytest
 
 from cvo.kube import informer
+from cvo.times import parse_timestamp
 from tests.support.api import CLUSTER_VERSION, HOME, LEASE
 from tests.support.manifests import DELETE, config_map, crd, deployment, job, manifest, namespace, operator
 from tests.support.waiting import eventually
@@ -284,3 +285,21 @@ def test_a_request_from_before_the_install_is_acted_on_once_there_is_a_history(c
     cluster.patch(CLUSTER_VERSION, {"spec": {"channel": "stable"}})
     run.at_rest()
     assert cluster.await_condition("ReleaseAccepted", "failed")["reason"] == "RetrievePayload"
+
+
+def test_an_error_that_lasts_is_retried_after_a_pause_and_not_at_once(own_cluster):
+    cluster, api = own_cluster, "admissionregistration.k8s.io/v1"
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["namespaces"]}
+    checks = [{"expression": "object.metadata.name != 'denied'"}]
+    policy = {"matchConstraints": {"resourceRules": [rule]}, "validations": checks}
+    cluster.apply(manifest(api, "ValidatingAdmissionPolicy", "deny", spec=policy))
+    binding = {"policyName": "deny", "validationActions": ["Deny"]}
+    cluster.apply(manifest(api, "ValidatingAdmissionPolicyBinding", "deny", spec=binding))
+    probe = "POST", "/api/v1/namespaces", namespace("denied")
+    eventually(lambda: not cluster.request(*probe, check=False, dryRun="All").ok)
+
+    run = cluster.reside("1.0.0", app("1.0.0", "denied"), placeholders=True)
+    eventually(lambda: len(run.modes) >= 4)
+    # The events of its start may wake it once. A busy machine can only make a pause longer.
+    third, fourth = (parse_timestamp(event["time"]) for event in run.of("PassStarted")[2:4])
+    assert (fourth - third).total_seconds() >= 5
