@@ -22,7 +22,7 @@ _QUOTED_PREFIX = 1000
 """A program may quote only the beginning of a long value."""
 _FREE_TEXT = {
     *("message", "detail", "note", "value", "args", "command"),  # In Kubernetes objects and in events.
-    *("why", "warnings", "accepted_risks", "unverified", "immutable", "awaits"),  # In cvo's results.
+    *("why", "accepted_risks", "unverified", "immutable", "awaits"),  # In cvo's results.
 }
 
 

@@ -11,6 +11,7 @@ from cvo.apply.inject import inject
 from cvo.apply.normalize import normalize
 from cvo.apply.server_side import Applied, ApplyResult, LastApplied, apply, create_if_absent
 from cvo.engine.context import ClusterContext
+from cvo.engine.preflight import CheckedRelease
 from cvo.kube.errors import ApiError, NotServedError
 from cvo.kube.informer import Key
 from cvo.kube.resources import CLUSTER_OPERATORS, CRDS, Resource
@@ -23,20 +24,15 @@ from cvo.objects import (
     is_terminating,
     mappings,
 )
-from cvo.payload.selection import Payload
 from cvo.payload.task import Task
-from cvo.plan.model import Plan
-from cvo.state.install import Warn
-from cvo.state.inventory import Inventory, InventoryEntry
+from cvo.state.inventory import InventoryEntry
 from cvo.state.names import GATE_ANNOTATION
 
 
 class Applier:
-    def __init__(
-        self, cluster: ClusterContext, payload: Payload, plan: Plan, inventory: Inventory, warn: Warn
-    ) -> None:
-        self._cluster, self._client = cluster, cluster.client
-        self._payload, self._plan, self._inventory, self._warn = payload, plan, inventory, warn
+    def __init__(self, cluster: ClusterContext, release: CheckedRelease) -> None:
+        self._cluster, self._client, self._warn = cluster, cluster.client, cluster.bus.warn
+        self._payload, self._plan, self._inventory = release.payload, release.plan, release.journal.inventory
         self._server_warnings: set[str] = set()
 
     async def resource_of(self, task: Task) -> Resource:
@@ -185,9 +181,7 @@ class Applier:
         return body
 
     async def _replace_placeholder(self, real: Json) -> None:
-        # A list of all CRDs can take seconds, and is not worth waiting for.
-        informers = self._cluster.informers
-        crds = informers.if_synced(CRDS) or await informers.of(CRDS, placeholders.LABEL).synced()
+        crds = await self._cluster.informers.of(CRDS, placeholders.LABEL).synced()
         if placeholder := placeholders.conflicting(real, list(crds.objects.values())):
             await placeholders.replace_placeholder(self._client, placeholder, real, self._warn)
 

@@ -4,10 +4,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 
+from cvo.engine.bus import EventBus
 from cvo.kube.client import Client
 from cvo.kube.discovery import Discovery
 from cvo.kube.informer import InformerFactory, informer_factory
-from cvo.state.install import Warn
 from cvo.state.names import ReleaseRef
 from cvo.state.store import StateStore
 
@@ -18,6 +18,7 @@ class ClusterContext:
     discovery: Discovery
     informers: InformerFactory
     store: StateStore
+    bus: EventBus
 
     @asynccontextmanager
     async def scoped(self) -> AsyncIterator["ClusterContext"]:
@@ -27,6 +28,6 @@ class ClusterContext:
 
 
 @asynccontextmanager
-async def open_cluster(client: Client, ref: ReleaseRef, warn: Warn) -> AsyncIterator[ClusterContext]:
+async def open_cluster(client: Client, ref: ReleaseRef, bus: EventBus) -> AsyncIterator[ClusterContext]:
     async with informer_factory(client) as informers:
-        yield ClusterContext(client, Discovery(client), informers, StateStore(client, ref, warn))
+        yield ClusterContext(client, Discovery(client), informers, StateStore(client, ref, bus.warn), bus)

@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -14,12 +13,13 @@ from cvo.apply.merge import merged
 from cvo.apply.server_side import Applied, ApplyResult, ImmutableError
 from cvo.apply.unknown_fields import drop_field
 from cvo.engine.applier import Applier
+from cvo.engine.context import ClusterContext
+from cvo.engine.preflight import CheckedRelease
 from cvo.engine.triage import triage
 from cvo.health import operators
 from cvo.health.blocker import Blocker
 from cvo.health.observed import Observed
 from cvo.health.registry import judge
-from cvo.kube.discovery import Discovery
 from cvo.kube.errors import ApiError, KubeError, NotServedError
 from cvo.kube.resources import Resource
 from cvo.kube.retry import backoff
@@ -27,8 +27,7 @@ from cvo.objects import CLUSTER_OPERATOR, CRD, NAMESPACE, Identity, Json, Kind, 
 from cvo.payload.kinds import Definition
 from cvo.payload.task import Task
 from cvo.plan.dependencies import GIVEN_KINDS, GIVEN_NAMESPACES
-from cvo.plan.model import Plan
-from cvo.redact import Redactor, without_values_of
+from cvo.redact import without_values_of
 from cvo.state.names import GATE_ANNOTATION
 
 _TRIES = 3
@@ -62,16 +61,10 @@ class Change:
 
 class Differ:
     def __init__(
-        self,
-        client: DryRunClient,
-        discovery: Discovery,
-        plan: Plan,
-        applier: Applier,
-        placeholders: Sequence[Json],
-        redactor: Redactor,
+        self, cluster: ClusterContext, client: DryRunClient, release: CheckedRelease, placeholders: list[Json]
     ) -> None:
-        self._client, self._discovery, self._plan = client, discovery, plan
-        self._applier, self._redactor = applier, redactor
+        self._client, self._discovery, self._plan = client, cluster.discovery, release.plan
+        self._applier, self._redactor = Applier(cluster, release), cluster.bus.redactor
         self._unchanged_crds: set[Task] = set()
         self._new_schemas: set[Kind] = set()
         # These are created before the first task.

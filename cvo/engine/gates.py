@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, AsyncExitStack
 from cvo.apply.errors import error_blocker
 from cvo.concurrency import wait_for_event
 from cvo.engine.context import ClusterContext
-from cvo.engine.events import Emit, TaskBlocked, TaskCleared
+from cvo.engine.events import TaskBlocked, TaskCleared
 from cvo.health.blocker import Blocker
 from cvo.health.observed import Observed
 from cvo.health.pods import owned_by, selector_of
@@ -30,12 +30,11 @@ class Gate:
         resource: Resource,
         key: Key,
         task: Task,
-        emit: Emit,
         restore: Callable[[], Awaitable[Json]],
     ) -> None:
         """`restore` applies the object again, if it is deleted."""
         self.task, self.check, self.restore = task, CHECKS[task.type], restore
-        self._cluster, self._emit = cluster, emit
+        self._cluster, self._emit = cluster, cluster.bus
         self._informer, self._key = cluster.informers.of(resource), key
         self._written: Json = {}
         self._last_seen: Json = {}

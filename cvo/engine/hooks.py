@@ -10,9 +10,6 @@ from cvo.plan.graph import Node
 class Hooks:
     """These do nothing. The harness pauses a rollout with them, and the resident tracks drift."""
 
-    def before_first_write(self) -> None:
-        return
-
     async def before_stage(self, stage: Sequence[Node]) -> None:
         return
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
-from cvo.engine.events import Emit, TaskBlocked, TaskCleared
+from cvo.engine.context import ClusterContext
+from cvo.engine.events import TaskBlocked, TaskCleared
 from cvo.engine.gates import Gate
 from cvo.engine.scheduler import TaskFailedError
 from cvo.health.registry import Judge
-from cvo.kube.client import Client
 from cvo.kube.resources import CLUSTER_OPERATORS
 from cvo.kube.retry import retry_transient
 from cvo.objects import CLUSTER_OPERATOR, Identity
@@ -25,9 +25,9 @@ class _Passed(NamedTuple):
 class PassedGates(ExitStack):
     """As an exit stack, it also ends every gate's listening."""
 
-    def __init__(self, client: Client, emit: Emit) -> None:
+    def __init__(self, cluster: ClusterContext) -> None:
         super().__init__()
-        self._client, self._emit = client, emit
+        self._client, self._emit = cluster.client, cluster.bus
         self._passed: dict[Identity, _Passed] = {}
 
     async def wait(self, gate: Gate, judge: Judge, *, old_pods: bool = False) -> None:

@@ -16,6 +16,7 @@ from cvo.payload.kinds import is_built_in
 from cvo.payload.options import LoadOptions
 from cvo.payload.release import LoadedRelease
 from cvo.payload.selection import Payload, select
+from cvo.plan.model import Plan
 from cvo.plan.options import RolloutOptions
 from cvo.state.journal import Journal
 from cvo.status.cluster_state import ClusterState
@@ -31,10 +32,15 @@ class Proposal:
     state: ClusterState
     journal: Journal
 
+
+@dataclass(frozen=True, slots=True)
+class CheckedRelease(Proposal):
+    options: RolloutOptions
+    decision: Decision
+
     @property
-    def needs_crds(self) -> bool:
-        """Whether the preconditions look at the cluster's CRDs."""
-        return not self.state.is_at(self.payload.release) and any(t.defines for t in self.payload.tasks)
+    def plan(self) -> Plan:
+        return self.decision.plan
 
 
 async def propose(
@@ -62,21 +68,20 @@ async def check(
     reader: UpgradeInputsReader,
     *,
     requested: bool = False,
-) -> Decision:
+) -> CheckedRelease:
     state, payload = proposal.state, proposal.payload
     upgrade, crds = UpgradeInputs(), dict[str, Json]()
     if state.history and not state.is_at(payload.release):
         upgrade = await retry_transient(reader.read)
-    if proposal.needs_crds:
+    if not state.is_at(payload.release) and any(task.defines for task in payload.tasks):
         async with cluster.scoped() as scoped:
             informer = await scoped.informers.of(CRDS).synced()
         crds = {name: crd for (_, name), crd in informer.objects.items() if not is_placeholder(crd)}
     decision = decide(state, payload, options, PreconditionInputs(upgrade, crds, requested))
-    unreadable = [
-        f"going on without the journal's {name}, and leaving it as it is: {why}"
-        for name, why in sorted(proposal.journal.unreadable.items())
-    ]
-    return replace(decision, warnings=decision.warnings + unreadable)
+    for name, why in sorted(proposal.journal.unreadable.items()):
+        decision.warnings.append(f"going on without the journal's {name}, and leaving it as it is: {why}")
+    cluster.bus.hide_secrets_of(payload)
+    return CheckedRelease(payload, state, proposal.journal, options, cluster.bus.redactor.scrub(decision))
 
 
 async def _namespaced_kinds(discovery: Discovery, release: LoadedRelease) -> frozenset[Kind]:

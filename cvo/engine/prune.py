@@ -3,7 +3,6 @@
 from functools import partial
 
 from cvo.apply.delete import locate
-from cvo.engine.bus import EventBus
 from cvo.engine.context import ClusterContext
 from cvo.engine.events import Pruned, PruneResult
 from cvo.engine.prune_candidates import PruneCandidate, candidates, why_live_is_kept
@@ -12,36 +11,31 @@ from cvo.kube.retry import retry_transient
 from cvo.objects import is_terminating
 from cvo.payload.selection import Payload
 from cvo.state.journal import INVENTORY, PLAN, Journal
-from cvo.state.names import ReleaseRef
 
 _SECONDS = 5
 """For one object: a broken webhook or aggregated API must not block the rest."""
 
 
-async def prune(cluster: ClusterContext, payload: Payload, journal: Journal, bus: EventBus) -> None:
+async def prune(cluster: ClusterContext, payload: Payload, journal: Journal) -> None:
     """For the holder of the Lease, once a rollout has succeeded. `journal` is as that rollout left it."""
-    if why := why_nothing_is_pruned(journal, cluster.store.ref):
-        bus.warn(why)
-        return
+    for name in map(cluster.store.ref.journal, (INVENTORY, PLAN)):
+        if name in journal.unreadable:
+            cluster.bus.warn(f"nothing is pruned, since the journal's {name} cannot be read")
+            return
     for candidate in candidates(journal.inventory, payload, cluster.store.ref):
-        bus(await prune_one(cluster, payload, candidate))
+        cluster.bus(await _prune_one(cluster, payload, candidate))
 
 
-def why_nothing_is_pruned(journal: Journal, ref: ReleaseRef) -> str:
-    name = next((name for name in map(ref.journal, (INVENTORY, PLAN)) if name in journal.unreadable), None)
-    return f"nothing is pruned, since the journal's {name} cannot be read" if name else ""
-
-
-async def prune_one(cluster: ClusterContext, payload: Payload, candidate: PruneCandidate) -> Pruned:
+async def _prune_one(cluster: ClusterContext, payload: Payload, candidate: PruneCandidate) -> Pruned:
     try:
-        return await retry_transient(partial(_prune_one, cluster, payload, candidate), seconds=_SECONDS)
+        return await retry_transient(partial(_try_to_prune, cluster, payload, candidate), seconds=_SECONDS)
     except KubeError as error:
         if candidate.why_kept:
             return Pruned(candidate.identity, PruneResult.KEPT, candidate.why_kept)
         return Pruned(candidate.identity, PruneResult.FAILED, str(error))
 
 
-async def _prune_one(cluster: ClusterContext, payload: Payload, candidate: PruneCandidate) -> Pruned:
+async def _try_to_prune(cluster: ClusterContext, payload: Payload, candidate: PruneCandidate) -> Pruned:
     identity, api_version = candidate.identity, candidate.entry.api_version
     found = await locate(
         cluster.client, cluster.discovery, identity, api_version, payload.selection.namespace

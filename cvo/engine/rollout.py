@@ -9,13 +9,10 @@ from dataclasses import dataclass, field
 from cvo.apply import placeholders
 from cvo.concurrency import run_to_end
 from cvo.engine import events, prune
-from cvo.engine.applier import Applier
-from cvo.engine.bus import EventBus
 from cvo.engine.context import ClusterContext
 from cvo.engine.events import Result
 from cvo.engine.hooks import Hooks
-from cvo.engine.preflight import Proposal
-from cvo.engine.retry import RetryPolicy
+from cvo.engine.preflight import CheckedRelease
 from cvo.engine.scheduler import run_graph
 from cvo.engine.sinks.journal import JournalWriter
 from cvo.engine.sinks.status import StatusWriter
@@ -25,9 +22,7 @@ from cvo.kube.resources import CLUSTER_OPERATORS, CRDS, NAMESPACES
 from cvo.kube.retry import retry_transient
 from cvo.objects import NAMESPACE, Identity, Json, dig, mappings, versions_of
 from cvo.plan.graph import Mode
-from cvo.plan.options import RolloutOptions
 from cvo.status import spec
-from cvo.status.decide import Decision
 
 WORKERS = {Mode.INSTALL: 32, Mode.UPDATE: 16, Mode.RECONCILE: 2}
 
@@ -44,36 +39,21 @@ class Policy:
 
 
 class Rollout:
-    def __init__(
-        self,
-        cluster: ClusterContext,
-        bus: EventBus,
-        status: StatusWriter,
-        proposal: Proposal,
-        decision: Decision,
-        options: RolloutOptions,
-    ) -> None:
-        self.plan = decision.plan
-        self._workers = options.workers or WORKERS[self.plan.mode]
-        self._cluster, self._bus, self._status, self._options = cluster, bus, status, options
-        self._proposal, self._target = proposal, decision.target
-        self._journal = JournalWriter(
-            cluster, proposal.journal, self.plan, bus, waits_for_jobs=options.wait_workloads
-        )
-
-    def applier(self, cluster: ClusterContext) -> Applier:
-        proposal = self._proposal
-        return Applier(cluster, proposal.payload, self.plan, proposal.journal.inventory, self._bus.warn)
+    def __init__(self, cluster: ClusterContext, status: StatusWriter, release: CheckedRelease) -> None:
+        self._cluster, self._bus, self._status = cluster, cluster.bus, status
+        self._release, self._plan, self._options = release, release.plan, release.options
+        self._workers = release.options.workers or WORKERS[release.plan.mode]
+        self._journal = JournalWriter(cluster, release)
 
     @asynccontextmanager
-    async def recording(self, hooks: Hooks) -> AsyncIterator[None]:
+    async def recording(self, before_first_write: Callable[[], None] = lambda: None) -> AsyncIterator[None]:
         """Inside, the status and the journal follow this rollout."""
         bus, cluster = self._bus, self._cluster
         generation = cluster.store.cluster_version.live["metadata"]["generation"]
         with bus.subscribed(self._journal):
-            bus(events.RolloutStarted(self.plan, self._target, generation))
+            bus(events.RolloutStarted(self._plan, self._release.decision.target, generation))
             with _reporting_changes(cluster.informers.of(CLUSTER_OPERATORS), bus):
-                hooks.before_first_write()
+                before_first_write()
                 await self._status.flush()  # History must show the attempt before anything else changes.
                 try:
                     async with asyncio.TaskGroup() as group:
@@ -89,7 +69,9 @@ class Rollout:
         try:
             async with self._cluster.scoped() as cluster:
                 await self._create_placeholders(cluster)
-                succeeded = await self._run_tasks(cluster, policy)
+                runner = TaskRunner(cluster, self._release, policy.hooks, retry_forever=policy.retry_forever)
+                with runner.gates:
+                    succeeded = await run_graph(self._plan.graph, runner, self._workers, hooks=policy.hooks)
             if succeeded:
                 await self._status.complete()
                 await self._prune()
@@ -100,7 +82,7 @@ class Rollout:
             raise
         finally:
             self._bus(
-                self._bus.progress.summarize(result, self.plan.version, time.monotonic() - policy.began)
+                self._bus.progress.summarize(result, self._plan.version, time.monotonic() - policy.began)
             )
 
     async def run_without_gates(self, apply_all: Callable[[int], Awaitable[None]]) -> None:
@@ -116,7 +98,7 @@ class Rollout:
         version, image = (dig(cache.live, "spec", "desiredUpdate", key) for key in ("version", "image"))
         if request := spec.request(cache.live):
             image = request.image
-        asked, actual = (image, self.plan.image) if image else (version, self.plan.version)
+        asked, actual = (image, self._plan.image) if image else (version, self._plan.version)
         if asked and asked != actual:
             await cache.patch_spec({"desiredUpdate": None})
             self._bus.warn(f"removed spec.desiredUpdate, which asked for {version or image}")
@@ -124,7 +106,7 @@ class Rollout:
     async def _create_placeholders(self, cluster: ClusterContext) -> None:
         async def create() -> None:
             for body in await placeholders.needed(
-                cluster.client, cluster.discovery, cluster.informers, self.plan
+                cluster.client, cluster.discovery, cluster.informers, self._plan
             ):
                 identity = Identity.of(body)
                 await cluster.client.apply(NAMESPACES if identity.type == NAMESPACE else CRDS, body)
@@ -135,14 +117,7 @@ class Rollout:
 
     async def _prune(self) -> None:
         if self._options.prune:
-            await prune.prune(self._cluster, self._proposal.payload, self._journal.current, self._bus)
-
-    async def _run_tasks(self, cluster: ClusterContext, policy: Policy) -> bool:
-        retry = RetryPolicy(self.plan, self._bus, forever=policy.retry_forever)
-        applier, wait = self.applier(cluster), self._options.wait_workloads
-        runner = TaskRunner(cluster, self.plan, applier, retry, self._bus, policy.hooks, wait_workloads=wait)
-        with runner.gates:
-            return await run_graph(self.plan.graph, runner, self._workers, hooks=policy.hooks)
+            await prune.prune(self._cluster, self._release.payload, self._journal.current)
 
 
 @contextmanager

@@ -8,12 +8,12 @@ from functools import partial
 
 from cvo.apply.server_side import Applied, ApplyResult
 from cvo.engine.applier import Applier
-from cvo.engine.bus import EventBus
 from cvo.engine.context import ClusterContext
 from cvo.engine.events import TaskApplied, TaskFinished, TaskSkipped, TaskStarted
 from cvo.engine.gates import Gate
 from cvo.engine.hooks import Hooks
 from cvo.engine.passed_gates import PassedGates
+from cvo.engine.preflight import CheckedRelease
 from cvo.engine.retry import RetryPolicy
 from cvo.engine.scheduler import BackgroundWait, WorkerSlot
 from cvo.health import operators
@@ -25,24 +25,17 @@ from cvo.kube.resources import CLUSTER_OPERATORS
 from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, NAMESPACE, Json, dig, holds
 from cvo.payload.task import Task
 from cvo.plan.graph import Mode, Node
-from cvo.plan.model import Plan
 
 
 class TaskRunner:
     def __init__(
-        self,
-        cluster: ClusterContext,
-        plan: Plan,
-        applier: Applier,
-        retry: RetryPolicy,
-        bus: EventBus,
-        hooks: Hooks,
-        *,
-        wait_workloads: bool,
+        self, cluster: ClusterContext, release: CheckedRelease, hooks: Hooks, *, retry_forever: bool
     ) -> None:
-        self.gates = PassedGates(cluster.client, bus)
-        self._cluster, self._plan, self._applier, self._retry = cluster, plan, applier, retry
-        self._bus, self._hooks, self._wait_workloads = bus, hooks, wait_workloads
+        self.gates = PassedGates(cluster)
+        self._cluster, self._bus, self._hooks = cluster, cluster.bus, hooks
+        self._plan, self._wait_workloads = release.plan, release.options.wait_workloads
+        self._applier = Applier(cluster, release)
+        self._retry = RetryPolicy(release.plan, cluster.bus, forever=retry_forever)
         self._precreated: set[Task] = set()
 
     async def recheck(self, *, final: bool) -> None:
@@ -201,7 +194,7 @@ class TaskRunner:
             return (await self._apply(task, WorkerSlot())).live
 
         resource = await self._retry.retry(task, slot, partial(self._applier.resource_of, task))
-        gate = Gate(self._cluster, resource, self._applier.key_of(task, resource), task, self._bus, restore)
+        gate = Gate(self._cluster, resource, self._applier.key_of(task, resource), task, restore)
         self.gates.enter_context(gate.listening())
         return gate
 

@@ -34,8 +34,7 @@ class Discovery:
             return await self.resolve(api_version, kind)
         except NotServedError:
             group = api_version.rpartition("/")[0]
-        versions = mappings(await self._read(f"/apis/{group}"), "versions") if group else []
-        for other in {entry["groupVersion"] for entry in versions} - {api_version}:
+        for other in set(await self._versions(group)) - {api_version}:
             try:
                 return await self.resolve(other, kind)
             except NotServedError:
@@ -44,10 +43,7 @@ class Discovery:
 
     async def by_plural(self, group: str, plural: str) -> Resource | None:
         """At the version that the server prefers."""
-        listed = (
-            mappings(await self._read(f"/apis/{group}"), "versions") if group else [{"groupVersion": "v1"}]
-        )
-        for api_version in (entry["groupVersion"] for entry in listed):
+        for api_version in await self._versions(group):
             with suppress(NotServedError):
                 await self.resolve(api_version, "")
             for (version, _), resource in self._known.items():
@@ -64,10 +60,7 @@ class Discovery:
 
     async def plurals(self, group: str) -> set[str]:
         """The resources that a group serves, at any version."""
-        listed = (
-            mappings(await self._read(f"/apis/{group}"), "versions") if group else [{"groupVersion": "v1"}]
-        )
-        pages = [await self._read(version_path(entry["groupVersion"])) for entry in listed]
+        pages = [await self._read(version_path(version)) for version in await self._versions(group)]
         return {entry["name"] for page in pages for entry in mappings(page, "resources")}
 
     def learn(self, crd: Json) -> None:
@@ -84,6 +77,11 @@ class Discovery:
 
     def forget(self, kind: Kind) -> None:
         self._known = {key: resource for key, resource in self._known.items() if resource.type != kind}
+
+    async def _versions(self, group: str) -> list[str]:
+        if not group:
+            return ["v1"]
+        return [entry["groupVersion"] for entry in mappings(await self._read(f"/apis/{group}"), "versions")]
 
     async def _ask(self, api_version: str) -> None:
         entries = mappings(await self._read(version_path(api_version)), "resources")

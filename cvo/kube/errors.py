@@ -10,18 +10,14 @@ from cvo.objects import Json, dig, mappings
 class KubeError(Exception):
     """A request did not succeed."""
 
-    @property
-    def transient(self) -> bool:
-        """Whether the moment was bad, rather than the request."""
-        return False
+    transient = False
+    """Whether the moment was bad, rather than the request."""
 
 
 class UnreachableError(KubeError):
     """No answer came: the connection failed, broke or timed out."""
 
-    @property
-    def transient(self) -> bool:
-        return True
+    transient = True
 
 
 class NotServedError(KubeError):
@@ -37,19 +33,10 @@ class ApiError(KubeError):
         self.code = code
         self.status = status
         self.retry_after = retry_after
-
-    @property
-    def reason(self) -> str:
-        return str(self.status.get("reason") or "")
-
-    @property
-    def causes(self) -> list[Json]:
-        return mappings(self.status, "details", "causes")
-
-    @property
-    def transient(self) -> bool:
+        self.reason = str(status.get("reason") or "")
+        self.causes = mappings(status, "details", "causes")
         # 410: a list or watch has outlived the server's memory, and must begin again.
-        return self.code >= 500 or self.code in (410, 429) or self.reason == "Conflict"
+        self.transient = code >= 500 or code in (410, 429) or self.reason == "Conflict"
 
     @property
     def missing_namespace(self) -> str | None:

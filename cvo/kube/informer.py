@@ -222,10 +222,6 @@ class InformerFactory:
             )
         return self._shared[resource, label]
 
-    def if_synced(self, resource: Resource) -> Informer | None:
-        informer = self._shared.get((resource, ""))
-        return informer if informer and informer.live else None
-
     def start(self, informer: Informer) -> Informer:
         """Runs an informer that nobody shares."""
         self._tasks.append(self._group.create_task(informer.run()))

@@ -4,37 +4,31 @@ import asyncio
 from collections.abc import Callable
 
 from cvo.engine import events
-from cvo.engine.hooks import Hooks
-from cvo.engine.preflight import Proposal
+from cvo.engine.preflight import CheckedRelease
 from cvo.engine.rollout import Policy, Rollout
 from cvo.kube.errors import KubeError, first_cause
-from cvo.objects import Json
 from cvo.operator.context import OperatorContext
 from cvo.operator.drift.repair import DriftReconciler
 from cvo.operator.health_monitor import HealthMonitor
 from cvo.payload.selection import Payload
-from cvo.payload.task import Task
 from cvo.plan.graph import Mode
 from cvo.status.clusterversion import loaded, named
-from cvo.status.decide import Decision
 
 
 class ActiveRelease:
     def __init__(
         self,
         context: OperatorContext,
-        proposal: Proposal,
-        decision: Decision,
+        release: CheckedRelease,
         group: asyncio.TaskGroup,
         failed: Callable[[], None],
     ) -> None:
-        self.payload = proposal.payload
+        self.payload = release.payload
         self.error: KubeError | None = None
         """Why it has ended by itself."""
-        self._context, self._bus, self._decision, self._failed = context, context.bus, decision, failed
-        self._is_new = bool(proposal.state.history) and not proposal.state.is_at(self.payload.release)
-        options = context.settings.rollout
-        self._rollout = Rollout(context.cluster, context.bus, context.status, proposal, decision, options)
+        self._context, self._bus, self._release, self._failed = context, context.cluster.bus, release, failed
+        self._is_new = bool(release.state.history) and not release.state.is_at(self.payload.release)
+        self._rollout = Rollout(context.cluster, context.status, release)
         self._task = group.create_task(self._run())
 
     def applies(self, payload: Payload) -> bool:
@@ -55,18 +49,18 @@ class ActiveRelease:
             self._failed()
 
     async def _apply_and_keep(self) -> None:
-        rollout, plan = self._rollout, self._rollout.plan
+        rollout, plan = self._rollout, self._release.plan
         async with self._context.cluster.scoped() as cluster, asyncio.TaskGroup() as group:
-            applier = rollout.applier(cluster)
-            drift = DriftReconciler(cluster, group, self.payload, plan, applier, self._bus)
-            monitor = HealthMonitor(cluster, plan, applier, self._bus)
-            if plan.mode is Mode.RECONCILE:
+            drift = DriftReconciler(cluster, group, self._release)
+            monitor, at_rest = HealthMonitor(cluster, self._release), plan.mode is Mode.RECONCILE
+            if at_rest:
                 await monitor.sync()
-            async with rollout.recording(hooks := _ResidentHooks(drift, monitor, plan.mode)):
-                if plan.mode is Mode.RECONCILE:
+            # At rest, objects are judged first, or the first status would call a failing cluster healthy.
+            async with rollout.recording(monitor.start if at_rest else lambda: None):
+                if at_rest:
                     await rollout.run_without_gates(drift.apply_all)
                 else:
-                    if await rollout.run(Policy(hooks, retry_forever=True)) is not events.Result.COMPLETED:
+                    if await rollout.run(Policy(drift, retry_forever=True)) is not events.Result.COMPLETED:
                         raise KubeError(f"the rollout of {plan.version} has failed, and begins again")
                     await monitor.sync()
                     monitor.start()
@@ -81,11 +75,10 @@ class ActiveRelease:
                     await drift.resync()
 
     def _announce(self) -> None:
-        target, bus = self._decision.target, self._bus
+        target, bus = self._release.decision.target, self._bus
         release = named(target.version, target.image)
-        bus.hide_secrets_of(self.payload)
         bus(events.KubeEvent(f"Loading payload {release}", "LoadPayload"))
-        for warning in self._decision.warnings:
+        for warning in self._release.decision.warnings:
             bus.warn(warning)
         if target.accepted_risks:
             text = f"precondition warning for payload loaded {release}: {target.accepted_risks}"
@@ -93,21 +86,6 @@ class ActiveRelease:
         if self._is_new:
             bus(events.KubeEvent(f"preconditions passed for payload loaded {release}", "PreconditionsPassed"))
         bus(events.KubeEvent(loaded(target), "PayloadLoaded"))
-
-
-class _ResidentHooks(Hooks):
-    def __init__(self, drift: DriftReconciler, monitor: HealthMonitor, mode: Mode) -> None:
-        self._drift, self._monitor, self._mode = drift, monitor, mode
-
-    def before_first_write(self) -> None:
-        if self._mode is Mode.RECONCILE:  # Or the first status would call a failing cluster healthy.
-            self._monitor.start()
-
-    def before_task(self, task: Task) -> None:
-        self._drift.untrack(task)
-
-    def after_apply(self, task: Task, live: Json) -> None:
-        self._drift.track(task, live)
 
 
 def _contents(payload: Payload) -> object:

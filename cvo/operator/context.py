@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from cvo.engine.bus import EventBus
 from cvo.engine.context import ClusterContext
 from cvo.engine.sinks.status import StatusWriter
+from cvo.engine.upgrade_inputs import UpgradeInputsReader
 from cvo.objects import Json
 from cvo.operator.settings import Settings
 
@@ -12,7 +12,7 @@ from cvo.operator.settings import Settings
 @dataclass(frozen=True, slots=True)
 class OperatorContext:
     cluster: ClusterContext
-    bus: EventBus
+    upgrade_inputs: UpgradeInputsReader
     status: StatusWriter
     settings: Settings
 

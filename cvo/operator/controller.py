@@ -4,7 +4,6 @@ import asyncio
 from dataclasses import replace
 
 from cvo.engine import events
-from cvo.engine.bus import EventBus
 from cvo.engine.context import ClusterContext
 from cvo.engine.sinks.status import StatusWriter
 from cvo.engine.upgrade_inputs import UpgradeInputsReader
@@ -34,11 +33,9 @@ _AFTER_A_REFUSAL = 30.0
 _BETWEEN_RECONCILES = 0.1
 
 
-async def run_controller(
-    cluster: ClusterContext, own: Payload, settings: Settings, bus: EventBus, metrics: Metrics
-) -> None:
+async def run_controller(cluster: ClusterContext, own: Payload, settings: Settings, metrics: Metrics) -> None:
     """For the holder of the Lease. `own` is the release that the operator was started with."""
-    cache = cluster.store.cluster_version
+    cache, bus = cluster.store.cluster_version, cluster.bus
     await install.ensure_crds(cluster.client, bus.warn)
     await retry_transient(cache.refresh)
     # The flag is a first setting. A restart must not undo what has been asked for since.
@@ -46,32 +43,30 @@ async def run_controller(
         await cache.patch_spec({"capabilities": chosen})
     operators = await cluster.informers.of(CLUSTER_OPERATORS).synced()
     inputs = UpgradeInputsReader(cluster, (await cluster.store.read_journal()).inventory)
-    status = StatusWriter(cache, inputs, bus)
-    context = OperatorContext(cluster, bus, status, settings)
+    status = StatusWriter(cluster, inputs)
+    context = OperatorContext(cluster, inputs, status, settings)
     poller = UpdatePoller(context)
     metrics.lead(
         LeaderState(cache, operators, await read_installer(cluster.client), lambda: poller.retrieved_at)
     )
     cache.listen(status.wake)
     operators.listen(lambda _: status.wake())
-    with bus.subscribed(inputs, status):
+    with bus.subscribed(status):
         async with asyncio.TaskGroup() as group:
             group.create_task(status.run())
             group.create_task(poller.run())
             group.create_task(inputs.watch(lambda: status.wake(refresh=True)))
-            Controller(context, own, inputs, group).start()
+            Controller(context, own, group).start()
 
 
 class Controller:
-    def __init__(
-        self, context: OperatorContext, own: Payload, inputs: UpgradeInputsReader, group: asyncio.TaskGroup
-    ) -> None:
+    def __init__(self, context: OperatorContext, own: Payload, group: asyncio.TaskGroup) -> None:
         self._context, self._cluster, self._group = context, context.cluster, group
         retriever = Retriever(
             context.cluster.client, own, allow_unsigned=context.settings.updates.allow_unsigned
         )
         fetcher = ReleaseFetcher(context, retriever, group, self._enqueue)
-        self._chooser = TargetChooser(context, own.release, inputs, fetcher)
+        self._chooser = TargetChooser(context, own.release, fetcher)
         self._queue = WorkQueue(group, self._reconcile)
         self._active: ActiveRelease | None = None
         self._status = ControllerStatus()
@@ -116,13 +111,13 @@ class Controller:
                 await self._stop_active()
                 raise error
             if self._cluster.informers.of(CLUSTER_OPERATORS).error:
-                await install.ensure_crds(self._cluster.client, context.bus.warn)
+                await install.ensure_crds(self._cluster.client, context.cluster.bus.warn)
             await self._act(await self._chooser.choose(self._active.payload if self._active else None))
             if self._status.refusal:
                 requeue_after = min(requeue_after, _AFTER_A_REFUSAL)
         except* (KubeError, UsageError) as errors:
             cause = first_error(errors)
-            context.bus.warn(f"Error ensuring the cluster version is up to date: {cause}")
+            context.cluster.bus.warn(f"Error ensuring the cluster version is up to date: {cause}")
             self._status = replace(self._status, failure=Condition("", str(cause)))
             context.status.set_controller_status(self._status)
             self._failed, requeue_after = True, _AFTER_AN_ERROR
@@ -130,18 +125,16 @@ class Controller:
         return requeue_after
 
     async def _act(self, choice: Choice) -> None:
-        if self._active and not (choice.proposal and self._active.applies(choice.proposal.payload)):
+        if self._active and not (choice.release and self._active.applies(choice.release.payload)):
             # What it has done meanwhile bears on the choice, which is therefore made again.
             await self._stop_active()
             self._enqueue()
             return
         self._record_events(choice.status)
         self._status = choice.status
-        self._context.status.set_controller_status(choice.status, idle=not choice.proposal)
-        if choice.proposal and choice.decision and not self._active:
-            self._active = ActiveRelease(
-                self._context, choice.proposal, choice.decision, self._group, self._enqueue
-            )
+        self._context.status.set_controller_status(choice.status, idle=not choice.release)
+        if choice.release and not self._active:
+            self._active = ActiveRelease(self._context, choice.release, self._group, self._enqueue)
 
     async def _stop_active(self) -> None:
         if self._active:
@@ -150,7 +143,7 @@ class Controller:
             await self._context.status.flush()  # So that the head of history is settled before it is read.
 
     def _record_events(self, status: ControllerStatus) -> None:
-        refusal, failure, emit = status.refusal, status.failure, self._context.bus
+        refusal, failure, emit = status.refusal, status.failure, self._context.cluster.bus
         if refusal and refusal != self._status.refusal and refusal.status == "False":
             blocked = refusal.reason == "PreconditionChecks"
             reason = "PreconditionBlock" if blocked else f"{refusal.reason}Failed"

@@ -50,7 +50,7 @@ class ReleaseFetcher:
         if fetch not in self._tasks:
             text = f"Retrieving and verifying payload {named(*fetch.request[:2])}"
             self._results[fetch] = Condition("RetrievePayload", text, "Unknown")
-            self._context.bus(events.KubeEvent(text, "RetrievePayload"))
+            self._context.cluster.bus(events.KubeEvent(text, "RetrievePayload"))
             self._tasks[fetch] = self._group.create_task(self._fetch(fetch, load_options, profile))
         return self._results[fetch]
 

@@ -4,19 +4,19 @@ from functools import partial
 
 from cvo.engine.applier import Applier
 from cvo.engine.context import ClusterContext
-from cvo.engine.events import Emit, TaskBlocked, TaskCleared
+from cvo.engine.events import TaskBlocked, TaskCleared
+from cvo.engine.preflight import CheckedRelease
 from cvo.health.observed import Observed
 from cvo.health.registry import CHECKS, Judge
 from cvo.kube.informer import Informer, Key, key_of
 from cvo.kube.resources import Resource
 from cvo.objects import Json, Kind
 from cvo.payload.task import Task
-from cvo.plan.model import Plan
 
 
 class HealthMonitor:
-    def __init__(self, cluster: ClusterContext, plan: Plan, applier: Applier, emit: Emit) -> None:
-        self._cluster, self._plan, self._applier, self._emit = cluster, plan, applier, emit
+    def __init__(self, cluster: ClusterContext, release: CheckedRelease) -> None:
+        self._cluster, self._plan, self._applier = cluster, release.plan, Applier(cluster, release)
         self._watched: list[tuple[Informer, dict[Key, Task], Judge]] = []
 
     async def sync(self) -> None:
@@ -54,4 +54,4 @@ class HealthMonitor:
     def _check(self, informer: Informer, key: Key, task: Task, judge: Judge, _changed: Json | None) -> None:
         live = informer.objects.get(key) or informer.resource.new(task.name, task.namespace)
         blocker = judge(Observed(live, task))
-        self._emit(TaskBlocked(task, blocker) if blocker else TaskCleared(task))
+        self._cluster.bus(TaskBlocked(task, blocker) if blocker else TaskCleared(task))

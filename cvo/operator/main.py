@@ -53,7 +53,7 @@ async def _run(
         bus(events.Announced(credentials.context, credentials.server, f"Starting with {release.version}"))
         with needing_rights():
             # What is wrong with the flags must be said now, not on some later day when this one leads.
-            async with open_cluster(client, ref, bus.warn) as cluster:
+            async with open_cluster(client, ref, bus) as cluster:
                 own = (await preflight.propose(cluster, settings.load_options, release)).payload
             for warning in Retriever(client, own, allow_unsigned=settings.updates.allow_unsigned).warnings:
                 bus.warn(warning)
@@ -80,10 +80,10 @@ async def _lead(
     with bus.subscribed(recorder):
         report(f"{lease.identity} became leader")
         try:
-            async with open_cluster(client, settings.ref, bus.warn) as cluster, asyncio.TaskGroup() as group:
+            async with open_cluster(client, settings.ref, bus) as cluster, asyncio.TaskGroup() as group:
                 group.create_task(lease.keep(lambda text: report(text, warning=True)))
                 group.create_task(recorder.run())
-                await run_controller(cluster, own, settings, bus, metrics)
+                await run_controller(cluster, own, settings, metrics)
         finally:
             if lease.may_write():
                 report(f"{lease.identity} stopped leading")

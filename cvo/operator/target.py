@@ -4,8 +4,7 @@ import asyncio
 from dataclasses import dataclass, replace
 
 from cvo.engine import preflight
-from cvo.engine.preflight import Proposal
-from cvo.engine.upgrade_inputs import UpgradeInputsReader
+from cvo.engine.preflight import CheckedRelease, Proposal
 from cvo.errors import UsageError
 from cvo.objects import Json, dig, mappings
 from cvo.operator.context import OperatorContext
@@ -15,29 +14,19 @@ from cvo.payload.release import CONTENT_IMAGE, LoadedRelease
 from cvo.payload.selection import Payload
 from cvo.status import history, spec
 from cvo.status.clusterversion import Condition, ControllerStatus, named
-from cvo.status.decide import Decision
 from cvo.status.spec import Request
-
-_Accepted = tuple[Proposal, Decision]
 
 
 @dataclass(frozen=True, slots=True)
 class Choice:
     status: ControllerStatus
-    proposal: Proposal | None = None
+    release: CheckedRelease | None = None
     """None to apply nothing."""
-    decision: Decision | None = None
 
 
 class TargetChooser:
-    def __init__(
-        self,
-        context: OperatorContext,
-        own: LoadedRelease,
-        inputs: UpgradeInputsReader,
-        fetcher: ReleaseFetcher,
-    ) -> None:
-        self._context, self._inputs, self._fetcher = context, inputs, fetcher
+    def __init__(self, context: OperatorContext, own: LoadedRelease, fetcher: ReleaseFetcher) -> None:
+        self._context, self._fetcher = context, fetcher
         self._own = FetchedRelease(replace(context.settings.load_options, capabilities=None), own)
         self._accepted: FetchedRelease | None = None
         self._active: Payload | None = None
@@ -51,7 +40,7 @@ class TargetChooser:
         own = await self._propose(self._own)
         entries, force = own.state.history, self._context.settings.rollout.force
         why_not = why_not_own(entries, self._own.release.version, self._own.release.image, force=force)
-        outcome: _Accepted | Condition | None = None
+        outcome: CheckedRelease | Condition | None = None
         if request := pending_request(live):
             why_not = "spec.desiredUpdate asks for another"
             if not names(entries[0], request):
@@ -63,11 +52,11 @@ class TargetChooser:
         if outcome is None or isinstance(outcome, Condition):
             choice = await self._keep_head(own, replace(status, refusal=outcome), why_not)
         else:
-            choice = Choice(status, *outcome)
+            choice = Choice(status, outcome)
         self._fetcher.keep_only(self._wanted)
         return choice
 
-    async def _check_request(self, request: Request, own: Proposal) -> _Accepted | Condition:
+    async def _check_request(self, request: Request, own: Proposal) -> CheckedRelease | Condition:
         is_own = request.image == self._own.release.image
         fetched = self._own if is_own else self._fetch(FetchRequest(request, in_history=False), own)
         if isinstance(fetched, Condition):
@@ -85,16 +74,17 @@ class TargetChooser:
 
     async def _check(
         self, fetched: FetchedRelease, proposal: Proposal, *, force: bool, requested: bool = False
-    ) -> _Accepted | Condition:
-        cluster, options = self._context.cluster, replace(self._context.settings.rollout, force=force)
-        decision = await preflight.check(cluster, proposal, options, self._inputs, requested=requested)
-        if decision.refusal:
+    ) -> CheckedRelease | Condition:
+        cluster, inputs = self._context.cluster, self._context.upgrade_inputs
+        options = replace(self._context.settings.rollout, force=force)
+        checked = await preflight.check(cluster, proposal, options, inputs, requested=requested)
+        if (decision := checked.decision).refusal:
             return decision.refusal
         self._accepted = fetched
         unverified = "" if proposal.state.is_at(fetched.release) else fetched.risk
         risks = "\n".join(filter(None, (unverified, decision.target.accepted_risks)))
         target = replace(decision.target, accepted_risks=risks, verified=fetched.verified)
-        return proposal, replace(decision, target=target)
+        return replace(checked, decision=replace(decision, target=target))
 
     async def _keep_head(self, own: Proposal, status: ControllerStatus, why_not_own: str) -> Choice:
         head = (own.state.history or [{}])[0]
@@ -106,7 +96,7 @@ class TargetChooser:
             if proposal.state.is_at(proposal.payload.release):
                 outcome = await self._check(fetched, proposal, force=False)
                 if not isinstance(outcome, Condition):
-                    return Choice(status, *outcome)
+                    return Choice(status, outcome)
         release = self._own.release
         text = (
             f"Nothing is being applied. This operator lacks the payload of the cluster's release "

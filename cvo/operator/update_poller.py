@@ -137,7 +137,7 @@ class UpdatePoller:
                 await self._context.cluster.client.patch(
                     CLUSTER_VERSIONS, live, {"metadata": seen, "spec": {"desiredUpdate": update}}
                 )
-                self._context.bus(
+                self._context.cluster.bus(
                     events.KubeEvent(f"Asking for {newest['version']}, the newest update", "AutoUpdate")
                 )
 

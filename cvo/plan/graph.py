@@ -62,12 +62,13 @@ class Graph:
         return chains
 
 
-def build(tasks: Sequence[Task], mode: Mode, *, install_by_levels: bool = False, attempt: int = 0) -> Graph:
+def build(tasks: Sequence[Task], mode: Mode, *, install_by_levels: bool = False) -> Graph:
     by_levels = mode is Mode.UPDATE or (mode is Mode.INSTALL and install_by_levels)
     chain_of = {task: number for number, (_, run) in enumerate(groupby(tasks, _chain_key)) for task in run}
     nodes: list[Node] = []
     for number, stage in enumerate(_stages(tasks, by_levels)):
-        chains = _shuffled(stage, attempt) if mode is Mode.RECONCILE else stage
+        # A reconcile has few workers. As upstream does, it takes the chains in a fixed random order.
+        chains = random.Random(0).sample(stage, len(stage)) if mode is Mode.RECONCILE else stage
         nodes += [Node(run, number, chain_of[run[0]]) for run in chains]
     return Graph(tuple(nodes), by_levels)
 
@@ -97,11 +98,3 @@ def _chains(tasks: Iterator[Task]) -> Iterator[tuple[Task, ...]]:
             yield from ((task,) for task in run)
         else:
             yield tuple(run)
-
-
-def _shuffled(chains: list[tuple[Task, ...]], attempt: int) -> list[tuple[Task, ...]]:
-    """A stable order for a healthy cluster. Each failed attempt puts other chains first."""
-    seed, turn = divmod(attempt, 8)
-    order = random.Random(seed).sample(chains, len(chains))
-    shift = turn % len(order) if len(order) < 8 else turn * len(order) // 8
-    return order[shift:] + order[:shift]

@@ -74,7 +74,7 @@ class AvailableUpdates:
 
 @dataclass(frozen=True, slots=True)
 class ControllerStatus:
-    """What the resident operator knows beyond the current rollout."""
+    """What cvo knows beyond the current rollout."""
 
     generation: int = 0
     """The last that it has considered."""
@@ -171,7 +171,7 @@ def idle_status(
     updates: AvailableUpdates | None,
     now: datetime,
 ) -> Json:
-    """The status from a resident operator that has no release to apply. History is left alone."""
+    """The status when there is no release to apply, or it was refused. History is left alone."""
     status: Json = {"availableUpdates": None, "desired": {"version": "", "image": ""}, "versionHash": ""}
     status |= live.get("status") or {}
     conditions = Conditions(mappings(status, "conditions"), now)
@@ -187,16 +187,6 @@ def idle_status(
         upgradeable.upgrade_blocker(live.get("spec") or {}, version, upgrade, progressing=progressing),
     )
     return status | {"conditions": conditions.to_list(), "observedGeneration": controller.generation}
-
-
-def refused_status(
-    live: Json, refusal: Condition, blocker: upgradeable.UpgradeBlocker | None, now: datetime
-) -> Json:
-    """The status after preconditions refused a target. History and Progressing are left alone."""
-    conditions = Conditions(mappings(live, "status", "conditions"), now)
-    conditions.set("ReleaseAccepted", False, *refusal[:2])
-    _set_upgradeable(conditions, blocker)
-    return {**dig(live, "status"), "conditions": conditions.to_list()}
 
 
 def named(version: str, image: str) -> str:

@@ -13,7 +13,7 @@ from cvo.status.cluster_state import ClusterState
 from cvo.status.clusterversion import Condition, Target, named
 from cvo.status.preconditions import PreconditionResult
 from cvo.status.release_health import is_complete
-from cvo.status.upgradeable import UpgradeBlocker, UpgradeInputs, upgrade_blocker
+from cvo.status.upgradeable import UpgradeInputs, upgrade_blocker
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +36,6 @@ class Decision:
     """Its accepted risks are all that the preconditions found."""
     refusal: Condition | None
     advice: str
-    upgrade_blocker: UpgradeBlocker | None
     warnings: list[str]
 
 
@@ -50,7 +49,6 @@ def decide(
     plan = Plan.of(payload, mode, install_by_levels=options.install_by_levels, attempt=attempt)
 
     results: list[PreconditionResult] = []
-    blocker = None
     if state.history and not state.is_at(release):
         current = dig(live, "status", "desired", "version") or ""
         progressing = holds(live, "Progressing")
@@ -73,7 +71,6 @@ def decide(
         Target.of(payload, risks),
         refusal,
         " ".join(result.advice for result in results if result.advice),
-        blocker,
         [*payload.warnings, *_warnings(state, plan)],
     )
 

@@ -5,6 +5,7 @@ import json
 
 from cvo.apply.diff import unified
 from cvo.cli.render.diff import as_json, as_text
+from cvo.engine.bus import EventBus
 from cvo.engine.diff_release import diff_release
 from cvo.kube.client import connect
 from cvo.kube.credentials import ConnectionOptions
@@ -44,11 +45,13 @@ def diff(cluster, version, files, unmanaged=(), **options):
 
     async def run():
         async with connect(ConnectionOptions(cluster.kubeconfig)) as client:
-            return await diff_release(client, load_options, load_options.load(), RolloutOptions(**options))
+            return await diff_release(
+                client, load_options, load_options.load(), RolloutOptions(**options), EventBus()
+            )
 
     result = asyncio.run(run())
     assert stored_writes(cluster) == before
-    return result, {c["task"]["name"]: c for level in as_json(result)["levels"] for c in level["changes"]}
+    return result, {c["task"]["name"]: c for level in as_json(result, [])["levels"] for c in level["changes"]}
 
 
 def actions(changes):

@@ -33,15 +33,10 @@ def test_an_install_by_levels_is_ordered_like_an_update():
     assert shape("10_ant 20_bee", Mode.INSTALL, install_by_levels=True) == [["10_ant"], ["20_bee"]]
 
 
-def test_reconciling_keeps_one_order_and_rotates_it_after_failures():
+def test_reconciling_keeps_one_shuffled_order():
     tasks = tasks_of(*(f"10_c{number}" for number in range(16)))
-
-    def order(attempt):
-        return [node.tasks[0].index for node in build(tasks, Mode.RECONCILE, attempt=attempt).nodes]
-
-    assert order(0) == order(0) != sorted(order(0))
-    assert order(3) == order(0)[6:] + order(0)[:6]
-    assert order(8) != order(0)
+    first, second = ([node.tasks[0].index for node in build(tasks, Mode.RECONCILE).nodes] for _ in range(2))
+    assert first == second != sorted(first)
 
 
 @given(NAMES, st.sampled_from(Mode))

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import sys
-from dataclasses import replace
 
 import click
 
@@ -13,7 +12,9 @@ from cvo.cli.options.contents import ContentFlags, content_options
 from cvo.cli.options.types import bundle
 from cvo.cli.render.console import print_json, print_warning
 from cvo.cli.render.diff import as_json, as_text
+from cvo.engine.bus import EventBus
 from cvo.engine.diff_release import DiffResult, diff_release
+from cvo.engine.events import Warned
 from cvo.kube.client import connect
 from cvo.kube.credentials import ConnectionOptions
 from cvo.plan.options import RolloutOptions
@@ -45,18 +46,19 @@ def diff(
     load_options = content.load_options()
     release = load_options.load()
 
+    warnings: list[str] = []
+    bus = EventBus(lambda event: warnings.append(event.message) if isinstance(event, Warned) else None)
+
     async def run() -> DiffResult:
-        warnings: list[str] = []
         async with connect(connection) as client:
-            await check_mapped_images(client, release, warnings.append, force=True)
-            result = await diff_release(client, load_options, release, rollout)
-        return replace(result, warnings=result.warnings + warnings)
+            await check_mapped_images(client, release, bus.warn, force=True)
+            return await diff_release(client, load_options, release, rollout, bus)
 
     result = asyncio.run(run())
     if output is options.Format.JSON:
-        print_json(as_json(result))
+        print_json(as_json(result, warnings))
     else:
-        for warning in result.warnings:
+        for warning in warnings:
             print_warning(warning)
         colour = sys.stdout.isatty() and os.environ.get("TERM") != "dumb" and not os.environ.get("NO_COLOR")
         print(as_text(result, colour=colour, brief=brief))

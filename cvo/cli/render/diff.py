@@ -34,7 +34,7 @@ _PRUNE_ACTIONS = {
 }
 
 
-def as_json(result: DiffResult) -> Json:
+def as_json(result: DiffResult, warnings: list[str]) -> Json:
     plan = result.decision.plan
     return {
         "context": result.context,
@@ -57,7 +57,7 @@ def as_json(result: DiffResult) -> Json:
             for left in result.leftovers
         ],
         "counts": dict(Counter(change.action for change in result.changes)),
-        "warnings": result.warnings,
+        "warnings": warnings,
     }
 
 

@@ -8,14 +8,13 @@ import msgspec
 
 from cvo.apply.server_side import ApplyResult, LastApplied
 from cvo.engine import events
-from cvo.engine.bus import EventBus
 from cvo.engine.context import ClusterContext
+from cvo.engine.preflight import CheckedRelease
 from cvo.engine.prune_candidates import inherit
 from cvo.engine.sinks.version_regression import VersionRegressions
 from cvo.kube.errors import KubeError
 from cvo.objects import JOB, Json
 from cvo.plan.graph import Mode
-from cvo.plan.model import Plan
 from cvo.state import inventory, timeline
 from cvo.state import plan as stored_plan
 from cvo.state.inventory import InventoryEntry
@@ -33,11 +32,11 @@ _MAX_TEXT = 800
 
 
 class JournalWriter:
-    def __init__(
-        self, cluster: ClusterContext, journal: Journal, plan: Plan, bus: EventBus, *, waits_for_jobs: bool
-    ) -> None:
+    def __init__(self, cluster: ClusterContext, release: CheckedRelease) -> None:
+        journal, plan = release.journal, release.plan
         self._store, self._journal, self._plan = cluster.store, journal, plan
-        self._progress, self._warn, self._waits_for_jobs = bus.progress, bus.warn, waits_for_jobs
+        self._progress, self._warn = cluster.bus.progress, cluster.bus.warn
+        self._waits_for_jobs = release.options.wait_workloads
         self._regressions = VersionRegressions(cluster.client, plan, self._add)
         self._inventory = inherit(journal.inventory, journal.plan, plan)
         self._entries = list(journal.timeline.entries)

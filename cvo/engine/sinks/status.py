@@ -5,25 +5,21 @@ from dataclasses import replace
 
 from cvo.concurrency import wait_for_event
 from cvo.engine import events
-from cvo.engine.bus import EventBus
+from cvo.engine.context import ClusterContext
 from cvo.engine.upgrade_inputs import UpgradeInputsReader
 from cvo.health.blocker import Severity
 from cvo.kube.errors import ApiError
 from cvo.kube.retry import retry_transient
 from cvo.objects import Json
 from cvo.plan.graph import Mode
-from cvo.state.clusterversion import ClusterVersionCache
 from cvo.status.blockers import BlockedSince
 from cvo.status.clusterversion import (
     AvailableUpdates,
-    Condition,
     ControllerStatus,
     StatusInputs,
     idle_status,
     next_status,
-    refused_status,
 )
-from cvo.status.upgradeable import UpgradeBlocker
 from cvo.times import now
 
 # The 30 and 40 minute rules change the status with no event.
@@ -32,11 +28,9 @@ _BETWEEN_WRITES = 0.5
 
 
 class StatusWriter:
-    def __init__(
-        self, cache: ClusterVersionCache, upgrade_inputs: UpgradeInputsReader, bus: EventBus
-    ) -> None:
-        self._cache, self._upgrade_inputs = cache, upgrade_inputs
-        self._progress, self._warn = bus.progress, bus.warn
+    def __init__(self, cluster: ClusterContext, upgrade_inputs: UpgradeInputsReader) -> None:
+        self._cache, self._upgrade_inputs = cluster.store.cluster_version, upgrade_inputs
+        self._progress, self._warn = cluster.bus.progress, cluster.bus.warn
         self._controller = ControllerStatus()
         self._updates: AvailableUpdates | None = None
         self._rollout: events.RolloutStarted | None = None
@@ -46,12 +40,13 @@ class StatusWriter:
         self._wake = asyncio.Event()
 
     def __call__(self, event: events.Event) -> None:
+        self._upgrade_inputs(event)
         if isinstance(event, events.RolloutStarted):
             self._rollout, self._completed = event, False
         self._wake.set()
 
     def set_controller_status(self, status: ControllerStatus, *, idle: bool = False) -> None:
-        """`idle` says that the resident operator has no release to apply."""
+        """`idle` says that there is no release to apply."""
         self._controller, self._rollout = status, None if idle else self._rollout
         self._wake.set()
 
@@ -90,14 +85,6 @@ class StatusWriter:
             status, stored = self._status(), self._cache.stored_status
             if status and status != stored and (status, stored) != self._sent:
                 self._sent = status, await self._cache.write_status(status)
-
-        await retry_transient(write)
-
-    async def write_refusal(self, refusal: Condition, blocker: UpgradeBlocker | None) -> None:
-        async def write() -> None:
-            await self._cache.refresh()
-            if self._cache.stored_status:
-                await self._cache.write_status(refused_status(self._cache.live, refusal, blocker, now()))
 
         await retry_transient(write)
 

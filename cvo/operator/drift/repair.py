@@ -12,6 +12,8 @@ from cvo.apply.server_side import Applied, ApplyResult
 from cvo.engine import events
 from cvo.engine.applier import Applier
 from cvo.engine.context import ClusterContext
+from cvo.engine.hooks import Hooks
+from cvo.engine.preflight import CheckedRelease
 from cvo.kube.errors import KubeError
 from cvo.kube.informer import Informer, Key, key_of, named
 from cvo.kube.resources import Resource
@@ -19,9 +21,7 @@ from cvo.kube.workqueue import WorkQueue
 from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, NAMESPACE, Identity, Json
 from cvo.operator.drift import detect
 from cvo.operator.drift.detect import Backoff, Fingerprint
-from cvo.payload.selection import Payload
 from cvo.payload.task import Task
-from cvo.plan.model import Plan
 
 _WORKERS = 8
 _QUIET_TRIES = 4
@@ -52,19 +52,12 @@ class _Tracked:
         return not seen or (seen.version > self.applied.version and seen.ours != self.applied.ours)
 
 
-class DriftReconciler:
-    def __init__(
-        self,
-        cluster: ClusterContext,
-        group: asyncio.TaskGroup,
-        payload: Payload,
-        plan: Plan,
-        applier: Applier,
-        emit: events.Emit,
-    ) -> None:
-        self._cluster, self._payload, self._applier, self._emit = cluster, payload, applier, emit
+class DriftReconciler(Hooks):
+    def __init__(self, cluster: ClusterContext, group: asyncio.TaskGroup, release: CheckedRelease) -> None:
+        self._cluster, self._payload, self._emit = cluster, release.payload, cluster.bus
+        self._applier = Applier(cluster, release)
         # A Job runs once, and is not kept. Of several manifests for one object, the last counts.
-        latest = {task.identity: task for task in plan.tasks if not task.skip}
+        latest = {task.identity: task for task in release.plan.tasks if not task.skip}
         self._tasks = {key: task for key, task in latest.items() if task.applies and key.type != JOB}
         self._tracked: dict[Identity, _Tracked] = {}
         self._outdated: set[Identity] = set()
@@ -79,8 +72,8 @@ class DriftReconciler:
     def count(self) -> int:
         return len(self._tracked)
 
-    def track(self, task: Task, live: Json) -> None:
-        """`live` is the server's answer to an apply."""
+    def after_apply(self, task: Task, live: Json) -> None:
+        """Tracks the object, from the server's answer."""
         if task.identity in self._tasks:
             tracked = self._tracked.setdefault(task.identity, _Tracked(task))
             tracked.applied = self._fingerprint(live, task.identity)
@@ -88,8 +81,8 @@ class DriftReconciler:
             self._enqueue(tracked, due=task.identity in self._outdated)
             self._outdated.discard(task.identity)
 
-    def untrack(self, task: Task) -> None:
-        """Another manifest for this object is about to be applied."""
+    def before_task(self, task: Task) -> None:
+        """Stops tracking an object for which another manifest is about to be applied."""
         if tracked := self._tracked.pop(task.identity, None):
             self._queue.cancel(task.identity)
             self._emit(events.DriftCleared(tracked.task))
@@ -179,7 +172,7 @@ class DriftReconciler:
     def _report(
         self, task: Task, applied: Applied, managers: tuple[str, ...], *, is_drift: bool = True
     ) -> None:
-        self.track(task, applied.live)
+        self.after_apply(task, applied.live)
         if is_drift and applied.outcome is not ApplyResult.UNCHANGED:
             self._emit(events.Repaired(task, applied.outcome, applied.last_applied, managers))
         else:
