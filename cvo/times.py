@@ -26,6 +26,11 @@ def parse_duration(text: str) -> float:
     return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_TERM, text))
 
 
+def format_whole_seconds(seconds: float) -> str:
+    """For the time between two of Kubernetes's timestamps, which have no fraction."""
+    return format_duration(int(seconds)).replace(".0s", "s")
+
+
 def format_duration(seconds: float) -> str:
     if seconds < 10:
         return f"{max(seconds, 0):.1f}s"

@@ -80,7 +80,7 @@ def journal_part(data: bytes) -> None:
     except (ValueError, RecursionError):
         return
     for part in journal.PARTS:
-        with suppress(journal.DamagedError):
+        with suppress(journal.UnreadableError):
             parsed = journal.parse(part, stored)
             list(timeline_lines(parsed.records) if part == journal.TIMELINE else ())
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from cvo.health.blocker import Blocker, Severity, update_failed
+from cvo.health.check import Blocker, Severity, update_failed
 from cvo.kube.errors import ApiError, KubeError, NotServedError
 from cvo.payload.task import Task
 

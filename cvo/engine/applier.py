@@ -5,7 +5,6 @@ from dataclasses import replace
 import orjson
 
 from cvo.apply import placeholders, schema
-from cvo.apply.delete import locate
 from cvo.apply.errors import ManifestError, StaleSchemaError
 from cvo.apply.inject import inject
 from cvo.apply.normalize import normalize
@@ -92,7 +91,7 @@ class Applier:
     async def delete(self, task: Task) -> Applied | None:
         """None where there is nothing to delete."""
         place = task.identity, task.api_version, self.namespace_of(task)
-        if (found := await locate(self._client, self._cluster.discovery, *place)) is None:
+        if (found := await self._cluster.discovery.locate(*place)) is None:
             return None
         resource, live = found
         if not is_terminating(live):

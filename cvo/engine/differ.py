@@ -17,8 +17,7 @@ from cvo.engine.context import ClusterContext
 from cvo.engine.preflight import CheckedRelease
 from cvo.engine.triage import triage
 from cvo.health import operators
-from cvo.health.blocker import Blocker
-from cvo.health.observed import Observed
+from cvo.health.check import Blocker, Observed
 from cvo.health.registry import judge
 from cvo.kube.errors import ApiError, KubeError, NotServedError
 from cvo.kube.resources import Resource

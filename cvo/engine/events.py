@@ -6,7 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from cvo.apply.server_side import ApplyResult, LastApplied
-from cvo.health.blocker import Blocker
+from cvo.health.check import Blocker
 from cvo.objects import Identity, Json
 from cvo.payload.task import Task
 from cvo.plan.model import Plan

@@ -8,8 +8,7 @@ from cvo.apply.errors import error_blocker
 from cvo.concurrency import wait_for_event
 from cvo.engine.context import ClusterContext
 from cvo.engine.events import TaskBlocked, TaskCleared
-from cvo.health.blocker import Blocker
-from cvo.health.observed import Observed
+from cvo.health.check import Blocker, Observed
 from cvo.health.pods import owned_by, selector_of
 from cvo.health.registry import CHECKS, Judge
 from cvo.kube.errors import ApiError

@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from cvo.apply.delete import locate
 from cvo.engine.context import ClusterContext
 from cvo.engine.events import Pruned, PruneResult
 from cvo.engine.prune_candidates import PruneCandidate, candidates, why_live_is_kept
@@ -37,9 +36,7 @@ async def _prune_one(cluster: ClusterContext, payload: Payload, candidate: Prune
 
 async def _try_to_prune(cluster: ClusterContext, payload: Payload, candidate: PruneCandidate) -> Pruned:
     identity, api_version = candidate.identity, candidate.entry.api_version
-    found = await locate(
-        cluster.client, cluster.discovery, identity, api_version, payload.selection.namespace
-    )
+    found = await cluster.discovery.locate(identity, api_version, payload.selection.namespace)
     if found is None:
         return Pruned(identity, PruneResult.GONE)
     resource, live = found

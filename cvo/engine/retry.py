@@ -13,7 +13,7 @@ from cvo.concurrency import wait_for_event
 from cvo.engine.events import Emit, TaskBlocked, TaskCleared
 from cvo.engine.scheduler import TaskFailedError, WorkerSlot
 from cvo.engine.triage import triage
-from cvo.health.blocker import Blocker
+from cvo.health.check import Blocker
 from cvo.kube.errors import KubeError
 from cvo.kube.retry import backoff
 from cvo.payload.task import Task

@@ -17,8 +17,7 @@ from cvo.engine.preflight import CheckedRelease
 from cvo.engine.retry import RetryPolicy
 from cvo.engine.scheduler import BackgroundWait, WorkerSlot
 from cvo.health import operators
-from cvo.health.blocker import Blocker
-from cvo.health.observed import Observed
+from cvo.health.check import Blocker, Observed
 from cvo.health.registry import CHECKS, Judge
 from cvo.kube.errors import KubeError
 from cvo.kube.resources import CLUSTER_OPERATORS

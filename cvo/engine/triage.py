@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cvo.apply.errors import ManifestError, StaleSchemaError, error_blocker
-from cvo.health.blocker import Blocker, Severity
+from cvo.health.check import Blocker, Severity
 from cvo.kube.errors import ApiError, KubeError, NotServedError
 from cvo.payload.kinds import is_built_in
 from cvo.payload.task import Task

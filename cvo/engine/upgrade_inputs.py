@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from cvo.apply.delete import locate
 from cvo.engine import events
 from cvo.engine.context import ClusterContext
 from cvo.kube.errors import ApiError, KubeError
@@ -76,6 +75,6 @@ class UpgradeInputsReader:
 
     async def _forget_if_gone(self, identity: Identity, api_version: str, uid: str) -> None:
         with suppress(ApiError):  # An API that is down may still hold the object.
-            found = await locate(self._cluster.client, self._cluster.discovery, identity, api_version)
+            found = await self._cluster.discovery.locate(identity, api_version)
             if not (found and found[1]["metadata"]["uid"] == uid and is_terminating(found[1])):
                 self._deleted.pop(identity, None)

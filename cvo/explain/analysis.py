@@ -15,7 +15,7 @@ from cvo.payload.task import Task
 from cvo.state.names import GATE_ANNOTATION
 from cvo.state.timeline import BlockedRecord, OperatorRecord
 from cvo.status.release_health import current_plan
-from cvo.times import format_duration, timestamp
+from cvo.times import format_whole_seconds, timestamp
 
 _STALLED_SECONDS = 120
 
@@ -99,7 +99,7 @@ class Analysis:
         return f"{self.age(time)} ago"
 
     def age(self, time: datetime) -> str:
-        return format_duration(int(self.snapshot.seconds_since(time))).replace(".0s", "s")
+        return format_whole_seconds(self.snapshot.seconds_since(time))
 
     def when(self, time: datetime | None, precision: str = "seconds") -> str:
         return f"{timestamp(time, precision)} ({self.ago(time)})" if time else "an unknown time"

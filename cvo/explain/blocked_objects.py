@@ -7,7 +7,7 @@ from datetime import datetime
 
 from cvo.explain.progress import RolloutProgress
 from cvo.explain.snapshot import Snapshot, parse_time
-from cvo.health.blocker import Blocker, Severity
+from cvo.health.check import Blocker, Severity
 from cvo.health.registry import CHECKS, judge
 from cvo.objects import CLUSTER_OPERATOR, JOB, Identity, Json, Kind, condition, holds, mappings
 from cvo.payload.task import Task

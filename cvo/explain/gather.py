@@ -22,7 +22,7 @@ from cvo.kube.errors import KubeError
 from cvo.kube.resources import Resource
 from cvo.objects import CLUSTER_OPERATOR, SECRET, Identity, Json, holds, mappings
 from cvo.payload.pod_references import mounted
-from cvo.state.journal import Journal, read_journal
+from cvo.state.journal import Journal
 from cvo.state.names import DEFAULT_REF
 from cvo.state.store import StateStore
 from cvo.state.timeline import JournalTimeline
@@ -69,9 +69,7 @@ class _Collector:
             live = await self._client.get(known.CLUSTER_VERSIONS, DEFAULT_REF.name)
         except KubeError as error:
             raise UsageError(f'cannot read the cluster of the context "{context}": {error}') from None
-        journal, writer = await asyncio.gather(
-            self._journal(), StateStore(self._client, DEFAULT_REF).read_lease_holder()
-        )
+        journal, writer = await asyncio.gather(self._journal(), StateStore(self._client).read_lease_holder())
         planned = journal.plan.task_of if journal.plan else {}
         kinds = {task.type: task for task in planned.values() if must_stay_healthy(task.type)}
         kinds.pop(CLUSTER_OPERATOR, None)  # All of them are read, planned or not.
@@ -109,7 +107,7 @@ class _Collector:
     async def _journal(self) -> Journal:
         journal = Journal()
         async with self._reader.trying("the journal"):
-            journal = await read_journal(self._client, DEFAULT_REF)
+            journal = await StateStore(self._client).read_journal()
         self._reader.gaps += [f"the journal's {part}: {why}" for part, why in journal.unreadable.items()]
         return journal
 

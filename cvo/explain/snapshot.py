@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 
-from cvo.health.observed import Observed
+from cvo.health.check import Observed
 from cvo.health.operators import absent
 from cvo.health.pods import creation_time, is_finished, owned_by
 from cvo.health.registry import CHECKS

@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from cvo.health.blocker import Blocker, Severity, update_failed
-from cvo.health.observed import Observed
+from cvo.health.check import Blocker, Observed, Severity, update_failed
 from cvo.health.pods import pod_problem
 from cvo.objects import condition, dig, explanation, holds
 

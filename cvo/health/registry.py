@@ -4,8 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from cvo.health import jobs, operators, workloads
-from cvo.health.blocker import Blocker, Severity, update_failed
-from cvo.health.observed import Observed
+from cvo.health.check import Blocker, Observed, Severity, update_failed
 from cvo.objects import (
     CLUSTER_OPERATOR,
     CRD,

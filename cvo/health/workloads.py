@@ -4,8 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from cvo.health import pods as podset
-from cvo.health.blocker import Blocker, Severity
-from cvo.health.observed import Observed
+from cvo.health.check import Blocker, Observed, Severity
 from cvo.objects import (
     DAEMON_SET,
     DEPLOYMENT,

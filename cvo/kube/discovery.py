@@ -6,7 +6,7 @@ from contextlib import suppress
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError, NotServedError
 from cvo.kube.resources import Resource, version_path
-from cvo.objects import Json, Kind, mappings
+from cvo.objects import Identity, Json, Kind, mappings
 
 
 class Discovery:
@@ -40,6 +40,14 @@ class Discovery:
             except NotServedError:
                 continue
         return None
+
+    async def locate(
+        self, identity: Identity, api_version: str, namespace: str = ""
+    ) -> tuple[Resource, Json] | None:
+        """The live object, at whatever version is served. `namespace` is for an identity that has none."""
+        resource = await self.find(api_version, identity.kind)
+        live = resource and await self._client.get(resource, identity.name, identity.namespace or namespace)
+        return (resource, live) if resource and live else None
 
     async def by_plural(self, group: str, plural: str) -> Resource | None:
         """At the version that the server prefers."""

@@ -25,7 +25,8 @@ from cvo.operator.target_rules import reconcile_inputs
 from cvo.operator.update_poller import UpdatePoller
 from cvo.payload.selection import Payload
 from cvo.state import install
-from cvo.status.clusterversion import Condition, ControllerStatus
+from cvo.status.clusterversion import ControllerStatus
+from cvo.status.conditions import Condition
 
 _AFTER_AN_ERROR = 5.0
 _AFTER_A_REFUSAL = 30.0

@@ -12,7 +12,8 @@ from cvo.operator.context import OperatorContext
 from cvo.operator.retrieval import RetrievalError, Retrieved, Retriever
 from cvo.payload.options import LoadOptions
 from cvo.payload.release import LoadedRelease
-from cvo.status.clusterversion import Condition, named
+from cvo.status.clusterversion import named
+from cvo.status.conditions import Condition
 from cvo.status.spec import Request
 
 _SECONDS = 600

@@ -6,7 +6,7 @@ from cvo.engine.applier import Applier
 from cvo.engine.context import ClusterContext
 from cvo.engine.events import TaskBlocked, TaskCleared
 from cvo.engine.preflight import CheckedRelease
-from cvo.health.observed import Observed
+from cvo.health.check import Observed
 from cvo.health.registry import CHECKS, Judge
 from cvo.kube.informer import Informer, Key, key_of
 from cvo.kube.resources import Resource

@@ -13,7 +13,8 @@ from cvo.operator.target_rules import names, pending_request, why_not_own
 from cvo.payload.release import CONTENT_IMAGE, LoadedRelease
 from cvo.payload.selection import Payload
 from cvo.status import history, spec
-from cvo.status.clusterversion import Condition, ControllerStatus, named
+from cvo.status.clusterversion import ControllerStatus, named
+from cvo.status.conditions import Condition
 from cvo.status.spec import Request
 
 

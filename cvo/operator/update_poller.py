@@ -8,12 +8,14 @@ from contextlib import suppress
 from cvo.engine import events
 from cvo.kube.errors import KubeError
 from cvo.kube.resources import CLUSTER_VERSIONS
-from cvo.objects import Json, dig, holds, mappings
+from cvo.objects import Json, dig, mappings
 from cvo.operator.context import OperatorContext
 from cvo.operator.egress import read_egress
 from cvo.payload.metadata import own_architecture
-from cvo.status.clusterversion import AvailableUpdates, Condition
-from cvo.status.history import is_completed
+from cvo.status.clusterversion import AvailableUpdates
+from cvo.status.conditions import Condition
+from cvo.status.release_health import is_complete
+from cvo.status.spec import Request, desired_update
 from cvo.times import now
 from cvo.updates import risks, service
 from cvo.updates.graph import Offers, UpdatesError
@@ -119,19 +121,16 @@ class UpdatePoller:
     async def _take_newest(self) -> None:
         """Not in the midst of an update, or it would skip a step that the graph asks for."""
         live = self._context.cluster_version
-        history = mappings(live, "status", "history")
         # The status may still have an earlier process's list.
         offered = self._published.fields["availableUpdates"] if self._published else None
-        if not (offered and history and is_completed(history[0])) or holds(live, "Progressing"):
+        if not offered or not is_complete(live):
             return
         newest = offered[0]
-        if newest["image"] not in (history[0].get("image"), dig(live, "spec", "desiredUpdate", "image")):
-            update = {
-                "version": newest["version"],
-                "image": newest["image"],
-                "force": None,
-                "architecture": None,
-            }
+        if newest["image"] not in (
+            dig(live, "status", "desired", "image"),
+            dig(live, "spec", "desiredUpdate", "image"),
+        ):
+            update = desired_update(Request(newest["version"], newest["image"]))
             seen = {"resourceVersion": live["metadata"]["resourceVersion"]}
             with suppress(KubeError):  # A conflict means that another change is on its way here.
                 await self._context.cluster.client.patch(

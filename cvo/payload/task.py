@@ -2,7 +2,7 @@
 
 import msgspec
 
-from cvo.objects import CLUSTER_OPERATOR, CRD, Identity, Kind, versions_of
+from cvo.objects import CLUSTER_OPERATOR, CRD, Identity, Json, Kind, versions_of
 from cvo.payload.kinds import Definition
 from cvo.payload.manifests import Manifest
 
@@ -36,7 +36,7 @@ class Excluded(ManifestInfo, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, manifest: Manifest, why: str) -> "Excluded":
-        return cls(**msgspec.structs.asdict(_info(manifest)), why=why)
+        return cls(**_info(manifest), why=why)
 
 
 class Task(ManifestInfo, frozen=True, kw_only=True):
@@ -58,7 +58,7 @@ class Task(ManifestInfo, frozen=True, kw_only=True):
     ) -> "Task":
         kind = manifest.identity.type
         return cls(
-            **msgspec.structs.asdict(_info(manifest)),
+            **_info(manifest),
             index=index,
             total=total,
             skip=skip,
@@ -76,13 +76,12 @@ class Task(ManifestInfo, frozen=True, kw_only=True):
         return f"{self.identity} ({self.index} of {self.total})"
 
 
-def _info(manifest: Manifest) -> ManifestInfo:
-    return ManifestInfo(
-        **manifest.identity._asdict(),
-        api_version=manifest.api_version,
-        file=manifest.file.name,
-        level=manifest.file.level,
-        component=manifest.file.component,
-        delete=manifest.deletes,
-        source=manifest.source,
-    )
+def _info(manifest: Manifest) -> Json:
+    return manifest.identity._asdict() | {
+        "api_version": manifest.api_version,
+        "file": manifest.file.name,
+        "level": manifest.file.level,
+        "component": manifest.file.component,
+        "delete": manifest.deletes,
+        "source": manifest.source,
+    }

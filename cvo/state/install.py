@@ -6,7 +6,7 @@ from importlib import resources
 
 import yaml
 
-from cvo.health.observed import Observed
+from cvo.health.check import Observed
 from cvo.health.registry import judge
 from cvo.kube.client import Client
 from cvo.kube.informer import Informer, named

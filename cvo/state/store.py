@@ -5,18 +5,18 @@ import asyncio
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError
 from cvo.kube.lease import holder_of, seconds_left
-from cvo.kube.resources import CLUSTER_VERSIONS, FEATURE_GATES, LEASES
+from cvo.kube.resources import CLUSTER_VERSIONS, CONFIG_MAPS, FEATURE_GATES, LEASES
 from cvo.kube.retry import retry_transient
 from cvo.objects import Json
 from cvo.state.clusterversion import ClusterVersionCache
 from cvo.state.install import Warn
-from cvo.state.journal import Journal, read_journal, write_part
-from cvo.state.names import ReleaseRef
+from cvo.state.journal import PARTS, Journal, UnreadableError, pack, unpack
+from cvo.state.names import DEFAULT_REF, ReleaseRef
 from cvo.status.cluster_state import ClusterState
 
 
 class StateStore:
-    def __init__(self, client: Client, ref: ReleaseRef, warn: Warn = lambda _: None) -> None:
+    def __init__(self, client: Client, ref: ReleaseRef = DEFAULT_REF, warn: Warn = lambda _: None) -> None:
         self.ref = ref
         self.cluster_version = ClusterVersionCache(client, ref, warn)
         self._client = client
@@ -32,10 +32,22 @@ class StateStore:
         return state, journal
 
     async def read_journal(self) -> Journal:
-        return await read_journal(self._client, self.ref)
+        parts, unreadable = {}, {}
+
+        async def read(part: str) -> None:
+            name, namespace = self.ref.journal(part), self.ref.namespace
+            try:
+                if stored := await retry_transient(lambda: self._client.get(CONFIG_MAPS, name, namespace)):
+                    parts[part] = unpack(part, stored)
+            except (ApiError, UnreadableError) as error:
+                unreadable[name] = str(error)
+
+        await asyncio.gather(*map(read, PARTS))
+        return Journal(**parts, unreadable=unreadable)
 
     async def write_journal(self, part: str, value: Json) -> None:
-        await write_part(self._client, self.ref, part, value)
+        body = CONFIG_MAPS.new(self.ref.journal(part), self.ref.namespace, labels={"cvo/journal": part})
+        await self._client.apply(CONFIG_MAPS, body | pack(value))
 
     async def read_lease_holder(self) -> str | None:
         """Who holds a Lease that has not expired."""

@@ -4,13 +4,14 @@ import asyncio
 from dataclasses import dataclass, field
 
 from cvo.errors import CvoError, UsageError
-from cvo.health.blocker import Blocker
+from cvo.health.check import Blocker
 from cvo.kube.client import connect
 from cvo.kube.credentials import ConnectionOptions
 from cvo.kube.errors import KubeError
 from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS
 from cvo.objects import Json
-from cvo.state.journal import PLAN, TIMELINE, read_journal
+from cvo.redact import Redactor
+from cvo.state.journal import PLAN, TIMELINE
 from cvo.state.names import DEFAULT_REF
 from cvo.state.store import StateStore
 from cvo.state.timeline import JournalTimeline
@@ -33,7 +34,7 @@ class StatusSummary:
 
 async def read_status(connection: ConnectionOptions) -> StatusSummary:
     async with connect(connection) as client:
-        context, store = client.transport.credentials.context, StateStore(client, DEFAULT_REF)
+        context, store = client.transport.credentials.context, StateStore(client)
         try:
             live = await client.get(CLUSTER_VERSIONS, store.ref.name)
             if live is None:
@@ -45,12 +46,12 @@ async def read_status(connection: ConnectionOptions) -> StatusSummary:
             raise UsageError(f'cannot read the cluster of the context "{context}": {error}') from None
     plan_unreadable = store.ref.journal(PLAN) in journal.unreadable
     unhealthy = unhealthy_operators(live, operators, journal.plan, plan_unreadable=plan_unreadable)
-    return StatusSummary(context, live, operators, holder, unhealthy)
+    return Redactor().scrub(StatusSummary(context, live, operators, holder, unhealthy))
 
 
 async def read_timeline(connection: ConnectionOptions) -> JournalTimeline:
     async with connect(connection) as client:
-        journal = await read_journal(client, DEFAULT_REF)
+        journal = await StateStore(client).read_journal()
     if why := journal.unreadable.get(name := DEFAULT_REF.journal(TIMELINE)):
         raise CvoError(f"cannot read the journal's {name}: {why}")
     return journal.timeline

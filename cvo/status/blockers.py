@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from cvo.health.blocker import Blocker, Severity
+from cvo.health.check import Blocker, Severity
 from cvo.health.operators import STATES, is_operator
 
 SLOW_MINUTES = 30

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import NamedTuple
 
 from cvo.objects import Json, condition, dig, holds, mappings
 from cvo.payload.capabilities import Capabilities
@@ -11,7 +10,7 @@ from cvo.payload.metadata import own_architecture
 from cvo.payload.selection import Payload
 from cvo.status import history, spec, upgradeable
 from cvo.status.blockers import Assessment, BlockedSince, assess
-from cvo.status.conditions import Conditions
+from cvo.status.conditions import Condition, Conditions
 
 _LISTS = ("availableUpdates", "conditionalUpdates", "conditionalUpdateRisks")
 _RETIRED_CONDITIONS = (
@@ -51,13 +50,6 @@ class Target:
             metadata.channels,
             accepted_risks,
         )
-
-
-class Condition(NamedTuple):
-    reason: str
-    message: str
-    status: str = "False"
-    """That of ReleaseAccepted. It is Unknown while a release is on its way."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -273,7 +265,7 @@ def _set_capabilities(conditions: Conditions, capabilities: Capabilities) -> Non
         conditions.set(name, False, "AsExpected", "Capabilities match configured spec")
 
 
-def _set_upgradeable(conditions: Conditions, blocker: upgradeable.UpgradeBlocker | None) -> None:
+def _set_upgradeable(conditions: Conditions, blocker: Condition | None) -> None:
     if blocker:
         conditions.set("Upgradeable", False, blocker.reason, blocker.message)
     else:

@@ -2,11 +2,19 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from typing import NamedTuple
 
 from cvo.objects import Json
 from cvo.times import timestamp
 
 _MAX_MESSAGE = 16_000
+
+
+class Condition(NamedTuple):
+    reason: str
+    message: str
+    status: str = "False"
+    """ReleaseAccepted is Unknown while a release is being fetched."""
 
 
 class Conditions:

@@ -10,7 +10,8 @@ from cvo.plan.model import Plan
 from cvo.plan.options import RolloutOptions
 from cvo.status import preconditions
 from cvo.status.cluster_state import ClusterState
-from cvo.status.clusterversion import Condition, Target, named
+from cvo.status.clusterversion import Target, named
+from cvo.status.conditions import Condition
 from cvo.status.preconditions import PreconditionResult
 from cvo.status.release_health import is_complete
 from cvo.status.upgradeable import UpgradeInputs, upgrade_blocker

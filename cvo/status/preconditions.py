@@ -7,8 +7,9 @@ from semver import Version
 
 from cvo.objects import Json, condition, dig, holds, mappings
 from cvo.payload.release import DEFAULT_VERSION
+from cvo.status.conditions import Condition
 from cvo.status.history import last_completed
-from cvo.status.upgradeable import UpgradeBlocker, has_overrides
+from cvo.status.upgradeable import has_overrides
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +26,7 @@ class PreconditionResult:
 
 
 def check(
-    cluster_version: Json, target: str, previous: Collection[str], blocker: UpgradeBlocker | None
+    cluster_version: Json, target: str, previous: Collection[str], blocker: Condition | None
 ) -> list[PreconditionResult]:
     """`previous` lists the versions that the target declares it can be reached from."""
     desired = dig(cluster_version, "status", "desired") or {}
@@ -177,7 +178,7 @@ def _giant_hop(current: Version, target: Version) -> Iterator[PreconditionResult
 
 
 def _upgradeable(
-    current: Version, target: Version, live: Json, blocker: UpgradeBlocker
+    current: Version, target: Version, live: Json, blocker: Condition
 ) -> Iterator[PreconditionResult]:
     name = "ClusterVersionUpgradeable"
     if _minor(target) > _minor(current):

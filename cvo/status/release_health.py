@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from cvo.health import operators
-from cvo.health.blocker import Blocker
-from cvo.health.observed import Observed
+from cvo.health.check import Blocker, Observed
 from cvo.health.registry import judge
 from cvo.objects import Json, condition, dig, holds, mappings
 from cvo.plan.model import Plan

@@ -24,7 +24,7 @@ class Request(NamedTuple):
 def problems(live: Json) -> list[str]:
     spec = live.get("spec") or {}
     found = [*_upstream(spec.get("upstream")), *_cluster_id(spec.get("clusterID")), *_capabilities(spec)]
-    return found + list(filter(None, [_desired_update(live)]))
+    return found + list(filter(None, [_update_problem(live)]))
 
 
 def describe(found: list[str]) -> str:
@@ -35,7 +35,7 @@ def describe(found: list[str]) -> str:
 def request(live: Json) -> Request | None:
     """An invalid request counts as none."""
     update = dig(live, "spec", "desiredUpdate")
-    if not update or _desired_update(live):
+    if not update or _update_problem(live):
         return None
     version, force = update.get("version") or "", update.get("force") is True
     if update.get("image"):
@@ -43,6 +43,12 @@ def request(live: Json) -> Request | None:
     if update.get("architecture") == "Multi" and dig(live, "status", "desired", "architecture") != "Multi":
         version = dig(live, "status", "desired", "version")
     return next((Request(version, offer["image"], force) for offer in _offers(live, version)), None)
+
+
+def desired_update(request: Request | None) -> Json:
+    """A merge patch of spec.desiredUpdate, which leaves nothing of an earlier request but accepted risks."""
+    given = {key: value for key, value in request._asdict().items() if value} if request else {}
+    return dict.fromkeys((*Request._fields, "architecture")) | given
 
 
 def _invalid(field: str, value: object, why: str) -> str:
@@ -83,7 +89,7 @@ def _capabilities(spec: Json) -> Iterator[str]:
             yield _invalid("spec.capabilities.additionalEnabledCapabilities", name, "is not a capability")
 
 
-def _desired_update(live: Json) -> str | None:
+def _update_problem(live: Json) -> str | None:
     update = dig(live, "spec", "desiredUpdate")
     if update is None:
         return None

@@ -3,16 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from cvo.objects import Identity, Json, condition, mappings
+from cvo.status.conditions import Condition
 
 _GATE = re.compile(r"ack-([0-9]+\.[0-9]+)-[^-]")
-
-
-class UpgradeBlocker(NamedTuple):
-    reason: str
-    message: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,28 +26,28 @@ def has_overrides(spec: Json) -> bool:
 
 def upgrade_blocker(
     spec: Json, version: str, inputs: UpgradeInputs, *, progressing: bool
-) -> UpgradeBlocker | None:
+) -> Condition | None:
     """What the Upgradeable=False condition says, or None where it should be absent."""
     found = list(_blockers(spec, version, inputs, progressing))
     if len(found) <= 1:
         return found[0] if found else None
     bullets = "".join(f"\n* {item.message}" for item in found)
     opening = "Cluster should not be upgraded between minor or major versions for multiple reasons:"
-    return UpgradeBlocker("MultipleReasons", opening + bullets)
+    return Condition("MultipleReasons", opening + bullets)
 
 
-def _blockers(spec: Json, version: str, inputs: UpgradeInputs, progressing: bool) -> Iterator[UpgradeBlocker]:
+def _blockers(spec: Json, version: str, inputs: UpgradeInputs, progressing: bool) -> Iterator[Condition]:
     if progressing:
         message = "An update is already in progress and the details are in the Progressing condition."
-        yield UpgradeBlocker("ClusterVersionUpdating", message)
+        yield Condition("ClusterVersionUpdating", message)
     if has_overrides(spec):
-        yield UpgradeBlocker(
+        yield Condition(
             "ClusterVersionOverrides",
             "Disabling ownership via cluster version overrides prevents updates between minor or major "
             "versions. Remove the unmanaged entries of spec.overrides first.",
         )
     if inputs.deleting:
-        yield UpgradeBlocker(
+        yield Condition(
             "ResourceDeletionInProgress",
             "Cluster minor or major version upgrades are not allowed while resource deletions are in "
             f"progress; resources={','.join(sorted(map(str, inputs.deleting)))}",
@@ -61,7 +56,7 @@ def _blockers(spec: Json, version: str, inputs: UpgradeInputs, progressing: bool
     yield from _operators(inputs.operators)
 
 
-def _admin_gates(version: str, inputs: UpgradeInputs) -> Iterator[UpgradeBlocker]:
+def _admin_gates(version: str, inputs: UpgradeInputs) -> Iterator[Condition]:
     for key, text in sorted(inputs.admin_gates.items()):
         gate = _GATE.match(key)
         if gate is None:
@@ -76,13 +71,13 @@ def _admin_gates(version: str, inputs: UpgradeInputs) -> Iterator[UpgradeBlocker
             )
         else:
             continue
-        yield UpgradeBlocker("AdminAckRequired", message)
+        yield Condition("AdminAckRequired", message)
 
 
-def _operators(operators: Iterable[Json]) -> Iterator[UpgradeBlocker]:
+def _operators(operators: Iterable[Json]) -> Iterator[Condition]:
     for operator in sorted(operators, key=lambda operator: operator["metadata"]["name"]):
         found = condition(operator, "Upgradeable")
         if found.get("status") == "False":
             name = operator["metadata"]["name"]
             said = found.get("message") or found.get("reason") or "It gives no reason."
-            yield UpgradeBlocker("ClusterOperatorNotUpgradeable", f"{said} (cluster operator {name})")
+            yield Condition("ClusterOperatorNotUpgradeable", f"{said} (cluster operator {name})")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import orjson
 
-from cvo.health.observed import Observed
+from cvo.health.check import Observed
 from cvo.health.registry import judge
 from cvo.kube.client import Client
 from cvo.kube.informer import Informer, Key

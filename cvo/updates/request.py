@@ -104,9 +104,7 @@ def target_image(live: Json) -> str:
 
 async def send(client: Client, live: Json, request: Request | None) -> Json:
     """None withdraws the request. Accepted risks stay accepted."""
-    fields = {"version": None, "image": None, "force": None, "architecture": None}
-    if request:
-        fields |= {key: value for key, value in request._asdict().items() if value}
+    fields = spec.desired_update(request)
     keeps = request or dig(live, "spec", "desiredUpdate", "acceptRisks")
     return await retry_transient(
         lambda: client.patch(CLUSTER_VERSIONS, live, {"spec": {"desiredUpdate": fields if keeps else None}}),

@@ -7,7 +7,7 @@ import pytest
 
 from cvo.explain.archive import pack
 from cvo.explain.gather import take_snapshot
-from cvo.health.blocker import Blocker, Severity
+from cvo.health.check import Blocker, Severity
 from cvo.health.registry import CHECKS, HealthCheck
 from cvo.kube.credentials import ConnectionOptions
 from cvo.objects import Kind

@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from cvo.health.blocker import Blocker, Severity
-from cvo.health.observed import Observed
+from cvo.health.check import Blocker, Observed, Severity
 from cvo.health.registry import CHECKS, HealthCheck, judge, waits_for_pods
 from cvo.objects import Identity, Kind
 from cvo.plan.graph import Mode

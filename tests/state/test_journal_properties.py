@@ -15,7 +15,7 @@ from cvo.explain.overview import overview
 from cvo.explain.report.page import render
 from cvo.explain.snapshot import Snapshot
 from cvo.state import journal
-from cvo.state.journal import DamagedError, parse
+from cvo.state.journal import UnreadableError, parse
 from cvo.times import now
 from tests.support.mutations import JUNK, mutated, paths
 
@@ -33,7 +33,7 @@ def test_any_one_wrong_value(path, junk):
         plan, objects, entries = (
             parse(part, content) for part, content in mutated(PARTS, path, junk).items()
         )
-    except DamagedError:
+    except UnreadableError:
         return
     snapshot = Snapshot(now(), "c", VERSION, None, plan, objects, entries)
     analysis = Analysis(snapshot)

@@ -5,13 +5,14 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from cvo.apply.errors import error_blocker
-from cvo.health.blocker import Severity
+from cvo.health.check import Severity
 from cvo.health.operators import operator_blocker
 from cvo.kube.errors import ApiError, UnreachableError
 from cvo.objects import condition
 from cvo.payload.capabilities import resolve
 from cvo.status.blockers import BlockedSince
-from cvo.status.clusterversion import Condition, ControllerStatus, StatusInputs, Target, next_status
+from cvo.status.clusterversion import ControllerStatus, StatusInputs, Target, next_status
+from cvo.status.conditions import Condition
 from tests.support.tasks import tasks_of
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)

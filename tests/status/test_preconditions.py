@@ -1,9 +1,10 @@
 import pytest
 
+from cvo.status.conditions import Condition
 from cvo.status.preconditions import check, describe
-from cvo.status.upgradeable import UpgradeBlocker, UpgradeInputs, upgrade_blocker
+from cvo.status.upgradeable import UpgradeInputs, upgrade_blocker
 
-OBJECTION = UpgradeBlocker("Because", "It says so.")
+OBJECTION = Condition("Because", "It says so.")
 UNMANAGED = {"overrides": [{"unmanaged": True}]}
 
 

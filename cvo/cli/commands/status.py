@@ -9,13 +9,13 @@ from cvo.cli import options
 from cvo.cli.options.connection import connection_options
 from cvo.cli.render.console import print_json, print_table
 from cvo.cli.render.timeline import timeline_lines
-from cvo.health.blocker import Blocker
+from cvo.health.check import Blocker
 from cvo.health.operators import absent
 from cvo.kube.credentials import ConnectionOptions
 from cvo.objects import Json, condition, dig, explanation, holds, mappings, versions_of
 from cvo.state.summary import StatusSummary, read_status, read_timeline
 from cvo.text import indented, one_line
-from cvo.times import format_duration, now, parse_timestamp
+from cvo.times import format_whole_seconds, now, parse_timestamp
 
 
 @click.command()
@@ -77,16 +77,12 @@ def _took(entry: Json) -> str:
     if not entry.get("completionTime"):
         return "-"
     elapsed = parse_timestamp(entry["completionTime"]) - parse_timestamp(entry["startedTime"])
-    return format_duration(elapsed.total_seconds()).replace(".0s", "s")
+    return format_whole_seconds(elapsed.total_seconds())
 
 
 def _since(found: Json) -> str:
     moment = found.get("lastTransitionTime")
-    return (
-        format_duration(int((now() - parse_timestamp(moment)).total_seconds())).replace(".0s", "s")
-        if moment
-        else ""
-    )
+    return format_whole_seconds((now() - parse_timestamp(moment)).total_seconds()) if moment else ""
 
 
 def _status_json(summary: StatusSummary) -> Json:

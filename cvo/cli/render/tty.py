@@ -13,7 +13,7 @@ from cvo.engine import events
 from cvo.engine.bus import EventBus
 from cvo.engine.progress import Progress
 from cvo.engine.sinks.log import prune_text
-from cvo.health.blocker import Blocker, Severity
+from cvo.health.check import Blocker, Severity
 from cvo.health.operators import is_operator
 from cvo.payload.task import Task
 from cvo.text import indented, one_line

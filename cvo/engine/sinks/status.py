@@ -7,7 +7,7 @@ from cvo.concurrency import wait_for_event
 from cvo.engine import events
 from cvo.engine.context import ClusterContext
 from cvo.engine.upgrade_inputs import UpgradeInputsReader
-from cvo.health.blocker import Severity
+from cvo.health.check import Severity
 from cvo.kube.errors import ApiError
 from cvo.kube.retry import retry_transient
 from cvo.objects import Json
@@ -31,6 +31,7 @@ class StatusWriter:
     def __init__(self, cluster: ClusterContext, upgrade_inputs: UpgradeInputsReader) -> None:
         self._cache, self._upgrade_inputs = cluster.store.cluster_version, upgrade_inputs
         self._progress, self._warn = cluster.bus.progress, cluster.bus.warn
+        self._redactor = cluster.bus.redactor
         self._controller = ControllerStatus()
         self._updates: AvailableUpdates | None = None
         self._rollout: events.RolloutStarted | None = None
@@ -82,7 +83,7 @@ class StatusWriter:
             if refreshing:
                 await self._cache.refresh()
                 await self._upgrade_inputs.read()
-            status, stored = self._status(), self._cache.stored_status
+            status, stored = self._redactor.scrub(self._status()), self._cache.stored_status
             if status and status != stored and (status, stored) != self._sent:
                 self._sent = status, await self._cache.write_status(status)
 

@@ -3,7 +3,7 @@
 from cvo.apply.server_side import ApplyResult
 from cvo.engine.events import Ended, PruneResult, Result
 from cvo.engine.triage import DEPENDENCY_PENDING
-from cvo.health.blocker import Severity
+from cvo.health.check import Severity
 from cvo.text import indented, one_line
 from cvo.times import format_duration
 

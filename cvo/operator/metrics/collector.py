@@ -18,7 +18,7 @@ from prometheus_client.registry import Collector
 
 from cvo.engine import events
 from cvo.engine.progress import Progress
-from cvo.health.blocker import Severity
+from cvo.health.check import Severity
 from cvo.health.operators import is_operator
 from cvo.health.registry import CHECKS
 from cvo.kube.client import Client

@@ -3,7 +3,6 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from cvo.apply.delete import locate
 from cvo.errors import CvoError, UsageError
 from cvo.kube.client import Client
 from cvo.kube.discovery import Discovery
@@ -66,7 +65,7 @@ class Cleanup:
         policy = "Foreground" if identity.type in WORKLOADS else "Background"
 
         async def remains() -> bool:
-            found = await locate(self.client, discovery, identity, api_version)
+            found = await discovery.locate(identity, api_version)
             if found and not is_terminating(found[1]):
                 await self.client.delete(*found, propagationPolicy=policy)
             return found is not None

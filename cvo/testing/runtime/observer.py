@@ -11,7 +11,7 @@ from functools import partial
 import orjson
 
 from cvo.health import pods as podset
-from cvo.health.observed import Observed
+from cvo.health.check import Observed
 from cvo.health.registry import judge
 from cvo.kube.client import Client
 from cvo.kube.informer import Informer, key_of, version_of

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from cvo.apply.delete import locate
 from cvo.kube.discovery import Discovery
 from cvo.objects import CLUSTER_OPERATOR, SECRET, Identity, Json, mappings
 from cvo.payload.manifests import DELETE
@@ -38,9 +37,7 @@ async def snapshot(session: Session, leave_out: Collection[Identity] = ()) -> Li
         if task.applies and not task.create_only and task.type != CLUSTER_OPERATOR
     }
     chosen = [identity for identity in manifests if identity not in leave_out]
-    found = await asyncio.gather(
-        *(locate(session.client, discovery, i, manifests[i], "default") for i in chosen)
-    )
+    found = await asyncio.gather(*(discovery.locate(i, manifests[i], "default") for i in chosen))
     return {identity: each and _comparable(each[1]) for identity, each in zip(chosen, found, strict=True)}
 
 
@@ -53,7 +50,7 @@ async def leftovers(session: Session) -> list[str]:
         for task in session.payloads[0].tasks
         if task.applies
         and task.identity not in named
-        and await locate(session.client, discovery, task.identity, task.api_version, "default")
+        and await discovery.locate(task.identity, task.api_version, "default")
     ]
 
 
