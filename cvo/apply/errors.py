@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from cvo.errors import CvoError
 from cvo.health.check import Blocker, Severity, update_failed
 from cvo.kube.errors import ApiError, KubeError, NotServedError
 from cvo.payload.task import Task
@@ -12,12 +13,8 @@ from cvo.payload.task import Task
 _BULKY_VALUE = re.compile(r"^Invalid value: .{120,}: (?=[^:]+$)", re.DOTALL)
 
 
-class ManifestError(Exception):
+class ManifestError(CvoError):
     """The server will refuse this manifest however often it is sent."""
-
-    def __init__(self, message: str, advice: str = "") -> None:
-        super().__init__(message)
-        self.advice = advice
 
 
 class BusyError(KubeError):

@@ -23,11 +23,10 @@ from cvo.kube.retry import retry_transient
 from cvo.objects import Json, dig
 from cvo.payload.options import LoadOptions
 from cvo.payload.release import LoadedRelease
-from cvo.plan.options import RolloutOptions
 from cvo.state import install
 from cvo.state.names import DEFAULT_REF
 from cvo.status.clusterversion import ControllerStatus
-from cvo.status.decide import decide
+from cvo.status.decide import RolloutOptions, decide
 
 
 async def apply_release(
@@ -91,12 +90,9 @@ async def _roll_out(
     """`wanted` are the capabilities that the user has chosen."""
     bus, cache = cluster.bus, cluster.store.cluster_version
     await cluster.informers.of(CLUSTER_OPERATORS).synced()
-    inputs = UpgradeInputsReader(cluster, proposal.journal.inventory)
-    status = StatusWriter(cluster, inputs)
-    release = await preflight.check(cluster, proposal, options, inputs)
+    status = StatusWriter(cluster, UpgradeInputsReader(cluster, proposal.journal.inventory))
+    release = await preflight.check(cluster, proposal, options)
     decision, risks = release.decision, release.decision.target.accepted_risks
-    for warning in decision.warnings:
-        bus.warn(warning)
     if decision.refusal:
         status.set_controller_status(ControllerStatus(cache.live["metadata"]["generation"], decision.refusal))
         await status.flush()

@@ -37,6 +37,9 @@ class EventBus:
     def warn(self, message: str) -> None:
         self(events.Warned(message))
 
+    def record(self, reason: str, message: str, *, warning: bool = False) -> None:
+        self(events.KubeEvent(message, reason, warning))
+
     def hide_secrets_of(self, payload: Payload) -> None:
         # Clients parse objects' names in messages, and those are no secret.
         names = " ".join(task.identity.ref for task in payload.tasks)

@@ -12,17 +12,14 @@ from cvo.engine.events import Pruned, PruneResult
 from cvo.engine.preflight import CheckedRelease
 from cvo.engine.prune import prune
 from cvo.engine.prune_candidates import inherit
-from cvo.engine.upgrade_inputs import UpgradeInputsReader
 from cvo.kube.client import Client
 from cvo.kube.errors import first_cause, needing_rights
-from cvo.kube.resources import CLUSTER_OPERATORS
 from cvo.objects import Identity
 from cvo.payload.options import LoadOptions
 from cvo.payload.release import LoadedRelease
 from cvo.plan.graph import Mode
-from cvo.plan.options import RolloutOptions
 from cvo.state.names import DEFAULT_REF
-from cvo.status.decide import Decision
+from cvo.status.decide import Decision, RolloutOptions
 
 _WORKERS = 16
 
@@ -58,20 +55,13 @@ async def diff_release(
         with needing_rights("A dry run needs the same rights as `cvo apply`."):
             async with open_cluster(dry_run, DEFAULT_REF, bus) as cluster:
                 proposal = await preflight.propose(cluster, load_options, release)
-                if proposal.state.cluster_version:
-                    await cluster.informers.of(CLUSTER_OPERATORS).synced()
-                inputs = UpgradeInputsReader(cluster, proposal.journal.inventory)
-                return await _diff(
-                    cluster, dry_run, await preflight.check(cluster, proposal, options, inputs)
-                )
+                return await _diff(cluster, dry_run, await preflight.check(cluster, proposal, options))
     except BaseExceptionGroup as errors:
         raise first_cause(errors) from None
 
 
 async def _diff(cluster: ClusterContext, client: DryRunClient, release: CheckedRelease) -> DiffResult:
     options, needed = release.options, []
-    for warning in release.decision.warnings:
-        cluster.bus.warn(warning)
     if options.placeholders:
         needed = await placeholders.needed(client, cluster.discovery, cluster.informers, release.plan)
     result = DiffResult(

@@ -9,7 +9,7 @@ from cvo.engine.context import ClusterContext
 from cvo.engine.upgrade_inputs import UpgradeInputsReader
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import KubeError
-from cvo.kube.resources import CRDS
+from cvo.kube.resources import CLUSTER_OPERATORS, CRDS
 from cvo.kube.retry import retry_transient
 from cvo.objects import Json, Kind
 from cvo.payload.kinds import is_built_in
@@ -17,10 +17,9 @@ from cvo.payload.options import LoadOptions
 from cvo.payload.release import LoadedRelease
 from cvo.payload.selection import Payload, select
 from cvo.plan.model import Plan
-from cvo.plan.options import RolloutOptions
 from cvo.state.journal import Journal
 from cvo.status.cluster_state import ClusterState
-from cvo.status.decide import Decision, PreconditionInputs, decide
+from cvo.status.decide import Decision, PreconditionInputs, RolloutOptions, decide
 from cvo.status.upgradeable import UpgradeInputs
 
 
@@ -62,25 +61,24 @@ async def propose(
 
 
 async def check(
-    cluster: ClusterContext,
-    proposal: Proposal,
-    options: RolloutOptions,
-    reader: UpgradeInputsReader,
-    *,
-    requested: bool = False,
+    cluster: ClusterContext, proposal: Proposal, options: RolloutOptions, *, requested: bool = False
 ) -> CheckedRelease:
     state, payload = proposal.state, proposal.payload
     upgrade, crds = UpgradeInputs(), dict[str, Json]()
     if state.history and not state.is_at(payload.release):
-        upgrade = await retry_transient(reader.read)
+        if state.cluster_version:  # With none, the kind may not be served.
+            await cluster.informers.of(CLUSTER_OPERATORS).synced()
+        upgrade = await retry_transient(UpgradeInputsReader(cluster, proposal.journal.inventory).read)
     if not state.is_at(payload.release) and any(task.defines for task in payload.tasks):
         async with cluster.scoped() as scoped:
             informer = await scoped.informers.of(CRDS).synced()
         crds = {name: crd for (_, name), crd in informer.objects.items() if not is_placeholder(crd)}
     decision = decide(state, payload, options, PreconditionInputs(upgrade, crds, requested))
-    for name, why in sorted(proposal.journal.unreadable.items()):
-        decision.warnings.append(f"going on without the journal's {name}, and leaving it as it is: {why}")
     cluster.bus.hide_secrets_of(payload)
+    for warning in decision.warnings:
+        cluster.bus.warn(warning)
+    for name, why in sorted(proposal.journal.unreadable.items()):
+        cluster.bus.warn(f"going on without the journal's {name}, and leaving it as it is: {why}")
     return CheckedRelease(payload, state, proposal.journal, options, cluster.bus.redactor.scrub(decision))
 
 

@@ -4,12 +4,14 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from cvo.engine import events
 from cvo.engine.context import ClusterContext
 from cvo.kube.errors import ApiError, KubeError
 from cvo.kube.informer import Informer, named
 from cvo.kube.resources import CLUSTER_OPERATORS, CONFIG_MAPS
+from cvo.kube.workqueue import WorkQueue
 from cvo.objects import Identity, dig, is_terminating
 from cvo.state.inventory import Inventory
 from cvo.status.upgradeable import UpgradeInputs
@@ -23,13 +25,14 @@ class UpgradeInputsReader:
     def __init__(self, cluster: ClusterContext, inventory: Inventory) -> None:
         self._cluster, self._operators = cluster, cluster.informers.of(CLUSTER_OPERATORS)
         self._deleted = {key: (e.api_version, e.uid) for key, e in inventory.items() if e.deleted and e.uid}
-        self._deleting = asyncio.Event()
+        self._queue: WorkQueue[Identity] | None = None
         self._last = UpgradeInputs()
 
     def __call__(self, event: events.Event) -> None:
         if isinstance(event, events.TaskApplied) and event.task.delete and event.last_applied:
             self._deleted[event.task.identity] = event.task.api_version, event.last_applied.uid
-            self._deleting.set()
+            if self._queue:
+                self._queue.add(event.task.identity)
 
     @property
     def cached(self) -> UpgradeInputs:
@@ -42,26 +45,19 @@ class UpgradeInputsReader:
         self._last = UpgradeInputs((), list(self._deleted), dig(gates, "data") or {}, dig(acks, "data") or {})
         return self.cached
 
-    async def watch(self, changed: Callable[[], None]) -> None:
+    def watch(self, group: asyncio.TaskGroup, changed: Callable[[], None]) -> None:
         """Calls `changed` whenever `read` may give another result."""
         for name, namespace in _ADMIN_MAPS:
             informer = Informer(self._cluster.client, CONFIG_MAPS, namespace, named(name), metadata_only=True)
             self._cluster.informers.start(informer).listen(lambda _: changed())
-        watched: set[str] = set()
-        async with asyncio.TaskGroup() as group:
-            while True:
-                self._deleting.clear()
-                for identity, (api_version, uid) in self._deleted.items():
-                    if uid not in watched:
-                        watched.add(uid)
-                        group.create_task(self._watch_deletion(identity, api_version, changed))
-                await self._deleting.wait()
+        self._queue = WorkQueue(group, partial(self._watch_deletion, changed))
+        for identity in self._deleted:
+            self._queue.add(identity)
 
-    async def _watch_deletion(
-        self, identity: Identity, api_version: str, changed: Callable[[], None]
-    ) -> None:
+    async def _watch_deletion(self, changed: Callable[[], None], identity: Identity) -> None:
+        api_version, _ = self._deleted.get(identity, ("", ""))
         with suppress(KubeError):  # The status is read again every few seconds in any case.
-            if resource := await self._cluster.discovery.find(api_version, identity.kind):
+            if api_version and (resource := await self._cluster.discovery.find(api_version, identity.kind)):
                 place = identity.namespace, named(identity.name)
                 async with Informer(
                     self._cluster.client, resource, *place, metadata_only=True

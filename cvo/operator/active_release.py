@@ -65,11 +65,7 @@ class ActiveRelease:
                     await monitor.sync()
                     monitor.start()
                     self._bus.info(f"Sync succeeded, transitioning from {plan.mode.state} to Reconciling")
-                self._bus(
-                    events.KubeEvent(
-                        f"Keeping {drift.count} objects of {plan.version} in place", "Reconciling"
-                    )
-                )
+                self._bus.record("Reconciling", f"Keeping {drift.count} objects of {plan.version} in place")
                 while True:
                     await asyncio.sleep(self._context.settings.resync)
                     await drift.resync()
@@ -77,15 +73,13 @@ class ActiveRelease:
     def _announce(self) -> None:
         target, bus = self._release.decision.target, self._bus
         release = named(target.version, target.image)
-        bus(events.KubeEvent(f"Loading payload {release}", "LoadPayload"))
-        for warning in self._release.decision.warnings:
-            bus.warn(warning)
+        bus.record("LoadPayload", f"Loading payload {release}")
         if target.accepted_risks:
             text = f"precondition warning for payload loaded {release}: {target.accepted_risks}"
-            bus(events.KubeEvent(text, "PreconditionWarn", warning=True))
+            bus.record("PreconditionWarn", text, warning=True)
         if self._is_new:
-            bus(events.KubeEvent(f"preconditions passed for payload loaded {release}", "PreconditionsPassed"))
-        bus(events.KubeEvent(loaded(target), "PayloadLoaded"))
+            bus.record("PreconditionsPassed", f"preconditions passed for payload loaded {release}")
+        bus.record("PayloadLoaded", loaded(target))
 
 
 def _contents(payload: Payload) -> object:

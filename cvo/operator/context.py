@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from cvo.engine.context import ClusterContext
 from cvo.engine.sinks.status import StatusWriter
-from cvo.engine.upgrade_inputs import UpgradeInputsReader
 from cvo.objects import Json
 from cvo.operator.settings import Settings
 
@@ -12,7 +11,6 @@ from cvo.operator.settings import Settings
 @dataclass(frozen=True, slots=True)
 class OperatorContext:
     cluster: ClusterContext
-    upgrade_inputs: UpgradeInputsReader
     status: StatusWriter
     settings: Settings
 

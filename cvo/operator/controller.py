@@ -3,7 +3,6 @@
 import asyncio
 from dataclasses import replace
 
-from cvo.engine import events
 from cvo.engine.context import ClusterContext
 from cvo.engine.sinks.status import StatusWriter
 from cvo.engine.upgrade_inputs import UpgradeInputsReader
@@ -45,7 +44,7 @@ async def run_controller(cluster: ClusterContext, own: Payload, settings: Settin
     operators = await cluster.informers.of(CLUSTER_OPERATORS).synced()
     inputs = UpgradeInputsReader(cluster, (await cluster.store.read_journal()).inventory)
     status = StatusWriter(cluster, inputs)
-    context = OperatorContext(cluster, inputs, status, settings)
+    context = OperatorContext(cluster, status, settings)
     poller = UpdatePoller(context)
     metrics.lead(
         LeaderState(cache, operators, await read_installer(cluster.client), lambda: poller.retrieved_at)
@@ -56,7 +55,7 @@ async def run_controller(cluster: ClusterContext, own: Payload, settings: Settin
         async with asyncio.TaskGroup() as group:
             group.create_task(status.run())
             group.create_task(poller.run())
-            group.create_task(inputs.watch(lambda: status.wake(refresh=True)))
+            inputs.watch(group, lambda: status.wake(refresh=True))
             Controller(context, own, group).start()
 
 
@@ -144,10 +143,10 @@ class Controller:
             await self._context.status.flush()  # So that the head of history is settled before it is read.
 
     def _record_events(self, status: ControllerStatus) -> None:
-        refusal, failure, emit = status.refusal, status.failure, self._context.cluster.bus
+        refusal, failure, bus = status.refusal, status.failure, self._context.cluster.bus
         if refusal and refusal != self._status.refusal and refusal.status == "False":
             blocked = refusal.reason == "PreconditionChecks"
             reason = "PreconditionBlock" if blocked else f"{refusal.reason}Failed"
-            emit(events.KubeEvent(refusal.message, reason, warning=True))
+            bus.record(reason, refusal.message, warning=True)
         if failure and failure != self._status.failure:
-            emit(events.KubeEvent(failure.message, failure.reason, warning=True))
+            bus.record(failure.reason, failure.message, warning=True)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from cvo.engine import events
 from cvo.errors import UsageError
 from cvo.kube.errors import KubeError
 from cvo.operator.context import OperatorContext
@@ -51,7 +50,7 @@ class ReleaseFetcher:
         if fetch not in self._tasks:
             text = f"Retrieving and verifying payload {named(*fetch.request[:2])}"
             self._results[fetch] = Condition("RetrievePayload", text, "Unknown")
-            self._context.cluster.bus(events.KubeEvent(text, "RetrievePayload"))
+            self._context.cluster.bus.record("RetrievePayload", text)
             self._tasks[fetch] = self._group.create_task(self._fetch(fetch, load_options, profile))
         return self._results[fetch]
 

@@ -73,20 +73,17 @@ async def _run(
 async def _lead(
     client: Client, lease: leases.Lease, own: Payload, settings: Settings, bus: EventBus, metrics: Metrics
 ) -> None:
-    def report(text: str, *, warning: bool = False) -> None:
-        bus(events.KubeEvent(text, "LeaderElection", warning))
-
     recorder = EventRecorder(client, settings.ref, lease.identity)
     with bus.subscribed(recorder):
-        report(f"{lease.identity} became leader")
+        bus.record("LeaderElection", f"{lease.identity} became leader")
         try:
             async with open_cluster(client, settings.ref, bus) as cluster, asyncio.TaskGroup() as group:
-                group.create_task(lease.keep(lambda text: report(text, warning=True)))
+                group.create_task(lease.keep(lambda text: bus.record("LeaderElection", text, warning=True)))
                 group.create_task(recorder.run())
                 await run_controller(cluster, own, settings, metrics)
         finally:
             if lease.may_write():
-                report(f"{lease.identity} stopped leading")
+                bus.record("LeaderElection", f"{lease.identity} stopped leading")
                 await run_to_end(_LAST_EVENTS_SECONDS, recorder.flush())
 
 

@@ -76,9 +76,8 @@ class TargetChooser:
     async def _check(
         self, fetched: FetchedRelease, proposal: Proposal, *, force: bool, requested: bool = False
     ) -> CheckedRelease | Condition:
-        cluster, inputs = self._context.cluster, self._context.upgrade_inputs
         options = replace(self._context.settings.rollout, force=force)
-        checked = await preflight.check(cluster, proposal, options, inputs, requested=requested)
+        checked = await preflight.check(self._context.cluster, proposal, options, requested=requested)
         if (decision := checked.decision).refusal:
             return decision.refusal
         self._accepted = fetched

@@ -5,7 +5,6 @@ import random
 import time
 from contextlib import suppress
 
-from cvo.engine import events
 from cvo.kube.errors import KubeError
 from cvo.kube.resources import CLUSTER_VERSIONS
 from cvo.objects import Json, dig, mappings
@@ -136,8 +135,8 @@ class UpdatePoller:
                 await self._context.cluster.client.patch(
                     CLUSTER_VERSIONS, live, {"metadata": seen, "spec": {"desiredUpdate": update}}
                 )
-                self._context.cluster.bus(
-                    events.KubeEvent(f"Asking for {newest['version']}, the newest update", "AutoUpdate")
+                self._context.cluster.bus.record(
+                    "AutoUpdate", f"Asking for {newest['version']}, the newest update"
                 )
 
     def _graph_query(self) -> GraphQuery | None:

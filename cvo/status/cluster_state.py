@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from cvo.objects import Json, dig, holds, mappings
+from cvo.objects import Json, dig, mappings
 from cvo.payload.inclusion import Selection
 from cvo.payload.release import DEFAULT_PROFILE, LoadedRelease
 from cvo.plan.graph import Mode
@@ -42,10 +42,6 @@ class ClusterState:
         """Some release has completed."""
         by_journal = self.plan and (self.has_completed or self.plan.mode is not Mode.INSTALL)
         return bool(history.last_completed(self.history) or by_journal)
-
-    @property
-    def is_unfinished(self) -> bool:
-        return self.history_is_lost or holds(self.cluster_version, "Progressing")
 
     def is_at(self, release: LoadedRelease) -> bool:
         """The cluster already has this release, or has begun to apply it."""

@@ -7,7 +7,6 @@ from cvo.objects import JOB, Json, dig, holds, mappings
 from cvo.payload.selection import Payload
 from cvo.plan.graph import Mode
 from cvo.plan.model import Plan
-from cvo.plan.options import RolloutOptions
 from cvo.status import preconditions
 from cvo.status.cluster_state import ClusterState
 from cvo.status.clusterversion import Target, named
@@ -15,6 +14,20 @@ from cvo.status.conditions import Condition
 from cvo.status.preconditions import PreconditionResult
 from cvo.status.release_health import is_complete
 from cvo.status.upgradeable import UpgradeInputs, upgrade_blocker
+
+
+@dataclass(frozen=True, slots=True)
+class RolloutOptions:
+    """What the user asks of a rollout."""
+
+    timeout: float | None = 1800
+    force: bool = False
+    placeholders: bool = False
+    """The flag is --stand-ins."""
+    workers: int | None = None
+    install_by_levels: bool = False
+    wait_workloads: bool = True
+    prune: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +57,7 @@ def decide(
     state: ClusterState, payload: Payload, options: RolloutOptions, inputs: PreconditionInputs | None = None
 ) -> Decision:
     release, inputs, live = payload.release, inputs or PreconditionInputs(), state.effective
-    resumes = state.is_at(release) and state.is_unfinished
+    resumes = state.is_at(release) and (state.history_is_lost or holds(live, "Progressing"))
     attempt = state.plan.attempt + 1 if resumes and state.plan and state.plan.image == release.image else 0
     mode = _mode(state, payload)
     plan = Plan.of(payload, mode, install_by_levels=options.install_by_levels, attempt=attempt)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from cvo.health import operators
 from cvo.health.check import Blocker, Observed
 from cvo.health.registry import judge
-from cvo.objects import Json, condition, dig, holds, mappings
+from cvo.objects import Json, dig, holds, mappings
 from cvo.plan.model import Plan
 from cvo.status.history import is_completed
 
@@ -13,14 +13,6 @@ from cvo.status.history import is_completed
 def is_complete(cluster_version: Json | None) -> bool:
     history = mappings(cluster_version, "status", "history")
     return bool(history) and is_completed(history[0]) and not holds(cluster_version, "Progressing")
-
-
-def is_healthy(cluster_version: Json | None) -> bool:
-    """By its own conditions."""
-    return (
-        is_complete(cluster_version)
-        and condition(cluster_version, "Failing").get("status", "False") == "False"
-    )
 
 
 def current_plan(cluster_version: Json | None, plan: Plan | None) -> Plan | None:

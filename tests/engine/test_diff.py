@@ -11,7 +11,7 @@ from cvo.kube.client import connect
 from cvo.kube.credentials import ConnectionOptions
 from cvo.payload.inclusion import Unmanaged
 from cvo.payload.options import LoadOptions
-from cvo.plan.options import RolloutOptions
+from cvo.status.decide import RolloutOptions
 from tests.support.api import CLUSTER_VERSION, LEASE, journal_part
 from tests.support.manifests import (
     CREATE_ONLY,

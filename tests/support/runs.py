@@ -16,7 +16,7 @@ from cvo.kube.credentials import ConnectionOptions
 from cvo.operator.main import run_operator
 from cvo.operator.settings import Settings
 from cvo.payload.options import LoadOptions
-from cvo.plan.options import RolloutOptions
+from cvo.status.decide import RolloutOptions
 from tests.support.waiting import LIMIT, eventually
 
 CVO = (sys.executable, "-m", "cvo")

@@ -18,7 +18,7 @@ from cvo.engine.events import Ended, PruneResult, Result
 from cvo.errors import CvoError, UsageError
 from cvo.kube.client import connect
 from cvo.kube.credentials import ConnectionOptions
-from cvo.plan.options import RolloutOptions
+from cvo.status.decide import RolloutOptions
 from cvo.testenv.mapped_images import check_mapped_images
 
 

@@ -17,7 +17,7 @@ from cvo.engine.diff_release import DiffResult, diff_release
 from cvo.engine.events import Warned
 from cvo.kube.client import connect
 from cvo.kube.credentials import ConnectionOptions
-from cvo.plan.options import RolloutOptions
+from cvo.status.decide import RolloutOptions
 from cvo.testenv.mapped_images import check_mapped_images
 
 

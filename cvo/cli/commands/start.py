@@ -20,7 +20,7 @@ from cvo.kube.credentials import ConnectionOptions
 from cvo.operator.main import run_operator
 from cvo.operator.server.tls import ListenOptions
 from cvo.operator.settings import Settings, UpdateSettings
-from cvo.plan.options import RolloutOptions
+from cvo.status.decide import RolloutOptions
 from cvo.status.spec import is_url
 from cvo.updates.promql import Prometheus
 

@@ -22,7 +22,7 @@ from cvo.payload.options import LoadOptions
 from cvo.payload.release import LoadedRelease
 from cvo.payload.task import Task
 from cvo.plan.model import Plan
-from cvo.plan.options import RolloutOptions
+from cvo.status.decide import RolloutOptions
 from cvo.testing.contract.thresholds import Thresholds
 from cvo.testing.runtime.cleanup import Cleanup
 from cvo.testing.runtime.observer import Observer

@@ -23,8 +23,8 @@ from cvo.payload.options import LoadOptions
 from cvo.payload.selection import Payload, select
 from cvo.plan.graph import Mode, Node
 from cvo.plan.model import Plan
-from cvo.plan.options import RolloutOptions
 from cvo.state import install
+from cvo.status.decide import RolloutOptions
 from cvo.testenv.simulated_operators import Script, SimulatedOperators
 from cvo.testing import releases
 from cvo.testing.contract.thresholds import Thresholds
