@@ -8,10 +8,8 @@ from cvo.apply.errors import ManifestError
 from cvo.kube.client import Client
 from cvo.kube.resources import API_SERVERS, PROXIES, Resource
 from cvo.objects import CONFIG_MAP, DAEMON_SET, DEPLOYMENT, Identity, Json, Kind, dig, mappings
+from cvo.payload.manifests import INJECT_PROXY, INJECT_TLS
 from cvo.payload.yaml_documents import Document, decode
-
-_PROXY = "config.openshift.io/inject-proxy"
-_TLS = "config.openshift.io/inject-tls"
 
 _PROXY_VARIABLES = {"HTTP_PROXY": "httpProxy", "HTTPS_PROXY": "httpsProxy", "NO_PROXY": "noProxy"}
 _SERVING_CONFIGS = (
@@ -62,16 +60,16 @@ _PROFILES = {
 
 def source_of(kind: Kind, annotations: Mapping[str, str]) -> Resource | None:
     """The kind whose object `cluster` has the settings that such a manifest asks for."""
-    if kind in (DEPLOYMENT, DAEMON_SET) and annotations.get(_PROXY):
+    if kind in (DEPLOYMENT, DAEMON_SET) and annotations.get(INJECT_PROXY):
         return PROXIES
-    return API_SERVERS if kind == CONFIG_MAP and annotations.get(_TLS) == "true" else None
+    return API_SERVERS if kind == CONFIG_MAP and annotations.get(INJECT_TLS) == "true" else None
 
 
 async def inject(client: Client, body: Json) -> None:
     annotations = body["metadata"].get("annotations") or {}
     source = source_of(Identity.of(body).type, annotations)
     if source == PROXIES:
-        inject_proxy(body, annotations[_PROXY].split(","), await client.get(PROXIES, "cluster"))
+        inject_proxy(body, annotations[INJECT_PROXY].split(","), await client.get(PROXIES, "cluster"))
     elif source == API_SERVERS:
         inject_tls(body, await client.get(API_SERVERS, "cluster"))
 
@@ -84,7 +82,7 @@ def inject_proxy(workload: Json, names: list[str], proxy: Json | None) -> None:
     containers = {c.get("name"): c for c in (*mappings(pod, "initContainers"), *mappings(pod, "containers"))}
     for name in names:
         if name not in containers:
-            raise ManifestError(f'{_PROXY} names the container "{name}", which the pod template lacks')
+            raise ManifestError(f'{INJECT_PROXY} names the container "{name}", which the pod template lacks')
         # Apply refuses a repeated name. The cluster's value wins, as the later of two would.
         kept = [entry for entry in mappings(containers[name], "env") if entry.get("name") not in values]
         containers[name]["env"] = kept + [{"name": key, "value": value} for key, value in values.items()]

@@ -14,15 +14,7 @@ from cvo.engine.preflight import CheckedRelease
 from cvo.kube.errors import ApiError, NotServedError
 from cvo.kube.informer import Key
 from cvo.kube.resources import CLUSTER_OPERATORS, CRDS, Resource
-from cvo.objects import (
-    CLUSTER_OPERATOR,
-    CRD,
-    JOB,
-    Json,
-    dig,
-    is_terminating,
-    mappings,
-)
+from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, Json, dig, is_terminating, mappings
 from cvo.payload.task import Task
 from cvo.state.inventory import InventoryEntry
 from cvo.state.names import GATE_ANNOTATION

@@ -201,22 +201,16 @@ TRANSFORMS: Mapping[Resource, Transform] = {CRDS: _without_schemas, NODES: _read
 class InformerFactory:
     """One cluster-wide informer of each resource, started on first use and run in a task group."""
 
-    def __init__(
-        self,
-        client: Client,
-        group: asyncio.TaskGroup,
-        transforms: Mapping[Resource, Transform] = TRANSFORMS,
-        parent: "InformerFactory | None" = None,
-    ) -> None:
+    def __init__(self, client: Client, group: asyncio.TaskGroup, parent: "InformerFactory | None") -> None:
         """It shares the informers that `parent` has by now."""
-        self._client, self._group, self._transforms = client, group, transforms
+        self._client, self._group = client, group
         self._shared: dict[tuple[Resource, str], Informer] = dict(parent._shared) if parent else {}
         self._tasks: list[asyncio.Task[None]] = []
 
     def of(self, resource: Resource, label: str = "") -> Informer:
         if (resource, label) not in self._shared:
             selectors = {"labelSelector": label} if label else {}
-            transform = self._transforms.get(resource, lambda obj: obj)
+            transform = TRANSFORMS.get(resource, lambda obj: obj)
             self._shared[resource, label] = self.start(
                 Informer(self._client, resource, "", selectors, transform)
             )
@@ -237,6 +231,6 @@ async def informer_factory(
     client: Client, parent: InformerFactory | None = None
 ) -> AsyncIterator[InformerFactory]:
     async with asyncio.TaskGroup() as group:
-        informers = InformerFactory(client, group, parent=parent)
+        informers = InformerFactory(client, group, parent)
         yield informers
         informers.stop()

@@ -17,11 +17,9 @@ from cvo.payload.inclusion import (
     MAJOR_VERSION,
     PROFILE_PREFIX,
 )
-from cvo.payload.manifests import CREATE_ONLY, DELETE, RECREATE, Manifest
+from cvo.payload.manifests import CREATE_ONLY, DELETE, INJECT_PROXY, INJECT_TLS, RECREATE, Manifest
 from cvo.payload.release import DEFAULT_PROFILE
 
-_INJECT_PROXY = "config.openshift.io/inject-proxy"
-_INJECT_TLS = "config.openshift.io/inject-tls"
 _PREFIXES = (PROFILE_PREFIX, EXCLUDE_PREFIX)
 _PROFILES = (DEFAULT_PROFILE, "single-node-developer", "ibm-cloud-managed", "hypershift")
 
@@ -100,13 +98,13 @@ def _proxied_containers(manifest: Manifest, key: str, value: str) -> _Problems:
 
 
 _CHECKS: dict[str, Callable[[Manifest, str, str], _Problems]] = {
-    **dict.fromkeys((*_PREFIXES, _INJECT_TLS), _switch),
+    **dict.fromkeys((*_PREFIXES, INJECT_TLS), _switch),
     **dict.fromkeys((CREATE_ONLY, DELETE, RECREATE), _action),
     capabilities.ANNOTATION: _capabilities,
     FEATURE_SET: _feature_sets,
     FEATURE_GATE: _feature_gates,
     MAJOR_VERSION: _major_version,
-    _INJECT_PROXY: _proxied_containers,
+    INJECT_PROXY: _proxied_containers,
 }
 _KEYS = tuple(key for key in _CHECKS if key not in _PREFIXES)
 

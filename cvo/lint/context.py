@@ -2,8 +2,6 @@
 
 from bisect import bisect_right
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 
 from cvo.health.registry import waits_for_pods
@@ -11,33 +9,29 @@ from cvo.lint.deadlocks import Ordering
 from cvo.lint.fields import POD_KINDS, pod_spec
 from cvo.lint.findings import Code, FindingLevel, LintFinding
 from cvo.objects import FieldPath, Identity, Json
-from cvo.payload import templates
 from cvo.payload.inclusion import Selection
-from cvo.payload.layout import Layout, detect_layout
 from cvo.payload.manifests import Manifest
-from cvo.payload.metadata import read_images
 from cvo.payload.options import LoadOptions
-from cvo.payload.selection import Payload, select
-from cvo.payload.sources import read_tree
+from cvo.payload.selection import select
 from cvo.payload.task import Task
-from cvo.payload.yaml_documents import Document, decode, to_text
+from cvo.payload.yaml_documents import Document, decode
 from cvo.plan.dependencies import Dependency, of_pod
 from cvo.plan.graph import Mode
 from cvo.plan.model import Plan
 
 
-@dataclass(frozen=True)
 class LintContext:
-    payload: Payload
-    plan: Plan
-    """Of an update."""
-    layout: Layout
-    paths: tuple[str, ...]
-    """Every file, read or not."""
-    texts: Mapping[str, str]
-    """The text of each file of manifests, with its templates rendered."""
-    install: Ordering
-    update: Ordering
+    def __init__(self, load_options: LoadOptions, *, install_by_levels: bool = False) -> None:
+        """Raises UsageError for a payload that cannot be loaded."""
+        release = load_options.load(keep_texts=True)
+        self.layout, self.texts = release.layout, release.texts
+        self.payload = select(release, load_options.over(Selection()))
+        self.plan = Plan.of(self.payload, Mode.UPDATE)
+        self.update = Ordering(self.plan.graph)
+        self.install = Ordering(
+            Plan.of(self.payload, Mode.INSTALL, install_by_levels=install_by_levels).graph
+        )
+        self._documents: dict[str, list[Document]] = {}
 
     @cached_property
     def suppliers(self) -> Mapping[Identity, Task]:
@@ -61,10 +55,6 @@ class LintContext:
     @cached_property
     def pod_dependencies(self) -> list[Dependency]:
         return [dependency for task, pod in self.pods.items() for dependency in of_pod(task, *pod)]
-
-    @cached_property
-    def _documents(self) -> dict[str, list[Document]]:
-        return {}
 
     def manifest(self, task: Task) -> Manifest:
         return self.payload.manifest(task)
@@ -100,28 +90,3 @@ class LintContext:
         documents = self._documents[path]
         count = bisect_right(documents, manifest.line, key=lambda document: document.line)
         return documents[count - 1].line_of((*manifest.place, *field)) if count else manifest.line
-
-
-def load(load_options: LoadOptions, *, install_by_levels: bool = False) -> LintContext:
-    """Raises UsageError for a payload that cannot be loaded."""
-    payload = select(load_options.load(), load_options.over(Selection()))
-    tree = read_tree(load_options.source)
-    layout = detect_layout(tree)
-
-    def text_of(path: str) -> str:
-        with suppress(OSError, KeyError):  # It was read a moment ago, and only line numbers are lost.
-            return to_text(tree[path]())
-        return ""
-
-    references = text_of(layout.image_references)
-    images = read_images(references, None) if references else {}
-    values = templates.Values(payload.release.image, payload.release.profile, images)
-    texts = {
-        file.path: templates.render(text_of(file.path), values).text if file.templated else text_of(file.path)
-        for file in layout.files
-    }
-    install = Plan.of(payload, Mode.INSTALL, install_by_levels=install_by_levels)
-    update = Plan.of(payload, Mode.UPDATE)
-    return LintContext(
-        payload, update, layout, tuple(sorted(tree)), texts, Ordering(install.graph), Ordering(update.graph)
-    )

@@ -59,7 +59,7 @@ def unread(context: LintContext) -> Iterator[LintFinding]:
     layout = context.layout
     read = {*context.texts, layout.metadata, layout.image_references, f"manifests/{IMAGE_REFERENCES}"}
     folders = {posixpath.dirname(path) for path in (*context.texts, layout.image_references)}
-    for path in context.paths:
+    for path in layout.paths:
         folder, name = posixpath.split(path)
         if path in read or name.startswith(".") or name.endswith(_SET_ASIDE):
             continue

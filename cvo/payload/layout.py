@@ -36,6 +36,8 @@ class Layout:
     metadata: str
     image_references: str
     warnings: tuple[str, ...]
+    paths: tuple[str, ...]
+    """Every file, read or not."""
 
 
 def detect_layout(paths: Collection[str]) -> Layout:
@@ -55,7 +57,7 @@ def detect_layout(paths: Collection[str]) -> Layout:
     if metadata not in paths and METADATA in paths:
         metadata = METADATA
     unread = set(paths) - {*chosen, metadata, references, f"manifests/{IMAGE_REFERENCES}"}
-    return Layout(tuple(files), plain, metadata, references, _warnings(unread, folders))
+    return Layout(tuple(files), plain, metadata, references, _warnings(unread, folders), tuple(sorted(paths)))
 
 
 def _release_file(path: str) -> File:

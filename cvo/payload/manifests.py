@@ -14,6 +14,8 @@ from cvo.payload.yaml_documents import Document, decode
 
 CREATE_ONLY = "release.openshift.io/create-only"
 DELETE = "release.openshift.io/delete"
+INJECT_PROXY = "config.openshift.io/inject-proxy"
+INJECT_TLS = "config.openshift.io/inject-tls"
 RECREATE = "cvo/recreate"
 
 _API_VERSION = re.compile(r"([a-z0-9]([-.a-z0-9]*[a-z0-9])?/)?[a-z][-a-z0-9]*")

@@ -23,9 +23,10 @@ class LoadOptions:
     unmanaged: tuple[Unmanaged, ...] = ()
     namespace: str | None = None
 
-    def load(self, profile: str = DEFAULT_PROFILE) -> LoadedRelease:
+    def load(self, profile: str = DEFAULT_PROFILE, *, keep_texts: bool = False) -> LoadedRelease:
+        profile = self.profile or profile
         return load_release(
-            self.source, version=self.version, image=self.image, profile=self.profile or profile
+            self.source, version=self.version, image=self.image, profile=profile, keep_texts=keep_texts
         )
 
     def over(self, base: Selection) -> Selection:

@@ -1,7 +1,7 @@
 """Loads every manifest of a release, before any of them is included or excluded."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -29,12 +29,14 @@ class LoadedRelease:
     source: str
     metadata: Metadata
     image: str
-    plain: bool
+    layout: Layout
     manifests: tuple[Manifest, ...]
     warnings: tuple[str, ...]
     profile: str
     """The profile that the templates were rendered for."""
-    date: float = 0
+    date: float
+    texts: Mapping[str, str]
+    """Only with `keep_texts`: each file of manifests, with its templates rendered."""
 
     @property
     def version(self) -> str:
@@ -42,7 +44,12 @@ class LoadedRelease:
 
 
 def load_release(
-    source: Path, *, version: str | None = None, image: str | None = None, profile: str = DEFAULT_PROFILE
+    source: Path,
+    *,
+    version: str | None = None,
+    image: str | None = None,
+    profile: str = DEFAULT_PROFILE,
+    keep_texts: bool = False,
 ) -> LoadedRelease:
     """Raises PayloadError with every problem found."""
     if version is not None and not is_version(version):
@@ -58,6 +65,7 @@ def load_release(
     )
     for file in layout.files:
         reader.parse(file.path, str)
+    empty = [f"{file.path} is empty" for file in layout.files if reader.texts.get(file.path, "").isspace()]
     image = image or _content_image(metadata.version, reader.texts)
     values = templates.Values(image, profile, images or {})
     manifests = [manifest for file in layout.files for manifest in reader.manifests(file, values)]
@@ -65,11 +73,11 @@ def load_release(
         raise PayloadError(str(source), reader.problems)
     if not manifests:
         raise _no_manifests_error(source, layout)
-    empty = (f"{file.path} is empty" for file in layout.files if reader.texts[file.path].isspace())
     warnings = (*layout.warnings, *empty, *metadata.warnings)
     date = reader.parse(layout.image_references, read_date) or 0
+    texts = {file.path: reader.texts[file.path] for file in layout.files if keep_texts}
     return LoadedRelease(
-        str(source), metadata, image, layout.plain, tuple(manifests), warnings, profile, date
+        str(source), metadata, image, layout, tuple(manifests), warnings, profile, date, texts
     )
 
 
@@ -104,7 +112,7 @@ class _Reader:
         if file.templated:
             rendered = templates.render(text, values)
             self.problems += [Problem(file.path, error.line, str(error)) for error in rendered.errors]
-            text = "" if rendered.errors else rendered.text
+            text = self.texts[file.path] = "" if rendered.errors else rendered.text
         results = []
         for result in read_manifests(file, text):
             results.append(result)

@@ -33,7 +33,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, rename="camel")
     def of(cls, payload: Payload, mode: Mode, *, install_by_levels: bool = False, attempt: int = 0) -> "Plan":
         release, selection = payload.release, payload.selection
         # A plain folder's levels hold in an install too.
-        graph = build(payload.tasks, mode, install_by_levels=install_by_levels or release.plain)
+        graph = build(payload.tasks, mode, install_by_levels=install_by_levels or release.layout.plain)
         return cls(
             version=release.version,
             image=release.image,

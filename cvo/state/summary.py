@@ -9,13 +9,13 @@ from cvo.kube.client import connect
 from cvo.kube.credentials import ConnectionOptions
 from cvo.kube.errors import KubeError
 from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS
-from cvo.objects import Json, condition
+from cvo.objects import Json
 from cvo.redact import Redactor
 from cvo.state.journal import PLAN, TIMELINE
 from cvo.state.names import DEFAULT_REF
 from cvo.state.store import StateStore
 from cvo.state.timeline import JournalTimeline
-from cvo.status.release_health import is_complete, unhealthy_operators
+from cvo.status.release_health import is_complete, unhealthy_operators, unusual_conditions
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +29,7 @@ class StatusSummary:
 
     @property
     def healthy(self) -> bool:
-        failing = condition(self.cluster_version, "Failing").get("status", "False") != "False"
+        failing = unusual_conditions(self.cluster_version, "Failing")
         return is_complete(self.cluster_version) and not failing and not self.unhealthy
 
 

@@ -5,14 +5,23 @@ from collections.abc import Sequence
 from cvo.health import operators
 from cvo.health.check import Blocker, Observed
 from cvo.health.registry import judge
-from cvo.objects import Json, dig, holds, mappings
+from cvo.objects import Json, condition, dig, holds, mappings
 from cvo.plan.model import Plan
 from cvo.status.history import is_completed
+
+_NORMALLY_TRUE = ("ReleaseAccepted", "Upgradeable", "RetrievedUpdates")
 
 
 def is_complete(cluster_version: Json | None) -> bool:
     history = mappings(cluster_version, "status", "history")
     return bool(history) and is_completed(history[0]) and not holds(cluster_version, "Progressing")
+
+
+def unusual_conditions(cluster_version: Json | None, *names: str) -> list[Json]:
+    """Those of the named conditions that someone should know about. A running update is not one."""
+    found = (condition(cluster_version, name) for name in names)
+    unusual = (c for c in found if c and c["status"] != str(c["type"] in _NORMALLY_TRUE))
+    return [c for c in unusual if c.get("reason") != "ClusterVersionUpdating"]
 
 
 def current_plan(cluster_version: Json | None, plan: Plan | None) -> Plan | None:

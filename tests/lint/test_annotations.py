@@ -1,6 +1,6 @@
 import pytest
 
-from cvo.lint.context import load
+from cvo.lint.context import LintContext
 from cvo.lint.rules import check
 from cvo.payload.options import LoadOptions
 from tests.support.manifests import config_map, deployment, namespace, write_release
@@ -10,7 +10,7 @@ PROFILE = {f"{INCLUDE}self-managed-high-availability": "true"}
 
 
 def lint(folder, **load_options):
-    return check(load(LoadOptions(folder, **load_options)))
+    return check(LintContext(LoadOptions(folder, **load_options)))
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from cvo.lint.context import load
+from cvo.lint.context import LintContext
 from cvo.lint.rules import check
 from cvo.payload.inclusion import Unmanaged
 from cvo.payload.options import LoadOptions
@@ -48,7 +48,7 @@ def running_as(name, ns="default", **fields):
 
 
 def lint(folder, by_levels=False, **load_options):
-    return check(load(LoadOptions(folder, **load_options), install_by_levels=by_levels))
+    return check(LintContext(LoadOptions(folder, **load_options), install_by_levels=by_levels))
 
 
 def summary(findings):

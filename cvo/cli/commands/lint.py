@@ -8,7 +8,7 @@ from cvo.cli import options
 from cvo.cli.options.contents import ContentFlags, content_options
 from cvo.cli.render.console import print_json
 from cvo.cli.render.lint import as_text
-from cvo.lint.context import load
+from cvo.lint.context import LintContext
 from cvo.lint.findings import FindingLevel
 from cvo.lint.rules import check
 
@@ -21,7 +21,7 @@ from cvo.lint.rules import check
 @options.output
 def lint(strict: bool, install_by_levels: bool, content: ContentFlags, output: options.Format) -> None:
     """Find what would make a release fail or hang. Needs no cluster."""
-    context = load(content.load_options(), install_by_levels=install_by_levels)
+    context = LintContext(content.load_options(), install_by_levels=install_by_levels)
     findings = check(context)
     if output is options.Format.JSON:
         print_json({"findings": [finding.as_json() for finding in findings]})

@@ -14,6 +14,7 @@ from cvo.health.operators import absent
 from cvo.kube.credentials import ConnectionOptions
 from cvo.objects import Json, condition, dig, explanation, holds, mappings, versions_of
 from cvo.state.summary import StatusSummary, read_status, read_timeline
+from cvo.status.release_health import unusual_conditions
 from cvo.text import indented, one_line
 from cvo.times import format_whole_seconds, now, parse_timestamp
 
@@ -121,17 +122,9 @@ def _print_status(summary: StatusSummary) -> None:
             ("Writer:", "none, so this will not go on by itself; run `cvo apply` or `cvo start` again")
         )
     print_table(rows)
-    normal = {
-        "Failing": "False",
-        "Invalid": "False",
-        "ReleaseAccepted": "True",
-        "Upgradeable": "True",
-        "ImplicitlyEnabledCapabilities": "False",
-    }
-    for name, expected in normal.items():
-        found = condition(live, name)
-        if found and found["status"] != expected and found.get("reason") != "ClusterVersionUpdating":
-            print("\n" + indented(f"{name}={found['status']} for {_since(found)}\n{explanation(found)}"))
+    shown = "Failing", "Invalid", "ReleaseAccepted", "Upgradeable", "ImplicitlyEnabledCapabilities"
+    for found in unusual_conditions(live, *shown):
+        print("\n" + indented(f"{found['type']}={found['status']} for {_since(found)}\n{explanation(found)}"))
     by_name = {name: absent(name) for name in summary.unhealthy} | {
         o["metadata"]["name"]: o for o in summary.operators
     }

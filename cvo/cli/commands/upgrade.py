@@ -17,6 +17,7 @@ from cvo.kube.resources import CLUSTER_VERSIONS
 from cvo.objects import Json, condition, dig, explanation, mappings
 from cvo.registry.errors import RegistryError
 from cvo.registry.references import Reference
+from cvo.status.release_health import unusual_conditions
 from cvo.text import indented, one_line
 from cvo.updates import request
 from cvo.updates.request import UpdateRequest
@@ -141,15 +142,10 @@ def _print_updates(live: Json) -> None:
     channels = dig(live, "status", "desired", "channels")
     others = f" (this release is in {', '.join(channels)})" if channels else ""
     print(one_line(f"Channel: {dig(live, 'spec', 'channel') or 'none'}{others}"))
-    for name, usual in (
-        ("Invalid", "False"),
-        ("ReleaseAccepted", "True"),
-        ("Upgradeable", "True"),
-        ("RetrievedUpdates", "True"),
-    ):
-        found = condition(live, name)
-        if found.get("status", usual) != usual and found.get("reason") != "ClusterVersionUpdating":
-            print("\n" + indented(f"{name}={found['status']}\n{explanation(found) or 'Not checked yet.'}"))
+    for found in unusual_conditions(live, "Invalid", "ReleaseAccepted", "Upgradeable", "RetrievedUpdates"):
+        print(
+            "\n" + indented(f"{found['type']}={found['status']}\n{explanation(found) or 'Not checked yet.'}")
+        )
     if offered := mappings(live, "status", "availableUpdates"):
         print("\nRecommended updates:")
         print_table([("  VERSION", "IMAGE"), *((f"  {r['version']}", r["image"]) for r in offered)])

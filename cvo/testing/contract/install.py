@@ -2,11 +2,7 @@
 
 from cvo.testing.contract.findings import Findings, Passed, Violation
 from cvo.testing.contract.operator_history import OperatorHistory, RolloutRecord, Span
-from cvo.testing.contract.operator_status import (
-    describe,
-    status_of,
-    version,
-)
+from cvo.testing.contract.operator_status import describe, status_of, version
 from cvo.testing.contract.rule import INSTALL, Rule
 from cvo.testing.timeline import Entry
 

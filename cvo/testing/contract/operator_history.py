@@ -8,11 +8,7 @@ from typing import NamedTuple
 
 from cvo.objects import Json, dig, mappings, versions_of
 from cvo.testing.contract.findings import Findings, Pending, Violation
-from cvo.testing.contract.operator_status import (
-    NORMAL,
-    is_settled,
-    status_of,
-)
+from cvo.testing.contract.operator_status import NORMAL, is_settled, status_of
 from cvo.testing.contract.thresholds import Thresholds
 from cvo.testing.timeline import Entry, Timeline
 

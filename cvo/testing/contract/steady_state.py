@@ -5,12 +5,7 @@ from collections.abc import Callable
 from cvo.objects import mappings
 from cvo.testing.contract.findings import Findings, Passed, Violation
 from cvo.testing.contract.operator_history import OperatorHistory, Span
-from cvo.testing.contract.operator_status import (
-    describe,
-    is_healthy,
-    status_of,
-    version,
-)
+from cvo.testing.contract.operator_status import describe, is_healthy, status_of, version
 from cvo.testing.contract.rule import Rule
 from cvo.testing.timeline import Entry
 
