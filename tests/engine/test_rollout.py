@@ -162,6 +162,7 @@ def test_an_admin_gate_blocks_a_minor_step_until_it_is_acknowledged(cluster, fil
     cluster.apply(namespace("openshift-config"))
     cluster.apply(config_map("admin-acks", "openshift-config", data={"ack-7.0-api": "true"}))
     cluster.roll("7.1.0", files)
+    cluster.delete(gates)  # Other tests share this control plane.
 
 
 def test_an_override_leaves_an_object_alone(cluster, ns, files):
