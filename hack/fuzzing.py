@@ -18,13 +18,13 @@ with atheris.instrument_imports(include=["cvo", "tarfile"]):
     from cvo.cli.render.timeline import timeline_lines
     from cvo.errors import UsageError
     from cvo.payload import templates
-    from cvo.payload.inclusion import Selection
+    from cvo.payload.exclusion_rules import Selection
     from cvo.payload.release import load_release
-    from cvo.payload.selection import select
+    from cvo.payload.selected_payload import select
     from cvo.payload.sources import read_tree
     from cvo.registry.errors import RegistryError
-    from cvo.registry.layers import LayerReader
-    from cvo.state import journal
+    from cvo.registry.read_layer import LayerReader
+    from cvo.state import journal_format
     from cvo.times import now
     from cvo.updates import graph, risks
 
@@ -79,10 +79,10 @@ def journal_part(data: bytes) -> None:
         stored = json.loads(data)
     except (ValueError, RecursionError):
         return
-    for part in journal.PARTS:
-        with suppress(journal.UnreadableError):
-            parsed = journal.parse(part, stored)
-            list(timeline_lines(parsed.records) if part == journal.TIMELINE else ())
+    for part in journal_format.PARTS:
+        with suppress(journal_format.UnreadableError):
+            parsed = journal_format.parse(part, stored)
+            list(timeline_lines(parsed.records) if part == journal_format.TIMELINE else ())
 
 
 def _archives() -> list[bytes]:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from cvo.apply.normalize import SET_BY_SERVER
+from cvo.apply.request_body import SET_BY_SERVER
 from cvo.objects import SECRET, Identity, Json, dig
 from cvo.redact import MASK, without_values_of
 

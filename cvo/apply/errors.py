@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cvo.errors import CvoError
-from cvo.health.check import Blocker, Severity, update_failed
+from cvo.health.check_types import Blocker, Severity, update_failed
 from cvo.kube.errors import ApiError, KubeError, NotServedError
 from cvo.payload.task import Task
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from cvo.apply import ownership, schema
+from cvo.apply import kept_fields, managed_fields
 from cvo.apply.errors import BusyError, ManifestError, StaleSchemaError, invalid_fields
 from cvo.apply.ssa_fixups import fix_up
 from cvo.apply.unknown_fields import drop_unknown
@@ -78,8 +78,8 @@ async def create_if_absent(
     try:
         reply = await client.create(resource, body, strict=bool(required))
     except ApiError as error:
-        if required and (unknown := schema.unknown_in(error)):
-            if pending := schema.among(unknown, required):
+        if required and (unknown := kept_fields.unknown_in(error)):
+            if pending := kept_fields.among(unknown, required):
                 raise StaleSchemaError(pending) from None
             return await create_if_absent(client, resource, body)
         if error.code in (400, 413, 422):
@@ -149,18 +149,18 @@ class _ApplyRequest:
                 self.dropped += dropped
 
     async def over(self, live: Json) -> Reply:
-        live = await self._own(live, ownership.claim(live, self._body, self._client.manager))
+        live = await self._own(live, managed_fields.claim(live, self._body, self._client.manager))
         try:
             return await self.send()
         except ApiError as error:
             if has_stale_owners(error):
-                await self._own(live, ownership.at_version(live, self._body["apiVersion"]))
+                await self._own(live, managed_fields.at_version(live, self._body["apiVersion"]))
             elif error.code == 422 and (fixed := fix_up(live, self._body, error)):
                 try:
                     live = await self._client.replace(self._resource, fixed)
                 except ApiError as second:
                     raise (error if second.code == 422 else second) from None
-                await self._own(live, ownership.claim(live, self._body, self._client.manager))
+                await self._own(live, managed_fields.claim(live, self._body, self._client.manager))
             else:
                 raise
         return await self.send()

@@ -7,7 +7,7 @@ import click
 
 from cvo import __version__
 from cvo.cli.group import LazyCommand, LazyGroup
-from cvo.cli.render.console import print_error
+from cvo.cli.render.printing import print_error
 from cvo.errors import CvoError
 
 _RELEASE_COMMANDS = [

@@ -7,7 +7,7 @@ from dataclasses import replace
 from cvo.engine import events
 from cvo.engine.progress import Progress
 from cvo.objects import SECRET
-from cvo.payload.selection import Payload
+from cvo.payload.selected_payload import Payload
 from cvo.redact import Redactor
 
 _REMEMBERED_WARNINGS = 2000

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, replace
 
-from cvo.apply import placeholders
+from cvo.apply import placeholder_crds
 from cvo.apply.dryrun import DryRunClient
 from cvo.engine import preflight
 from cvo.engine.bus import EventBus
 from cvo.engine.context import ClusterContext, open_cluster
-from cvo.engine.differ import Action, Change, Differ
 from cvo.engine.events import Pruned, PruneResult
+from cvo.engine.manifest_dry_run import Action, Change, Differ
 from cvo.engine.preflight import CheckedRelease
 from cvo.engine.prune import prune
 from cvo.engine.prune_candidates import inherit
@@ -19,7 +19,7 @@ from cvo.payload.options import LoadOptions
 from cvo.payload.release import LoadedRelease
 from cvo.plan.graph import Mode
 from cvo.state.names import DEFAULT_REF
-from cvo.status.decide import Decision, RolloutOptions
+from cvo.status.decide_rollout import Decision, RolloutOptions
 
 _WORKERS = 16
 
@@ -63,7 +63,7 @@ async def diff_release(
 async def _diff(cluster: ClusterContext, client: DryRunClient, release: CheckedRelease) -> DiffResult:
     options, needed = release.options, []
     if options.placeholders:
-        needed = await placeholders.needed(client, cluster.discovery, cluster.informers, release.plan)
+        needed = await placeholder_crds.needed(client, cluster.discovery, cluster.informers, release.plan)
     result = DiffResult(
         client.transport.credentials.context,
         client.transport.credentials.server,

@@ -6,12 +6,12 @@ from datetime import datetime
 from enum import StrEnum
 
 from cvo.apply.server_side import ApplyResult, LastApplied
-from cvo.health.check import Blocker
+from cvo.health.check_types import Blocker
 from cvo.objects import Identity, Json
 from cvo.payload.task import Task
 from cvo.plan.model import Plan
-from cvo.status.blockers import BlockedSince
-from cvo.status.clusterversion import Target
+from cvo.status.failing_condition import BlockedSince
+from cvo.status.next_status import Target
 from cvo.times import now
 
 

@@ -4,9 +4,9 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from cvo.apply.placeholders import is_placeholder
+from cvo.apply.placeholder_crds import is_placeholder
 from cvo.engine.context import ClusterContext
-from cvo.engine.upgrade_inputs import UpgradeInputsReader
+from cvo.engine.upgradeable_reader import UpgradeInputsReader
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import KubeError
 from cvo.kube.resources import CLUSTER_OPERATORS, CRDS
@@ -15,11 +15,11 @@ from cvo.objects import Json, Kind
 from cvo.payload.kinds import is_built_in
 from cvo.payload.options import LoadOptions
 from cvo.payload.release import LoadedRelease
-from cvo.payload.selection import Payload, select
+from cvo.payload.selected_payload import Payload, select
 from cvo.plan.model import Plan
-from cvo.state.journal import Journal
-from cvo.status.cluster_state import ClusterState
-from cvo.status.decide import Decision, PreconditionInputs, RolloutOptions, decide
+from cvo.state.journal_format import Journal
+from cvo.status.decide_rollout import Decision, PreconditionInputs, RolloutOptions, decide
+from cvo.status.observed_state import ClusterState
 from cvo.status.upgradeable import UpgradeInputs
 
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from cvo.apply.server_side import ApplyResult
 from cvo.engine import events
 from cvo.payload.task import Task
-from cvo.status.blockers import BlockedSince
+from cvo.status.failing_condition import BlockedSince
 
 
 class Progress:

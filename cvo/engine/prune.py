@@ -8,8 +8,8 @@ from cvo.engine.prune_candidates import PruneCandidate, candidates, why_live_is_
 from cvo.kube.errors import KubeError
 from cvo.kube.retry import retry_transient
 from cvo.objects import is_terminating
-from cvo.payload.selection import Payload
-from cvo.state.journal import INVENTORY, PLAN, Journal
+from cvo.payload.selected_payload import Payload
+from cvo.state.journal_format import INVENTORY, PLAN, Journal
 
 _SECONDS = 5
 """For one object: a broken webhook or aggregated API must not block the rest."""

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from cvo.apply.server_side import HOLDS_DATA
 from cvo.kube.resources import CLUSTER_VERSIONS, LEASES
 from cvo.objects import CONFIG_MAP, DEPLOYMENT, STATEFUL_SET, Identity, Json, dig
-from cvo.payload.inclusion import why_unmanaged
-from cvo.payload.selection import Payload
+from cvo.payload.exclusion_rules import why_unmanaged
+from cvo.payload.selected_payload import Payload
 from cvo.plan.model import Plan
 from cvo.state.inventory import Inventory, InventoryEntry
-from cvo.state.journal import PARTS
+from cvo.state.journal_format import PARTS
 from cvo.state.names import NAMESPACE, ReleaseRef
 
 # What the resident operator runs by, as manifests/ names it.

@@ -10,10 +10,10 @@ from typing import TypeVar
 
 from cvo.apply.errors import ManifestError
 from cvo.concurrency import wait_for_event
+from cvo.engine.error_triage import triage
 from cvo.engine.events import Emit, TaskBlocked, TaskCleared
 from cvo.engine.scheduler import TaskFailedError, WorkerSlot
-from cvo.engine.triage import triage
-from cvo.health.check import Blocker
+from cvo.health.check_types import Blocker
 from cvo.kube.errors import KubeError
 from cvo.kube.retry import backoff
 from cvo.payload.task import Task

@@ -6,17 +6,17 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 
-from cvo.apply import placeholders
+from cvo.apply import placeholder_crds
 from cvo.concurrency import run_to_end
 from cvo.engine import events, prune
+from cvo.engine.callbacks import Hooks
 from cvo.engine.context import ClusterContext
 from cvo.engine.events import Result
-from cvo.engine.hooks import Hooks
 from cvo.engine.preflight import CheckedRelease
 from cvo.engine.scheduler import run_graph
 from cvo.engine.sinks.journal import JournalWriter
 from cvo.engine.sinks.status import StatusWriter
-from cvo.engine.tasks import TaskRunner
+from cvo.engine.task_runner import TaskRunner
 from cvo.kube.informer import Informer, key_of
 from cvo.kube.resources import CLUSTER_OPERATORS, CRDS, NAMESPACES
 from cvo.kube.retry import retry_transient
@@ -105,7 +105,7 @@ class Rollout:
 
     async def _create_placeholders(self, cluster: ClusterContext) -> None:
         async def create() -> None:
-            for body in await placeholders.needed(
+            for body in await placeholder_crds.needed(
                 cluster.client, cluster.discovery, cluster.informers, self._plan
             ):
                 identity = Identity.of(body)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from cvo.concurrency import wait_for_event
-from cvo.engine.hooks import Hooks
+from cvo.engine.callbacks import Hooks
 from cvo.payload.task import Task
 from cvo.plan.graph import Graph, Node
 

@@ -11,14 +11,14 @@ import msgspec
 import orjson
 
 from cvo.errors import UsageError
-from cvo.explain.analysis import Analysis
-from cvo.explain.diagnosis import diagnose
-from cvo.explain.overview import headline, overview
+from cvo.explain.detector_context import Analysis
+from cvo.explain.overview_text import headline, overview
+from cvo.explain.run_detectors import diagnose
 from cvo.explain.snapshot import POD, Snapshot, parse_time
 from cvo.objects import Json
 from cvo.payload.tar import Archive, make_tar
 from cvo.state import inventory, plan
-from cvo.state.journal import INVENTORY, PLAN, TIMELINE, parse
+from cvo.state.journal_format import INVENTORY, PLAN, TIMELINE, parse
 
 FORMAT = 1
 MAX_SIZE = 256 * 2**20

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from cvo.explain.progress import RolloutProgress
+from cvo.explain.journal_replay import RolloutProgress
 from cvo.explain.snapshot import Snapshot, parse_time
-from cvo.health.check import Blocker, Severity
-from cvo.health.registry import CHECKS, judge
+from cvo.health.check_types import Blocker, Severity
+from cvo.health.checks_by_kind import CHECKS, judge
 from cvo.objects import CLUSTER_OPERATOR, JOB, Identity, Json, Kind, condition, holds, mappings
 from cvo.payload.task import Task
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from cvo.explain.analysis import Analysis
 from cvo.explain.blocked_objects import BlockedObject
+from cvo.explain.detector_context import Analysis
 from cvo.explain.snapshot import event_time, parse_time
 from cvo.health.pods import NO_LOG
 from cvo.objects import Identity, Json, explanation, mappings

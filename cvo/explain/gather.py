@@ -5,24 +5,24 @@ from dataclasses import replace
 from urllib.parse import quote
 
 from cvo.errors import UsageError
-from cvo.explain.analysis import Analysis
 from cvo.explain.blocked_objects import BlockedObject, must_stay_healthy
+from cvo.explain.detector_context import Analysis
 from cvo.explain.detectors.api_errors import backend_of
-from cvo.explain.object_query import ObjectQuery
-from cvo.explain.reader import Reader
+from cvo.explain.object_reader import Reader
+from cvo.explain.single_object import ObjectQuery
 from cvo.explain.snapshot import POD, WEBHOOKS, Snapshot
-from cvo.explain.trimming import trim
+from cvo.explain.strip_objects import trim
+from cvo.health.checks_by_kind import CHECKS
 from cvo.health.pods import is_finished, pod_problem
-from cvo.health.registry import CHECKS
 from cvo.kube import resources as known
 from cvo.kube.client import Client, connect
-from cvo.kube.credentials import ConnectionOptions
+from cvo.kube.connection_config import ConnectionOptions
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import KubeError
 from cvo.kube.resources import Resource
 from cvo.objects import CLUSTER_OPERATOR, SECRET, Identity, Json, holds, mappings
 from cvo.payload.pod_references import mounted
-from cvo.state.journal import Journal
+from cvo.state.journal_format import Journal
 from cvo.state.names import DEFAULT_REF
 from cvo.state.store import StateStore
 from cvo.state.timeline import JournalTimeline

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 
-from cvo.health.check import Observed
+from cvo.health.check_types import Observed
+from cvo.health.checks_by_kind import CHECKS
 from cvo.health.operators import absent
 from cvo.health.pods import creation_time, is_finished, owned_by
-from cvo.health.registry import CHECKS
 from cvo.objects import CLUSTER_OPERATOR, Identity, Json, Kind, dig, holds, mappings
 from cvo.payload.task import Task
 from cvo.plan.model import Plan

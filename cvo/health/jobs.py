@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from cvo.health.check import Blocker, Observed, Severity, update_failed
+from cvo.health.check_types import Blocker, Observed, Severity, update_failed
 from cvo.health.pods import pod_problem
 from cvo.objects import condition, dig, explanation, holds
 

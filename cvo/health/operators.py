@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cvo.health.check import Blocker, Observed, Severity
+from cvo.health.check_types import Blocker, Observed, Severity
 from cvo.objects import CLUSTER_OPERATOR, Json, condition, explanation, holds, mappings, versions_of
 from cvo.payload.task import Task
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from cvo.health import pods as podset
-from cvo.health.check import Blocker, Observed, Severity
+from cvo.health.check_types import Blocker, Observed, Severity
 from cvo.objects import (
     DAEMON_SET,
     DEPLOYMENT,

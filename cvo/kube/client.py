@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from cvo.errors import UsageError
-from cvo.kube.credentials import ConnectionOptions, load_credentials
+from cvo.kube.connection_config import ConnectionOptions, load_credentials
 from cvo.kube.errors import ApiError, KubeError
 from cvo.kube.kubeconfig import NO_CLUSTER_ADVICE
 from cvo.kube.resources import CRDS, Resource

@@ -14,7 +14,7 @@ from yarl import URL
 
 from cvo import __version__
 from cvo.errors import UsageError
-from cvo.kube.credentials import IN_CLUSTER, ConnectionOptions, Credentials, load_credentials
+from cvo.kube.connection_config import IN_CLUSTER, ConnectionOptions, Credentials, load_credentials
 from cvo.kube.errors import ApiError, KubeError, UnreachableError
 from cvo.net.errors import REQUEST_ERRORS, web_error
 from cvo.objects import Json

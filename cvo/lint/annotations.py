@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
 from cvo.lint.context import LintContext
-from cvo.lint.fields import pod_spec
+from cvo.lint.field_paths import pod_spec
 from cvo.lint.findings import Code, LintFinding
 from cvo.lint.spelling import meant
 from cvo.objects import CLUSTER_OPERATOR, DAEMON_SET, DEPLOYMENT, containers, dig
-from cvo.payload import capabilities, inclusion
-from cvo.payload.inclusion import (
+from cvo.payload import capabilities, exclusion_rules
+from cvo.payload.exclusion_rules import (
     EXCLUDE_PREFIX,
     FEATURE_GATE,
     FEATURE_SET,
@@ -82,7 +82,7 @@ def _feature_gates(manifest: Manifest, key: str, value: str) -> _Problems:
 
 
 def _major_version(manifest: Manifest, key: str, value: str) -> _Problems:
-    if why := inclusion.major_version_problem(value, manifest.identity.type):
+    if why := exclusion_rules.major_version_problem(value, manifest.identity.type):
         advice = 'Write a list such as "4,-5", on a CRD or FeatureGate only.'
         yield Code.BAD_VALUE, f"is left out everywhere: {why}", advice
 
@@ -157,11 +157,11 @@ def values(context: LintContext) -> Iterator[LintFinding]:
 
 def profiles(context: LintContext) -> Iterator[LintFinding]:
     manifests, chosen = context.payload.release.manifests, context.payload.selection.profile
-    if not any(map(inclusion.profiles, manifests)):
+    if not any(map(exclusion_rules.profiles, manifests)):
         return
     known = {*_PROFILES, chosen}
     for manifest in manifests:
-        named = inclusion.profiles(manifest)
+        named = exclusion_rules.profiles(manifest)
         for name in named:
             # A release with one profile of its own may have others.
             if name not in known and (chosen in _PROFILES or meant(name, known)):

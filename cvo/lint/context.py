@@ -4,15 +4,15 @@ from bisect import bisect_right
 from collections.abc import Mapping
 from functools import cached_property
 
-from cvo.health.registry import waits_for_pods
+from cvo.health.checks_by_kind import waits_for_pods
 from cvo.lint.deadlocks import Ordering
-from cvo.lint.fields import POD_KINDS, pod_spec
+from cvo.lint.field_paths import POD_KINDS, pod_spec
 from cvo.lint.findings import Code, FindingLevel, LintFinding
 from cvo.objects import FieldPath, Identity, Json
-from cvo.payload.inclusion import Selection
+from cvo.payload.exclusion_rules import Selection
 from cvo.payload.manifests import Manifest
 from cvo.payload.options import LoadOptions
-from cvo.payload.selection import select
+from cvo.payload.selected_payload import select
 from cvo.payload.task import Task
 from cvo.payload.yaml_documents import Document, decode
 from cvo.plan.dependencies import Dependency, of_pod

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from cvo.lint.context import LintContext
-from cvo.lint.fields import spelled
+from cvo.lint.field_paths import spelled
 from cvo.lint.findings import Code, FindingLevel, LintFinding
 from cvo.objects import SERVICE, FieldPath, Json, containers, entries
 from cvo.payload.manifests import Manifest

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from cvo.lint.context import LintContext
-from cvo.lint.fields import spelled, strings
+from cvo.lint.field_paths import spelled, strings
 from cvo.lint.findings import Code, LintFinding
 from cvo.objects import CLUSTER_OPERATOR, CRD, SECRET, WORKLOADS, FieldPath, containers
 from cvo.payload.build import PLACEHOLDER

@@ -10,9 +10,9 @@ from cvo.kube.errors import KubeError, first_cause
 from cvo.operator.context import OperatorContext
 from cvo.operator.drift.repair import DriftReconciler
 from cvo.operator.health_monitor import HealthMonitor
-from cvo.payload.selection import Payload
+from cvo.payload.selected_payload import Payload
 from cvo.plan.graph import Mode
-from cvo.status.clusterversion import loaded, named
+from cvo.status.next_status import loaded, named
 
 
 class ActiveRelease:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from cvo.engine.context import ClusterContext
 from cvo.engine.sinks.status import StatusWriter
-from cvo.engine.upgrade_inputs import UpgradeInputsReader
+from cvo.engine.upgradeable_reader import UpgradeInputsReader
 from cvo.errors import UsageError
 from cvo.kube.errors import KubeError, first_error
 from cvo.kube.informer import Informer, named
@@ -14,18 +14,18 @@ from cvo.kube.retry import retry_transient
 from cvo.kube.workqueue import WorkQueue
 from cvo.objects import Json, dig
 from cvo.operator.active_release import ActiveRelease
+from cvo.operator.background_fetch import ReleaseFetcher
+from cvo.operator.choice_rules import reconcile_inputs
+from cvo.operator.choose_release import Choice, TargetChooser
 from cvo.operator.context import OperatorContext
-from cvo.operator.fetcher import ReleaseFetcher
 from cvo.operator.metrics.collector import LeaderState, Metrics, read_installer
-from cvo.operator.retrieval import Retriever
 from cvo.operator.settings import Settings
-from cvo.operator.target import Choice, TargetChooser
-from cvo.operator.target_rules import reconcile_inputs
 from cvo.operator.update_poller import UpdatePoller
-from cvo.payload.selection import Payload
-from cvo.state import install
-from cvo.status.clusterversion import ControllerStatus
+from cvo.operator.verify_and_pull import Retriever
+from cvo.payload.selected_payload import Payload
+from cvo.state import own_crds
 from cvo.status.conditions import Condition
+from cvo.status.next_status import ControllerStatus
 
 _AFTER_AN_ERROR = 5.0
 _AFTER_A_REFUSAL = 30.0
@@ -36,7 +36,7 @@ _BETWEEN_RECONCILES = 0.1
 async def run_controller(cluster: ClusterContext, own: Payload, settings: Settings, metrics: Metrics) -> None:
     """For the holder of the Lease. `own` is the release that the operator was started with."""
     cache, bus = cluster.store.cluster_version, cluster.bus
-    await install.ensure_crds(cluster.client, bus.warn)
+    await own_crds.ensure_crds(cluster.client, bus.warn)
     await retry_transient(cache.refresh)
     # The flag is a first setting. A restart must not undo what has been asked for since.
     if (chosen := settings.load_options.capabilities) and not dig(cache.live, "spec", "capabilities"):
@@ -111,7 +111,7 @@ class Controller:
                 await self._stop_active()
                 raise error
             if self._cluster.informers.of(CLUSTER_OPERATORS).error:
-                await install.ensure_crds(self._cluster.client, context.cluster.bus.warn)
+                await own_crds.ensure_crds(self._cluster.client, context.cluster.bus.warn)
             await self._act(await self._chooser.choose(self._active.payload if self._active else None))
             if self._status.refusal:
                 requeue_after = min(requeue_after, _AFTER_A_REFUSAL)

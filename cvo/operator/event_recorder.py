@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from cvo.engine import events
 from cvo.engine.sinks.log import repair_text
-from cvo.health.check import Severity
+from cvo.health.check_types import Severity
 from cvo.health.operators import is_operator
 from cvo.kube.client import Client
 from cvo.kube.errors import KubeError

@@ -2,12 +2,12 @@
 
 from functools import partial
 
-from cvo.engine.applier import Applier
 from cvo.engine.context import ClusterContext
 from cvo.engine.events import TaskBlocked, TaskCleared
+from cvo.engine.manifest_applier import Applier
 from cvo.engine.preflight import CheckedRelease
-from cvo.health.check import Observed
-from cvo.health.registry import CHECKS, Judge
+from cvo.health.check_types import Observed
+from cvo.health.checks_by_kind import CHECKS, Judge
 from cvo.kube.informer import Informer, Key, key_of
 from cvo.kube.resources import Resource
 from cvo.objects import Json

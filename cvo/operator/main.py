@@ -9,7 +9,7 @@ from cvo.engine.bus import EventBus
 from cvo.engine.context import open_cluster
 from cvo.kube import lease as leases
 from cvo.kube.client import Client, connect
-from cvo.kube.credentials import ConnectionOptions
+from cvo.kube.connection_config import ConnectionOptions
 from cvo.kube.errors import KubeError, first_cause, needing_rights
 from cvo.kube.resources import INFRASTRUCTURES
 from cvo.kube.retry import retry_transient
@@ -17,12 +17,12 @@ from cvo.objects import dig
 from cvo.operator.controller import run_controller
 from cvo.operator.event_recorder import EventRecorder
 from cvo.operator.metrics.collector import Metrics
-from cvo.operator.retrieval import Retriever
 from cvo.operator.server.endpoints import serving
 from cvo.operator.settings import Settings
+from cvo.operator.verify_and_pull import Retriever
 from cvo.payload.release import LoadedRelease
-from cvo.payload.selection import Payload
-from cvo.state import install
+from cvo.payload.selected_payload import Payload
+from cvo.state import own_crds
 
 _CONNECT_SECONDS = 5
 _LAST_EVENTS_SECONDS = 4
@@ -61,7 +61,7 @@ async def _run(
             if settings.listen:
                 server = serving(settings.listen, client, metrics.render, lambda: _why_not_ready(lease), bus)
                 await stack.enter_async_context(server)
-            await retry_transient(lambda: install.ensure_namespace(client))
+            await retry_transient(lambda: own_crds.ensure_namespace(client))
             await stack.enter_async_context(lease.informer().running())
             stack.push_async_callback(lease.release)
             await lease.stand_by(bus.info)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from cvo.operator.server.tls import ListenOptions
 from cvo.payload.options import LoadOptions
 from cvo.state.names import DEFAULT_REF, ReleaseRef
-from cvo.status.decide import RolloutOptions
+from cvo.status.decide_rollout import RolloutOptions
 from cvo.updates.promql import Prometheus
 
 

@@ -11,8 +11,8 @@ from cvo.objects import Json, dig, mappings
 from cvo.operator.context import OperatorContext
 from cvo.operator.egress import read_egress
 from cvo.payload.metadata import own_architecture
-from cvo.status.clusterversion import AvailableUpdates
 from cvo.status.conditions import Condition
+from cvo.status.next_status import AvailableUpdates
 from cvo.status.release_health import is_complete
 from cvo.status.spec import Request, desired_update
 from cvo.times import now

@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 from cvo.objects import Json
-from cvo.payload.inclusion import Selection, Unmanaged
+from cvo.payload.exclusion_rules import Selection, Unmanaged
 from cvo.payload.release import DEFAULT_PROFILE, LoadedRelease, load_release
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import msgspec
 
 from cvo.objects import CLUSTER_OPERATOR, NAMESPACE, WORKLOADS, Identity, Kind
-from cvo.payload.selection import Payload
+from cvo.payload.selected_payload import Payload
 from cvo.payload.task import Excluded, Task
 from cvo.plan.graph import Graph, Mode, build
 

@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from subprocess import DEVNULL, PIPE
 
 from cvo.objects import Json
-from cvo.registry.access import RegistryAccess
+from cvo.registry.connection_settings import RegistryAccess
 from cvo.registry.errors import RegistryError
 from cvo.registry.references import Reference
 

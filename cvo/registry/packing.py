@@ -18,7 +18,7 @@ from cvo.payload.release import LoadedRelease, load_release
 from cvo.payload.sources import FOLDERS, IMAGE_REFERENCES, MAX_ARCHIVE_SIZE, METADATA, read_tree
 from cvo.payload.tar import make_tar
 from cvo.payload.yaml_documents import Document, decode, to_text
-from cvo.registry.layers import WHITEOUT
+from cvo.registry.read_layer import WHITEOUT
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,12 +13,12 @@ from typing import TypeVar
 
 from cvo.payload.metadata import own_architecture
 from cvo.payload.sources import FOLDERS
-from cvo.registry import overlay
-from cvo.registry.access import RegistryAccess
+from cvo.registry import merge_layers
 from cvo.registry.cache import Cache
+from cvo.registry.connection_settings import RegistryAccess
 from cvo.registry.errors import RegistryError, failing_to
-from cvo.registry.layers import Changes, LayerReader
 from cvo.registry.manifests import Image, Index
+from cvo.registry.read_layer import Changes, LayerReader
 from cvo.registry.references import Reference
 from cvo.registry.repository import Repository, connect
 
@@ -80,9 +80,9 @@ async def _fetch(repository: Repository, named: Image | Index, store: Cache) -> 
                 break
 
         def finish() -> Path:
-            if not (files := overlay.stack(layers)):
+            if not (files := merge_layers.stack(layers)):
                 raise RegistryError("it is not a release: it has no file in /release-manifests or /manifests")
-            overlay.write(files, scratch / "root", reader)
+            merge_layers.write(files, scratch / "root", reader)
             return store.keep(named.digest, scratch / "root")
 
         return await _in_thread(finish, reader.stop)

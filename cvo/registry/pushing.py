@@ -12,7 +12,7 @@ from pathlib import Path
 from cvo.digests import digest_of
 from cvo.objects import Json, dig, mappings
 from cvo.payload.release import LoadedRelease
-from cvo.registry.access import RegistryAccess
+from cvo.registry.connection_settings import RegistryAccess
 from cvo.registry.errors import RegistryError, failing_to
 from cvo.registry.manifests import MAX_DOCUMENT_SIZE, OCI, Descriptor, Image, ImageFormat, read_object
 from cvo.registry.packing import Layer, clearing_layer, pack

@@ -16,10 +16,10 @@ from cvo.digests import algorithm_of, digest_of, is_digest
 from cvo.net import http
 from cvo.net.errors import WebError
 from cvo.objects import mappings
-from cvo.registry.access import RegistryAccess
+from cvo.registry.auth_challenge import RegistryLogin
+from cvo.registry.connection_settings import RegistryAccess
 from cvo.registry.credentials import HUB, HUB_API, canonical
 from cvo.registry.errors import RegistryError
-from cvo.registry.login import RegistryLogin
 from cvo.registry.manifests import (
     ACCEPTED,
     MAX_DOCUMENT_SIZE,

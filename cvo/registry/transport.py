@@ -11,7 +11,7 @@ from yarl import URL
 
 from cvo.net import http
 from cvo.net.errors import HandshakeError, UntrustedError, WebError
-from cvo.registry.access import RegistryAccess
+from cvo.registry.connection_settings import RegistryAccess
 from cvo.registry.errors import RegistryError
 
 STALL_SECONDS: float = 30

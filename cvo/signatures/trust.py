@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from cvo.errors import UsageError
 from cvo.objects import CONFIG_MAP, Json
-from cvo.payload.selection import Payload
+from cvo.payload.selected_payload import Payload
 from cvo.signatures.errors import SignatureError
 from cvo.signatures.packets import public_keyring
 from cvo.signatures.stores import is_file_url

@@ -8,11 +8,11 @@ from cvo.kube.lease import holder_of, seconds_left
 from cvo.kube.resources import CLUSTER_VERSIONS, CONFIG_MAPS, FEATURE_GATES, LEASES
 from cvo.kube.retry import retry_transient
 from cvo.objects import Json
-from cvo.state.clusterversion import ClusterVersionCache
-from cvo.state.install import Warn
-from cvo.state.journal import PARTS, Journal, UnreadableError, pack, unpack
+from cvo.state.clusterversion_cache import ClusterVersionCache
+from cvo.state.journal_format import PARTS, Journal, UnreadableError, pack, unpack
 from cvo.state.names import DEFAULT_REF, ReleaseRef
-from cvo.status.cluster_state import ClusterState
+from cvo.state.own_crds import Warn
+from cvo.status.observed_state import ClusterState
 
 
 class StateStore:

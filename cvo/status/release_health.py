@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from cvo.health import operators
-from cvo.health.check import Blocker, Observed
-from cvo.health.registry import judge
+from cvo.health.check_types import Blocker, Observed
+from cvo.health.checks_by_kind import judge
 from cvo.objects import Json, condition, dig, holds, mappings
 from cvo.plan.model import Plan
 from cvo.status.history import is_completed

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 
 import orjson
 
-from cvo.health.check import Observed
-from cvo.health.registry import judge
+from cvo.health.check_types import Observed
+from cvo.health.checks_by_kind import judge
 from cvo.kube.client import Client
 from cvo.kube.informer import Informer, Key
 from cvo.kube.resources import CLUSTER_OPERATORS, WORKLOAD_RESOURCES, Resource
 from cvo.objects import Identity, Json, dig, holds, mappings, versions_of
 from cvo.state.names import GATE_ANNOTATION
 from cvo.status.conditions import Conditions
-from cvo.testenv.command_line import Runs, mapped_containers
-from cvo.testenv.controller import reconcile_changes
+from cvo.testenv.container_command import Runs, mapped_containers
+from cvo.testenv.reconcile_loop import reconcile_changes
 from cvo.times import now
 
 

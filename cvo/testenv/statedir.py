@@ -12,7 +12,7 @@ import msgspec
 from cvo.errors import UsageError
 from cvo.objects import Json
 from cvo.pki import write_private
-from cvo.testenv.command_line import Command
+from cvo.testenv.container_command import Command
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,7 +13,7 @@ import orjson
 
 from cvo import pki
 from cvo.kube.client import Client, connect
-from cvo.kube.credentials import ConnectionOptions
+from cvo.kube.connection_config import ConnectionOptions
 from cvo.kube.resources import CONFIG_MAPS, DEPLOYMENTS, SERVICE_ACCOUNTS
 from cvo.kube.retry import retry_transient
 from cvo.testenv import kind, processes

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from cvo.errors import CvoError, RefusedError, UsageError
     from cvo.testing.api.cluster import Cluster
-    from cvo.testing.api.controls import Faults, Hold, Update
+    from cvo.testing.api.handles import Faults, Hold, Update
     from cvo.testing.contract.checker import check_contract
     from cvo.testing.contract.thresholds import Thresholds
     from cvo.testing.contract.verdicts import Outcome, Report, Verdict
@@ -46,7 +46,7 @@ _MODULES = (
     ".timeline",
     ".contract.checker",
     ".releases",
-    ".api.controls",
+    ".api.handles",
     ".api.cluster",
 )
 

@@ -45,8 +45,8 @@ def cvo_cluster(request: pytest.FixtureRequest) -> Iterator["Cluster"]:
     from cvo.errors import CvoError
     from cvo.testing.api.cluster import Cluster, harness_of
     from cvo.testing.runtime.artifacts import clear
-    from cvo.testing.runtime.config import FILE, Config, read_config
-    from cvo.testing.runtime.harness import thresholds_for
+    from cvo.testing.runtime.blocking_session import thresholds_for
+    from cvo.testing.runtime.config_file import FILE, Config, read_config
 
     option, marker = request.config.getoption, request.node.get_closest_marker("cvo_thresholds")
     path = Path(option("cvo_config") or request.config.rootpath / FILE)

@@ -16,12 +16,12 @@ from cvo.errors import UsageError
 from cvo.objects import POD_SPECS, Kind, containers, dig, mappings
 from cvo.payload import build
 from cvo.payload.build import PLACEHOLDER, BuiltFile, Component
-from cvo.payload.images import repository
-from cvo.payload.inclusion import PROFILE_PREFIX, Selection
+from cvo.payload.exclusion_rules import PROFILE_PREFIX, Selection
+from cvo.payload.image_patterns import repository
 from cvo.payload.layout import EXTENSIONS, detect_layout
 from cvo.payload.metadata import is_version, read_images
 from cvo.payload.release import DEFAULT_PROFILE, load_release
-from cvo.payload.selection import Payload, select
+from cvo.payload.selected_payload import Payload, select
 from cvo.payload.sources import METADATA, read_tree
 from cvo.payload.yaml_documents import Document, decode, to_text
 

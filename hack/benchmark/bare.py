@@ -5,16 +5,16 @@ import sys
 import time
 from pathlib import Path
 
-from cvo.apply import placeholders
-from cvo.apply.normalize import normalize
+from cvo.apply import placeholder_crds
+from cvo.apply.request_body import normalize
 from cvo.apply.unknown_fields import drop_unknown
 from cvo.kube.client import Client, connect
-from cvo.kube.credentials import ConnectionOptions
+from cvo.kube.connection_config import ConnectionOptions
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import ApiError
 from cvo.kube.resources import CRDS, NAMESPACES, Resource
 from cvo.objects import CLUSTER_OPERATOR, CRD, Identity, Json
-from cvo.payload.selection import Payload
+from cvo.payload.selected_payload import Payload
 from hack.benchmark.rig import SETTLE_SECONDS
 from tests.support.manifests import payload_of
 
@@ -46,7 +46,7 @@ async def _bare(kubeconfig: Path, payload: Payload) -> float:
 
 async def _requests(client: Client, payload: Payload) -> Requests:
     discovery = Discovery(client)
-    bodies = await placeholders.needed(client, discovery, payload, await client.list(CRDS))
+    bodies = await placeholder_crds.needed(client, discovery, payload, await client.list(CRDS))
     bodies += [payload.body(task) for task in payload.tasks if task.applies]
     for body in bodies:
         if Identity.of(body).type == CRD:

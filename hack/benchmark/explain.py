@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from cvo.engine.hooks import Hooks
+from cvo.engine.callbacks import Hooks
 from cvo.plan.graph import Node
 from hack.benchmark.rig import CVO, RELEASES, Figures, applying, cluster, has_real_releases, timed
 from tests.support.clusters import Cluster

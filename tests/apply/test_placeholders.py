@@ -2,7 +2,7 @@
 
 import pytest
 
-from cvo.apply.placeholders import plural
+from cvo.apply.placeholder_crds import plural
 from tests.support.manifests import DELETE, config_map, crd, manifest, namespace, widget
 
 

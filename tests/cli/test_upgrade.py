@@ -4,7 +4,7 @@ import pytest
 
 from cvo.cli.app import app
 from cvo.errors import RefusedError, UsageError
-from cvo.updates import request
+from cvo.updates import upgrade_client
 from tests.support.api import CLUSTER_VERSION
 from tests.support.manifests import config_map
 
@@ -40,21 +40,24 @@ def live(update, offers=(OFFER,)):
     ],
 )
 def test_a_request_may_name_a_version_or_an_image(update, standing, awaited):
-    assert (request.pending(live(update)), request.target_image(live(update))) == (standing, awaited)
+    assert (upgrade_client.pending(live(update)), upgrade_client.target_image(live(update))) == (
+        standing,
+        awaited,
+    )
 
 
 @pytest.mark.parametrize(("version", "words"), [("1.1.0", "is unsigned"), ("9.0.0", "one available update")])
 def test_waiting_on_a_refused_version_is_a_refusal(version, words):
     found = live({"version": version})
     with pytest.raises(RefusedError, match=words):
-        request._state(found, request.target_image(found), 1)
+        upgrade_client._state(found, upgrade_client.target_image(found), 1)
 
 
 def test_a_version_that_cannot_be_looked_up_says_why():
     found = live(None, offers=())
     found["status"]["conditions"] = [{"type": "RetrievedUpdates", "status": "False", "message": "no channel"}]
     with pytest.raises(UsageError, match="no updates are known: no channel"):
-        request.choose_update(found, request.UpdateRequest("1.1.0"))
+        upgrade_client.choose_update(found, upgrade_client.UpdateRequest("1.1.0"))
 
 
 def test_asking_to_stay_withdraws_a_standing_request_and_says_so(cluster, ns):

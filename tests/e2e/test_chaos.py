@@ -10,7 +10,7 @@ from itertools import pairwise
 import pytest
 
 from cvo.cli.app import main
-from cvo.engine.hooks import Hooks
+from cvo.engine.callbacks import Hooks
 from cvo.kube import informer
 from tests.support.api import LEASE
 from tests.support.chaos import AGENT, ChaosProxy

@@ -12,7 +12,7 @@ from cvo.payload.capabilities import resolve
 from cvo.payload.sources import read_tree
 from cvo.payload.yaml_documents import decode, to_text
 from cvo.plan.graph import Mode, build
-from cvo.status.clusterversion import StatusInputs, Target, next_status
+from cvo.status.next_status import StatusInputs, Target, next_status
 from cvo.times import now
 from tests.support.api import CLUSTER_VERSION
 from tests.support.clusters import local_cluster

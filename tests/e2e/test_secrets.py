@@ -9,7 +9,7 @@ import pytest
 import requests
 import yaml
 
-from cvo.testenv.command_line import Command
+from cvo.testenv.container_command import Command
 from tests.support.api import HOME
 from tests.support.clusters import local_cluster
 from tests.support.manifests import deployment, manifest, operator, secret

@@ -8,10 +8,10 @@ from cvo.cli.render.diff import as_json, as_text
 from cvo.engine.bus import EventBus
 from cvo.engine.diff_release import diff_release
 from cvo.kube.client import connect
-from cvo.kube.credentials import ConnectionOptions
-from cvo.payload.inclusion import Unmanaged
+from cvo.kube.connection_config import ConnectionOptions
+from cvo.payload.exclusion_rules import Unmanaged
 from cvo.payload.options import LoadOptions
-from cvo.status.decide import RolloutOptions
+from cvo.status.decide_rollout import RolloutOptions
 from tests.support.api import CLUSTER_VERSION, LEASE, journal_part
 from tests.support.manifests import (
     CREATE_ONLY,

@@ -1,6 +1,6 @@
 """`apply --prune`, on a real control plane."""
 
-from cvo.payload.inclusion import Unmanaged
+from cvo.payload.exclusion_rules import Unmanaged
 from tests.support.api import journal_part
 from tests.support.manifests import config_map, crd, manifest, namespace, operator, widget
 from tests.support.waiting import eventually

@@ -4,7 +4,7 @@ import pytest
 
 from cvo.errors import RefusedError
 from cvo.payload.capabilities import parse_flag
-from cvo.payload.inclusion import Unmanaged
+from cvo.payload.exclusion_rules import Unmanaged
 from tests.support.api import CLUSTER_VERSION, journal_part
 from tests.support.manifests import DELETE, config_map, crd, deployment, manifest, namespace, operator, secret
 

@@ -9,9 +9,9 @@ import pytest
 
 from cvo.cli.render.explain import as_text
 from cvo.errors import UsageError
-from cvo.explain.analysis import Analysis
 from cvo.explain.archive import read_archive
-from cvo.explain.diagnosis import diagnose
+from cvo.explain.detector_context import Analysis
+from cvo.explain.run_detectors import diagnose
 
 STORED = Path(__file__).parents[1] / "stored"
 

@@ -7,9 +7,9 @@ import pytest
 
 from cvo.explain.archive import pack
 from cvo.explain.gather import take_snapshot
-from cvo.health.check import Blocker, Severity
-from cvo.health.registry import CHECKS, HealthCheck
-from cvo.kube.credentials import ConnectionOptions
+from cvo.health.check_types import Blocker, Severity
+from cvo.health.checks_by_kind import CHECKS, HealthCheck
+from cvo.kube.connection_config import ConnectionOptions
 from cvo.objects import Kind
 from cvo.times import now, timestamp
 from tests.support.api import CLUSTER_VERSION, HOME, journal_part

@@ -13,9 +13,9 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from cvo.errors import UsageError
-from cvo.kube import auth
+from cvo.kube import kubeconfig_user
 from cvo.kube.client import connect
-from cvo.kube.credentials import ConnectionOptions, load_credentials
+from cvo.kube.connection_config import ConnectionOptions, load_credentials
 from cvo.kube.transport import Transport
 from cvo.times import now, timestamp
 from tests.support.manifests import config_map, manifest
@@ -90,7 +90,7 @@ async def test_a_rotated_token_file_is_read_again(
     cluster, as_user, token, ns, tmp_path, monkeypatch, revoked
 ):
     """Either its time comes, or the server refuses the old token."""
-    monkeypatch.setattr(auth, "_TOKEN_FILE_TTL", 10 * LIMIT if revoked else 0.3)
+    monkeypatch.setattr(kubeconfig_user, "_TOKEN_FILE_TTL", 10 * LIMIT if revoked else 0.3)
     (file := tmp_path / "token").write_text(token)
     async with connect(ConnectionOptions(as_user({"tokenFile": str(file)}))) as client:
         await until_named(client, "robot")

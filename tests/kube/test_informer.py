@@ -6,7 +6,7 @@ import pytest
 
 from cvo.kube import informer
 from cvo.kube.client import connect
-from cvo.kube.credentials import ConnectionOptions
+from cvo.kube.connection_config import ConnectionOptions
 from cvo.kube.informer import Informer
 from cvo.kube.resources import CONFIG_MAPS, Resource
 from tests.support.manifests import config_map, crd, manifest, widget

@@ -7,8 +7,8 @@ import pytest
 
 from cvo import pki
 from cvo.errors import UsageError
-from cvo.kube import credentials
-from cvo.kube.credentials import ConnectionOptions, load_credentials
+from cvo.kube import connection_config
+from cvo.kube.connection_config import ConnectionOptions, load_credentials
 
 SERVER = {"server": "https://api.cluster.invalid/"}
 
@@ -66,7 +66,7 @@ def test_a_pod_uses_its_service_account(tmp_path, monkeypatch, host, server):
     write(tmp_path / "token", "t")
     write(tmp_path / "namespace", "here\n")
     pki.issue("ca").save(tmp_path, "ca")
-    monkeypatch.setattr(credentials, "_SERVICE_ACCOUNT", tmp_path)
+    monkeypatch.setattr(connection_config, "_SERVICE_ACCOUNT", tmp_path)
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "absent"))
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", host)
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", "6443")

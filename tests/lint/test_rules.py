@@ -4,7 +4,7 @@ import pytest
 
 from cvo.lint.context import LintContext
 from cvo.lint.rules import check
-from cvo.payload.inclusion import Unmanaged
+from cvo.payload.exclusion_rules import Unmanaged
 from cvo.payload.options import LoadOptions
 from tests.support.manifests import (
     CREATE_ONLY,

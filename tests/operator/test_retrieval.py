@@ -8,8 +8,8 @@ import pytest
 
 from cvo.cli.commands.release_sign import sign
 from cvo.kube.client import connect
-from cvo.kube.credentials import ConnectionOptions
-from cvo.operator.retrieval import RetrievalError, Retriever
+from cvo.kube.connection_config import ConnectionOptions
+from cvo.operator.verify_and_pull import RetrievalError, Retriever
 from cvo.payload.release import load_release
 from cvo.signatures import configmaps
 from cvo.status.spec import Request

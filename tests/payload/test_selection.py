@@ -4,7 +4,7 @@ import pytest
 
 from cvo.errors import UsageError
 from cvo.payload.capabilities import parse_flag, resolve
-from cvo.payload.inclusion import Unmanaged
+from cvo.payload.exclusion_rules import Unmanaged
 from tests.support.manifests import config_map, crd, deployment, namespace, payload_of, write_release
 
 PROFILE = "include.release.openshift.io/self-managed-high-availability"

@@ -9,7 +9,7 @@ from cvo.errors import UsageError
 from cvo.explain.archive import read_archive
 from cvo.payload.sources import read_tree
 from cvo.registry.errors import RegistryError
-from cvo.registry.layers import LayerReader
+from cvo.registry.read_layer import LayerReader
 
 
 def behind(records, times=1):

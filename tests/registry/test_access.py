@@ -5,8 +5,8 @@ import tempfile
 import pytest
 
 from cvo.registry import credentials
-from cvo.registry.access import RegistryAccess
 from cvo.registry.cache import Cache
+from cvo.registry.connection_settings import RegistryAccess
 from cvo.registry.errors import RegistryError
 from cvo.registry.pushing import destination
 from cvo.registry.references import Reference

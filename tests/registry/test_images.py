@@ -18,7 +18,7 @@ from cvo import pki
 from cvo.net.http import EgressConfig
 from cvo.payload.release import load_release
 from cvo.registry import cache, repository, transport
-from cvo.registry.access import RegistryAccess
+from cvo.registry.connection_settings import RegistryAccess
 from cvo.registry.credentials import RegistryCredentials
 from cvo.registry.errors import RegistryError
 from cvo.registry.manifests import OCI

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cvo.registry import overlay
+from cvo.registry import merge_layers
 from cvo.registry.errors import RegistryError
-from cvo.registry.layers import LayerReader, Limits
+from cvo.registry.read_layer import LayerReader, Limits
 
 SYM, HARD = tarfile.SYMTYPE, tarfile.LNKTYPE
 
@@ -34,7 +34,7 @@ def unpack(*layers, **limits):
         store.mkdir()
         reader = LayerReader(store, Limits(**limits))
         blobs = [io.BytesIO(layer if isinstance(layer, bytes) else tar(layer)) for layer in layers]
-        overlay.write(overlay.stack(map(reader.read, blobs)), root, reader)
+        merge_layers.write(merge_layers.stack(map(reader.read, blobs)), root, reader)
         assert {path.name for path in Path(scratch).iterdir()} == {"store", "root"}
         assert {path.name for path in root.iterdir()} == {"manifests", "release-manifests"}
         assert not any(path.is_symlink() for path in root.rglob("*"))

@@ -9,20 +9,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cvo.cli.render.timeline import timeline_lines
-from cvo.explain.analysis import Analysis
-from cvo.explain.diagnosis import diagnose
-from cvo.explain.overview import overview
+from cvo.explain.detector_context import Analysis
+from cvo.explain.overview_text import overview
 from cvo.explain.report.page import render
+from cvo.explain.run_detectors import diagnose
 from cvo.explain.snapshot import Snapshot
-from cvo.state import journal
-from cvo.state.journal import UnreadableError, parse
+from cvo.state import journal_format
+from cvo.state.journal_format import UnreadableError, parse
 from cvo.times import now
 from tests.support.mutations import JUNK, mutated, paths
 
 VERSION, *STORED = json.loads((Path(__file__).parents[1] / "stored" / "journal-1.json").read_text())
 PARTS = {
     part: json.loads(gzip.decompress(base64.b64decode(stored["binaryData"]["json.gz"])))
-    for part, stored in zip(journal.PARTS, STORED, strict=True)
+    for part, stored in zip(journal_format.PARTS, STORED, strict=True)
 }
 
 

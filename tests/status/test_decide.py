@@ -4,12 +4,12 @@ import itertools
 
 import pytest
 
-from cvo.payload.inclusion import Unmanaged
+from cvo.payload.exclusion_rules import Unmanaged
 from cvo.plan.graph import Mode
 from cvo.plan.model import Plan
-from cvo.status.cluster_state import ClusterState
-from cvo.status.clusterversion import StatusInputs, Target, next_status
-from cvo.status.decide import PreconditionInputs, RolloutOptions, decide
+from cvo.status.decide_rollout import PreconditionInputs, RolloutOptions, decide
+from cvo.status.next_status import StatusInputs, Target, next_status
+from cvo.status.observed_state import ClusterState
 from cvo.status.upgradeable import UpgradeInputs
 from cvo.times import now
 from tests.support.manifests import DELETE, config_map, crd, job, payload_of, write_release

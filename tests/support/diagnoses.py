@@ -4,12 +4,12 @@ import asyncio
 import tempfile
 from pathlib import Path
 
-from cvo.explain.analysis import Analysis
 from cvo.explain.archive import pack, read_archive
-from cvo.explain.diagnosis import diagnose
+from cvo.explain.detector_context import Analysis
 from cvo.explain.gather import take_snapshot
-from cvo.explain.object_query import ObjectQuery, explain_object
-from cvo.kube.credentials import ConnectionOptions
+from cvo.explain.run_detectors import diagnose
+from cvo.explain.single_object import ObjectQuery, explain_object
+from cvo.kube.connection_config import ConnectionOptions
 from tests.support.waiting import eventually
 
 

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from cvo.testenv.command_line import Command
+from cvo.testenv.container_command import Command
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 RUNS = {"shop.invalid/operator": Command([sys.executable, str(EXAMPLES / "operator" / "main.py")])}

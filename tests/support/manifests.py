@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
-from cvo.payload.inclusion import Selection
+from cvo.payload.exclusion_rules import Selection
 from cvo.payload.release import load_release
-from cvo.payload.selection import select
+from cvo.payload.selected_payload import select
 
 CREATE_ONLY = {"release.openshift.io/create-only": "true"}
 DELETE = {"release.openshift.io/delete": "true"}

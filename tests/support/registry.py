@@ -12,7 +12,7 @@ from pathlib import Path
 
 from cvo import pki
 from cvo.net.http import EgressConfig
-from cvo.registry.access import RegistryAccess
+from cvo.registry.connection_settings import RegistryAccess
 from cvo.registry.pushing import push
 from tests.support.tools import tool
 from tests.support.waiting import eventually

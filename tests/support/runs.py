@@ -9,14 +9,14 @@ import threading
 from dataclasses import fields
 
 from cvo.cli.render.event_json import event_json
-from cvo.engine.apply_release import apply_release
 from cvo.engine.bus import EventBus
+from cvo.engine.one_shot_apply import apply_release
 from cvo.kube.client import connect
-from cvo.kube.credentials import ConnectionOptions
+from cvo.kube.connection_config import ConnectionOptions
 from cvo.operator.main import run_operator
 from cvo.operator.settings import Settings
 from cvo.payload.options import LoadOptions
-from cvo.status.decide import RolloutOptions
+from cvo.status.decide_rollout import RolloutOptions
 from tests.support.waiting import LIMIT, eventually
 
 CVO = (sys.executable, "-m", "cvo")

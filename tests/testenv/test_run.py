@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from cvo.testenv.command_line import Command
+from cvo.testenv.container_command import Command
 from tests.support.clusters import local_cluster
 from tests.support.manifests import config_map, deployment, manifest, operator, secret
 from tests.support.processes import is_running

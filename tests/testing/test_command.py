@@ -9,8 +9,8 @@ import pytest
 from cvo.objects import Identity
 from cvo.testing import Outcome, Timeline, Verdict, check_contract
 from cvo.testing.contract.catalog import RULES
+from cvo.testing.suite.compare_with_fresh import differences
 from cvo.testing.suite.conformance import STEPS
-from cvo.testing.suite.fresh_install import differences
 from cvo.testing.suite.junit import as_junit
 from tests.support.examples import EXAMPLES, build_images
 from tests.support.manifests import config_map, namespace

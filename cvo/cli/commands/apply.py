@@ -6,20 +6,20 @@ import sys
 import click
 
 from cvo.cli import options
-from cvo.cli.options import values
+from cvo.cli.options import parse_values
 from cvo.cli.options.connection import connection_options
-from cvo.cli.options.contents import ContentFlags, content_options
+from cvo.cli.options.manifest_selection import ContentFlags, content_options
 from cvo.cli.options.rollout import rollout_options
 from cvo.cli.render.progress import show_progress
 from cvo.cli.signals import stop_on_signal
-from cvo.engine.apply_release import apply_release
 from cvo.engine.bus import EventBus
 from cvo.engine.events import Ended, PruneResult, Result
+from cvo.engine.one_shot_apply import apply_release
 from cvo.errors import CvoError, UsageError
 from cvo.kube.client import connect
-from cvo.kube.credentials import ConnectionOptions
-from cvo.status.decide import RolloutOptions
-from cvo.testenv.mapped_images import check_mapped_images
+from cvo.kube.connection_config import ConnectionOptions
+from cvo.status.decide_rollout import RolloutOptions
+from cvo.testenv.check_run_images import check_mapped_images
 
 
 def _point_to_diff(_context: click.Context, _option: click.Parameter, asked: bool) -> None:
@@ -37,7 +37,7 @@ def _point_to_diff(_context: click.Context, _option: click.Parameter, asked: boo
     "--timeout",
     default="30m",
     metavar="DURATION",
-    callback=lambda _context, _option, text: values.seconds("--timeout", text) or None,
+    callback=lambda _context, _option, text: parse_values.seconds("--timeout", text) or None,
     help="When to give up; 0 for never.",
 )
 @rollout_options

@@ -15,13 +15,13 @@ from rich.console import Console
 
 from cvo.cli import options
 from cvo.cli.group import OrderedGroup
-from cvo.cli.options import values
+from cvo.cli.options import parse_values
 from cvo.cli.options.types import PATH, OneOf
-from cvo.cli.render.console import print_json, print_warning
+from cvo.cli.render.printing import print_json, print_warning
 from cvo.errors import CvoError, UsageError
 from cvo.testenv import kind, lifecycle
 from cvo.testenv.binaries import OnProgress, find_programs
-from cvo.testenv.command_line import parse_runs
+from cvo.testenv.container_command import parse_runs
 from cvo.testenv.statedir import ClusterSettings, StateDir
 
 
@@ -84,7 +84,7 @@ def up(
     for flag, given in (("--node-image", node_image), ("--kind-config", kind_config), ("--load", load)):
         if given and not on_kind:
             raise UsageError(f"{flag} is for kind", "Add --provider kind.")
-    state_dir, delay = StateDir.named(name), values.seconds("--operator-delay", operator_delay)
+    state_dir, delay = StateDir.named(name), parse_values.seconds("--operator-delay", operator_delay)
     exported = str(kubeconfig.absolute()) if kubeconfig else None
     settings = ClusterSettings(
         simulate_operators or delay > 0, delay, exported=exported, runs=parse_runs(run)

@@ -8,17 +8,17 @@ import click
 
 from cvo.cli import options
 from cvo.cli.options.connection import connection_options
-from cvo.cli.options.contents import ContentFlags, content_options
+from cvo.cli.options.manifest_selection import ContentFlags, content_options
 from cvo.cli.options.types import bundle
-from cvo.cli.render.console import print_json, print_warning
 from cvo.cli.render.diff import as_json, as_text
+from cvo.cli.render.printing import print_json, print_warning
 from cvo.engine.bus import EventBus
 from cvo.engine.diff_release import DiffResult, diff_release
 from cvo.engine.events import Warned
 from cvo.kube.client import connect
-from cvo.kube.credentials import ConnectionOptions
-from cvo.status.decide import RolloutOptions
-from cvo.testenv.mapped_images import check_mapped_images
+from cvo.kube.connection_config import ConnectionOptions
+from cvo.status.decide_rollout import RolloutOptions
+from cvo.testenv.check_run_images import check_mapped_images
 
 
 @click.command()

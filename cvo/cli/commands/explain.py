@@ -9,17 +9,17 @@ import click
 
 from cvo.cli import options
 from cvo.cli.options.connection import connection_options
-from cvo.cli.render.console import print_json, print_warning, print_written, write_file
 from cvo.cli.render.explain import as_text
+from cvo.cli.render.printing import print_json, print_warning, print_written, write_file
 from cvo.errors import UsageError
-from cvo.explain.analysis import Analysis
 from cvo.explain.archive import pack, read_archive
-from cvo.explain.diagnosis import diagnose
+from cvo.explain.detector_context import Analysis
 from cvo.explain.gather import take_snapshot
-from cvo.explain.object_query import APPLIED, ObjectQuery, explain_object
-from cvo.explain.overview import headline, overview
+from cvo.explain.overview_text import headline, overview
+from cvo.explain.run_detectors import diagnose
+from cvo.explain.single_object import APPLIED, ObjectQuery, explain_object
 from cvo.explain.snapshot import Snapshot
-from cvo.kube.credentials import ConnectionOptions
+from cvo.kube.connection_config import ConnectionOptions
 
 
 @click.command()

@@ -5,9 +5,9 @@ import sys
 import click
 
 from cvo.cli import options
-from cvo.cli.options.contents import ContentFlags, content_options
-from cvo.cli.render.console import print_json
+from cvo.cli.options.manifest_selection import ContentFlags, content_options
 from cvo.cli.render.lint import as_text
+from cvo.cli.render.printing import print_json
 from cvo.lint.context import LintContext
 from cvo.lint.findings import FindingLevel
 from cvo.lint.rules import check

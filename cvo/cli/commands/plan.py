@@ -5,12 +5,12 @@ from enum import StrEnum
 import click
 
 from cvo.cli import options
-from cvo.cli.options.contents import ContentFlags, content_options
+from cvo.cli.options.manifest_selection import ContentFlags, content_options
 from cvo.cli.options.types import OneOf
-from cvo.cli.render.console import print_json, print_warning
 from cvo.cli.render.plan import as_dot, as_json, as_text
-from cvo.payload.inclusion import Selection
-from cvo.payload.selection import select
+from cvo.cli.render.printing import print_json, print_warning
+from cvo.payload.exclusion_rules import Selection
+from cvo.payload.selected_payload import select
 from cvo.plan.graph import Mode
 from cvo.plan.model import Plan
 

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import click
 
-from cvo.cli.options import values
+from cvo.cli.options import parse_values
 from cvo.cli.options.types import PATH
-from cvo.cli.render.console import print_warning
+from cvo.cli.render.printing import print_warning
 from cvo.errors import UsageError
 from cvo.payload import build
-from cvo.payload.inclusion import Selection
-from cvo.payload.selection import select
+from cvo.payload.exclusion_rules import Selection
+from cvo.payload.selected_payload import select
 from cvo.text import one_line
 
 
@@ -57,8 +57,8 @@ def new(
         build.read_component(name, build.manifests_in(folders[name]), extra[name]) for name in sorted(folders)
     ]
     pullspecs, versions = (
-        values.pairs("--image", image),
-        values.pairs("--component-version", component_version),
+        parse_values.pairs("--image", image),
+        parse_values.pairs("--component-version", component_version),
     )
     release = build.publish(build.assemble(version, parts, pullspecs, versions, previous), to)
     warnings = release.warnings

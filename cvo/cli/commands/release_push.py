@@ -8,7 +8,7 @@ from cvo.cli import options
 from cvo.cli.options.payload_source import OCI, locate
 from cvo.errors import UsageError
 from cvo.registry import pushing
-from cvo.registry.access import RegistryAccess
+from cvo.registry.connection_settings import RegistryAccess
 from cvo.registry.errors import RegistryError
 from cvo.registry.references import Reference
 

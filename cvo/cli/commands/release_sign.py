@@ -11,7 +11,7 @@ import yaml
 from cvo.cli.options.payload_source import OCI
 from cvo.cli.options.types import PATH
 from cvo.errors import UsageError
-from cvo.registry.access import RegistryAccess
+from cvo.registry.connection_settings import RegistryAccess
 from cvo.registry.errors import RegistryError
 from cvo.registry.pulling import resolve
 from cvo.registry.references import Reference

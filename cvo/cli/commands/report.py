@@ -7,10 +7,10 @@ import click
 from cvo.cli import options
 from cvo.cli.commands.explain import snapshot_of
 from cvo.cli.options.connection import connection_options
-from cvo.cli.render.console import print_warning, print_written, write_file
+from cvo.cli.render.printing import print_warning, print_written, write_file
 from cvo.errors import UsageError
 from cvo.explain.report.page import render
-from cvo.kube.credentials import ConnectionOptions
+from cvo.kube.connection_config import ConnectionOptions
 
 
 @click.command()

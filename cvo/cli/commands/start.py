@@ -7,20 +7,20 @@ from pathlib import Path
 import click
 
 from cvo.cli import options
-from cvo.cli.options import values
+from cvo.cli.options import parse_values
 from cvo.cli.options.connection import connection_options
-from cvo.cli.options.contents import ContentFlags, content_options, release_image
+from cvo.cli.options.manifest_selection import ContentFlags, content_options, release_image
 from cvo.cli.options.rollout import rollout_options
 from cvo.cli.options.types import PATH
 from cvo.cli.render.progress import line_writer
 from cvo.cli.signals import stop_on_signal
 from cvo.engine.bus import EventBus
 from cvo.errors import CvoError, UsageError
-from cvo.kube.credentials import ConnectionOptions
+from cvo.kube.connection_config import ConnectionOptions
 from cvo.operator.main import run_operator
 from cvo.operator.server.tls import ListenOptions
 from cvo.operator.settings import Settings, UpdateSettings
-from cvo.status.decide import RolloutOptions
+from cvo.status.decide_rollout import RolloutOptions
 from cvo.status.spec import is_url
 from cvo.updates.promql import Prometheus
 
@@ -109,6 +109,6 @@ def start(
 
 
 def _at_least(flag: str, text: str, least: float) -> float:
-    if (seconds := values.seconds(flag, text)) < least:
+    if (seconds := parse_values.seconds(flag, text)) < least:
         raise UsageError(f"{flag} must be at least {least}s")
     return seconds

@@ -7,13 +7,13 @@ import click
 
 from cvo.cli import options
 from cvo.cli.options.connection import connection_options
-from cvo.cli.render.console import print_json, print_table
+from cvo.cli.render.printing import print_json, print_table
 from cvo.cli.render.timeline import timeline_lines
-from cvo.health.check import Blocker
+from cvo.health.check_types import Blocker
 from cvo.health.operators import absent
-from cvo.kube.credentials import ConnectionOptions
+from cvo.kube.connection_config import ConnectionOptions
 from cvo.objects import Json, condition, dig, explanation, holds, mappings, versions_of
-from cvo.state.summary import StatusSummary, read_status, read_timeline
+from cvo.state.read_status import StatusSummary, read_status, read_timeline
 from cvo.status.release_health import unusual_conditions
 from cvo.text import indented, one_line
 from cvo.times import format_whole_seconds, now, parse_timestamp

@@ -11,10 +11,10 @@ import click
 
 from cvo.cli import options
 from cvo.cli.options.types import PATH, Number
-from cvo.cli.render.console import print_json
+from cvo.cli.render.printing import print_json
 from cvo.errors import CvoError, UsageError
-from cvo.testing.runtime.config import FILE, Config, ImageMapping, ReleaseConfig, read_config
-from cvo.testing.runtime.image_commands import SOLE_IMAGE
+from cvo.testing.runtime.config_file import FILE, Config, ImageMapping, ReleaseConfig, read_config
+from cvo.testing.runtime.map_images import SOLE_IMAGE
 from cvo.testing.runtime.providers import check_choice
 from cvo.testing.suite.junit import as_junit
 from cvo.testing.suite.run import run_test

@@ -6,12 +6,12 @@ import sys
 import click
 
 from cvo.cli import options
-from cvo.cli.options import payload_source, values
+from cvo.cli.options import parse_values, payload_source
 from cvo.cli.options.connection import connection_options
-from cvo.cli.render.console import print_json, print_table, print_warning
+from cvo.cli.render.printing import print_json, print_table, print_warning
 from cvo.errors import RefusedError, UsageError
 from cvo.kube.client import Client, connect
-from cvo.kube.credentials import ConnectionOptions
+from cvo.kube.connection_config import ConnectionOptions
 from cvo.kube.errors import KubeError
 from cvo.kube.resources import CLUSTER_VERSIONS
 from cvo.objects import Json, condition, dig, explanation, mappings
@@ -19,8 +19,8 @@ from cvo.registry.errors import RegistryError
 from cvo.registry.references import Reference
 from cvo.status.release_health import unusual_conditions
 from cvo.text import indented, one_line
-from cvo.updates import request
-from cvo.updates.request import UpdateRequest
+from cvo.updates import upgrade_client
+from cvo.updates.upgrade_client import UpdateRequest
 
 _NO_OPERATOR = "no resident operator is running, so nothing would act on a request"
 
@@ -61,10 +61,10 @@ def upgrade(
     if to_image is not None:
         to_image = to_image.removeprefix(payload_source.OCI)
         _check_image(to_image)
-    limit = None if timeout is None else values.seconds("--timeout", timeout) or None
+    limit = None if timeout is None else parse_values.seconds("--timeout", timeout) or None
 
     async def run(client: Client) -> None:
-        live = await request.read_cluster_version(client)
+        live = await upgrade_client.read_cluster_version(client)
         message = ""
         if requests_update:
             live, message = await _request_update(
@@ -72,8 +72,8 @@ def upgrade(
             )
         elif clear:
             asked = any(dig(live, "spec", "desiredUpdate", key) for key in ("version", "image"))
-            begun = asked and not request.pending(live)
-            live = await request.send(client, live, None)
+            begun = asked and not upgrade_client.pending(live)
+            live = await upgrade_client.send(client, live, None)
             message = "Cleared the request." if asked else "There is no request to clear."
             message += " It had been accepted, and is not undone." * begun
         elif channel is not None:
@@ -81,18 +81,18 @@ def upgrade(
             message = f"The channel is {channel or 'unset'}."
         if wait:
             print(one_line(message), file=sys.stderr, end="\n" * bool(message))
-            image = request.target_image(live)
-            version = await request.follow(
+            image = upgrade_client.target_image(live)
+            version = await upgrade_client.follow(
                 client, live, image, limit, lambda text: print(indented(text), file=sys.stderr)
             )
-            live, message = await request.read_cluster_version(client), f"Cluster version is {version}"
+            live, message = await upgrade_client.read_cluster_version(client), f"Cluster version is {version}"
         if output is options.Format.JSON:
             print_json(_as_json(live))
         elif message:
             print(one_line(message))
         else:
             _print_updates(live)
-            if not await request.has_resident(client):
+            if not await upgrade_client.has_resident(client):
                 print_warning("no resident operator is running, so this is not kept up to date")
 
     async def connected() -> None:
@@ -113,15 +113,16 @@ def _check_image(image: str) -> None:
 
 
 async def _request_update(client: Client, live: Json, update: UpdateRequest) -> tuple[Json, str]:
-    chosen = request.choose_update(live, update)
+    chosen = upgrade_client.choose_update(live, update)
     if chosen is None:
         state = f"the cluster's release is {dig(live, 'status', 'desired', 'version')}."
-        if earlier := request.pending(live):
-            return await request.send(client, live, None), f"Withdrew the request for {earlier}: {state}"
+        if earlier := upgrade_client.pending(live):
+            live = await upgrade_client.send(client, live, None)
+            return live, f"Withdrew the request for {earlier}: {state}"
         return live, f"Nothing to do: {state}"
-    if not await request.has_resident(client):
+    if not await upgrade_client.has_resident(client):
         raise RefusedError(_NO_OPERATOR, f"Run `cvo start`, or `cvo apply --payload oci://{chosen.image}`.")
-    live = await request.send(client, live, chosen)
+    live = await upgrade_client.send(client, live, chosen)
     return live, f"Requested the update to {chosen.version or chosen.image}."
 
 

@@ -3,7 +3,7 @@
 import click
 
 from cvo.cli.options.types import PATH, bundle
-from cvo.kube.credentials import ConnectionOptions
+from cvo.kube.connection_config import ConnectionOptions
 
 connection_options = bundle(
     "connection",

@@ -26,8 +26,8 @@ def locate(payload: str) -> tuple[Path, str | None]:
     # Imported here so that `plan` and `lint` of a folder do not wait for aiohttp to load.
     import asyncio
 
-    from cvo.registry.access import RegistryAccess
     from cvo.registry.cache import hold
+    from cvo.registry.connection_settings import RegistryAccess
     from cvo.registry.errors import RegistryError
     from cvo.registry.pulling import pull
     from cvo.registry.references import Reference

@@ -4,7 +4,7 @@ import click
 
 from cvo.cli.options import install_order
 from cvo.cli.options.types import Integer, bundle
-from cvo.status.decide import RolloutOptions
+from cvo.status.decide_rollout import RolloutOptions
 
 # A command that has --timeout declares it itself, and it is bundled with these.
 rollout_options = bundle(

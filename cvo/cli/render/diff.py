@@ -7,8 +7,8 @@ from itertools import groupby
 from cvo.cli.render.event_json import object_json
 from cvo.cli.render.plan import task_json
 from cvo.engine.diff_release import DiffResult
-from cvo.engine.differ import Action, Change
 from cvo.engine.events import PruneResult
+from cvo.engine.manifest_dry_run import Action, Change
 from cvo.objects import Json
 from cvo.plan.graph import Mode
 from cvo.text import one_line

@@ -5,7 +5,7 @@ from collections import Counter
 from cvo.cli.render.plan import task_json
 from cvo.engine import events
 from cvo.errors import CvoError
-from cvo.health.check import Blocker
+from cvo.health.check_types import Blocker
 from cvo.objects import Identity, Json
 from cvo.times import now, timestamp
 

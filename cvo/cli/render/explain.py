@@ -4,8 +4,8 @@ import os
 import shutil
 import textwrap
 
-from cvo.explain.analysis import Analysis, Finding
-from cvo.explain.overview import headline, overview
+from cvo.explain.detector_context import Analysis, Finding
+from cvo.explain.overview_text import headline, overview
 from cvo.text import one_line
 
 _LABEL = 13

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from cvo.health.registry import CHECKS
+from cvo.health.checks_by_kind import CHECKS
 from cvo.objects import CLUSTER_OPERATOR, JOB, Json
 from cvo.payload.task import Task
 from cvo.plan.graph import Graph, Mode, Node

@@ -19,7 +19,7 @@ from cvo.errors import CvoError
 async def show_progress(bus: EventBus, *, as_json: bool) -> AsyncIterator[None]:
     try:
         if not as_json and sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
-            from cvo.cli.render.tty import live_display  # rich is slow to import.
+            from cvo.cli.render.live_board import live_display  # rich is slow to import.
 
             async with live_display(bus):
                 yield

@@ -11,14 +11,14 @@ from cvo.engine import events
 from cvo.engine.context import ClusterContext
 from cvo.engine.preflight import CheckedRelease
 from cvo.engine.prune_candidates import inherit
-from cvo.engine.sinks.version_regression import VersionRegressions
+from cvo.engine.sinks.pods_at_version_drop import VersionRegressions
 from cvo.kube.errors import KubeError
 from cvo.objects import JOB, Json
 from cvo.plan.graph import Mode
 from cvo.state import inventory, timeline
 from cvo.state import plan as stored_plan
 from cvo.state.inventory import InventoryEntry
-from cvo.state.journal import INVENTORY, PLAN, TIMELINE, Journal, TooLargeError
+from cvo.state.journal_format import INVENTORY, PLAN, TIMELINE, Journal, TooLargeError
 from cvo.state.timeline import OperatorRecord, PassRecord, Record
 
 MAX_ENTRIES = 6000

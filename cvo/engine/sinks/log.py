@@ -2,7 +2,7 @@
 
 from cvo.apply.server_side import ApplyResult
 from cvo.engine import events
-from cvo.health.check import Severity
+from cvo.health.check_types import Severity
 from cvo.health.operators import is_operator
 from cvo.text import one_line
 from cvo.times import timestamp

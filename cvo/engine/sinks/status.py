@@ -6,20 +6,14 @@ from dataclasses import replace
 from cvo.concurrency import wait_for_event
 from cvo.engine import events
 from cvo.engine.context import ClusterContext
-from cvo.engine.upgrade_inputs import UpgradeInputsReader
-from cvo.health.check import Severity
+from cvo.engine.upgradeable_reader import UpgradeInputsReader
+from cvo.health.check_types import Severity
 from cvo.kube.errors import ApiError
 from cvo.kube.retry import retry_transient
 from cvo.objects import Json
 from cvo.plan.graph import Mode
-from cvo.status.blockers import BlockedSince
-from cvo.status.clusterversion import (
-    AvailableUpdates,
-    ControllerStatus,
-    StatusInputs,
-    idle_status,
-    next_status,
-)
+from cvo.status.failing_condition import BlockedSince
+from cvo.status.next_status import AvailableUpdates, ControllerStatus, StatusInputs, idle_status, next_status
 from cvo.times import now
 
 # The 30 and 40 minute rules change the status with no event.

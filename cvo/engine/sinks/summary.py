@@ -1,9 +1,9 @@
 """The last lines of `cvo apply`: how it ended, what was awaited, and what to try."""
 
 from cvo.apply.server_side import ApplyResult
+from cvo.engine.error_triage import DEPENDENCY_PENDING
 from cvo.engine.events import Ended, PruneResult, Result
-from cvo.engine.triage import DEPENDENCY_PENDING
-from cvo.health.check import Severity
+from cvo.health.check_types import Severity
 from cvo.text import indented, one_line
 from cvo.times import format_duration
 

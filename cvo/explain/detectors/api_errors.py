@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from cvo.apply.errors import BACKED_OFF
 from cvo.explain import evidence
-from cvo.explain.analysis import Analysis, Finding
 from cvo.explain.blocked_objects import BlockedObject
+from cvo.explain.detector_context import Analysis, Finding
 from cvo.explain.detectors.workloads import refusal_of_pods
-from cvo.explain.progress import position
+from cvo.explain.journal_replay import position
 from cvo.explain.snapshot import API_SERVICE, ENDPOINT_SLICE, WEBHOOKS, Snapshot
 from cvo.objects import NAMESPACE, SERVICE, WORKLOADS, Identity, Json, condition, dig, holds, mappings
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from cvo.explain import evidence
-from cvo.explain.analysis import Analysis, Finding
 from cvo.explain.blocked_objects import BlockedObject
-from cvo.explain.progress import position
+from cvo.explain.detector_context import Analysis, Finding
+from cvo.explain.journal_replay import position
 from cvo.health.pods import pod_problem
 from cvo.objects import CLUSTER_OPERATOR, SECRET, SERVICE, WORKLOADS, Identity, Json, dig, versions_of
 from cvo.payload.pod_references import mounted

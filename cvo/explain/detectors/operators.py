@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from cvo.explain import evidence
-from cvo.explain.analysis import Analysis, Finding, last_status_change
 from cvo.explain.blocked_objects import BlockedObject
+from cvo.explain.detector_context import Analysis, Finding, last_status_change
 from cvo.explain.detectors.related_objects import node_lines
-from cvo.explain.progress import position
+from cvo.explain.journal_replay import position
 from cvo.explain.snapshot import EVENT, POD, event_time, parse_time
 from cvo.health.operators import expected_versions
 from cvo.health.pods import brief

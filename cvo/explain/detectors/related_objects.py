@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from cvo.explain import evidence
-from cvo.explain.analysis import Analysis, Finding, last_status_change
 from cvo.explain.blocked_objects import BlockedObject
+from cvo.explain.detector_context import Analysis, Finding, last_status_change
 from cvo.explain.snapshot import POD
 from cvo.objects import CLUSTER_OPERATOR, WORKLOADS, Identity, Json, condition, dig, holds
 

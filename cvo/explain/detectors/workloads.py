@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from cvo.explain import evidence
-from cvo.explain.analysis import Analysis, Finding
 from cvo.explain.blocked_objects import BlockedObject
+from cvo.explain.detector_context import Analysis, Finding
 from cvo.explain.snapshot import POD, parse_time
-from cvo.health.check import Observed
+from cvo.health.check_types import Observed
+from cvo.health.checks_by_kind import judge
 from cvo.health.pods import creation_time, is_finished, pod_problem, suspects
-from cvo.health.registry import judge
 from cvo.objects import WORKLOADS, Identity, Json, condition, dig, holds, is_terminating, mappings
 
 _SLOW_SECONDS = 120

@@ -3,7 +3,7 @@
 from datetime import datetime
 from enum import StrEnum
 
-from cvo.explain.analysis import Analysis
+from cvo.explain.detector_context import Analysis
 from cvo.explain.snapshot import parse_time
 from cvo.objects import CLUSTER_OPERATOR, Json, mappings, versions_of
 from cvo.state.timeline import OperatorRecord

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
-from cvo.explain.report.html import Content, Markup, tag
+from cvo.explain.report.html_tags import Content, Markup, tag
 from cvo.times import format_duration
 
 

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import groupby
 
-from cvo.explain.analysis import Analysis
+from cvo.explain.detector_context import Analysis
 from cvo.explain.evidence import shortened
-from cvo.explain.progress import position
+from cvo.explain.journal_replay import position
 from cvo.explain.report import svg
 from cvo.explain.report.critical_path import Link, critical_path
 from cvo.explain.report.formatting import between, clock, date, duration, note, table
-from cvo.explain.report.html import Content, Markup, tag
-from cvo.explain.report.outages import outages, restarts
+from cvo.explain.report.html_tags import Content, Markup, tag
+from cvo.explain.report.rollout_gaps import outages, restarts
 from cvo.explain.report.task_spans import Schedule, State
 from cvo.explain.report.time_axis import Axis, Period, merged
 from cvo.payload.task import Task

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from datetime import datetime
 from itertools import groupby, pairwise
 
-from cvo.explain.analysis import Analysis
+from cvo.explain.detector_context import Analysis
 from cvo.explain.report import svg
 from cvo.explain.report.condition_history import Health, health_of, operator_history, statuses
 from cvo.explain.report.formatting import between, clock, date, note, table
-from cvo.explain.report.html import Content, Markup, tag
+from cvo.explain.report.html_tags import Content, Markup, tag
 from cvo.explain.report.task_spans import Schedule
 from cvo.explain.report.time_axis import Axis
 from cvo.explain.snapshot import parse_time

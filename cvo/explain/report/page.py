@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from importlib.resources import files
 
 from cvo import __version__
-from cvo.explain.analysis import Analysis, Finding
-from cvo.explain.diagnosis import diagnose
-from cvo.explain.overview import headline, overview
+from cvo.explain.detector_context import Analysis, Finding
+from cvo.explain.overview_text import headline, overview
 from cvo.explain.report import svg
 from cvo.explain.report.formatting import between, date, note, table
 from cvo.explain.report.gantt import Gantt
-from cvo.explain.report.html import Content, Markup, tag
+from cvo.explain.report.html_tags import Content, Markup, tag
 from cvo.explain.report.operator_chart import operators
 from cvo.explain.report.task_spans import read_schedule
+from cvo.explain.run_detectors import diagnose
 from cvo.explain.snapshot import Snapshot, parse_time
 from cvo.objects import explanation, mappings
 from cvo.text import counted

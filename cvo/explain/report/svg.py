@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from cvo.explain.report.formatting import duration, elapsed
-from cvo.explain.report.html import Content, Markup, tag
+from cvo.explain.report.html_tags import Content, Markup, tag
 from cvo.explain.report.time_axis import Axis
 
 _THINNEST = 0.3

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
 
-from cvo.explain.analysis import Analysis
 from cvo.explain.blocked_objects import ORDINARY_WAITS
-from cvo.explain.diagnosis import explain_blocked
-from cvo.explain.progress import RolloutProgress
+from cvo.explain.detector_context import Analysis
+from cvo.explain.journal_replay import RolloutProgress
+from cvo.explain.run_detectors import explain_blocked
 from cvo.objects import CLUSTER_OPERATOR
 from cvo.payload.task import Task
 from cvo.plan.graph import Mode

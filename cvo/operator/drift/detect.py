@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import orjson
 
-from cvo.apply.ownership import pod_additions
+from cvo.apply.managed_fields import pod_additions
 from cvo.apply.server_side import content
 from cvo.objects import POD_SPECS, Json, mappings
 from cvo.payload.manifests import Manifest

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from cvo.apply import inject
+from cvo.apply import proxy_and_tls
 from cvo.apply.errors import ManifestError, drift_conflict, error_blocker
 from cvo.apply.server_side import Applied, ApplyResult
 from cvo.engine import events
-from cvo.engine.applier import Applier
+from cvo.engine.callbacks import Hooks
 from cvo.engine.context import ClusterContext
-from cvo.engine.hooks import Hooks
+from cvo.engine.manifest_applier import Applier
 from cvo.engine.preflight import CheckedRelease
 from cvo.kube.errors import KubeError
 from cvo.kube.informer import Informer, Key, key_of, named
@@ -217,7 +217,7 @@ class DriftReconciler(Hooks):
         return informer
 
     def _settings_source(self, task: Task) -> Resource | None:
-        return inject.source_of(task.type, self._payload.manifest(task).annotations)
+        return proxy_and_tls.source_of(task.type, self._payload.manifest(task).annotations)
 
     def _watch_settings(self, source: Resource) -> None:
         users = [key for key, task in self._tasks.items() if self._settings_source(task) == source]

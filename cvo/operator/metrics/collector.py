@@ -18,18 +18,18 @@ from prometheus_client.registry import Collector
 
 from cvo.engine import events
 from cvo.engine.progress import Progress
-from cvo.health.check import Severity
+from cvo.health.check_types import Severity
+from cvo.health.checks_by_kind import CHECKS
 from cvo.health.operators import is_operator
-from cvo.health.registry import CHECKS
 from cvo.kube.client import Client
 from cvo.kube.errors import KubeError
 from cvo.kube.informer import Informer
 from cvo.kube.resources import CONFIG_MAPS
 from cvo.objects import dig
-from cvo.operator.metrics.upstream import Sample, samples
+from cvo.operator.metrics.openshift_series import Sample, samples
 from cvo.payload.release import LoadedRelease
 from cvo.plan.graph import Mode
-from cvo.state.clusterversion import ClusterVersionCache
+from cvo.state.clusterversion_cache import ClusterVersionCache
 from cvo.times import now
 
 _BUCKETS = (0.1, 0.5, 1, 5, 15, 60, 300, 900, 1800, 3600, 7200)

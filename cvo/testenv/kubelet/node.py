@@ -11,12 +11,12 @@ from cvo.kube.resources import NODES, PODS
 from cvo.kube.retry import retry_transient
 from cvo.objects import Json, dig, is_terminating, mappings
 from cvo.testenv.binaries import KUBERNETES_VERSION
-from cvo.testenv.command_line import mapped_containers
-from cvo.testenv.controller import reconcile_changes
+from cvo.testenv.check_run_images import NODE, RUN_IMAGES
+from cvo.testenv.container_command import mapped_containers
 from cvo.testenv.kubelet.log_server import serve_logs
 from cvo.testenv.kubelet.pod_status import SIMULATE, ContainerState, pod_status, simulated_states
 from cvo.testenv.kubelet.process_pod import ProcessPod
-from cvo.testenv.mapped_images import NODE, RUN_IMAGES
+from cvo.testenv.reconcile_loop import reconcile_changes
 from cvo.testenv.statedir import ClusterSettings, StateDir
 from cvo.times import now, timestamp
 

@@ -11,7 +11,7 @@ from cvo.concurrency import wait_for_event
 from cvo.kube.client import Client
 from cvo.kube.errors import KubeError
 from cvo.objects import Json, mappings
-from cvo.testenv import command_line, control_plane, processes
+from cvo.testenv import container_command, control_plane, processes
 from cvo.testenv.kubelet.pod_status import ContainerState, simulated_states, terminated
 from cvo.testenv.kubelet.volumes_env import MissingInputError, PodInputs
 from cvo.testenv.statedir import ClusterSettings, StateDir
@@ -41,7 +41,7 @@ class ProcessPod:
         self._path = folder.pod(pod)
         self._inputs = PodInputs(client, pod, self._path / "files")
         self._stopping, self._killing = asyncio.Event(), asyncio.Event()
-        self._mapped = command_line.mapped_containers(settings.runs, pod["spec"])
+        self._mapped = container_command.mapped_containers(settings.runs, pod["spec"])
         initial = mappings(pod, "spec", "initContainers")
         self._init_containers = [
             c for c in self._mapped if c in initial and c.get("restartPolicy") != "Always"
@@ -95,7 +95,7 @@ class ProcessPod:
                 continue
             started, log = timestamp(now()), self._path / f"{container['name']}.{restarts}.log"
             try:
-                argv0 = command_line.program_name(command[0], container)
+                argv0 = container_command.program_name(command[0], container)
                 async with processes.running(command, directory, environment, log, argv0) as process:
                     report({"running": {"startedAt": started}}, ready=True)
                     code = await self._wait_for_exit(process, container)
@@ -123,17 +123,17 @@ class ProcessPod:
         pki.write_private(kubeconfig, control_plane.kubeconfig("pod", server, authority, user, namespace))
 
         def relocate(text: str) -> str:
-            return command_line.relocate(text, inputs.mounts(container), inputs.root(container))
+            return container_command.relocate(text, inputs.mounts(container), inputs.root(container))
 
-        pattern = command_line.pattern_for(self._settings.runs, container)
+        pattern = container_command.pattern_for(self._settings.runs, container)
         assert pattern
         self._folder.record_run(pattern)
         port = control_plane.free_ports(1)[0]
         run = self._settings.runs[pattern]
-        command = command_line.fill(run.words, kubeconfig=kubeconfig, namespace=namespace, port=port)
+        command = container_command.fill(run.words, kubeconfig=kubeconfig, namespace=namespace, port=port)
         command += [
-            relocate(command_line.expand(word, variables))
-            for word in command_line.arguments(command, container)
+            relocate(container_command.expand(word, variables))
+            for word in container_command.arguments(command, container)
         ]
         # Nothing inherited may lead the process to the user's own cluster.
         environment = {key: text for key, text in os.environ.items() if not key.startswith("KUBERNETES_")}

@@ -9,7 +9,7 @@ from cvo import pki
 from cvo.kube.client import Client
 from cvo.kube.resources import CONFIG_MAPS, SECRETS, SERVICE_ACCOUNTS, Resource
 from cvo.objects import Json, dig, mappings
-from cvo.testenv.command_line import expand
+from cvo.testenv.container_command import expand
 
 Files = dict[str, bytes]
 

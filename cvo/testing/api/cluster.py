@@ -14,19 +14,19 @@ from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS
 from cvo.kube.retry import retry_transient
 from cvo.objects import Json, condition, dig, explanation, mappings
 from cvo.state.names import DEFAULT_REF
-from cvo.testenv.command_line import parse_command
+from cvo.testenv.container_command import parse_command
 from cvo.testenv.simulated_operators import Script
-from cvo.testing.api.controls import Faults, Update
+from cvo.testing.api.handles import Faults, Update
 from cvo.testing.contract.thresholds import Thresholds
 from cvo.testing.contract.verdicts import Report
 from cvo.testing.contract.waivers import Waiver
 from cvo.testing.errors import ContractError, RolloutError
 from cvo.testing.releases import Release, as_list
 from cvo.testing.runtime import operator_logs
-from cvo.testing.runtime.harness import Harness, thresholds_for
-from cvo.testing.runtime.image_commands import Run
-from cvo.testing.runtime.object_loader import Objects, read_objects
+from cvo.testing.runtime.blocking_session import Harness, thresholds_for
+from cvo.testing.runtime.map_images import Run
 from cvo.testing.runtime.rollout import HarnessRollout
+from cvo.testing.runtime.yaml_objects import Objects, read_objects
 from cvo.testing.suite import conformance
 from cvo.testing.timeline import Timeline
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from cvo.testing.contract.catalog import RULES
-from cvo.testing.contract.findings import Pending, Violation
 from cvo.testing.contract.operator_history import OperatorHistory, operators_under_test
+from cvo.testing.contract.rule_results import Pending, Violation
 from cvo.testing.contract.thresholds import Thresholds
 from cvo.testing.contract.verdicts import Outcome, Report, Verdict
 from cvo.testing.contract.waivers import Waiver

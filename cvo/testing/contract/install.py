@@ -1,9 +1,9 @@
 """The B rules: how an operator installs."""
 
-from cvo.testing.contract.findings import Findings, Passed, Violation
 from cvo.testing.contract.operator_history import OperatorHistory, RolloutRecord, Span
-from cvo.testing.contract.operator_status import describe, status_of, version
+from cvo.testing.contract.read_status import describe, status_of, version
 from cvo.testing.contract.rule import INSTALL, Rule
+from cvo.testing.contract.rule_results import Findings, Passed, Violation
 from cvo.testing.timeline import Entry
 
 

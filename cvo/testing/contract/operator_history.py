@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from cvo.objects import Json, dig, mappings, versions_of
-from cvo.testing.contract.findings import Findings, Pending, Violation
-from cvo.testing.contract.operator_status import NORMAL, is_settled, status_of
+from cvo.testing.contract.read_status import NORMAL, is_settled, status_of
+from cvo.testing.contract.rule_results import Findings, Pending, Violation
 from cvo.testing.contract.thresholds import Thresholds
 from cvo.testing.timeline import Entry, Timeline
 

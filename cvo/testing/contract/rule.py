@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from cvo.testing.contract.findings import Findings
 from cvo.testing.contract.operator_history import OperatorHistory
+from cvo.testing.contract.rule_results import Findings
 
 WRITE, INSTALL, ROLLOUT = "a status write", "an install", "an update that replaces an operand's pods"
 

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from cvo.objects import Json, condition, mappings, versions_of
-from cvo.testing.contract.findings import Findings, Passed, Violation
 from cvo.testing.contract.operator_history import OperatorHistory
-from cvo.testing.contract.operator_status import is_at, status_of, version
+from cvo.testing.contract.read_status import is_at, status_of, version
 from cvo.testing.contract.rule import INSTALL, ROLLOUT, WRITE, Rule
+from cvo.testing.contract.rule_results import Findings, Passed, Violation
 from cvo.testing.timeline import Entry
 from cvo.times import parse_timestamp
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from cvo.objects import mappings
-from cvo.testing.contract.findings import Findings, Passed, Violation
 from cvo.testing.contract.operator_history import OperatorHistory, Span
-from cvo.testing.contract.operator_status import describe, is_healthy, status_of, version
+from cvo.testing.contract.read_status import describe, is_healthy, status_of, version
 from cvo.testing.contract.rule import Rule
+from cvo.testing.contract.rule_results import Findings, Passed, Violation
 from cvo.testing.timeline import Entry
 
 _BRIEF_FAULTS = ("kill-operator", "restart-api-server", "replace-operand-pod")

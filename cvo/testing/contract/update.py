@@ -3,9 +3,8 @@
 from functools import partial
 
 from cvo.objects import condition
-from cvo.testing.contract.findings import Findings, Passed, Violation
 from cvo.testing.contract.operator_history import OperatorHistory, RolloutRecord, Span
-from cvo.testing.contract.operator_status import (
+from cvo.testing.contract.read_status import (
     NORMAL,
     describe,
     is_at,
@@ -15,6 +14,7 @@ from cvo.testing.contract.operator_status import (
     version,
 )
 from cvo.testing.contract.rule import ROLLOUT, Rule
+from cvo.testing.contract.rule_results import Findings, Passed, Violation
 from cvo.testing.timeline import Entry
 
 

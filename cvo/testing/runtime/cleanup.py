@@ -9,7 +9,7 @@ from cvo.kube.discovery import Discovery
 from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS, CONFIG_MAPS, CRDS, NAMESPACES
 from cvo.kube.retry import retry_transient
 from cvo.objects import CRD, NAMESPACE, WORKLOADS, Identity, Json, is_terminating
-from cvo.state import journal
+from cvo.state import journal_format
 from cvo.state.names import DEFAULT_REF
 
 _SYSTEM_NAMESPACES = frozenset({"kube-system", "local-path-storage"})
@@ -35,7 +35,7 @@ class Cleanup:
             )
         namespaces = frozenset(namespace["metadata"]["name"] for namespace in await client.list(NAMESPACES))
         ours: list[Json] = [CLUSTER_VERSIONS.new(DEFAULT_REF.name)]
-        for part in journal.PARTS:
+        for part in journal_format.PARTS:
             ours.append(CONFIG_MAPS.new(DEFAULT_REF.journal(part), DEFAULT_REF.namespace))
         ours += [] if DEFAULT_REF.namespace in namespaces else [NAMESPACES.new(DEFAULT_REF.namespace)]
         for resource in (CLUSTER_OPERATORS, CLUSTER_VERSIONS):

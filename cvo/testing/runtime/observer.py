@@ -11,8 +11,8 @@ from functools import partial
 import orjson
 
 from cvo.health import pods as podset
-from cvo.health.check import Observed
-from cvo.health.registry import judge
+from cvo.health.check_types import Observed
+from cvo.health.checks_by_kind import judge
 from cvo.kube.client import Client
 from cvo.kube.informer import Informer, key_of, version_of
 from cvo.kube.resources import CLUSTER_OPERATORS, PODS, WORKLOAD_RESOURCES

@@ -6,9 +6,9 @@ import copy
 from collections.abc import Sequence
 
 from cvo import pki
-from cvo.apply import placeholders
+from cvo.apply import placeholder_crds
 from cvo.apply.errors import invalid_fields
-from cvo.apply.normalize import normalize
+from cvo.apply.request_body import normalize
 from cvo.errors import UsageError
 from cvo.kube.client import Client
 from cvo.kube.discovery import Discovery
@@ -18,7 +18,7 @@ from cvo.kube.resources import CONFIG_MAPS, CRDS, FEATURE_GATES, NAMESPACES, SEC
 from cvo.kube.retry import retry_transient
 from cvo.objects import CRD, NAMESPACE, Identity, Json, dig, holds, mappings
 from cvo.payload.kinds import is_built_in
-from cvo.testenv.controller import reconcile_changes
+from cvo.testenv.reconcile_loop import reconcile_changes
 from cvo.testing.runtime.cleanup import Cleanup
 
 _SERVING_CERT = [f"service.{level}.openshift.io/serving-cert-secret-name" for level in ("beta", "alpha")]
@@ -95,7 +95,9 @@ class OpenShiftFixtures:
         body = normalize(obj, resource, identity.namespace or "default")
         namespace = body["metadata"].get("namespace", "")
         if namespace:
-            await self._put(NAMESPACES.new(namespace, labels={placeholders.LABEL: "true"}), overwrite=False)
+            await self._put(
+                NAMESPACES.new(namespace, labels={placeholder_crds.LABEL: "true"}), overwrite=False
+            )
         if not await retry_transient(lambda: self._client.get(resource, identity.name, namespace)):
             await retry_transient(lambda: self._client.apply(resource, body))
             self._cleanup.track(resource.api_version, Identity.of(body))
@@ -118,7 +120,8 @@ class OpenShiftFixtures:
         if found is None and not is_built_in(identity.type):
             versions = {api_version.rpartition("/")[2]}
             await self._put(
-                placeholders.crd_for(identity.type, versions, bool(identity.namespace)), overwrite=False
+                placeholder_crds.crd_for(identity.type, versions, bool(identity.namespace)),
+                overwrite=False,
             )
             found = await self._discovery.find(api_version, identity.kind)
         if found is None or found.api_version != api_version:

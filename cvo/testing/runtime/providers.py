@@ -10,10 +10,10 @@ from pathlib import Path
 import orjson
 
 from cvo.errors import UsageError
-from cvo.kube.credentials import ConnectionOptions
+from cvo.kube.connection_config import ConnectionOptions
 from cvo.testenv import kind, lifecycle
 from cvo.testenv.binaries import find_programs
-from cvo.testenv.command_line import Runs
+from cvo.testenv.container_command import Runs
 from cvo.testenv.statedir import ClusterSettings, StateDir
 
 _EXISTING = "context:"

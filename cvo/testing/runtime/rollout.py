@@ -9,20 +9,20 @@ from dataclasses import dataclass, field
 
 from cvo.apply.server_side import ApplyResult
 from cvo.engine import events
-from cvo.engine.apply_release import apply_release
 from cvo.engine.bus import EventBus
-from cvo.engine.hooks import Hooks
+from cvo.engine.callbacks import Hooks
+from cvo.engine.error_triage import DEPENDENCY_PENDING
+from cvo.engine.one_shot_apply import apply_release
 from cvo.engine.sinks.log import log_lines
 from cvo.engine.sinks.summary import unfinished_work
-from cvo.engine.triage import DEPENDENCY_PENDING
 from cvo.kube.client import connect
-from cvo.kube.credentials import ConnectionOptions
+from cvo.kube.connection_config import ConnectionOptions
 from cvo.objects import Json
 from cvo.payload.options import LoadOptions
 from cvo.payload.release import LoadedRelease
 from cvo.payload.task import Task
 from cvo.plan.model import Plan
-from cvo.status.decide import RolloutOptions
+from cvo.status.decide_rollout import RolloutOptions
 from cvo.testing.contract.thresholds import Thresholds
 from cvo.testing.runtime.cleanup import Cleanup
 from cvo.testing.runtime.observer import Observer

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from cvo.engine.hooks import Hooks
+from cvo.engine.callbacks import Hooks
 from cvo.errors import UsageError
 from cvo.explain.gather import collect
 from cvo.explain.snapshot import Snapshot
@@ -18,19 +18,19 @@ from cvo.kube.discovery import Discovery
 from cvo.kube.retry import retry_transient
 from cvo.objects import JOB, WORKLOADS, Json, mappings
 from cvo.payload import build
-from cvo.payload.inclusion import Selection, Unmanaged
+from cvo.payload.exclusion_rules import Selection, Unmanaged
 from cvo.payload.options import LoadOptions
-from cvo.payload.selection import Payload, select
+from cvo.payload.selected_payload import Payload, select
 from cvo.plan.graph import Mode, Node
 from cvo.plan.model import Plan
-from cvo.state import install
-from cvo.status.decide import RolloutOptions
+from cvo.state import own_crds
+from cvo.status.decide_rollout import RolloutOptions
 from cvo.testenv.simulated_operators import Script, SimulatedOperators
 from cvo.testing import releases
 from cvo.testing.contract.thresholds import Thresholds
 from cvo.testing.releases import Release
 from cvo.testing.runtime.cleanup import Cleanup
-from cvo.testing.runtime.image_commands import Run, commands_for, mapped_operators, pod_specs
+from cvo.testing.runtime.map_images import Run, commands_for, mapped_operators, pod_specs
 from cvo.testing.runtime.observer import Observer
 from cvo.testing.runtime.openshift_fixtures import OpenShiftFixtures
 from cvo.testing.runtime.pod_hold import PodHolds
@@ -232,7 +232,7 @@ async def open_session(provider: Provider, scratch: Path, thresholds: Thresholds
         cleanup = await Cleanup.prepare(client, ephemeral=provider.folder is not None)
         session = None
         try:
-            await asyncio.gather(install.ensure_crds(plain, warnings.warn), install.ensure_namespace(plain))
+            await asyncio.gather(own_crds.ensure_crds(plain, warnings.warn), own_crds.ensure_namespace(plain))
             async with asyncio.TaskGroup() as group:
                 session = Session(client, group, provider, cleanup, scratch, thresholds)
                 await session.fixtures.set_up()

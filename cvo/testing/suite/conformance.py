@@ -6,13 +6,13 @@ from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 
-from cvo.engine.hooks import Hooks
+from cvo.engine.callbacks import Hooks
 from cvo.errors import UsageError
 from cvo.objects import CRD, NAMESPACE, WORKLOADS, Json, dig
 from cvo.plan.graph import Mode, Node
 from cvo.plan.model import Plan
 from cvo.testing.contract.checker import check_contract
-from cvo.testing.contract.operator_status import is_settled
+from cvo.testing.contract.read_status import is_settled
 from cvo.testing.releases import Release, neighbours, offline_payload
 from cvo.testing.runtime import faults
 from cvo.testing.runtime.rollout import HarnessRollout, chain_of

@@ -15,11 +15,11 @@ from cvo.testing import releases
 from cvo.testing.contract.verdicts import Outcome, Verdict
 from cvo.testing.releases import Release
 from cvo.testing.runtime.artifacts import clear
-from cvo.testing.runtime.config import Config, ReleaseConfig
-from cvo.testing.runtime.harness import Harness, thresholds_for
-from cvo.testing.runtime.object_loader import read_objects
+from cvo.testing.runtime.blocking_session import Harness, thresholds_for
+from cvo.testing.runtime.config_file import Config, ReleaseConfig
 from cvo.testing.runtime.rollout import HarnessRollout
-from cvo.testing.suite import conformance, fresh_install
+from cvo.testing.runtime.yaml_objects import read_objects
+from cvo.testing.suite import compare_with_fresh, conformance
 
 FRESH_INSTALL = "fresh-install"
 
@@ -91,8 +91,8 @@ def run_test(
                 FRESH_INSTALL, Outcome.NOT_EXERCISED, "It was skipped" if updated else "It needs an update"
             )
             return SuiteResult((*report.verdicts, *steps, skipped), text)
-        objects = loop.call(fresh_install.snapshot(session, changed))
-        left = loop.call(fresh_install.leftovers(session))
+        objects = loop.call(compare_with_fresh.snapshot(session, changed))
+        left = loop.call(compare_with_fresh.leftovers(session))
 
     with fresh_cluster() as harness:
         log(f"Installing {new.version} in a new cluster, to compare")
@@ -100,7 +100,9 @@ def run_test(
         rollout = loop.call(session.start(new))
         loop.call(rollout.wait())
         if rollout.completed:
-            problems = fresh_install.differences(objects, loop.call(fresh_install.snapshot(session, changed)))
+            problems = compare_with_fresh.differences(
+                objects, loop.call(compare_with_fresh.snapshot(session, changed))
+            )
         else:
             problems = [harness.explain()]
     outcome = Outcome.FAILED if problems else Outcome.WARNED if left else Outcome.PASSED

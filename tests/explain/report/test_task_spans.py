@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cvo.explain.analysis import Analysis
+from cvo.explain.detector_context import Analysis
 from cvo.explain.report.condition_history import health_of, operator_history
 from cvo.explain.report.critical_path import critical_path
 from cvo.explain.report.formatting import elapsed
-from cvo.explain.report.outages import outages, restarts
+from cvo.explain.report.rollout_gaps import outages, restarts
 from cvo.explain.report.task_spans import read_schedule
 from cvo.explain.report.time_axis import Axis
 from cvo.times import timestamp

@@ -1,0 +1,136 @@
+"""Placeholders for the namespaces and CRDs that a release uses but nothing defines. See --stand-ins."""
+
+import asyncio
+import re
+from collections.abc import Callable
+
+from cvo.apply.request_body import normalize
+from cvo.kube.client import Client
+from cvo.kube.discovery import Discovery
+from cvo.kube.errors import ApiError
+from cvo.kube.informer import InformerFactory
+from cvo.kube.resources import CRDS, NAMESPACES, Resource
+from cvo.kube.retry import retry_transient
+from cvo.objects import Json, Kind, dig
+from cvo.payload.kinds import Definition
+from cvo.payload.task import Task
+from cvo.plan.dependencies import is_namespaced
+from cvo.plan.model import Plan
+
+LABEL = "cvo/stand-in"
+
+
+def is_placeholder(obj: Json) -> bool:
+    return bool(dig(obj, "metadata", "labels", LABEL) == "true")
+
+
+async def needed(client: Client, discovery: Discovery, informers: InformerFactory, plan: Plan) -> list[Json]:
+    """The placeholders to create."""
+    by_kind: dict[Kind, list[Task]] = {}
+    for task in plan.applied:
+        by_kind.setdefault(task.type, []).append(task)
+    crds = (await informers.of(CRDS).synced()).objects.values()
+    live = {Definition.of(crd).kind: crd for crd in crds}
+    placeholders, used = [], set()
+    for kind, tasks in by_kind.items():
+        if (known := is_namespaced(plan, kind)) is not None:
+            namespaced = known
+        elif kind in live:
+            namespaced = Definition.of(live[kind]).namespaced
+            if is_placeholder(live[kind]) and not _versions(tasks) <= set(Definition.of(live[kind]).versions):
+                placeholders.append(crd_for(kind, _versions(tasks), namespaced, live[kind]))
+        elif resource := await discovery.find(tasks[0].api_version, kind.name):
+            namespaced = resource.namespaced
+        else:
+            namespaced = any(task.namespace for task in tasks)
+            placeholders.append(crd_for(kind, _versions(tasks), namespaced))
+        if namespaced:
+            used |= {task.namespace for task in tasks}
+    existing = {namespace["metadata"]["name"] for namespace in await client.list(NAMESPACES)}
+    missing = sorted(used - existing - set(plan.namespaces) - {""})
+    return placeholders + [NAMESPACES.new(name, labels={LABEL: "true"}) for name in missing]
+
+
+def _versions(tasks: list[Task]) -> set[str]:
+    return {task.api_version.rpartition("/")[2] for task in tasks}
+
+
+def plural(kind: str) -> str:
+    name = kind.lower()
+    if re.search(r"[^aeiou]y$", name):
+        return name[:-1] + "ies"
+    if re.search(r"(ss|us|ns|x|ch|sh)$", name):
+        return name + "es"
+    return name if name.endswith("s") else name + "s"
+
+
+def crd_for(kind: Kind, versions: set[str], namespaced: bool, earlier: Json | None = None) -> Json:
+    kept = Definition.of(earlier).versions if earlier else ()
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    protected = f".{kind.group}".endswith((".k8s.io", ".kubernetes.io"))
+    annotations = {"api-approved.kubernetes.io": "unapproved, a stand-in"} if protected else {}
+    return CRDS.new(f"{plural(kind.name)}.{kind.group}", labels={LABEL: "true"}, annotations=annotations) | {
+        "spec": {
+            "group": kind.group,
+            "names": {"kind": kind.name, "plural": plural(kind.name)},
+            "scope": "Namespaced" if namespaced else "Cluster",
+            "versions": [
+                {
+                    "name": name,
+                    "served": True,
+                    "storage": not index,
+                    "schema": schema,
+                    "subresources": {"status": {}},
+                }
+                for index, name in enumerate((*kept, *sorted(versions.difference(kept))))
+            ],
+        }
+    }
+
+
+def conflicting(real: Json, crds: list[Json]) -> Json | None:
+    """The placeholder that the real CRD cannot simply be applied over."""
+    wanted = Definition.of(real)
+    for crd in filter(is_placeholder, crds):
+        have = Definition.of(crd)
+        if have.kind == wanted.kind and (
+            have[:3] != wanted[:3] or not set(have.versions) <= set(wanted.versions)
+        ):
+            return crd
+    return None
+
+
+async def replace_placeholder(
+    client: Client, placeholder: Json, real: Json, warn: Callable[[str], None]
+) -> None:
+    """Replaces a placeholder with the real CRD, and carries its objects over."""
+    try:
+        await client.create(CRDS, real, dry_run=True)
+    except ApiError as error:
+        if error.reason != "AlreadyExists":
+            raise
+    objects = [] if client.dry_run else await client.list(_resource(placeholder))
+    await client.delete(CRDS, placeholder)
+    if client.dry_run:
+        return
+    while await retry_transient(lambda: client.get(CRDS, placeholder["metadata"]["name"])):
+        await asyncio.sleep(0.1)
+    await retry_transient(lambda: client.apply(CRDS, real))
+    resource = _resource(real)
+    for obj in objects:
+        namespace = obj["metadata"].get("namespace") or "default"
+        body = normalize(obj | {"apiVersion": resource.api_version}, resource, namespace)
+        for pause in (0.1, 0.5, 2, None):  # Until the new kind is served.
+            try:
+                await client.create(resource, body)
+                break
+            except ApiError as error:
+                if pause is None or error.code != 404:
+                    warn(f'{resource.kind} "{obj["metadata"]["name"]}" went with its stand-in CRD: {error}')
+                    break
+                await asyncio.sleep(pause)
+
+
+def _resource(crd: Json) -> Resource:
+    kind, name, namespaced, versions = Definition.of(crd)
+    return Resource(f"{kind.group}/{versions[0]}", kind.name, name, namespaced)

@@ -1,0 +1,104 @@
+"""The options that choose a release's contents."""
+
+import re
+from dataclasses import dataclass
+
+import click
+
+from cvo.cli.options.payload_source import locate
+from cvo.cli.options.types import Decorator, bundle
+from cvo.errors import UsageError
+from cvo.payload import exclusion_rules
+from cvo.payload.capabilities import parse_flag
+from cvo.payload.options import LoadOptions
+from cvo.text import comma_separated
+
+
+@dataclass(frozen=True)
+class ContentFlags:
+    """The raw flags. Only `load_options` checks and pulls, so a command can check its own flags first."""
+
+    payload: str
+    version: str | None
+    release_image: str | None
+    namespace: str | None
+    profile: str | None
+    exclude: str | None
+    feature_set: str | None
+    feature_gates: str | None
+    capabilities: str | None
+    unmanaged: tuple[str, ...]
+
+    def load_options(self) -> LoadOptions:
+        feature_set, namespace, image = self.feature_set, self.namespace, self.release_image
+        if feature_set not in (None, *exclusion_rules.FEATURE_SETS):
+            known = ", ".join(exclusion_rules.FEATURE_SETS)
+            raise UsageError(f'--feature-set "{feature_set}" is not one of {known}')
+        if namespace is not None and not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):
+            raise UsageError(f'--namespace "{namespace}" is not a valid name for a namespace')
+        if image is not None and not re.fullmatch(r"[-\w.:/@+\[\]]+", image, re.ASCII):
+            raise UsageError(f'--release-image "{image}" is not an image reference')
+        source, pulled = locate(self.payload)
+        gates = self.feature_gates
+        return LoadOptions(
+            source,
+            self.version,
+            image or pulled,
+            self.profile or None,
+            self.exclude,
+            feature_set,
+            None if gates is None else frozenset(comma_separated(gates)),
+            None if self.capabilities is None else parse_flag(self.capabilities),
+            tuple(map(exclusion_rules.Unmanaged.parse, self.unmanaged)),
+            namespace,
+        )
+
+
+release_image = click.option(
+    "--release-image", metavar="IMAGE", help="The release's name in the history. Default: a digest of it."
+)
+
+
+def content_options(*, with_release_image: bool = True) -> Decorator:
+    """Passes the command a `content` argument.
+
+    The command adds `--payload` itself, to have it first in its help, and may do so with `--release-image`.
+    """
+    return bundle(
+        "content",
+        ContentFlags,
+        click.option(
+            "--version", metavar="X.Y.Z", help="For a payload with no release-metadata. Default: 0.0.0."
+        ),
+        *([release_image] if with_release_image else []),
+        click.option(
+            "--namespace", "-n", metavar="NAME", help="For manifests with none. Default: the context's."
+        ),
+        click.option(
+            "--profile",
+            metavar="NAME",
+            envvar="CLUSTER_PROFILE",
+            show_envvar=True,
+            help="Default: the last run's, else self-managed-high-availability.",
+        ),
+        click.option(
+            "--exclude",
+            metavar="ID",
+            envvar="EXCLUDE_MANIFESTS",
+            show_envvar=True,
+            help="Leave out manifests marked exclude.release.openshift.io/ID.",
+        ),
+        click.option("--feature-set", metavar="NAME", help="Default: the cluster's, else Default."),
+        click.option("--feature-gates", metavar="A,B", help="The gates that are on. Default: the cluster's."),
+        click.option(
+            "--capabilities",
+            metavar="A,B",
+            help="Capabilities, and at most one baseline such as None or v4.18.",
+        ),
+        click.option(
+            "--unmanaged",
+            multiple=True,
+            metavar="KIND/NS/NAME",
+            help="Leave this object alone. May be repeated.",
+        ),
+    )

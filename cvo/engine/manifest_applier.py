@@ -1,0 +1,181 @@
+"""Sends one task's manifest to the cluster, once: no waiting and no retries."""
+
+from dataclasses import replace
+
+import orjson
+
+from cvo.apply import kept_fields, placeholder_crds
+from cvo.apply.errors import ManifestError, StaleSchemaError
+from cvo.apply.proxy_and_tls import inject
+from cvo.apply.request_body import normalize
+from cvo.apply.server_side import Applied, ApplyResult, LastApplied, apply, create_if_absent
+from cvo.engine.context import ClusterContext
+from cvo.engine.preflight import CheckedRelease
+from cvo.kube.errors import ApiError, NotServedError
+from cvo.kube.informer import Key
+from cvo.kube.resources import CLUSTER_OPERATORS, CRDS, Resource
+from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, Json, dig, is_terminating, mappings
+from cvo.payload.task import Task
+from cvo.state.inventory import InventoryEntry
+from cvo.state.names import GATE_ANNOTATION
+
+
+class Applier:
+    def __init__(self, cluster: ClusterContext, release: CheckedRelease) -> None:
+        self._cluster, self._client, self._warn = cluster, cluster.client, cluster.bus.warn
+        self._payload, self._plan, self._inventory = release.payload, release.plan, release.journal.inventory
+        self._server_warnings: set[str] = set()
+
+    async def resource_of(self, task: Task) -> Resource:
+        if task.type == CLUSTER_OPERATOR:
+            return CLUSTER_OPERATORS
+        return await self._cluster.discovery.resolve(task.api_version, task.kind)
+
+    def namespace_of(self, task: Task) -> str:
+        return task.namespace or self._payload.selection.namespace
+
+    def key_of(self, task: Task, resource: Resource) -> Key:
+        return self.namespace_of(task) if resource.namespaced else "", task.name
+
+    def earlier_run(self, task: Task) -> LastApplied | None:
+        """For a Job that has already succeeded for this release."""
+        entry = self._inventory.get(task.identity)
+        return _last_applied(entry) if entry and entry.has_run_for(self._plan.image) else None
+
+    async def apply(self, task: Task) -> Applied:
+        if task.type == CLUSTER_OPERATOR:
+            workloads = [other.identity.ref for other in self._plan.workloads_before(task)]
+            gate = orjson.dumps({"versions": dict(task.versions), "workloads": workloads}).decode()
+            return await self._apply_operator(task, {GATE_ANNOTATION: gate})
+        resource = await self.resource_of(task)
+        body = await self.body_for(task, resource)
+        if task.type == CRD:
+            await self._replace_placeholder(body)
+        try:
+            applied = await self._send(task, resource, body)
+        except ApiError as error:
+            if error.code == 404 and not dig(error.status, "details", "kind"):
+                self._cluster.discovery.forget(task.type)
+                raise NotServedError(task.api_version, task.kind) from None
+            raise
+        for warning in applied.warnings:
+            if warning not in self._server_warnings:  # One deprecation can touch every Deployment.
+                self._server_warnings.add(warning)
+                self._warn(f"{task.source}: the server warns of {task.identity}: {warning}")
+        return applied
+
+    async def apply_in_full(self, task: Task) -> Applied:
+        """Raises StaleSchemaError if the object lacks a field that the release's CRD names."""
+        applied = await self.apply(task)
+        if applied.pending:
+            raise StaleSchemaError(applied.pending)
+        return applied
+
+    async def precreate_operator(self, task: Task) -> Applied:
+        return await self._apply_operator(task, {})
+
+    async def body_for(self, task: Task, resource: Resource) -> Json:
+        """What is sent for the task."""
+        body = normalize(self.merged_body(task), resource, self.namespace_of(task))
+        await inject(self._client, body)
+        return body
+
+    async def delete(self, task: Task) -> Applied | None:
+        """None where there is nothing to delete."""
+        place = task.identity, task.api_version, self.namespace_of(task)
+        if (found := await self._cluster.discovery.locate(*place)) is None:
+            return None
+        resource, live = found
+        if not is_terminating(live):
+            entry = self._inventory.get(task.identity)
+            if entry and entry.deleted and entry.release == self._plan.image:
+                self._warn(f"{task.identity} has reappeared after having been deleted; leaving it")
+                return None
+            await self._client.delete(resource, live)
+        return Applied(ApplyResult.DELETED, live)
+
+    async def _apply_operator(self, task: Task, annotations: dict[str, str]) -> Applied:
+        """Only its metadata: the status is the operator's to write."""
+        body = normalize(self._payload.body(task) | {"spec": {}}, CLUSTER_OPERATORS, "")
+        body = {key: body[key] for key in ("apiVersion", "kind", "metadata", "spec")}
+        if annotations:
+            body["metadata"].setdefault("annotations", {}).update(annotations)
+        before = self._cluster.informers.of(CLUSTER_OPERATORS).objects.get(("", task.name))
+        reply = await self._client.apply(CLUSTER_OPERATORS, body)
+        live, related = reply.body, mappings(self._payload.body(task), "status", "relatedObjects")
+        if related and not live.get("status"):
+            live = await self._seed_related_objects(live, related)
+        if reply.code == 201:
+            return Applied(ApplyResult.CREATED, live)
+        same = before and all(
+            before["metadata"].get(k) == live["metadata"].get(k) for k in ("annotations", "labels")
+        )
+        return Applied(ApplyResult.UNCHANGED if same else ApplyResult.CONFIGURED, live)
+
+    async def _seed_related_objects(self, live: Json, related: list[Json]) -> Json:
+        """So that there is somewhere to look even if the operator never starts."""
+        filled = [
+            {"group": "", "resource": "", "name": ""} | {k: v or "" for k, v in r.items()} for r in related
+        ]
+        try:
+            return await self._client.replace(
+                CLUSTER_OPERATORS, live | {"status": {"relatedObjects": filled}}, "status"
+            )
+        except ApiError as error:
+            if error.code in (409, 422):  # The operator wrote first, or the list is malformed.
+                return live
+            raise
+
+    async def _send(self, task: Task, resource: Resource, body: Json) -> Applied:
+        crd = self._plan.schema_of(task)
+        if task.create_only:
+            required = kept_fields.fields_named(self._payload.body(crd), body) if crd else set()
+            return await create_if_absent(self._client, resource, body, required)
+        entry, recreate = self._inventory.get(task.identity), self._payload.manifest(task).recreates
+        last_applied = _last_applied(entry) if entry else None
+        applied = await apply(self._client, resource, body, last_applied=last_applied, recreate=recreate)
+        return await self._check_fields(task, crd, resource, applied) if crd else applied
+
+    async def _check_fields(self, task: Task, crd: Task, resource: Resource, applied: Applied) -> Applied:
+        """An old schema refuses some new fields, and prunes others in silence, so the result is checked."""
+        body = await self.body_for(task, resource)
+        missing = kept_fields.fields_of(body) - kept_fields.fields_of(applied.live)
+        if not missing or not (missing := missing & kept_fields.fields_named(self._payload.body(crd), body)):
+            return applied
+        if lost := missing & kept_fields.fields_not_stored(self._payload.body(crd), body):
+            problem = f"the storage version in {crd.source} lacks {', '.join(sorted(lost))}"
+            raise ManifestError(problem, "Add that to its schema, or give the CRD a conversion webhook.")
+        unknown = applied.dropped + await kept_fields.unknown_to_server(self._client, resource, body)
+        if not kept_fields.among(unknown, missing):
+            # The server has just caught up, or it is a webhook that removes them.
+            again = await apply(self._client, resource, body)
+            outcome = again.outcome if applied.outcome is ApplyResult.UNCHANGED else applied.outcome
+            applied, unknown = replace(again, outcome=outcome), again.dropped
+        if pending := kept_fields.among(unknown, missing):
+            return replace(applied, digest="", pending=pending)
+        if removed := sorted(missing - kept_fields.fields_of(applied.live)):
+            self._warn(f"{task.source}: {task.identity}: a webhook removed {', '.join(removed)}")
+        return applied
+
+    def merged_body(self, task: Task) -> Json:
+        """Several files may hold one object. Their labels and annotations add up, and the last one wins."""
+        duplicates, body_of = self._plan.applying[task.identity], self._payload.body
+        if len(duplicates) == 1:
+            return body_of(task)
+        # Only an ordered rollout can take an object through the files in turn; another would make it flap.
+        chosen = task if self._plan.graph.by_levels or task.type == JOB else duplicates[-1]
+        body = body_of(chosen if chosen.api_version == task.api_version else task)
+        for section in ("annotations", "labels"):
+            maps = [body_of(other)["metadata"].get(section) or {} for other in duplicates]
+            if merged := {key: value for entries in maps for key, value in entries.items()}:
+                body["metadata"][section] = merged
+        return body
+
+    async def _replace_placeholder(self, real: Json) -> None:
+        crds = await self._cluster.informers.of(CRDS, placeholder_crds.LABEL).synced()
+        if placeholder := placeholder_crds.conflicting(real, list(crds.objects.values())):
+            await placeholder_crds.replace_placeholder(self._client, placeholder, real, self._warn)
+
+
+def _last_applied(entry: InventoryEntry) -> LastApplied:
+    return LastApplied(entry.uid, entry.resource_version, entry.digest)

@@ -1,0 +1,94 @@
+"""Reads objects into a snapshot. Whatever cannot be read is a gap, not a failure."""
+
+import asyncio
+from collections.abc import AsyncIterator, Container, Mapping
+from contextlib import asynccontextmanager
+
+from cvo.explain.strip_objects import SHORTEST_SECRET, trim
+from cvo.kube.client import Client
+from cvo.kube.errors import ApiError, KubeError
+from cvo.kube.informer import key_of
+from cvo.kube.resources import PODS, Resource
+from cvo.objects import Identity, Json, dig
+from cvo.redact import Redactor
+
+_SECONDS = 10
+# A log comes from a node, and the node may be what is wrong.
+_LOG_SECONDS = 1
+_LOG_LINES = "40"
+_AT_ONCE = 16
+
+
+class Reader:
+    def __init__(self, client: Client) -> None:
+        self.client, self.redactor = client, Redactor(SHORTEST_SECRET)
+        self.objects: dict[Identity, Json] = {}
+        self.absent: set[Identity] = set()
+        self.logs: dict[str, str] = {}
+        self.gaps: list[str] = []
+        self._listed: set[object] = set()
+        self._pool = asyncio.Semaphore(_AT_ONCE)
+
+    @asynccontextmanager
+    async def trying(self, what: str, seconds: float = _SECONDS) -> AsyncIterator[None]:
+        try:
+            async with self._pool, asyncio.timeout(seconds):
+                yield
+        except (KubeError, TimeoutError) as error:
+            self.gaps.append(f"{what}: {str(error) or f'no answer in {seconds}s'}")
+
+    async def get(self, resource: Resource, name: str, namespace: str = "") -> Json | None:
+        identity = Identity(*resource.type, namespace if resource.namespaced else "", name)
+        if identity not in self.objects and identity not in self.absent:
+            async with self.trying(str(identity)):
+                if live := await self.client.get(resource, name, namespace):
+                    self._keep(resource, live)
+                else:
+                    self.absent.add(identity)
+        return self.objects.get(identity)
+
+    async def all(
+        self,
+        resource: Resource,
+        namespace: str = "",
+        selectors: Mapping[str, str] | None = None,
+        only: Container[Identity] | None = None,
+    ) -> list[Json]:
+        """The first few thousand, which is all of them in any place that a diagnosis looks."""
+        if (key := (resource, namespace, str(selectors), only is None)) not in self._listed:
+            self._listed.add(key)
+            what = resource.plural + (f" in {namespace}" if namespace else "")
+            async with self.trying(what):
+                try:
+                    count = 0
+                    async for page in self.client.pages(resource, namespace, selectors):
+                        for item in page["items"] or ():
+                            if only is None or Identity(*resource.type, *key_of(item)) in only:
+                                self._keep(resource, item)
+                        if (count := count + 1) == 10 and dig(page, "metadata", "continue"):
+                            self.gaps.append(f"{what}: there are too many to read them all")
+                            break
+                except ApiError as error:
+                    if error.code != 404:
+                        raise
+        return [
+            obj
+            for key, obj in self.objects.items()
+            if key.type == resource.type and namespace in ("", key.namespace)
+        ]
+
+    async def log(self, pod: Json, status: Json) -> None:
+        """Of a container that is waiting to run again, the run that ended."""
+        namespace, name = pod["metadata"]["namespace"], pod["metadata"]["name"]
+        previous = bool(dig(status, "state", "waiting"))
+        if previous and not dig(status, "lastState", "terminated"):
+            return
+        params = {"container": status["name"], "tailLines": _LOG_LINES, "limitBytes": "65536"}
+        async with self.trying(f"the log of {namespace}/{name}", _LOG_SECONDS):
+            path = PODS.path(namespace, name, "log")
+            text = await self.client.transport.text(path, params | {"previous": str(previous).lower()})
+            self.logs[f"{namespace}/{name}/{status['name']}"] = text
+
+    def _keep(self, resource: Resource, live: Json) -> None:
+        live.update(apiVersion=resource.api_version, kind=resource.kind)
+        self.objects[Identity.of(live)] = trim(live, self.redactor)

@@ -1,0 +1,48 @@
+"""Where the rollout stands, in a few lines. Pure."""
+
+from cvo.explain import evidence
+from cvo.explain.detector_context import Analysis
+from cvo.explain.journal_replay import position
+from cvo.objects import condition
+from cvo.status.history import last_completed
+from cvo.text import counted
+
+
+def headline(analysis: Analysis) -> str:
+    snapshot = analysis.snapshot
+    if not snapshot.history:
+        return f'No release has been applied to the context "{snapshot.context}".'
+    if analysis.complete:
+        return f"Cluster version is {snapshot.version}."
+    before, started = last_completed(snapshot.history), snapshot.accepted
+    what = f"Installing {snapshot.version}"
+    if before:
+        old = before.get("version")
+        what = f"Updating {old} to {'new contents' if old == snapshot.version else snapshot.version}"
+    return what + (f", for {analysis.age(started)} so far." if started else ".")
+
+
+def overview(analysis: Analysis) -> list[tuple[str, str]]:
+    """Labels and their texts."""
+    snapshot = analysis.snapshot
+    rows: list[tuple[str, str]] = []
+    for blocked in analysis.causes[:5]:
+        where = f"{position(blocked.task)}: " if blocked.task else ""
+        since = f", for {analysis.age(blocked.since)}" if blocked.since and not analysis.complete else ""
+        label = "Unhealthy" if analysis.complete else "Blocked at"
+        rows.append(("" if rows else label, f"{where}{blocked}{since}"))
+    if len(analysis.blocked) > len(rows):
+        rows.append(("", f"and {len(analysis.blocked) - len(rows)} more"))
+    if analysis.complete or not snapshot.history:
+        return rows
+    if queued := analysis.queued:
+        count = counted(len(queued), "manifest")
+        rows.append(("Queued", f"{count}, in the levels {evidence.levels_of(queued)}"))
+    if not analysis.progress.tasks:
+        if reported := condition(snapshot.cluster_version, "Progressing").get("message"):
+            rows.append(("Status", reported))
+        rows.append(("Journal", "none for this release, so its order and its past are not known"))
+    if moved := analysis.last_movement():
+        rows.append(("Last moved", f"{analysis.ago(moved[0])}, when {moved[1]}"))
+    rows.append(("Writer", snapshot.writer or "none, so it will not go on by itself"))
+    return rows

@@ -1,0 +1,45 @@
+"""Every object and log passes here on its way into a snapshot, and loses what is secret or bulky. Pure."""
+
+from cvo.explain.snapshot import API_SERVICE, ENDPOINT_SLICE, EVENT, NODE, POD, WEBHOOKS
+from cvo.health.checks_by_kind import CHECKS
+from cvo.objects import CONFIG_MAP, CRD, SECRET, SERVICE, Identity, Json, Kind, dig, mappings
+from cvo.redact import MASK, Redactor
+from cvo.text import public_url
+
+_READ_IN_DEPTH = {
+    *(API_SERVICE, ENDPOINT_SLICE, EVENT, POD, SERVICE, *WEBHOOKS, *CHECKS),
+    Kind("config.openshift.io", "ClusterVersion"),
+}
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+SHORTEST_SECRET = 6
+"""A snapshot has logs, and is passed around, so it masks shorter values than other output does."""
+
+
+def trim(obj: Json, redactor: Redactor) -> Json:
+    """The redactor learns the values of a Secret before they are removed."""
+    kind, metadata = Identity.of(obj).type, obj["metadata"]
+    (metadata.get("annotations") or {}).pop(_LAST_APPLIED, None)
+    for entry in mappings(metadata, "managedFields"):
+        entry.pop("fieldsV1", None)
+    if kind == SECRET:
+        redactor.add_secret(Identity.of(obj), obj)
+        # OpenShift keeps a token in an annotation of a pull secret.
+        metadata["annotations"] = {
+            key: text if "inject" in key else MASK
+            for key, text in (metadata.get("annotations") or {}).items()
+        }
+    if isinstance(upstream := dig(obj, "spec", "upstream"), str):  # Its URL may hold a password.
+        obj["spec"]["upstream"] = public_url(upstream)
+    if kind in (SECRET, CONFIG_MAP):
+        values = {**(obj.pop("binaryData", None) or {}), **(obj.get("data") or {})}
+        obj["data"] = {key: len(value or "") for key, value in values.items()}
+    elif kind == CRD:
+        obj["spec"].pop("versions", None)
+    elif kind == NODE:
+        (obj.get("status") or {}).pop("images", None)
+    elif kind not in _READ_IN_DEPTH:  # A Route has a key in its spec, and a MachineConfig a pull secret.
+        metadata.pop("annotations", None)
+        obj = {key: obj[key] for key in ("apiVersion", "kind", "metadata", "status") if key in obj}
+    for hook in mappings(obj, "webhooks"):
+        (dig(hook, "clientConfig") or {}).pop("caBundle", None)
+    return obj

@@ -1,0 +1,58 @@
+"""Reads what `cvo status` and `cvo history` show."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from cvo.errors import CvoError, UsageError
+from cvo.health.check_types import Blocker
+from cvo.kube.client import connect
+from cvo.kube.connection_config import ConnectionOptions
+from cvo.kube.errors import KubeError
+from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS
+from cvo.objects import Json
+from cvo.redact import Redactor
+from cvo.state.journal_format import PLAN, TIMELINE
+from cvo.state.names import DEFAULT_REF
+from cvo.state.store import StateStore
+from cvo.state.timeline import JournalTimeline
+from cvo.status.release_health import is_complete, unhealthy_operators, unusual_conditions
+
+
+@dataclass(frozen=True, slots=True)
+class StatusSummary:
+    context: str
+    cluster_version: Json | None = None
+    operators: list[Json] = field(default_factory=list)
+    lease_holder: str | None = None
+    unhealthy: dict[str, Blocker] = field(default_factory=dict)
+    """By operator. They are judged live: with no resident, the conditions are as old as the last run."""
+
+    @property
+    def healthy(self) -> bool:
+        failing = unusual_conditions(self.cluster_version, "Failing")
+        return is_complete(self.cluster_version) and not failing and not self.unhealthy
+
+
+async def read_status(connection: ConnectionOptions) -> StatusSummary:
+    async with connect(connection) as client:
+        context, store = client.transport.credentials.context, StateStore(client)
+        try:
+            live = await client.get(CLUSTER_VERSIONS, store.ref.name)
+            if live is None:
+                return StatusSummary(context)
+            operators, holder, journal = await asyncio.gather(
+                client.list(CLUSTER_OPERATORS), store.read_lease_holder(), store.read_journal()
+            )
+        except KubeError as error:
+            raise UsageError(f'cannot read the cluster of the context "{context}": {error}') from None
+    plan_unreadable = store.ref.journal(PLAN) in journal.unreadable
+    unhealthy = unhealthy_operators(live, operators, journal.plan, plan_unreadable=plan_unreadable)
+    return Redactor().scrub(StatusSummary(context, live, operators, holder, unhealthy))
+
+
+async def read_timeline(connection: ConnectionOptions) -> JournalTimeline:
+    async with connect(connection) as client:
+        journal = await StateStore(client).read_journal()
+    if why := journal.unreadable.get(name := DEFAULT_REF.journal(TIMELINE)):
+        raise CvoError(f"cannot read the journal's {name}: {why}")
+    return journal.timeline

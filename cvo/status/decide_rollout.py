@@ -1,0 +1,151 @@
+"""Decides what a release means for a cluster: its mode and Plan, and whether it is refused."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from cvo.objects import JOB, Json, dig, holds, mappings
+from cvo.payload.selected_payload import Payload
+from cvo.plan.graph import Mode
+from cvo.plan.model import Plan
+from cvo.status import preconditions
+from cvo.status.conditions import Condition
+from cvo.status.next_status import Target, named
+from cvo.status.observed_state import ClusterState
+from cvo.status.preconditions import PreconditionResult
+from cvo.status.release_health import is_complete
+from cvo.status.upgradeable import UpgradeInputs, upgrade_blocker
+
+
+@dataclass(frozen=True, slots=True)
+class RolloutOptions:
+    """What the user asks of a rollout."""
+
+    timeout: float | None = 1800
+    force: bool = False
+    placeholders: bool = False
+    """The flag is --stand-ins."""
+    workers: int | None = None
+    install_by_levels: bool = False
+    wait_workloads: bool = True
+    prune: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class PreconditionInputs:
+    """They are slow to read, and matter only for a release that the cluster is not at."""
+
+    upgrade: UpgradeInputs = field(default_factory=UpgradeInputs)
+    crds: Mapping[str, Json] = field(default_factory=dict)
+    """By name, less placeholders."""
+    requested: bool = False
+    """The release is in spec.desiredUpdate, so the update service's recommendation is checked too."""
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    plan: Plan
+    step: str
+    """Such as `Updating 1.0.0 to 1.1.0`."""
+    target: Target
+    """Its accepted risks are all that the preconditions found."""
+    refusal: Condition | None
+    advice: str
+    warnings: list[str]
+
+
+def decide(
+    state: ClusterState, payload: Payload, options: RolloutOptions, inputs: PreconditionInputs | None = None
+) -> Decision:
+    release, inputs, live = payload.release, inputs or PreconditionInputs(), state.effective
+    resumes = state.is_at(release) and (state.history_is_lost or holds(live, "Progressing"))
+    attempt = state.plan.attempt + 1 if resumes and state.plan and state.plan.image == release.image else 0
+    mode = _mode(state, payload)
+    plan = Plan.of(payload, mode, install_by_levels=options.install_by_levels, attempt=attempt)
+
+    results: list[PreconditionResult] = []
+    if state.history and not state.is_at(release):
+        current = dig(live, "status", "desired", "version") or ""
+        progressing = holds(live, "Progressing")
+        blocker = upgrade_blocker(live["spec"], current, inputs.upgrade, progressing=progressing)
+        results += preconditions.check(live, release.version, release.metadata.previous, blocker)
+        results += preconditions.recommended(live, release.version) if inputs.requested else []
+    if not state.is_at(release):
+        results += _removed_stored_versions(payload, plan, inputs.crds)
+
+    risks = preconditions.describe(results, forced=options.force) if results else ""
+    refusal = None
+    if preconditions.blocks(results) and not options.force:
+        opening = f"Preconditions failed for payload loaded {named(release.version, release.image)}"
+        refusal = Condition("PreconditionChecks", f"{opening}: {risks}")
+    elif inputs.requested:
+        risks = preconditions.with_accepted_risks(risks, live, release.version)
+    return Decision(
+        plan,
+        _step(state, plan, resumes=resumes),
+        Target.of(payload, risks),
+        refusal,
+        " ".join(result.advice for result in results if result.advice),
+        [*payload.warnings, *_warnings(state, plan)],
+    )
+
+
+def _mode(state: ClusterState, payload: Payload) -> Mode:
+    if not state.is_installed:
+        return Mode.INSTALL
+    status = state.effective.get("status")
+    enabled = set(dig(status, "capabilities", "enabledCapabilities") or ())
+    # A Job or a deletion that was skipped until now needs the order of an update.
+    skipped = {task.identity for task in state.plan.tasks if task.skip} if state.plan else set()
+    one_off = {task.identity for task in payload.tasks if not task.skip and (task.delete or task.type == JOB)}
+    unchanged = (
+        state.is_at(payload.release)
+        and is_complete(state.effective)
+        and dig(status, "versionHash") == payload.version_hash
+        and enabled == payload.capabilities.enabled
+        and not one_off & skipped
+    )
+    return Mode.RECONCILE if unchanged else Mode.UPDATE
+
+
+def _step(state: ClusterState, plan: Plan, *, resumes: bool) -> str:
+    if plan.mode is Mode.RECONCILE:
+        return f"Re-asserting {plan.version}"
+    if plan.mode is Mode.INSTALL:
+        return f"Resuming the install of {plan.version}" if resumes else f"Installing {plan.version}"
+    if resumes:
+        return f"Resuming the update to {plan.version}"
+    current = state.history[0].get("version")
+    if current == plan.version:
+        return f"Updating {plan.version} to new contents"
+    return f"Updating {current} to {plan.version}"
+
+
+def _warnings(state: ClusterState, plan: Plan) -> Iterator[str]:
+    if not (earlier := state.plan):
+        return
+    if state.history_is_lost:
+        yield f"the ClusterVersion has no history, but by the journal the cluster has {earlier.version}"
+    if not earlier.task_of.keys() & plan.task_of.keys():
+        yield (
+            f"this release shares no object with the cluster's release {earlier.version}. "
+            "A cluster holds one release: this one takes its place in the history, and its objects stay"
+        )
+    for name in sorted(set(earlier.unmanaged) - set(plan.unmanaged)):
+        yield f"the last run had --unmanaged {name} and this one does not, so it is managed again"
+
+
+def _removed_stored_versions(
+    payload: Payload, plan: Plan, crds: Mapping[str, Json]
+) -> Iterator[PreconditionResult]:
+    """The server would refuse such a CRD, but only halfway through the update."""
+    for task in plan.crds.values():
+        if task.create_only or not (stored := dig(crds.get(task.name), "status", "storedVersions")):
+            continue
+        kept = {version.get("name") for version in mappings(payload.body(task), "spec", "versions")}
+        if removed := sorted(set(stored) - kept):
+            yield PreconditionResult(
+                "CustomResourceStoredVersions",
+                "StoredVersionRemoved",
+                f"{task.source} drops {', '.join(removed)} from {task.name}, but objects may still be "
+                "stored so. Migrate them and update the CRD's status.storedVersions first.",
+            )
