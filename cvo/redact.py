@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import is_dataclass, replace
 from typing import Any, TypeVar
 
 from cvo.objects import SECRET, Identity, Json, dig
@@ -73,8 +73,9 @@ class Redactor:
                 value = value | {"value": MASK}
             return {name: self._scrub(item, name) for name, item in value.items()}
         if is_dataclass(value) and not isinstance(value, type):
-            parts = {field.name: getattr(value, field.name) for field in fields(value)}
-            return replace(value, **{name: self._scrub(part, name) for name, part in parts.items()})
+            parts = ((name, getattr(value, name)) for name in value.__dataclass_fields__)
+            changed = {name: new for name, old in parts if (new := self._scrub(old, name)) is not old}
+            return replace(value, **changed) if changed else value
         return value
 
 

@@ -1,5 +1,6 @@
 """The `cvo` command."""
 
+import gc
 import os
 import sys
 
@@ -49,6 +50,8 @@ def app() -> None:
 
 
 def main() -> None:
+    # Manifests and replies are trees with no cycles, which the default setting scans again and again.
+    gc.set_threshold(50_000, 20, 20)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
@@ -57,6 +60,7 @@ def main() -> None:
             app(prog_name="cvo")
         finally:
             sys.stdout.flush()
+            gc.freeze()  # Or Python collects the whole heap on its way out: 0.07 s after an update.
     except CvoError as error:
         print_error(error)
         sys.exit(error.exit_code)

@@ -48,20 +48,20 @@ class Rollout:
     @asynccontextmanager
     async def recording(self, before_first_write: Callable[[], None] = lambda: None) -> AsyncIterator[None]:
         """Inside, the status and the journal follow this rollout."""
-        bus, cluster = self._bus, self._cluster
+        bus, cluster, status = self._bus, self._cluster, self._status
         generation = cluster.store.cluster_version.live["metadata"]["generation"]
         with bus.subscribed(self._journal):
             bus(events.RolloutStarted(self._plan, self._release.decision.target, generation))
             with _reporting_changes(cluster.informers.of(CLUSTER_OPERATORS), bus):
                 before_first_write()
-                await self._status.flush()  # History must show the attempt before anything else changes.
+                await status.flush()  # History must show the attempt before anything else changes.
                 try:
                     async with asyncio.TaskGroup() as group:
                         writing = group.create_task(self._journal.run())
                         yield
                         writing.cancel()
                 finally:
-                    await run_to_end(_LAST_WRITES_SECONDS, self._journal.flush(), self._status.flush())
+                    await run_to_end(_LAST_WRITES_SECONDS, self._journal.flush(), status.flush(refresh=False))
 
     async def run(self, policy: Policy) -> Result:
         """However it ends, it emits Ended."""

@@ -1,6 +1,7 @@
 """`cvo start`"""
 
 import asyncio
+import gc
 from dataclasses import replace
 from pathlib import Path
 
@@ -99,6 +100,7 @@ def start(
 
     async def run() -> None:
         release = load_options.load()
+        gc.set_threshold(700, 10, 10)  # Python's default again: closed connections leave cycles behind.
         bus = EventBus(line_writer(as_json=output is options.Format.JSON))
         await run_operator(connection, release, settings, bus, stop_on_signal())
 

@@ -27,7 +27,7 @@ MAX_AT_REST = 500
 """So that months of repairs and operators' changes do not push the last update out of the timeline."""
 
 _AFTER_A_REFUSAL = 30.0
-_BETWEEN_WRITES = 0.5
+_BETWEEN_WRITES = 0.8
 _MAX_TEXT = 800
 
 
