@@ -61,10 +61,10 @@ def test_an_unusable_config_map_is_refused_with_its_place(tmp_path, signer, key,
 def test_reading_the_trust_does_not_load_the_library(tmp_path, signer):
     write_release(tmp_path / "release", "1.0.0", {"10_keys": signer.config_map(URL)})
     program = (
-        "import pathlib, sys; from cvo.operator import retrieval\n"
-        "from cvo.payload import selection as c, release\n"
+        "import pathlib, sys; from cvo.operator import verify_and_pull\n"
+        "from cvo.payload import selected_payload as c, release\n"
         "own = c.select(release.load_release(pathlib.Path(sys.argv[1])), c.Selection())\n"
-        "retrieval.Retriever(None, own, allow_unsigned=False); assert 'pysequoia' not in sys.modules"
+        "verify_and_pull.Retriever(None, own, allow_unsigned=False); assert 'pysequoia' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program, tmp_path / "release"], check=True)
 
