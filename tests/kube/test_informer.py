@@ -41,6 +41,8 @@ async def test_an_expired_watch_lists_again_and_tells_what_it_missed(cluster, ns
     ):
         watch.listen(hear)
         await until(watch, {"new"})
+        expired = client.transport.stream(widgets.path(ns), {"watch": "true", "resourceVersion": "1"}, LIMIT)
+        assert [event["object"]["code"] async for event in expired] == [410]
     assert (states[0], states[-2:]) == (True, [False, True])
     assert (told.count("old"), told.count("new")) == (2, 1)
 
