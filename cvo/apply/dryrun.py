@@ -3,7 +3,7 @@
 from typing import Any
 
 from cvo.apply.merge import merged, without_omitted
-from cvo.apply.server_side import has_stale_owners
+from cvo.apply.take_over import has_stale_owners
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError
 from cvo.kube.resources import Resource

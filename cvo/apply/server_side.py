@@ -3,17 +3,15 @@
 import asyncio
 import hashlib
 import re
-from collections.abc import Collection
-from dataclasses import dataclass
-from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
 
-from cvo.apply import kept_fields, managed_fields
-from cvo.apply.errors import BusyError, ManifestError, StaleSchemaError, invalid_fields
-from cvo.apply.ssa_fixups import fix_up
-from cvo.apply.unknown_fields import drop_unknown
+from cvo.apply import live_object
+from cvo.apply.errors import BusyError, ManifestError, invalid_fields
+from cvo.apply.result import Applied, ApplyResult, LastApplied
+from cvo.apply.take_over import apply_over
+from cvo.apply.validation import ValidatedRequest
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError
 from cvo.kube.resources import Resource
@@ -26,66 +24,10 @@ HOLDS_DATA = (CRD, NAMESPACE, Kind("", "PersistentVolume"), Kind("", "Persistent
 _FIXED_IN_STATEFUL_SETS = ("podManagementPolicy", "selector", "serviceName", "volumeClaimTemplates")
 _MALFORMED = "failed to create typed patch object"
 _GO_VALUE = re.compile(r"&value\.value\w+\{Value:([^{}]*)\}")
-_STALE_VERSION = "request to convert CR to an invalid group/version"
-
-
-class ApplyResult(StrEnum):
-    CREATED = "created"
-    CONFIGURED = "configured"
-    RECREATED = "recreated"
-    UNCHANGED = "unchanged"
-    DELETED = "deleted"
 
 
 class ImmutableError(ManifestError):
     """The manifest is valid, but the live object cannot be changed to it."""
-
-
-class LastApplied(NamedTuple):
-    """Proof that a live object still is what a body made it, so that the body need not be sent."""
-
-    uid: str
-    resource_version: str
-    digest: str
-
-
-@dataclass(frozen=True, slots=True)
-class Applied:
-    outcome: ApplyResult
-    live: Json
-    digest: str = ""
-    """Empty where the body must be sent again next time."""
-    dropped: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
-    immutable: str = ""
-    """The change for which the object was recreated."""
-    pending: tuple[str, ...] = ()
-    """Fields that the release's CRD names, and that the server does not keep yet."""
-
-    @property
-    def last_applied(self) -> LastApplied:
-        return LastApplied(
-            self.live["metadata"]["uid"], self.live["metadata"]["resourceVersion"], self.digest
-        )
-
-
-async def create_if_absent(
-    client: Client, resource: Resource, body: Json, required: Collection[str] = ()
-) -> Applied:
-    """It is never updated, so it is not created while the server would prune a `required` field."""
-    if live := await _read(client, resource, body):
-        return Applied(ApplyResult.UNCHANGED, live)
-    try:
-        reply = await client.create(resource, body, strict=bool(required))
-    except ApiError as error:
-        if required and (unknown := kept_fields.unknown_in(error)):
-            if pending := kept_fields.among(unknown, required):
-                raise StaleSchemaError(pending) from None
-            return await create_if_absent(client, resource, body)
-        if error.code in (400, 413, 422):
-            raise ManifestError(invalid_fields(error)) from None
-        raise
-    return Applied(ApplyResult.CREATED, reply.body, warnings=reply.warnings)
 
 
 async def apply(
@@ -98,7 +40,7 @@ async def apply(
 ) -> Applied:
     # A digest of a short password, kept where anyone may read it, would give the password away.
     digest = "" if resource.type == SECRET else hashlib.sha256(orjson.dumps(body)).hexdigest()[:16]
-    live = await _read(client, resource, body)
+    live = await live_object.read(client, resource, body)
     if (
         live
         and digest
@@ -106,20 +48,20 @@ async def apply(
     ):
         return unchanged
 
-    request = _ApplyRequest(client, resource, body)
+    request = ValidatedRequest(client, resource, body)
     outcome, immutable = ApplyResult.CONFIGURED, ""
     try:
-        reply = await (request.over(live) if live else request.send())
+        reply = await (apply_over(request, live) if live else request.send())
     except ApiError as error:
         if not _refuses_manifest(error):
             raise
-        if not live or not await request.valid_if_new(error):
+        if not live or not await _valid_if_new(request, error):
             raise _manifest_error(error) from None
         refusal = _immutable_error(error, resource, live, body)
         if not recreate or resource.type in HOLDS_DATA:
             raise refusal from None
-        reply, outcome, immutable = await request.instead_of(live), ApplyResult.RECREATED, str(refusal)
-    _check_not_terminating(reply.body)
+        reply, outcome, immutable = await _instead_of(request, live), ApplyResult.RECREATED, str(refusal)
+    live_object.check_not_terminating(reply.body)
     if outcome is ApplyResult.CONFIGURED and reply.code == 201:
         outcome = ApplyResult.CREATED
     elif live and content(live) == content(reply.body):
@@ -134,86 +76,26 @@ async def apply(
     )
 
 
-class _ApplyRequest:
-    def __init__(self, client: Client, resource: Resource, body: Json) -> None:
-        self._client, self._resource, self._body = client, resource, body
-        self.dropped: list[str] = []
-
-    async def send(self) -> Reply:
-        while True:
-            try:
-                return await self._client.apply(self._resource, self._body)
-            except ApiError as error:
-                if not (dropped := drop_unknown(self._body, str(error))):
-                    raise
-                self.dropped += dropped
-
-    async def over(self, live: Json) -> Reply:
-        live = await self._own(live, managed_fields.claim(live, self._body, self._client.manager))
-        try:
-            return await self.send()
-        except ApiError as error:
-            if has_stale_owners(error):
-                await self._own(live, managed_fields.at_version(live, self._body["apiVersion"]))
-            elif error.code == 422 and (fixed := fix_up(live, self._body, error)):
-                try:
-                    live = await self._client.replace(self._resource, fixed)
-                except ApiError as second:
-                    raise (error if second.code == 422 else second) from None
-                await self._own(live, managed_fields.claim(live, self._body, self._client.manager))
-            else:
-                raise
-        return await self.send()
-
-    async def valid_if_new(self, error: ApiError) -> bool:
-        """A refusal does not prove that a field is immutable. A replacement that would be accepted does."""
-        if _MALFORMED in str(error):
-            return False
-        try:
-            await self._client.create(self._resource, self._body, dry_run=True)
-        except ApiError as refusal:
-            if refusal.transient or refusal.code == 401:
-                raise  # That says nothing of the manifest.
-            return refusal.reason == "AlreadyExists"  # The name is checked after all else has passed.
-        return True
-
-    async def instead_of(self, live: Json) -> Reply:
-        await self._client.delete(self._resource, live)
-        for pause in (0.05, 0.2, 0.5, 1):
-            if await self._client.get(self._resource, *_place(live)) is None:
-                return await self.send()
-            await asyncio.sleep(pause)
-        raise BusyError("it is being deleted, to be created again")
-
-    async def _own(self, live: Json, entries: list[Json] | None) -> Json:
-        if entries is None:
-            return live
-        metadata = {"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": entries}
-        return await self._client.patch(self._resource, live, {"metadata": metadata})
+async def _valid_if_new(request: ValidatedRequest, error: ApiError) -> bool:
+    """A refusal does not prove that a field is immutable. A replacement that would be accepted does."""
+    if _MALFORMED in str(error):
+        return False
+    try:
+        await request.client.create(request.resource, request.body, dry_run=True)
+    except ApiError as refusal:
+        if refusal.transient or refusal.code == 401:
+            raise  # That says nothing of the manifest.
+        return refusal.reason == "AlreadyExists"  # The name is checked after all else has passed.
+    return True
 
 
-def has_stale_owners(error: ApiError) -> bool:
-    """The object's managedFields name an API version that is no longer served."""
-    return _STALE_VERSION in str(error)
-
-
-def _place(obj: Json) -> tuple[str, str]:
-    return obj["metadata"]["name"], obj["metadata"].get("namespace", "")
-
-
-async def _read(client: Client, resource: Resource, body: Json) -> Json | None:
-    live = await client.get(resource, *_place(body))
-    if live:
-        _check_not_terminating(live)
-    return live
-
-
-def _check_not_terminating(live: Json) -> None:
-    """An apply to an object that is being deleted succeeds, and is then lost."""
-    if live["metadata"].get("deletionTimestamp"):
-        finalizers = [*live["metadata"].get("finalizers", ()), *(dig(live, "spec", "finalizers") or ())]
-        held = f", held by the finalizers {', '.join(map(str, finalizers))}" if finalizers else ""
-        raise BusyError(f"it is being deleted{held}; it will be created again once it is gone")
+async def _instead_of(request: ValidatedRequest, live: Json) -> Reply:
+    await request.client.delete(request.resource, live)
+    for pause in (0.05, 0.2, 0.5, 1):
+        if await request.client.get(request.resource, *live_object.place(live)) is None:
+            return await request.send()
+        await asyncio.sleep(pause)
+    raise BusyError("it is being deleted, to be created again")
 
 
 def content(obj: Json) -> Json:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
-from cvo.apply.server_side import ApplyResult, LastApplied
+from cvo.apply.result import ApplyResult, LastApplied
 from cvo.health.check_types import Blocker
 from cvo.objects import Identity, Json
 from cvo.payload.task import Task

@@ -5,10 +5,12 @@ from dataclasses import replace
 import orjson
 
 from cvo.apply import kept_fields, placeholder_crds
+from cvo.apply.create_only import create_if_absent
 from cvo.apply.errors import ManifestError, StaleSchemaError
 from cvo.apply.proxy_and_tls import inject
 from cvo.apply.request_body import normalize
-from cvo.apply.server_side import Applied, ApplyResult, LastApplied, apply, create_if_absent
+from cvo.apply.result import Applied, ApplyResult, LastApplied
+from cvo.apply.server_side import apply
 from cvo.engine.context import ClusterContext
 from cvo.engine.preflight import CheckedRelease
 from cvo.kube.errors import ApiError, NotServedError

@@ -10,7 +10,8 @@ from cvo.apply.diff import unified
 from cvo.apply.dryrun import DryRunClient
 from cvo.apply.errors import ManifestError
 from cvo.apply.merge import merged
-from cvo.apply.server_side import Applied, ApplyResult, ImmutableError
+from cvo.apply.result import Applied, ApplyResult
+from cvo.apply.server_side import ImmutableError
 from cvo.apply.unknown_fields import drop_field
 from cvo.engine.context import ClusterContext
 from cvo.engine.error_triage import triage

@@ -3,7 +3,7 @@
 from collections import Counter
 from datetime import datetime
 
-from cvo.apply.server_side import ApplyResult
+from cvo.apply.result import ApplyResult
 from cvo.engine import events
 from cvo.payload.task import Task
 from cvo.status.failing_condition import BlockedSince

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from cvo.apply.server_side import Applied, ApplyResult
+from cvo.apply.result import Applied, ApplyResult
 from cvo.engine.callbacks import Hooks
 from cvo.engine.context import ClusterContext
 from cvo.engine.events import TaskApplied, TaskFinished, TaskSkipped, TaskStarted

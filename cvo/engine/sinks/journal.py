@@ -6,7 +6,7 @@ from itertools import takewhile
 
 import msgspec
 
-from cvo.apply.server_side import ApplyResult, LastApplied
+from cvo.apply.result import ApplyResult, LastApplied
 from cvo.engine import events
 from cvo.engine.context import ClusterContext
 from cvo.engine.preflight import CheckedRelease

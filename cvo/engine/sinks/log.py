@@ -1,6 +1,6 @@
 """The event stream as plain log lines, in the words that people search upstream's logs for."""
 
-from cvo.apply.server_side import ApplyResult
+from cvo.apply.result import ApplyResult
 from cvo.engine import events
 from cvo.health.check_types import Severity
 from cvo.health.operators import is_operator

@@ -1,6 +1,6 @@
 """The last lines of `cvo apply`: how it ended, what was awaited, and what to try."""
 
-from cvo.apply.server_side import ApplyResult
+from cvo.apply.result import ApplyResult
 from cvo.engine.error_triage import DEPENDENCY_PENDING
 from cvo.engine.events import Ended, PruneResult, Result
 from cvo.health.check_types import Severity

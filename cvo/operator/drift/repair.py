@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from cvo.apply import proxy_and_tls
 from cvo.apply.errors import ManifestError, drift_conflict, error_blocker
-from cvo.apply.server_side import Applied, ApplyResult
+from cvo.apply.result import Applied, ApplyResult
 from cvo.engine import events
 from cvo.engine.callbacks import Hooks
 from cvo.engine.context import ClusterContext

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from cvo.apply.server_side import ApplyResult
+from cvo.apply.result import ApplyResult
 from cvo.engine import events
 from cvo.engine.bus import EventBus
 from cvo.engine.callbacks import Hooks

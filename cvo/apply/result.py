@@ -1,0 +1,43 @@
+"""What applying one object did."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from cvo.objects import Json
+
+
+class ApplyResult(StrEnum):
+    CREATED = "created"
+    CONFIGURED = "configured"
+    RECREATED = "recreated"
+    UNCHANGED = "unchanged"
+    DELETED = "deleted"
+
+
+class LastApplied(NamedTuple):
+    """Proof that a live object still is what a body made it, so that the body need not be sent."""
+
+    uid: str
+    resource_version: str
+    digest: str
+
+
+@dataclass(frozen=True, slots=True)
+class Applied:
+    outcome: ApplyResult
+    live: Json
+    digest: str = ""
+    """Empty where the body must be sent again next time."""
+    dropped: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    immutable: str = ""
+    """The change for which the object was recreated."""
+    pending: tuple[str, ...] = ()
+    """Fields that the release's CRD names, and that the server does not keep yet."""
+
+    @property
+    def last_applied(self) -> LastApplied:
+        return LastApplied(
+            self.live["metadata"]["uid"], self.live["metadata"]["resourceVersion"], self.digest
+        )
