@@ -8,6 +8,7 @@ from cvo.engine.bus import EventBus
 from cvo.kube.client import Client
 from cvo.kube.discovery import Discovery
 from cvo.kube.informer import InformerFactory, informer_factory
+from cvo.kube.lease import Lease
 from cvo.state.names import ReleaseRef
 from cvo.state.store import StateStore
 
@@ -28,6 +29,17 @@ class ClusterContext:
 
 
 @asynccontextmanager
-async def open_cluster(client: Client, ref: ReleaseRef, bus: EventBus) -> AsyncIterator[ClusterContext]:
+async def open_cluster(
+    client: Client, ref: ReleaseRef, bus: EventBus, lease: Lease | None = None
+) -> AsyncIterator[ClusterContext]:
+    """With a Lease, each write waits until that is held, and none reaches a cluster that was restored."""
+    if lease:
+
+        async def guard_write() -> None:
+            await lease.guard_write()
+            await store.cluster_version.confirm()
+
+        client = Client(client.transport, guard_write, ref.field_manager)
+    store = StateStore(client, ref, bus.warn)
     async with informer_factory(client) as informers:
-        yield ClusterContext(client, Discovery(client), informers, StateStore(client, ref, bus.warn), bus)
+        yield ClusterContext(client, Discovery(client), informers, store, bus)

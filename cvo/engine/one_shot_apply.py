@@ -46,15 +46,14 @@ async def apply_release(
         return Result.INTERRUPTED if stop.is_set() else Result.TIMED_OUT if limit.expired() else Result.FAILED
 
     async def run() -> None:
-        guarded = Client(client.transport, lease.guard_write, ref.field_manager)
-        async with open_cluster(guarded, ref, bus) as cluster, asyncio.TaskGroup() as group:
+        async with open_cluster(client, ref, bus, lease) as cluster, asyncio.TaskGroup() as group:
             with needing_rights():
                 proposal = await preflight.propose(cluster, load_options, release)
                 step = _announce(cluster, proposal, options)
                 await retry_transient(lambda: own_crds.ensure_namespace(client))
                 await lease.acquire(bus.info)
             renewing = group.create_task(lease.keep())
-            await own_crds.ensure_crds(guarded, bus.warn)
+            await own_crds.ensure_crds(cluster.client, bus.warn)
             await retry_transient(cluster.store.cluster_version.refresh)
             # The last holder of the Lease may have changed anything until a moment ago.
             proposal = await preflight.propose(cluster, load_options, release, proposal.payload)

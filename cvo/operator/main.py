@@ -1,12 +1,12 @@
 """The life of `cvo start`: serve, wait for the Lease, lead, and hand over cleanly."""
 
 import asyncio
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 
 from cvo.concurrency import run_to_end, run_until
 from cvo.engine import events, preflight
 from cvo.engine.bus import EventBus
-from cvo.engine.context import open_cluster
+from cvo.engine.context import ClusterContext, open_cluster
 from cvo.kube import lease as leases
 from cvo.kube.client import Client, connect
 from cvo.kube.connection_config import ConnectionOptions
@@ -23,6 +23,7 @@ from cvo.operator.verify_and_pull import Retriever
 from cvo.payload.release import LoadedRelease
 from cvo.payload.selected_payload import Payload
 from cvo.state import own_crds
+from cvo.state.restore import RestoredError
 
 _CONNECT_SECONDS = 5
 _LAST_EVENTS_SECONDS = 4
@@ -36,10 +37,13 @@ async def run_operator(
     stop: asyncio.Event,
 ) -> None:
     """Returns once `stop` is set. `release` is the operator's own."""
-    try:
-        await run_until(stop, _run(connection, release, settings, bus))
-    except (BaseExceptionGroup, KubeError) as error:
-        raise first_cause(error) from None
+    while not stop.is_set():
+        try:
+            await run_until(stop, _run(connection, release, settings, bus))
+        except (BaseExceptionGroup, KubeError) as error:
+            if not (isinstance(error, BaseExceptionGroup) and error.subgroup(RestoredError)):
+                raise first_cause(error) from None
+            bus.record("ClusterRestored", f"{RestoredError()}; deciding again", warning=True)
 
 
 async def _run(
@@ -65,26 +69,36 @@ async def _run(
             await stack.enter_async_context(lease.informer().running())
             stack.push_async_callback(lease.release)
             await lease.stand_by(bus.info)
-        await _lead(
-            Client(client.transport, lease.guard_write, ref.field_manager), lease, own, settings, bus, metrics
-        )
+        await _lead(client, lease, own, settings, bus, metrics)
 
 
 async def _lead(
     client: Client, lease: leases.Lease, own: Payload, settings: Settings, bus: EventBus, metrics: Metrics
 ) -> None:
-    recorder = EventRecorder(client, settings.ref, lease.identity)
+    recorder = EventRecorder(Client(client.transport, lease.guard_write), settings.ref, lease.identity)
     with bus.subscribed(recorder):
         bus.record("LeaderElection", f"{lease.identity} became leader")
         try:
-            async with open_cluster(client, settings.ref, bus) as cluster, asyncio.TaskGroup() as group:
-                group.create_task(lease.keep(lambda text: bus.record("LeaderElection", text, warning=True)))
+            async with (
+                open_cluster(client, settings.ref, bus, lease) as cluster,
+                asyncio.TaskGroup() as group,
+            ):
+                group.create_task(_keep(lease, cluster))
                 group.create_task(recorder.run())
                 await run_controller(cluster, own, settings, metrics)
         finally:
             if lease.may_write():
                 bus.record("LeaderElection", f"{lease.identity} stopped leading")
                 await run_to_end(_LAST_EVENTS_SECONDS, recorder.flush())
+
+
+async def _keep(lease: leases.Lease, cluster: ClusterContext) -> None:
+    try:
+        await lease.keep(lambda text: cluster.bus.record("LeaderElection", text, warning=True))
+    except leases.LeaseLostError:
+        with suppress(KubeError):  # A restore of etcd brings back an earlier holder, too.
+            await cluster.store.cluster_version.confirm()
+        raise
 
 
 async def _timings(client: Client, settings: Settings) -> leases.Timings:

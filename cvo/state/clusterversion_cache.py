@@ -1,28 +1,40 @@
 """The cached ClusterVersion."""
 
+import asyncio
+import math
+import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError
 from cvo.kube.informer import version_of
 from cvo.kube.resources import CLUSTER_VERSIONS
 from cvo.kube.retry import retry_transient
-from cvo.objects import Json
+from cvo.objects import Json, mappings
 from cvo.state.names import ReleaseRef
 from cvo.state.own_crds import Warn, ensure_crds
+from cvo.state.restore import RestoredError, went_back
+
+_TRUSTED_SECONDS = 1.0
+"""No restore of etcd is quicker than this."""
 
 
 class ClusterVersionCache:
     """Every read and write passes here, so listeners are told of each change, whoever saw it first."""
 
-    def __init__(self, client: Client, ref: ReleaseRef, warn: Warn) -> None:
+    def __init__(
+        self, client: Client, ref: ReleaseRef, warn: Warn, is_in_journal: Callable[[Json], Awaitable[bool]]
+    ) -> None:
+        """`is_in_journal` says whether the cluster's journal has the release of a history entry."""
         self.live: Json = {}
         """As last seen, and empty until then. A status that is deleted in the cluster lives on here."""
         self.stored_status: Json | None = None
         """The status that the cluster has."""
         self._client, self._ref, self._warn = client, ref, warn
         self._listeners: list[Callable[[], None]] = []
+        self._is_in_journal = is_in_journal
+        self._read_at, self._restored, self._confirming = -math.inf, False, asyncio.Lock()
 
     def listen(self, listener: Callable[[], None]) -> None:
         self._listeners.append(listener)
@@ -31,18 +43,25 @@ class ClusterVersionCache:
         """Takes a watch event or the answer to a write, unless a later version is already known."""
         is_same_object = self.live and found["metadata"]["uid"] == self.live["metadata"]["uid"]
         if not is_same_object or version_of(found) >= version_of(self.live):
+            self._check_not_restored(bool(self.live) and went_back(self.live, found, self._client.manager))
             self._replace(found)
 
     async def refresh(self) -> None:
         """Reads it, and creates it if it is absent."""
         before = self.live
-        found = await self._client.get(CLUSTER_VERSIONS, self._ref.name) or await self._create()
+        found = await self._read() or await self._create()
         if before and found["metadata"]["uid"] != before["metadata"]["uid"]:
             self._warn("the ClusterVersion was deleted; it is back, with its history")
-        if self.live is before:
-            self._replace(found)  # Even at a lower version, as after a restore of etcd.
-        else:
-            self.observe(found)
+        self.observe(found)
+
+    async def confirm(self) -> None:
+        """For before a write. Raises RestoredError if the cluster is no longer the one that we remember."""
+        self._check_not_restored()
+        if self.live and time.monotonic() - self._read_at > _TRUSTED_SECONDS:
+            async with self._confirming:
+                self._check_not_restored()
+                if time.monotonic() - self._read_at > _TRUSTED_SECONDS:
+                    await self._read()
 
     async def patch_spec(self, changes: Json) -> None:
         patch = {"spec": changes}
@@ -56,6 +75,21 @@ class ClusterVersionCache:
             raise (ApiError(409, error.status) if error.code == 404 else error) from None
         self.observe(reply)
         return reply.get("status")
+
+    async def _read(self) -> Json | None:
+        known, began = self.live, time.monotonic()
+        found = await self._client.get(CLUSTER_VERSIONS, self._ref.name)
+        self._check_not_restored(bool(known and found and went_back(known, found, self._client.manager)))
+        if (entries := mappings(known, "status", "history")) and not mappings(found, "status", "history"):
+            # Someone may have deleted it, and then the journal still has the release.
+            self._check_not_restored(not await self._is_in_journal(entries[0]))
+        self._read_at = began
+        return found
+
+    def _check_not_restored(self, restored: bool = False) -> None:
+        self._restored |= restored
+        if self._restored:
+            raise RestoredError
 
     def _replace(self, found: Json) -> None:
         self.live, self.stored_status = {"status": self.live.get("status")} | found, found.get("status")

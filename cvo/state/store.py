@@ -9,16 +9,17 @@ from cvo.kube.resources import CLUSTER_VERSIONS, CONFIG_MAPS, FEATURE_GATES, LEA
 from cvo.kube.retry import retry_transient
 from cvo.objects import Json
 from cvo.state.clusterversion_cache import ClusterVersionCache
-from cvo.state.journal_format import PARTS, Journal, UnreadableError, pack, unpack
+from cvo.state.journal_format import PARTS, PLAN, Journal, UnreadableError, pack, unpack
 from cvo.state.names import DEFAULT_REF, ReleaseRef
 from cvo.state.own_crds import Warn
+from cvo.status import history
 from cvo.status.observed_state import ClusterState
 
 
 class StateStore:
     def __init__(self, client: Client, ref: ReleaseRef = DEFAULT_REF, warn: Warn = lambda _: None) -> None:
         self.ref = ref
-        self.cluster_version = ClusterVersionCache(client, ref, warn)
+        self.cluster_version = ClusterVersionCache(client, ref, warn, self._is_in_journal)
         self._client = client
 
     async def read(self) -> tuple[ClusterState, Journal]:
@@ -56,6 +57,13 @@ class StateStore:
         except ApiError as error:
             return f"unknown: {error}"
         return holder_of(lease) if lease and holder_of(lease) and seconds_left(lease) > 0 else None
+
+    async def _is_in_journal(self, entry: Json) -> bool:
+        """A journal that cannot be read contradicts nothing."""
+        journal = await self.read_journal()
+        if self.ref.journal(PLAN) in journal.unreadable:
+            return True
+        return bool(journal.plan and history.describes(entry, journal.plan.version, journal.plan.image))
 
     async def _read_cluster_version(self) -> Json | None:
         return self.cluster_version.live or await retry_transient(

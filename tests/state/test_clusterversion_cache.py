@@ -2,16 +2,18 @@
 
 import asyncio
 
+import pytest
+
 from cvo.kube.client import connect
 from cvo.kube.connection_config import ConnectionOptions
-from cvo.state.clusterversion_cache import ClusterVersionCache
-from cvo.state.names import DEFAULT_REF
+from cvo.state.restore import RestoredError
+from cvo.state.store import StateStore
 from tests.support.api import CLUSTER_VERSION
 
 
 async def test_a_read_does_not_undo_a_later_watch_event(cluster):
     async with connect(ConnectionOptions(cluster.kubeconfig)) as client:
-        cache, heard = ClusterVersionCache(client, DEFAULT_REF, print), []
+        cache, heard = StateStore(client).cluster_version, []
         cache.listen(lambda: heard.append(cache.live["spec"].get("channel")))
         await cache.refresh()
         stored = cluster.get(CLUSTER_VERSION)
@@ -25,5 +27,6 @@ async def test_a_read_does_not_undo_a_later_watch_event(cluster):
         cache.observe(stored)
         assert heard == [None, "new"]
 
-        await cache.refresh()  # A read that begins afterwards is believed, as after a restore of etcd.
-        assert heard == [None, "new", None]
+        for check in (cache.refresh, cache.confirm):  # This read begins afterwards, so etcd has gone back.
+            with pytest.raises(RestoredError):
+                await check()
