@@ -8,6 +8,7 @@ from pathlib import Path
 import orjson
 
 from cvo import pki
+from cvo.testenv import egress_proxy
 
 ADMIN_KUBECONFIG = "kubeconfig"
 
@@ -37,6 +38,7 @@ def prepare(folder: Path, programs: Path, context: str) -> dict[str, list[str]]:
     pki.write_private(
         folder / ADMIN_KUBECONFIG, kubeconfig(context, server, cluster_ca.certificate_pem, user)
     )
+    (folder / "egress.json").write_bytes(orjson.dumps(egress_proxy.selector_configuration()))
 
     etcd = {
         "data-dir": "etcd",
@@ -59,6 +61,7 @@ def prepare(folder: Path, programs: Path, context: str) -> dict[str, list[str]]:
         "advertise-address": "127.0.0.1",
         "secure-port": str(api_port),
         "endpoint-reconciler-type": "none",
+        "egress-selector-config-file": "egress.json",
         "etcd-servers": etcd_url,
         "etcd-cafile": "etcd-ca.crt",
         "etcd-certfile": "etcd.crt",

@@ -16,7 +16,7 @@ from cvo.kube.client import Client, connect
 from cvo.kube.connection_config import ConnectionOptions
 from cvo.kube.resources import CONFIG_MAPS, DEPLOYMENTS, SERVICE_ACCOUNTS
 from cvo.kube.retry import retry_transient
-from cvo.testenv import kind, processes
+from cvo.testenv import egress_proxy, kind, processes
 from cvo.testenv.kubelet import node
 from cvo.testenv.simulated_operators import Script, SimulatedOperators
 from cvo.testenv.statedir import ClusterSettings, StateDir
@@ -35,8 +35,10 @@ class _Supervisor:
         settings, local = self._settings, not self._settings.kind_name
         async with asyncio.TaskGroup() as group:
             group.create_task(self._follow_owner())
-            for name in ("etcd", "kube-apiserver") if local else ():
-                group.create_task(self._keep_running(name))
+            if local:
+                await egress_proxy.serve(self._folder.path)
+                for name in ("etcd", "kube-apiserver"):
+                    group.create_task(self._keep_running(name))
             async with connect(
                 ConnectionOptions(self._folder.kubeconfig), retry_seconds=_STARTING_SECONDS
             ) as client:
@@ -57,7 +59,12 @@ class _Supervisor:
     async def _keep_running(self, name: str) -> None:
         """Starts the program again whenever it ends, so that a test can restart it by killing it."""
         # etcd takes settings from the environment too, and refuses those that its flags repeat.
-        environment = {key: value for key, value in os.environ.items() if not key.startswith("ETCD_")}
+        # An HTTP proxy on loopback would carry the API server's calls off the machine.
+        environment = {
+            key: value
+            for key, value in os.environ.items()
+            if not key.startswith("ETCD_") and not key.upper().endswith("_PROXY")
+        }
         environment.setdefault("GOGC", "300")  # Memory is cheaper than a laptop's cores.
         folder, command = self._folder, self._settings.commands[name]
         while True:
