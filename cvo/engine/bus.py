@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from cvo.engine import events
 from cvo.engine.progress import Progress
-from cvo.objects import SECRET
+from cvo.payload.secret_manifests import hide_payload_secrets
 from cvo.payload.selected_payload import Payload
 from cvo.redact import Redactor
 
@@ -14,9 +14,9 @@ _REMEMBERED_WARNINGS = 2000
 
 
 class EventBus:
-    def __init__(self, *sinks: events.Emit) -> None:
+    def __init__(self, *sinks: events.Emit, redactor: Redactor | None = None) -> None:
         self.progress = Progress()
-        self.redactor = Redactor()
+        self.redactor = redactor or Redactor()
         self._sinks = sinks
         self._warnings: set[str] = set()
 
@@ -41,11 +41,7 @@ class EventBus:
         self(events.KubeEvent(message, reason, warning))
 
     def hide_secrets_of(self, payload: Payload) -> None:
-        # Clients parse objects' names in messages, and those are no secret.
-        names = " ".join(task.identity.ref for task in payload.tasks)
-        for task in payload.tasks:
-            if task.type == SECRET:
-                self.redactor.add_secret(task.identity, payload.body(task), public=names)
+        hide_payload_secrets(self.redactor, payload)
 
     @contextmanager
     def subscribed(self, *sinks: events.Emit) -> Iterator[None]:

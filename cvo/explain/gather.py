@@ -22,7 +22,9 @@ from cvo.kube.errors import KubeError
 from cvo.kube.resources import Resource
 from cvo.objects import CLUSTER_OPERATOR, SECRET, Identity, Json, holds, mappings
 from cvo.payload.pod_references import mounted
+from cvo.redact import Redactor
 from cvo.state.journal_format import Journal
+from cvo.state.live_secrets import hide_live_secrets
 from cvo.state.names import DEFAULT_REF
 from cvo.state.store import StateStore
 from cvo.state.timeline import JournalTimeline
@@ -53,13 +55,16 @@ async def take_snapshot(connection: ConnectionOptions, query: ObjectQuery | None
         return await collect(client, query)
 
 
-async def collect(client: Client, query: ObjectQuery | None = None) -> Snapshot:
-    return await _Collector(client).run(query)
+async def collect(
+    client: Client, query: ObjectQuery | None = None, redactor: Redactor | None = None
+) -> Snapshot:
+    """`redactor` may know values that the cluster no longer has."""
+    return await _Collector(client, redactor or Redactor()).run(query)
 
 
 class _Collector:
-    def __init__(self, client: Client) -> None:
-        self._client, self._reader, self._discovery = client, Reader(client), Discovery(client)
+    def __init__(self, client: Client, redactor: Redactor) -> None:
+        self._client, self._reader, self._discovery = client, Reader(client, redactor), Discovery(client)
         self._related: dict[str, list[Identity]] = {}
         self._resources: dict[tuple[str, str], asyncio.Task[Resource | None]] = {}
 
@@ -70,6 +75,7 @@ class _Collector:
         except KubeError as error:
             raise UsageError(f'cannot read the cluster of the context "{context}": {error}') from None
         journal, writer = await asyncio.gather(self._journal(), StateStore(self._client).read_lease_holder())
+        reader.gaps += await hide_live_secrets(reader.redactor, self._client, journal)
         planned = journal.plan.task_of if journal.plan else {}
         kinds = {task.type: task for task in planned.values() if must_stay_healthy(task.type)}
         kinds.pop(CLUSTER_OPERATOR, None)  # All of them are read, planned or not.
@@ -88,9 +94,10 @@ class _Collector:
         return replace(
             snapshot,
             cluster_version=scrub(snapshot.cluster_version),
-            objects=scrub(snapshot.objects),
+            objects=reader.redactor.scrub_objects(snapshot.objects),
             timeline=JournalTimeline(scrub(snapshot.timeline.entries)),
             logs={name: reader.redactor.text(text) for name, text in sorted(reader.logs.items())},
+            gaps=list(map(reader.redactor.text, snapshot.gaps)),
         )
 
     def _current(self, base: Snapshot) -> Snapshot:

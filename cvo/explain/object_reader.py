@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Container, Mapping
 from contextlib import asynccontextmanager
 
-from cvo.explain.strip_objects import SHORTEST_SECRET, trim
+from cvo.explain.strip_objects import trim
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError, KubeError
 from cvo.kube.informer import key_of
@@ -16,12 +16,13 @@ _SECONDS = 10
 # A log comes from a node, and the node may be what is wrong.
 _LOG_SECONDS = 1
 _LOG_LINES = "40"
+_LOG_BYTES = 65536
 _AT_ONCE = 16
 
 
 class Reader:
-    def __init__(self, client: Client) -> None:
-        self.client, self.redactor = client, Redactor(SHORTEST_SECRET)
+    def __init__(self, client: Client, redactor: Redactor) -> None:
+        self.client, self.redactor = client, redactor
         self.objects: dict[Identity, Json] = {}
         self.absent: set[Identity] = set()
         self.logs: dict[str, str] = {}
@@ -83,11 +84,13 @@ class Reader:
         previous = bool(dig(status, "state", "waiting"))
         if previous and not dig(status, "lastState", "terminated"):
             return
-        params = {"container": status["name"], "tailLines": _LOG_LINES, "limitBytes": "65536"}
+        params = {"container": status["name"], "tailLines": _LOG_LINES, "limitBytes": str(_LOG_BYTES)}
         async with self.trying(f"the log of {namespace}/{name}", _LOG_SECONDS):
             path = PODS.path(namespace, name, "log")
             text = await self.client.transport.text(path, params | {"previous": str(previous).lower()})
-            self.logs[f"{namespace}/{name}/{status['name']}"] = text
+            # The ellipsis shows the redactor where a value may have been cut.
+            cut = len(text.encode()) >= _LOG_BYTES
+            self.logs[f"{namespace}/{name}/{status['name']}"] = text + "..." * cut
 
     def _keep(self, resource: Resource, live: Json) -> None:
         live.update(apiVersion=resource.api_version, kind=resource.kind)

@@ -11,8 +11,8 @@ _READ_IN_DEPTH = {
     Kind("config.openshift.io", "ClusterVersion"),
 }
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-SHORTEST_SECRET = 6
-"""A snapshot has logs, and is passed around, so it masks shorter values than other output does."""
+_SHORTEST_SECRET = 6
+"""A snapshot has logs, and is passed around, so of its pods' Secrets it masks even short values."""
 
 
 def trim(obj: Json, redactor: Redactor) -> Json:
@@ -22,7 +22,7 @@ def trim(obj: Json, redactor: Redactor) -> Json:
     for entry in mappings(metadata, "managedFields"):
         entry.pop("fieldsV1", None)
     if kind == SECRET:
-        redactor.add_secret(Identity.of(obj), obj)
+        redactor.add_secret(Identity.of(obj), obj, _SHORTEST_SECRET)
         # OpenShift keeps a token in an annotation of a pull secret.
         metadata["annotations"] = {
             key: text if "inject" in key else MASK

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from cvo.explain.strip_objects import SHORTEST_SECRET, trim
+from cvo.explain.strip_objects import trim
 from cvo.redact import Redactor
 from tests.support.manifests import secret
 
@@ -18,6 +18,6 @@ from tests.support.manifests import secret
     ],
 )
 def test_a_log_loses_the_values_of_the_secrets_seen(value, log, masked):
-    redactor = Redactor(SHORTEST_SECRET)
+    redactor = Redactor()
     trim(secret("s", "n", data={"a": base64.b64encode(value.encode()).decode()}), redactor)
     assert redactor.text(log) == masked

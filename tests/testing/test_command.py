@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from cvo.objects import Identity
+from cvo.redact import Redactor
 from cvo.testing import Outcome, Timeline, Verdict, check_contract
 from cvo.testing.contract.catalog import RULES
 from cvo.testing.suite.compare_with_fresh import differences
@@ -142,7 +143,7 @@ def test_differences_from_a_fresh_install_are_named_and_secrets_masked():
         secret: {"data": {"old": "hush"}},
     }
     fresh = {service: {"spec": {"clusterIP": "2", "ports": [{"port": 2}]}}, secret: {"data": {}}}
-    assert differences(updated, fresh) == [
+    assert differences(updated, fresh, Redactor()) == [
         'service "ns/a": spec.ports[0].port is 1 after the update, and 2 when fresh',
         'secret "ns/a": data.old is *** after the update, and absent when fresh',
     ]

@@ -159,7 +159,11 @@ class Cluster:
                 return found
             if time.monotonic() > deadline:
                 wanted = f"{type}={status}" + (f" with {message!r}" if message else "")
-                actual = f"{found['status']} {explanation(found)}" if found else "absent"
+                actual = (
+                    f"{found['status']} {self._session.redactor.text(explanation(found))}"
+                    if found
+                    else "absent"
+                )
                 raise AssertionError(
                     f"after {seconds:g}s, {operator or 'the cluster'} is not {wanted}; it is {actual}"
                 )

@@ -14,6 +14,7 @@ from cvo.state.names import DEFAULT_REF
 from cvo.testing.contract.verdicts import Report
 from cvo.testing.runtime.operator_logs import logs
 from cvo.testing.runtime.session import Session
+from cvo.testing.timeline import Timeline
 
 _FILES = ("timeline.json", "timeline.txt", "verdicts.txt", "apply.log", "clusterversion.json")
 _REPORT, _NO_REPORT = "report.html", "report-error.txt"
@@ -31,13 +32,16 @@ def clear(folder: Path) -> None:
 async def _page(session: Session) -> dict[str, str]:
     try:
         async with asyncio.timeout(_REPORT_SECONDS):
-            return {_REPORT: render(session.stuck_at or await collect(session.client))}
+            return {
+                _REPORT: render(session.stuck_at or await collect(session.client, redactor=session.redactor))
+            }
     except Exception as error:  # Whatever it is, the test's own failure matters more.
         return {_NO_REPORT: f"{_REPORT} could not be made: {error!r}"}
 
 
 async def save(session: Session, folder: Path, report: Report) -> None:
-    timeline = session.observer.timeline()
+    redactor = session.redactor
+    timeline = Timeline(redactor.scrub(session.observer.timeline().entries))
     files = {
         "timeline.json": timeline.to_json(),
         "timeline.txt": str(timeline),
@@ -46,10 +50,11 @@ async def save(session: Session, folder: Path, report: Report) -> None:
     }
     with suppress(KubeError):
         files["clusterversion.json"] = json.dumps(
-            await session.client.get(CLUSTER_VERSIONS, DEFAULT_REF.name), indent=2
+            redactor.scrub(await session.client.get(CLUSTER_VERSIONS, DEFAULT_REF.name)), indent=2
         )
     for operator in session.plans:
-        files |= {f"logs/{name}.log": text for name, text in (await logs(session, operator)).items()}
+        for name, text in (await logs(session, operator)).items():
+            files[f"logs/{name}.log"] = redactor.text(text)
     files |= await _page(session)
     try:
         clear(folder)

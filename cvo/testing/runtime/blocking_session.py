@@ -56,7 +56,7 @@ class Harness:
 
     def report(self, waivers: Sequence[Waiver] = (), single_node: bool = False) -> Report:
         return check_contract(
-            self.loop.call(self.session.timeline()),
+            self.loop.call(self.session.masked_timeline()),
             thresholds=self.session.thresholds,
             waivers=(*self.config.waivers, *waivers),
             single_node=single_node or self.config.single_node,

@@ -41,7 +41,7 @@ async def log_tails(session: Session, operators: Collection[str]) -> str:
     for operator in operators:
         written = [(name, text) for name, text in (await logs(session, operator)).items() if text.strip()]
         for name, text in written[-2:]:
-            tail = _collapse_repeats(text.splitlines())[-_TAIL:]
+            tail = _collapse_repeats(session.redactor.text(text).splitlines())[-_TAIL:]
             lines += [f"The log of {name} ends:", *(f"  {one_line(_truncate(line))}" for line in tail)]
     return "\n".join(lines)
 

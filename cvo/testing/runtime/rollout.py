@@ -22,6 +22,7 @@ from cvo.payload.options import LoadOptions
 from cvo.payload.release import LoadedRelease
 from cvo.payload.task import Task
 from cvo.plan.model import Plan
+from cvo.redact import Redactor
 from cvo.status.decide_rollout import RolloutOptions
 from cvo.testing.contract.thresholds import Thresholds
 from cvo.testing.runtime.cleanup import Cleanup
@@ -60,6 +61,7 @@ class RolloutContext:
     observer: Observer
     thresholds: Thresholds
     cleanup: Cleanup
+    redactor: Redactor = field(default_factory=Redactor)
     log: list[str] = field(default_factory=list)
     holds: int = 0
     """How many things the test is holding back."""
@@ -105,7 +107,7 @@ class HarnessRollout:
     ) -> None:
         """`plan` is the data of the timeline's `pass` entry."""
         self.plan = plan
-        self._bus = EventBus(self._on_event)
+        self._bus = EventBus(self._on_event, redactor=context.redactor)
         self.progress = self._bus.progress
         self.placeholder_crds: list[str] = []
         self.ended: events.Ended | None = None
@@ -139,10 +141,11 @@ class HarnessRollout:
         observer = self._context.observer
         watching = asyncio.create_task(self._enforce_timeout())
         try:
-            async with connect(self._context.connection) as client:
-                self.ended = await apply_release(
-                    client, load_options, release, options, self._bus, self._stop, hooks
-                )
+            with self._bus.redactor.masking_errors():
+                async with connect(self._context.connection) as client:
+                    self.ended = await apply_release(
+                        client, load_options, release, options, self._bus, self._stop, hooks
+                    )
         finally:
             watching.cancel()
         await observer.catch_up()

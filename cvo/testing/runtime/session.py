@@ -24,6 +24,8 @@ from cvo.payload.selected_payload import Payload, select
 from cvo.plan.graph import Mode, Node
 from cvo.plan.model import Plan
 from cvo.state import own_crds
+from cvo.state.journal_format import Journal
+from cvo.state.live_secrets import hide_live_secrets
 from cvo.status.decide_rollout import RolloutOptions
 from cvo.testenv.simulated_operators import Script, SimulatedOperators
 from cvo.testing import releases
@@ -91,6 +93,7 @@ class Session:
         self.pod_holds = PodHolds(client, group, self.observer, cleanup)
         self.level_holds = LevelHolds(self.observer)
         self.context = RolloutContext(provider.connection, self.observer, thresholds, cleanup)
+        self.redactor = self.context.redactor
         self._runs: list[Run] = []
         self.scripts: dict[str, Script] = {}
         self._simulator = SimulatedOperators(client, group, self.scripts.get, {})
@@ -126,7 +129,7 @@ class Session:
         await self._simulator.sync(operator)
 
     async def keep_stuck_snapshot(self) -> None:
-        self.stuck_at = await collect(self.client)
+        self.stuck_at = await collect(self.client, redactor=self.redactor)
 
     def check_no_rollout(self) -> None:
         if self.rollouts and not self.rollouts[-1].task.done():
@@ -223,6 +226,15 @@ class Session:
             if [{"resources": served}] != [entry.data for entry in recorded.of("discovery", group)[-1:]]:
                 self.observer.mark("discovery", group, resources=served)
         return self.observer.timeline()
+
+    async def masked_timeline(self) -> Timeline:
+        """For what is printed or saved. By now an operator may have filled one of the release's Secrets."""
+        named = [task.identity for payload in self.payloads for task in payload.tasks]
+        self.context.warnings += [
+            f"could not read {gap}"
+            for gap in await hide_live_secrets(self.redactor, self.client, Journal(), named)
+        ]
+        return Timeline(self.redactor.scrub((await self.timeline()).entries))
 
 
 @asynccontextmanager

@@ -7,6 +7,7 @@ from typing import Any
 from cvo.kube.discovery import Discovery
 from cvo.objects import CLUSTER_OPERATOR, SECRET, Identity, Json, mappings
 from cvo.payload.manifests import DELETE
+from cvo.redact import MASK, Redactor
 from cvo.testing.runtime.session import Session
 
 LiveObjects = dict[Identity, Json | None]
@@ -64,11 +65,11 @@ def _comparable(live: Json) -> Json:
     return fields
 
 
-def differences(updated: LiveObjects, fresh: LiveObjects) -> list[str]:
+def differences(updated: LiveObjects, fresh: LiveObjects, redactor: Redactor) -> list[str]:
     def shown(value: Any, identity: Identity) -> str:
         if value is None:
             return "absent"
-        return "***" if identity.type == SECRET else repr(value)[:_MAX_VALUE_LENGTH]
+        return MASK if identity.type == SECRET else redactor.text(repr(value))[:_MAX_VALUE_LENGTH]
 
     return [
         f"{identity}: {path or 'it'} is {shown(one, identity)} after the update, "

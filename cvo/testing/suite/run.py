@@ -92,6 +92,7 @@ def run_test(
             )
             return SuiteResult((*report.verdicts, *steps, skipped), text)
         objects = loop.call(compare_with_fresh.snapshot(session, changed))
+        redactor = session.redactor  # It knows both releases.
         left = loop.call(compare_with_fresh.leftovers(session))
 
     with fresh_cluster() as harness:
@@ -101,7 +102,7 @@ def run_test(
         loop.call(rollout.wait())
         if rollout.completed:
             problems = compare_with_fresh.differences(
-                objects, loop.call(compare_with_fresh.snapshot(session, changed))
+                objects, loop.call(compare_with_fresh.snapshot(session, changed)), redactor
             )
         else:
             problems = [harness.explain()]
