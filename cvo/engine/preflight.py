@@ -18,6 +18,7 @@ from cvo.payload.release import LoadedRelease
 from cvo.payload.selected_payload import Payload, select
 from cvo.plan.model import Plan
 from cvo.state.journal_format import Journal
+from cvo.state.live_secrets import hide_live_secrets
 from cvo.status.decide_rollout import Decision, PreconditionInputs, RolloutOptions, decide
 from cvo.status.observed_state import ClusterState
 from cvo.status.upgradeable import UpgradeInputs
@@ -54,10 +55,20 @@ async def propose(
     by_cluster = replace(state.selection(release.version), namespace=namespace, namespaced=namespaced)
     selection = load_options.over(by_cluster)
     if earlier and earlier.selection == selection:
+        if state.is_at(release):  # A resident learns here of a Secret that has changed.
+            await _hide_secrets(cluster, earlier, journal)
         return Proposal(earlier, state, journal)
     if selection.profile != release.profile:
         release = load_options.load(selection.profile)
-    return Proposal(select(release, selection), state, journal)
+    await _hide_secrets(cluster, payload := select(release, selection), journal)
+    return Proposal(payload, state, journal)
+
+
+async def _hide_secrets(cluster: ClusterContext, payload: Payload, journal: Journal) -> None:
+    bus, named = cluster.bus, [manifest.identity for manifest in payload.included]
+    bus.hide_secrets_of(payload)
+    for gap in await hide_live_secrets(bus.redactor, cluster.client, journal, named, cluster.store.ref):
+        bus.warn(f"could not read {gap}")
 
 
 async def check(
@@ -74,7 +85,6 @@ async def check(
             informer = await scoped.informers.of(CRDS).synced()
         crds = {name: crd for (_, name), crd in informer.objects.items() if not is_placeholder(crd)}
     decision = decide(state, payload, options, PreconditionInputs(upgrade, crds, requested))
-    cluster.bus.hide_secrets_of(payload)
     for warning in decision.warnings:
         cluster.bus.warn(warning)
     for name, why in sorted(proposal.journal.unreadable.items()):

@@ -130,4 +130,6 @@ def _last_line(text: str) -> str:
 
 
 def _first_line(text: str) -> str:
-    return re.split(r"[\r\n]", text.strip(), maxsplit=1)[0][:300]
+    line = re.split(r"[\r\n]", text.strip(), maxsplit=1)[0]
+    # What is left of a word that was cut is long enough for the redactor to know, if it is a secret.
+    return line if len(line) <= 300 else re.sub(r"(?<=[\s=:'\"])\S{0,11}$", "", line[:300]) + "..."

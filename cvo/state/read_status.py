@@ -1,17 +1,19 @@
 """Reads what `cvo status` and `cvo history` show."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from cvo.errors import CvoError, UsageError
 from cvo.health.check_types import Blocker
-from cvo.kube.client import connect
+from cvo.kube.client import Client, connect
 from cvo.kube.connection_config import ConnectionOptions
 from cvo.kube.errors import KubeError
 from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS
 from cvo.objects import Json
 from cvo.redact import Redactor
-from cvo.state.journal_format import PLAN, TIMELINE
+from cvo.state.journal_format import PLAN, TIMELINE, Journal
+from cvo.state.live_secrets import hide_live_secrets
 from cvo.state.names import DEFAULT_REF
 from cvo.state.store import StateStore
 from cvo.state.timeline import JournalTimeline
@@ -33,7 +35,7 @@ class StatusSummary:
         return is_complete(self.cluster_version) and not failing and not self.unhealthy
 
 
-async def read_status(connection: ConnectionOptions) -> StatusSummary:
+async def read_status(connection: ConnectionOptions, warn: Callable[[str], None]) -> StatusSummary:
     async with connect(connection) as client:
         context, store = client.transport.credentials.context, StateStore(client)
         try:
@@ -45,14 +47,22 @@ async def read_status(connection: ConnectionOptions) -> StatusSummary:
             )
         except KubeError as error:
             raise UsageError(f'cannot read the cluster of the context "{context}": {error}') from None
+        redactor = await _redactor(client, journal, warn)
     plan_unreadable = store.ref.journal(PLAN) in journal.unreadable
     unhealthy = unhealthy_operators(live, operators, journal.plan, plan_unreadable=plan_unreadable)
-    return Redactor().scrub(StatusSummary(context, live, operators, holder, unhealthy))
+    return redactor.scrub(StatusSummary(context, live, operators, holder, unhealthy))
 
 
-async def read_timeline(connection: ConnectionOptions) -> JournalTimeline:
+async def read_timeline(connection: ConnectionOptions, warn: Callable[[str], None]) -> JournalTimeline:
     async with connect(connection) as client:
         journal = await StateStore(client).read_journal()
+        redactor = await _redactor(client, journal, warn)
     if why := journal.unreadable.get(name := DEFAULT_REF.journal(TIMELINE)):
         raise CvoError(f"cannot read the journal's {name}: {why}")
-    return journal.timeline
+    return JournalTimeline(redactor.scrub(journal.timeline.entries))
+
+
+async def _redactor(client: Client, journal: Journal, warn: Callable[[str], None]) -> Redactor:
+    for gap in await hide_live_secrets(redactor := Redactor(), client, journal):
+        warn(f"could not read {gap}")
+    return redactor

@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import random
 import sys
 
 import pytest
@@ -94,3 +95,49 @@ def test_no_output_has_a_secret_s_value_or_the_token(tmp_path):
     assert "written-in-the-manifest" not in written["archive"]
     for value in (MARKER, base64.b64encode(MARKER.encode()).decode(), token):
         assert [name for name, text in written.items() if value in text] == []
+
+
+def test_a_secret_that_no_pod_uses_is_masked_by_commands_that_have_no_payload(cluster, ns, tmp_path):
+    key = base64.b64encode(random.Random(0).randbytes(1248)).decode()
+    files = {"10_app": [secret("s", ns, stringData={"word": MARKER, "key": key}), operator("app", "1.0.0")]}
+    cluster.report("app", "1.0.0")
+    cluster.roll("1.0.0", files)
+    filled = "set-by-an-operator-1"
+    cluster.patch(secret("s", ns), {"stringData": {"later": filled}})
+    said = f"Tried {MARKER}, {filled} and {key} in vain"
+    cluster.report("app", "1.0.0", Available=False, Upgradeable=False, message=said)
+    written = {}
+
+    def run(*args):
+        result = cluster.cvo(*args)
+        written[args] = result.stdout + result.stderr
+        return written[args]
+
+    minor = cluster.release("1.1.0", files, previous=["1.0.0"])
+    masked = "Tried ***, *** and *** in vain"
+    assert masked in run("apply", "--payload", minor)  # A precondition refuses it.
+    assert masked in run("diff", "--payload", minor)
+    assert masked in json.dumps(cluster.start("1.0.1", files, ["1.0.0"], timeout=0.5).wait("timeout").events)
+    assert masked in run("status", "-o", "json")
+    assert masked in run("explain", "-o", "json")
+    run("gather", "-o", tmp_path / "a.tar.gz")
+    written["archive"] = gzip.decompress((tmp_path / "a.tar.gz").read_bytes()).decode(errors="replace")
+    written["stored"] = json.dumps([cluster.status(), cluster.journal("timeline")])
+    assert masked in written["archive"] and masked in written["stored"]
+    for value in (MARKER, filled, key[:12], key[800:812], key[-12:]):
+        assert [name for name, text in written.items() if value in text] == []
+
+
+def test_status_goes_on_if_it_may_not_read_secrets(cluster, ns, tmp_path):
+    cluster.roll("1.0.0", {"10_app": secret("s", ns, stringData={"word": MARKER})})
+    rbac, kinds = "rbac.authorization.k8s.io", ["configmaps", "leases", "clusterversions", "clusteroperators"]
+    rule = {"apiGroups": ["*"], "resources": kinds, "verbs": ["get", "list"]}
+    cluster.apply(manifest(f"{rbac}/v1", "ClusterRole", ns, rules=[rule]))
+    role, viewer = {"kind": "ClusterRole", "name": ns}, {"kind": "User", "name": ns}
+    cluster.apply(manifest(f"{rbac}/v1", "ClusterRoleBinding", ns, roleRef=role, subjects=[viewer]))
+    config = yaml.safe_load(cluster.kubeconfig.read_text())
+    config["users"][0]["user"]["as"] = ns
+    (tmp_path / "viewer").write_text(json.dumps(config))
+    result = cvo("status", "--kubeconfig", tmp_path / "viewer")
+    assert (result.returncode, "1.0.0" in result.stdout) == (0, True)
+    assert result.stderr.startswith("warning: could not read 1 Secret of the release")

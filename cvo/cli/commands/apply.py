@@ -59,7 +59,8 @@ def apply(
                 connect(connection) as client,
             ):
                 await check_mapped_images(client, release, bus.warn, force=rollout.force)
-                return await apply_release(client, load_options, release, rollout, bus, stop)
+                with bus.redactor.masking_errors():
+                    return await apply_release(client, load_options, release, rollout, bus, stop)
 
         end = asyncio.run(run())
     except KeyboardInterrupt:

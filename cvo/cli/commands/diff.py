@@ -54,7 +54,8 @@ def diff(
             await check_mapped_images(client, release, bus.warn, force=True)
             return await diff_release(client, load_options, release, rollout, bus)
 
-    result = asyncio.run(run())
+    with bus.redactor.masking_errors():
+        result = asyncio.run(run())
     if output is options.Format.JSON:
         print_json(as_json(result, warnings))
     else:

@@ -11,6 +11,8 @@ from cvo.cli.render.printing import print_json
 from cvo.lint.context import LintContext
 from cvo.lint.findings import FindingLevel
 from cvo.lint.rules import check
+from cvo.payload.secret_manifests import hide_payload_secrets
+from cvo.redact import Redactor
 
 
 @click.command()
@@ -22,7 +24,8 @@ from cvo.lint.rules import check
 def lint(strict: bool, install_by_levels: bool, content: ContentFlags, output: options.Format) -> None:
     """Find what would make a release fail or hang. Needs no cluster."""
     context = LintContext(content.load_options(), install_by_levels=install_by_levels)
-    findings = check(context)
+    hide_payload_secrets(redactor := Redactor(), context.payload)
+    findings = redactor.scrub(check(context))
     if output is options.Format.JSON:
         print_json({"findings": [finding.as_json() for finding in findings]})
     else:

@@ -7,7 +7,7 @@ import click
 
 from cvo.cli import options
 from cvo.cli.options.connection import connection_options
-from cvo.cli.render.printing import print_json, print_table
+from cvo.cli.render.printing import print_json, print_table, print_warning
 from cvo.cli.render.timeline import timeline_lines
 from cvo.health.check_types import Blocker
 from cvo.health.operators import absent
@@ -24,7 +24,7 @@ from cvo.times import format_whole_seconds, now, parse_timestamp
 @options.output
 def status(connection: ConnectionOptions, output: options.Format) -> None:
     """Show the cluster's release and its operators. Exits 1 unless all is complete and healthy."""
-    summary = asyncio.run(read_status(connection))
+    summary = asyncio.run(read_status(connection, print_warning))
     if output is options.Format.JSON:
         print_json(_status_json(summary))
     else:
@@ -42,7 +42,7 @@ def history(timeline: bool, connection: ConnectionOptions, output: options.Forma
     if timeline:
         _print_timeline(connection, output)
         return
-    summary = asyncio.run(read_status(connection))
+    summary = asyncio.run(read_status(connection, print_warning))
     entries = mappings(summary.cluster_version, "status", "history")
     if output is options.Format.JSON:
         print_json({"history": entries})
@@ -60,7 +60,7 @@ def history(timeline: bool, connection: ConnectionOptions, output: options.Forma
 
 
 def _print_timeline(connection: ConnectionOptions, output: options.Format) -> None:
-    timeline = asyncio.run(read_timeline(connection))
+    timeline = asyncio.run(read_timeline(connection, print_warning))
     if output is options.Format.JSON:
         print_json({"timeline": timeline.entries})
     else:

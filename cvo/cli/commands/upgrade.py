@@ -15,8 +15,11 @@ from cvo.kube.connection_config import ConnectionOptions
 from cvo.kube.errors import KubeError
 from cvo.kube.resources import CLUSTER_VERSIONS
 from cvo.objects import Json, condition, dig, explanation, mappings
+from cvo.redact import Redactor
 from cvo.registry.errors import RegistryError
 from cvo.registry.references import Reference
+from cvo.state.live_secrets import hide_live_secrets
+from cvo.state.store import StateStore
 from cvo.status.release_health import unusual_conditions
 from cvo.text import indented, one_line
 from cvo.updates import upgrade_client
@@ -62,9 +65,12 @@ def upgrade(
         to_image = to_image.removeprefix(payload_source.OCI)
         _check_image(to_image)
     limit = None if timeout is None else parse_values.seconds("--timeout", timeout) or None
+    redactor = Redactor()
 
     async def run(client: Client) -> None:
         live = await upgrade_client.read_cluster_version(client)
+        for gap in await hide_live_secrets(redactor, client, await StateStore(client).read_journal()):
+            print_warning(f"could not read {gap}")
         message = ""
         if requests_update:
             live, message = await _request_update(
@@ -83,9 +89,10 @@ def upgrade(
             print(one_line(message), file=sys.stderr, end="\n" * bool(message))
             image = upgrade_client.target_image(live)
             version = await upgrade_client.follow(
-                client, live, image, limit, lambda text: print(indented(text), file=sys.stderr)
+                client, live, image, limit, lambda text: print(indented(redactor.text(text)), file=sys.stderr)
             )
             live, message = await upgrade_client.read_cluster_version(client), f"Cluster version is {version}"
+        live = redactor.scrub(live)
         if output is options.Format.JSON:
             print_json(_as_json(live))
         elif message:
@@ -99,10 +106,11 @@ def upgrade(
         async with connect(connection) as client:
             await run(client)
 
-    try:
-        asyncio.run(connected())
-    except KubeError as error:
-        raise UsageError(f"the cluster refused a request: {error}") from None
+    with redactor.masking_errors():
+        try:
+            asyncio.run(connected())
+        except KubeError as error:
+            raise UsageError(f"the cluster refused a request: {error}") from None
 
 
 def _check_image(image: str) -> None:

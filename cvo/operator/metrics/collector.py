@@ -29,6 +29,7 @@ from cvo.objects import dig
 from cvo.operator.metrics.openshift_series import Sample, samples
 from cvo.payload.release import LoadedRelease
 from cvo.plan.graph import Mode
+from cvo.redact import Redactor
 from cvo.state.clusterversion_cache import ClusterVersionCache
 from cvo.times import now
 
@@ -72,9 +73,9 @@ async def read_installer(client: Client) -> dict[str, str]:
 
 
 class Metrics(Collector):
-    def __init__(self, own: LoadedRelease, progress: Progress) -> None:
+    def __init__(self, own: LoadedRelease, progress: Progress, redactor: Redactor) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
-        self._own, self._progress = own, progress
+        self._own, self._progress, self._redactor = own, progress, redactor
         self._cluster: LeaderState | None = None
         self._errors: Tally[str] = Tally()
         self._transitions: Tally[tuple[str, str]] = Tally()
@@ -116,7 +117,7 @@ class Metrics(Collector):
         families: dict[str, GaugeMetricFamily] = {}
         for name, labels, value in self._samples():
             family = families.setdefault(name, GaugeMetricFamily(name, _HELP[name]))
-            family.add_sample(name, labels, float(value))
+            family.add_sample(name, self._redactor.scrub(labels), float(value))
         return iter(families.values())
 
     def _samples(self) -> Iterator[Sample]:
