@@ -13,6 +13,7 @@ from cvo.kube.kubeconfig import NO_CLUSTER_ADVICE, Context, NamedEntry, choose_c
 from cvo.kube.kubeconfig_user import Login, log_in
 from cvo.net.http import proxy_for, tls_context
 from cvo.objects import Json
+from cvo.text import public_url
 
 IN_CLUSTER = "in-cluster"
 
@@ -59,11 +60,12 @@ def load_credentials(options: ConnectionOptions) -> Credentials:
 def _pod_context() -> Context:
     host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT") or 443
     server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+    file = _SERVICE_ACCOUNT / "namespace"
     return Context(
         IN_CLUSTER,
-        (_SERVICE_ACCOUNT / "namespace").read_text().strip(),
-        NamedEntry({"server": server, "certificate-authority": "ca.crt"}, _SERVICE_ACCOUNT),
-        NamedEntry({"tokenFile": "token"}, _SERVICE_ACCOUNT),
+        file.read_text().strip(),
+        NamedEntry({"server": server, "certificate-authority": "ca.crt"}, file),
+        NamedEntry({"tokenFile": "token"}, file),
     )
 
 
@@ -75,7 +77,10 @@ def _credentials(context: Context) -> Credentials:
     proxy = cluster.text("proxy-url") or proxy_for(server, urllib.request.getproxies_environment())
     if proxy and not proxy.startswith(("http://", "https://")):
         raise ValueError("only http and https proxies are supported")
-    login = log_in(context)
+    if urlsplit(server).scheme == "https":
+        login = log_in(context)
+    else:  # Anyone on the way could read a credential, also a password in the URL.
+        login, server = Login(), public_url(server)
     headers = [("Authorization", login.authorization), *_impersonation(context.user.fields)]
     return Credentials(
         context.name,

@@ -19,8 +19,14 @@ class NamedEntry:
     """A context, cluster or user."""
 
     fields: Json = field(default_factory=dict, repr=False)
-    folder: Path = Path()
-    """The folder of its kubeconfig file. Relative paths start there."""
+    file: Path = Path()
+    """The kubeconfig that defines it."""
+    name: str = ""
+
+    @property
+    def folder(self) -> Path:
+        """Relative paths start there."""
+        return self.file.parent
 
     def text(self, key: str) -> str:
         value = self.fields.get(key)
@@ -48,11 +54,13 @@ class Context:
 
 def choose_context(paths: Sequence[Path], name: str | None) -> Context:
     """The first file to set a value wins. Raises ValueError or OSError for a bad file."""
-    files = [(_read(path), path.absolute().parent) for path in paths]
+    files = [(read_file(path), path.absolute()) for path in paths]
     contexts, clusters, users = (
         {
-            str(item.get("name")): NamedEntry(item[kind] if isinstance(item.get(kind), dict) else {}, folder)
-            for file, folder in reversed(files)
+            str(item.get("name")): NamedEntry(
+                item[kind] if isinstance(item.get(kind), dict) else {}, path, str(item.get("name"))
+            )
+            for file, path in reversed(files)
             for item in mappings(file, f"{kind}s")
         }
         for kind in ("context", "cluster", "user")
@@ -70,7 +78,7 @@ def choose_context(paths: Sequence[Path], name: str | None) -> Context:
     return Context(name, namespace or "default", clusters[cluster], users.get(user, NamedEntry()))
 
 
-def _read(path: Path) -> Json:
+def read_file(path: Path) -> Json:
     try:
         document = next(decode(to_text(path.read_bytes())), None)
     except LineError as error:

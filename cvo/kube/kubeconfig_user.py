@@ -1,4 +1,4 @@
-"""Authenticates a kubeconfig's user: by token, certificate, password or plugin."""
+"""Authenticates a kubeconfig's user: by token, certificate, password, OIDC or plugin."""
 
 import base64
 import logging
@@ -12,7 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from cvo.errors import UsageError
+from cvo.kube import oidc
 from cvo.kube.kubeconfig import Context
+from cvo.objects import dig
 
 _TOKEN_FILE_TTL = 60.0
 
@@ -35,6 +37,9 @@ def log_in(context: Context) -> Login:
         if not (token := (user.folder / file).read_text().strip()):
             raise ValueError(f"the token file {user.folder / file} is empty")
         return replace(login, authorization=f"Bearer {token}", expires=time.time() + _TOKEN_FILE_TTL)
+    if dig(user.fields, "auth-provider", "name") == "oidc":
+        token, expires = oidc.id_token(context)
+        return replace(login, authorization=f"Bearer {token}", expires=expires)
     if user.fields.get("exec") or user.fields.get("auth-provider"):
         return _run_plugin(context)
     if name := user.text("username"):

@@ -185,7 +185,9 @@ async def _error(response: aiohttp.ClientResponse) -> ApiError:
     except orjson.JSONDecodeError:
         status = None
     if not isinstance(status, dict):
-        status = {"message": content[:300].decode(errors="replace").strip()}
+        status = {"message": content[:300].decode(errors="replace").strip() + "..." * (len(content) > 300)}
+    if response.status == 401 and response.url.scheme == "http":
+        status["message"] = "Unauthorized: credentials are not sent to an http:// server; use https://"
     delay = response.headers.get("Retry-After", "")
     return ApiError(response.status, status, float(delay) if delay.isdecimal() else None)
 

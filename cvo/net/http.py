@@ -111,6 +111,12 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+def is_private(url: str) -> bool:
+    """Whether no one on the network can read a request to it."""
+    parts = urlsplit(url)
+    return parts.scheme == "https" or is_loopback(parts.hostname or "")
+
+
 def _is_http(text: str) -> bool:
     try:
         url = URL(text)

@@ -98,3 +98,19 @@ def test_a_bad_kubeconfig_says_what_is_wrong_and_quotes_no_secret(tmp_path, cont
         load_credentials(ConnectionOptions(write(tmp_path / "config", content)))
     assert words in str(caught.value)
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "user",
+    [
+        {"token": "t"},
+        {"tokenFile": "config"},
+        {"username": "me", "password": "hush"},
+        {"exec": {"command": "absent-plugin"}},
+        {"auth-provider": {"name": "oidc"}},
+    ],
+)
+def test_no_credential_is_sent_without_tls(tmp_path, user):
+    file = write(tmp_path / "config", config(cluster={"server": "http://me:hush@127.0.0.1:1/k"}, user=user))
+    found = load_credentials(ConnectionOptions(file))
+    assert (found.server, found.headers) == ("http://127.0.0.1:1/k", [])

@@ -18,6 +18,7 @@ from cvo.cli.signals import stop_on_signal
 from cvo.engine.bus import EventBus
 from cvo.errors import CvoError, UsageError
 from cvo.kube.connection_config import ConnectionOptions
+from cvo.net.http import is_private
 from cvo.operator.main import run_operator
 from cvo.operator.server.tls import ListenOptions
 from cvo.operator.settings import Settings, UpdateSettings
@@ -87,6 +88,11 @@ def start(
     for flag, url in (("--update-service", update_service), ("--metrics-url", metrics_url)):
         if url and not is_url(url):
             raise UsageError(f"{flag} must be an http or https URL")
+    if metrics_token_file and metrics_url and not is_private(metrics_url):
+        raise UsageError(
+            "--metrics-token-file needs an https --metrics-url: anyone on the way could read the token",
+            "Use https, or leave out the token.",
+        )
     prometheus = Prometheus(metrics_url or "", metrics_ca_bundle_file, metrics_token_file)
     load_options = content.load_options()
     settings = Settings(
@@ -102,7 +108,8 @@ def start(
         release = load_options.load()
         gc.set_threshold(700, 10, 10)  # Python's default again: closed connections leave cycles behind.
         bus = EventBus(line_writer(as_json=output is options.Format.JSON))
-        await run_operator(connection, release, settings, bus, stop_on_signal())
+        with bus.redactor.masking_errors():
+            await run_operator(connection, release, settings, bus, stop_on_signal())
 
     try:
         asyncio.run(run())
