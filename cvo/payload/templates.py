@@ -11,6 +11,8 @@ _STRING = r'"(?:[^"\\\n]|\\.)*"|`[^`]*`'
 _ACTION = re.compile(rf"\{{\{{(-\s)?(/\*(?s:.*?)\*/|(?:{_STRING}|[^\"`}}])*?)(\s-)?\}}\}}")
 _IMAGE = re.compile(rf"index\s+\.Images\s+({_STRING})|\.Images\.(\w+)")
 _FORMS = '.ReleaseImage, .ClusterProfile, index .Images "NAME", or a quoted string'
+_UNQUOTED = 'cannot evaluate what follows {{ in this Secret; write {{ "{{" }} to keep it'
+_SECRET = re.compile(r"""\bkind["']?:\s*["']?Secret(List)?\b""")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,12 +43,17 @@ def render(text: str, values: Values) -> Rendered:
         try:
             parts.append(_evaluate(action[2].strip(), values))
         except ValueError as error:
-            errors.append(LineError(line, f"template: {error}"))
+            errors.append(LineError(line, f"template: {_UNQUOTED if _in_secret(text, start) else error}"))
         position = action.end()
         while action[3] and text[position : position + 1].isspace():
             position += 1
         line += text.count("\n", start, position)
     return Rendered("".join([*parts, text[position:]]), errors)
+
+
+def _in_secret(text: str, position: int) -> bool:
+    start, end = text.rfind("\n---", 0, position) + 1, text.find("\n---", position)
+    return bool(_SECRET.search(text, start, len(text) if end < 0 else end))
 
 
 def _evaluate(expression: str, values: Values) -> str:

@@ -1,4 +1,7 @@
-"""Splits a file into documents and decodes each as Kubernetes does, keeping line numbers."""
+"""Splits a file into documents and decodes each as Kubernetes does, keeping line numbers.
+
+An error gives a place and never quotes the text there, which may be a Secret's value.
+"""
 
 import codecs
 import json
@@ -26,6 +29,10 @@ _SEPARATOR = re.compile(r"^---(.*)\n", re.MULTILINE)
 _BLANKS = re.compile(r"\s*")
 _TOO_MANY = f"there are more than {MAX_DOCUMENTS:,} documents"
 _MERGE = object()
+_ORJSON_BUFFER = 14
+"""Bytes for each character that it parses."""
+# Without libyaml, PyYAML quotes what it found.
+_QUOTATION = re.compile(r"""(, but (found|got)|(?<=character)|(?<=handle)) ['"].*""")
 
 
 @dataclass(frozen=True)
@@ -100,12 +107,11 @@ def decode(text: str) -> Iterator[Document | LineError]:
 
 
 def _json_documents(text: str) -> Iterator[Document]:
-    decoder = json.JSONDecoder()
     position, line = 0, 1
     while (start := _skip_blanks(text, position)) < len(text):
         line += text.count("\n", position, start)
         try:
-            position = decoder.raw_decode(text, start)[1]
+            position = _end_of_json(text, start)
         except json.JSONDecodeError as error:
             raise LineError(error.lineno, f"invalid JSON: {error.msg}") from None
         except (RecursionError, ValueError):
@@ -118,6 +124,13 @@ def _json_documents(text: str) -> Iterator[Document]:
         if value is not None:
             yield Document(value, source, line, line)
         line += source.count("\n")
+
+
+def _end_of_json(text: str, start: int) -> int:
+    """Raises MemoryError if orjson would have no room for the value: it would crash."""
+    _value, end = json.JSONDecoder().raw_decode(text, start)
+    bytes(_ORJSON_BUFFER * (end - start))
+    return end
 
 
 def _skip_blanks(text: str, position: int) -> int:
@@ -150,7 +163,8 @@ def _yaml_document(text: str, first_line: int) -> Document:
         if error.context and error.context_mark:
             began = f" ({error.context} that starts on line {first_line + error.context_mark.line})"
         last_line = first_line + max(text.count("\n") - 1, 0)
-        raise LineError(min(line, last_line), f"invalid YAML: {error.problem}{began}") from None
+        problem = _QUOTATION.sub("", str(error.problem))
+        raise LineError(min(line, last_line), f"invalid YAML: {problem}{began}") from None
     except yaml.reader.ReaderError as error:
         line = first_line + text.encode().count(b"\n", 0, error.position)
         raise LineError(line, f"invalid YAML: {error.reason}") from None
@@ -216,7 +230,7 @@ class _Builder:
 
     def _alias(self, anchor: str) -> Any:
         if anchor not in self.anchors:
-            raise ValueError(f"the alias *{anchor} refers to no finished anchor")
+            raise ValueError("an alias refers to no finished anchor; quote a value that starts with *")
         value, size = self.anchors[anchor]
         self.aliased += size
         if self.aliased > MAX_ALIASED_SIZE:

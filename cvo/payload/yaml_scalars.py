@@ -29,7 +29,7 @@ def plain(text: str) -> Scalar:
     if text[0] not in "0123456789+-.":
         return text
     if _NOT_FINITE.fullmatch(text):
-        raise ValueError(f"{text} is not a number that JSON can hold; quote it")
+        raise ValueError("the value is not a number that JSON can hold; quote it")
     if text[0] == ".":
         return _finite(text, text) if _DOT_FLOAT.fullmatch(text) else text
     digits = text.replace("_", "")
@@ -57,7 +57,7 @@ def tagged(tag: str, text: str) -> Scalar:
         return text
     value = plain(text)
     if type(value) not in accepted:
-        raise ValueError(f"{text!r} is not a !!{name}")
+        raise ValueError(f"the value is not a !!{name}")
     return value
 
 
