@@ -1,7 +1,7 @@
 """The `cvo` command."""
 
+import errno
 import gc
-import os
 import sys
 
 import click
@@ -9,8 +9,10 @@ import click
 from cvo import __version__
 from cvo.cli.group import LazyCommand, LazyGroup
 from cvo.cli.render.printing import print_error
+from cvo.cli.streams import OutputError, guard_streams
 from cvo.errors import CvoError
 
+_MORE_MEMORY = "Raise the limit (see `ulimit -a`, or the container's), then run the same command again."
 _RELEASE_COMMANDS = [
     LazyCommand("new", "release_new", "Make a release from components' manifests/ folders."),
     LazyCommand("push", "release_push", "Push a payload as a release image, and print its name by digest."),
@@ -52,18 +54,41 @@ def app() -> None:
 def main() -> None:
     # Manifests and replies are trees with no cycles, which the default setting scans again and again.
     gc.set_threshold(50_000, 20, 20)
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
+    guard_streams()
     try:
         try:
             app(prog_name="cvo")
         finally:
             sys.stdout.flush()
             gc.freeze()  # Or Python collects the whole heap on its way out: 0.07 s after an update.
-    except CvoError as error:
+    except Exception as cause:
+        if (error := _for_the_user(cause)) is None:
+            raise
+    else:
+        return
+    # Only out here is the memory free again that the failed command's frames held.
+    if str(error):
         print_error(error)
-        sys.exit(error.exit_code)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(1)
+    sys.exit(error.exit_code)
+
+
+def _for_the_user(error: BaseException) -> CvoError | None:
+    """None for a bug in cvo, whose traceback is wanted."""
+    match error:
+        case CvoError():
+            return error
+        case ExceptionGroup():
+            return next(filter(None, map(_for_the_user, error.exceptions)), None)
+        case OSError(errno=errno.EPIPE):  # The reader has all that it wants, as with `| head`.
+            return CvoError("")
+        case OutputError():
+            return CvoError(f"cannot write to standard output: {error.strerror}")
+        case MemoryError() | OSError(errno=errno.ENOMEM):
+            return CvoError("out of memory", _MORE_MEMORY)
+        case ValueError() if str(error).startswith("Not enough memory"):  # From orjson.
+            return CvoError("out of memory", _MORE_MEMORY)
+        case RuntimeError(args=("can't start new thread",)):
+            return CvoError("out of memory or threads: cannot start a thread", _MORE_MEMORY)
+        case ImportError() if "failed to map segment" in str(error):
+            return CvoError(f"out of memory: cannot load {error.name}", _MORE_MEMORY)
+    return None

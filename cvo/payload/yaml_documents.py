@@ -5,6 +5,7 @@ An error gives a place and never quotes the text there, which may be a Secret's 
 
 import codecs
 import json
+import mmap
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -29,8 +30,6 @@ _SEPARATOR = re.compile(r"^---(.*)\n", re.MULTILINE)
 _BLANKS = re.compile(r"\s*")
 _TOO_MANY = f"there are more than {MAX_DOCUMENTS:,} documents"
 _MERGE = object()
-_ORJSON_BUFFER = 14
-"""Bytes for each character that it parses."""
 # Without libyaml, PyYAML quotes what it found.
 _QUOTATION = re.compile(r"""(, but (found|got)|(?<=character)|(?<=handle)) ['"].*""")
 
@@ -127,10 +126,17 @@ def _json_documents(text: str) -> Iterator[Document]:
 
 
 def _end_of_json(text: str, start: int) -> int:
-    """Raises MemoryError if orjson would have no room for the value: it would crash."""
     _value, end = json.JSONDecoder().raw_decode(text, start)
-    bytes(_ORJSON_BUFFER * (end - start))
+    _check_memory(end - start, text.count(",", start, end))  # While the value still takes up its share.
     return end
+
+
+def _check_memory(characters: int, values: int) -> None:
+    """orjson reserves about this much address space for a document, and crashes if a limit forbids it."""
+    try:
+        mmap.mmap(-1, 16 * characters + 512 * values + 1, mmap.MAP_PRIVATE, prot=0).close()
+    except OSError:
+        raise MemoryError from None
 
 
 def _skip_blanks(text: str, position: int) -> int:
@@ -154,7 +160,9 @@ def _yaml_document(text: str, first_line: int) -> Document:
     try:
         builder = _Builder(_Loader(text))
         try:
-            return Document(builder.document(), text, first_line, first_line + builder.content_line)
+            value = builder.document()
+            _check_memory(len(text) + builder.aliased, builder.values)
+            return Document(value, text, first_line, first_line + builder.content_line)
         except ValueError as error:
             raise LineError(first_line + builder.event.start_mark.line, str(error)) from None
     except yaml.MarkedYAMLError as error:
