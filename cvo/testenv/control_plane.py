@@ -8,9 +8,10 @@ from pathlib import Path
 import orjson
 
 from cvo import pki
-from cvo.testenv import egress_proxy
 
 ADMIN_KUBECONFIG = "kubeconfig"
+EGRESS_SOCKET = "egress.sock"
+"""Relative to the cluster's folder, whose own path may be too long for a socket's address."""
 
 # With no kubelet to send heartbeats, these would mark the node NotReady and evict its pods.
 _CONTROLLERS = "*,-node-lifecycle-controller,-taint-eviction-controller"
@@ -38,7 +39,7 @@ def prepare(folder: Path, programs: Path, context: str) -> dict[str, list[str]]:
     pki.write_private(
         folder / ADMIN_KUBECONFIG, kubeconfig(context, server, cluster_ca.certificate_pem, user)
     )
-    (folder / "egress.json").write_bytes(orjson.dumps(egress_proxy.selector_configuration()))
+    (folder / "egress.json").write_bytes(_egress_configuration())
 
     etcd = {
         "data-dir": "etcd",
@@ -137,3 +138,11 @@ def free_ports(count: int) -> list[int]:
     with ExitStack() as stack:
         sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
         return [each.getsockname()[1] for each in sockets]
+
+
+def _egress_configuration() -> bytes:
+    """`cluster` is Services, pods and nodes. `controlplane` is webhooks with a URL."""
+    connection = {"proxyProtocol": "HTTPConnect", "transport": {"uds": {"udsName": EGRESS_SOCKET}}}
+    selections = [{"name": name, "connection": connection} for name in ("cluster", "controlplane")]
+    kind = {"apiVersion": "apiserver.k8s.io/v1beta1", "kind": "EgressSelectorConfiguration"}
+    return orjson.dumps(kind | {"egressSelections": selections})

@@ -7,28 +7,13 @@ from contextlib import chdir, closing, suppress
 from pathlib import Path
 
 from cvo.net.http import is_loopback
-from cvo.objects import Json
-
-# Relative to the cluster's folder, whose own path may be too long for a socket's address.
-_SOCKET = "egress.sock"
-
-
-def selector_configuration() -> Json:
-    """`cluster` is Services, pods and nodes. `controlplane` is webhooks with a URL."""
-    connection = {"proxyProtocol": "HTTPConnect", "transport": {"uds": {"udsName": _SOCKET}}}
-    return {
-        "apiVersion": "apiserver.k8s.io/v1beta1",
-        "kind": "EgressSelectorConfiguration",
-        "egressSelections": [
-            {"name": name, "connection": connection} for name in ("cluster", "controlplane")
-        ],
-    }
+from cvo.testenv.control_plane import EGRESS_SOCKET
 
 
 async def serve(folder: Path) -> asyncio.Server:
     listener = socket.socket(socket.AF_UNIX)
     with chdir(folder):
-        listener.bind(_SOCKET)
+        listener.bind(EGRESS_SOCKET)
     return await asyncio.start_unix_server(_tunnel, sock=listener)
 
 
