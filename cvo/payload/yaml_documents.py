@@ -1,7 +1,11 @@
-"""Splits a file into documents and decodes each as Kubernetes does, keeping line numbers."""
+"""Splits a file into documents and decodes each as Kubernetes does, keeping line numbers.
+
+An error gives a place and never quotes the text there, which may be a Secret's value.
+"""
 
 import codecs
 import json
+import mmap
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -26,6 +30,8 @@ _SEPARATOR = re.compile(r"^---(.*)\n", re.MULTILINE)
 _BLANKS = re.compile(r"\s*")
 _TOO_MANY = f"there are more than {MAX_DOCUMENTS:,} documents"
 _MERGE = object()
+# Without libyaml, PyYAML quotes what it found.
+_QUOTATION = re.compile(r"""(, but (found|got)|(?<=character)|(?<=handle)) ['"].*""")
 
 
 @dataclass(frozen=True)
@@ -100,12 +106,11 @@ def decode(text: str) -> Iterator[Document | LineError]:
 
 
 def _json_documents(text: str) -> Iterator[Document]:
-    decoder = json.JSONDecoder()
     position, line = 0, 1
     while (start := _skip_blanks(text, position)) < len(text):
         line += text.count("\n", position, start)
         try:
-            position = decoder.raw_decode(text, start)[1]
+            position = _end_of_json(text, start)
         except json.JSONDecodeError as error:
             raise LineError(error.lineno, f"invalid JSON: {error.msg}") from None
         except (RecursionError, ValueError):
@@ -118,6 +123,20 @@ def _json_documents(text: str) -> Iterator[Document]:
         if value is not None:
             yield Document(value, source, line, line)
         line += source.count("\n")
+
+
+def _end_of_json(text: str, start: int) -> int:
+    _value, end = json.JSONDecoder().raw_decode(text, start)
+    _check_memory(end - start, text.count(",", start, end))  # While the value still takes up its share.
+    return end
+
+
+def _check_memory(characters: int, values: int) -> None:
+    """orjson reserves about this much address space for a document, and crashes if a limit forbids it."""
+    try:
+        mmap.mmap(-1, 16 * characters + 512 * values + 1, mmap.MAP_PRIVATE, prot=0).close()
+    except OSError:
+        raise MemoryError from None
 
 
 def _skip_blanks(text: str, position: int) -> int:
@@ -141,7 +160,9 @@ def _yaml_document(text: str, first_line: int) -> Document:
     try:
         builder = _Builder(_Loader(text))
         try:
-            return Document(builder.document(), text, first_line, first_line + builder.content_line)
+            value = builder.document()
+            _check_memory(len(text) + builder.aliased, builder.values)
+            return Document(value, text, first_line, first_line + builder.content_line)
         except ValueError as error:
             raise LineError(first_line + builder.event.start_mark.line, str(error)) from None
     except yaml.MarkedYAMLError as error:
@@ -150,7 +171,8 @@ def _yaml_document(text: str, first_line: int) -> Document:
         if error.context and error.context_mark:
             began = f" ({error.context} that starts on line {first_line + error.context_mark.line})"
         last_line = first_line + max(text.count("\n") - 1, 0)
-        raise LineError(min(line, last_line), f"invalid YAML: {error.problem}{began}") from None
+        problem = _QUOTATION.sub("", str(error.problem))
+        raise LineError(min(line, last_line), f"invalid YAML: {problem}{began}") from None
     except yaml.reader.ReaderError as error:
         line = first_line + text.encode().count(b"\n", 0, error.position)
         raise LineError(line, f"invalid YAML: {error.reason}") from None
@@ -216,7 +238,7 @@ class _Builder:
 
     def _alias(self, anchor: str) -> Any:
         if anchor not in self.anchors:
-            raise ValueError(f"the alias *{anchor} refers to no finished anchor")
+            raise ValueError("an alias refers to no finished anchor; quote a value that starts with *")
         value, size = self.anchors[anchor]
         self.aliased += size
         if self.aliased > MAX_ALIASED_SIZE:
