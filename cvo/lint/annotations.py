@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
 from cvo.lint.context import LintContext
-from cvo.lint.field_paths import pod_spec
 from cvo.lint.findings import Code, LintFinding
+from cvo.lint.pod_specs import pod_spec
 from cvo.lint.spelling import meant
 from cvo.objects import CLUSTER_OPERATOR, DAEMON_SET, DEPLOYMENT, containers, dig
-from cvo.payload import capabilities, exclusion_rules
+from cvo.payload import capabilities, exclusion_rules, hooks
 from cvo.payload.exclusion_rules import (
     EXCLUDE_PREFIX,
     FEATURE_GATE,
@@ -179,3 +179,10 @@ def profiles(context: LintContext) -> Iterator[LintFinding]:
             yield context.finding(
                 Code.NO_PROFILE, manifest, (), message, advice, cause=manifest.file.component
             )
+
+
+def skipped_hooks(context: LintContext) -> Iterator[LintFinding]:
+    for manifest, why in context.payload.excluded:
+        if why == hooks.why_skipped(manifest.annotations):
+            advice = "Remove it from the release, or apply it yourself when it is needed."
+            yield context.finding(Code.SKIPPED_HOOK, manifest, (), f"is skipped: {why}", advice, cause=why)

@@ -1,20 +1,19 @@
 """All that the rules look at: a payload, its files' text, and its order in an install and an update."""
 
-from bisect import bisect_right
 from collections.abc import Mapping
 from functools import cached_property
 
 from cvo.health.checks_by_kind import waits_for_pods
 from cvo.lint.deadlocks import Ordering
-from cvo.lint.field_paths import POD_KINDS, pod_spec
 from cvo.lint.findings import Code, FindingLevel, LintFinding
+from cvo.lint.pod_specs import POD_KINDS, pod_spec
 from cvo.objects import FieldPath, Identity, Json
 from cvo.payload.exclusion_rules import Selection
+from cvo.payload.field_lines import FieldLines
 from cvo.payload.manifests import Manifest
 from cvo.payload.options import LoadOptions
 from cvo.payload.selected_payload import select
 from cvo.payload.task import Task
-from cvo.payload.yaml_documents import Document, decode
 from cvo.plan.dependencies import Dependency, of_pod
 from cvo.plan.graph import Mode
 from cvo.plan.model import Plan
@@ -31,7 +30,7 @@ class LintContext:
         self.install = Ordering(
             Plan.of(self.payload, Mode.INSTALL, install_by_levels=install_by_levels).graph
         )
-        self._documents: dict[str, list[Document]] = {}
+        self._lines = FieldLines(release.texts)
 
     @cached_property
     def suppliers(self) -> Mapping[Identity, Task]:
@@ -75,18 +74,8 @@ class LintContext:
     ) -> LintFinding:
         """`message` goes on from the object's name."""
         manifest = self.manifest(about) if isinstance(about, Task) else about
-        identity, line = manifest.identity, self._line(manifest, field)
+        identity, line = manifest.identity, self._lines.of(manifest, field)
         text = f"{identity} {message}"
         return LintFinding(
             code, FindingLevel.of(sure=sure), manifest.file.path, line, identity.ref, text, advice, cause
         )
-
-    def _line(self, manifest: Manifest, field: FieldPath) -> int:
-        if not field:
-            return manifest.line
-        path = manifest.file.path
-        if path not in self._documents:
-            self._documents[path] = [one for one in decode(self.texts[path]) if isinstance(one, Document)]
-        documents = self._documents[path]
-        count = bisect_right(documents, manifest.line, key=lambda document: document.line)
-        return documents[count - 1].line_of((*manifest.place, *field)) if count else manifest.line

@@ -9,9 +9,9 @@ from typing import Any
 import yaml
 
 from cvo.lint.context import LintContext
-from cvo.lint.field_paths import spelled
 from cvo.lint.findings import Code, FindingLevel, LintFinding
 from cvo.objects import SERVICE, FieldPath, Json, containers, entries
+from cvo.payload.field_paths import spelled
 from cvo.payload.manifests import Manifest
 from cvo.payload.task import Task
 from cvo.payload.yaml_documents import Document, decode

@@ -41,6 +41,7 @@ class Code(StrEnum):
     UNKNOWN_CAPABILITY = "UnknownCapability"
     UNKNOWN_FEATURE_SET = "UnknownFeatureSet"
     NO_PROFILE = "NoProfile"
+    SKIPPED_HOOK = "SkippedHook"
     VERSION_PLACEHOLDER = "VersionPlaceholder"
     UNRENDERED_TEMPLATE = "UnrenderedTemplate"
     IMAGE_PLACEHOLDER = "ImagePlaceholder"

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 
 from cvo.lint.context import LintContext
-from cvo.lint.field_paths import spelled, strings
 from cvo.lint.findings import Code, LintFinding
 from cvo.objects import CLUSTER_OPERATOR, CRD, SECRET, WORKLOADS, FieldPath, containers
 from cvo.payload.build import PLACEHOLDER
+from cvo.payload.field_paths import spelled, strings
 from cvo.payload.manifests import Manifest
 from cvo.payload.task import Task
 

@@ -24,6 +24,7 @@ RULES: tuple[Callable[[LintContext], Iterable[LintFinding]], ...] = (
     annotations.keys,
     annotations.values,
     annotations.profiles,
+    annotations.skipped_hooks,
     placeholders.versions,
     placeholders.templates,
     placeholders.images,

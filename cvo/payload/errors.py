@@ -25,8 +25,8 @@ class LineError(Exception):
 
 
 class PayloadError(UsageError):
-    def __init__(self, source: str, problems: Iterable[Problem]) -> None:
+    def __init__(self, source: str, problems: Iterable[Problem], advice: str = "") -> None:
         self.problems = sorted(set(problems))
         lines = "".join(f"\n  {problem}" for problem in self.problems)
         count = counted(len(self.problems), "problem")
-        super().__init__(f"the payload {source} has {count}, so it was not used:{lines}")
+        super().__init__(f"the payload {source} has {count}, so it was not used:{lines}", advice)

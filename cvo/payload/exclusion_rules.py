@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from cvo.errors import UsageError
 from cvo.objects import CRD, Identity, Json, Kind
-from cvo.payload import capabilities
+from cvo.payload import capabilities, hooks
 from cvo.payload.manifests import Manifest
 from cvo.payload.release import DEFAULT_PROFILE
 from cvo.text import comma_separated
@@ -87,9 +87,8 @@ def why_excluded(manifest: Manifest, selection: Selection, major: int, by_profil
         FEATURE_GATE: lambda text: _feature_gates(text, selection.feature_gates),
         MAJOR_VERSION: lambda text: _major_version(text, major, manifest.identity.type),
     }
-    return next(
-        filter(None, (rule(annotations[key]) for key, rule in rules.items() if key in annotations)), None
-    )
+    reasons = (rule(annotations[key]) for key, rule in rules.items() if key in annotations)
+    return next(filter(None, reasons), None) or hooks.why_skipped(annotations)
 
 
 def _feature_set(text: str, active: str) -> str | None:

@@ -8,7 +8,9 @@ from typing import Any
 import orjson
 
 from cvo.objects import CLUSTER_OPERATOR, CRD, SECRET, FieldPath, Identity, Json, dig, mappings
+from cvo.payload import hooks, sops, tool_files
 from cvo.payload.errors import LineError, Problem
+from cvo.payload.field_paths import spelled
 from cvo.payload.layout import File
 from cvo.payload.yaml_documents import Document, decode
 
@@ -69,15 +71,21 @@ def read_manifests(file: File, text: str) -> Iterator[Manifest | Problem]:
         if isinstance(document, LineError):
             yield Problem(file.path, document.line, str(document))
             continue
+        if (field := sops.encrypted_field(document)) is not None:
+            problem = f"the document is encrypted with SOPS, at {spelled(field)}; {sops.ADVICE}"
+            yield Problem(file.path, document.line_of(field), problem)
+            continue
         for path, value in _objects(document.value, ()):
             for result in _manifest(file, document, path, value):
-                if isinstance(result, Manifest) and result.identity in seen:
+                # A chart may give one name to an install hook and a delete hook.
+                if isinstance(result, Problem) or hooks.why_skipped(result.annotations):
+                    yield result
+                elif result.identity in seen:
                     problem = f"duplicate resource: {result.identity} is also on line {seen[result.identity]}"
                     yield Problem(file.path, result.line, problem)
-                    continue
-                if isinstance(result, Manifest):
+                else:
                     seen[result.identity] = result.line
-                yield result
+                    yield result
 
 
 def _objects(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
@@ -94,6 +102,7 @@ def _objects(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
 
 
 def _manifest(file: File, document: Document, path: FieldPath, value: Any) -> Iterator[Manifest | Problem]:
+    value = _with_a_name_if_skipped(value)
     if problems := list(_problems(value)):
         yield from (Problem(file.path, document.line_of(path + where), text) for where, text in problems)
         return
@@ -103,16 +112,27 @@ def _manifest(file: File, document: Document, path: FieldPath, value: Any) -> It
     except orjson.JSONEncodeError as error:
         yield Problem(file.path, line, f"the object cannot be written as JSON: {error}")
         return
-    annotations = {key: text or "" for key, text in (value["metadata"].get("annotations") or {}).items()}
-    yield Manifest(Identity.of(value), value["apiVersion"], annotations, file, line, encoded, path)
+    yield Manifest(Identity.of(value), value["apiVersion"], _annotations(value), file, line, encoded, path)
+
+
+def _annotations(value: Json) -> dict[str, str]:
+    found = dig(value, "metadata", "annotations")
+    return {key: str(text or "") for key, text in found.items()} if isinstance(found, dict) else {}
+
+
+def _with_a_name_if_skipped(value: Any) -> Any:
+    """A hook often has only a `generateName`. That does no harm in one that is never applied."""
+    if (prefix := dig(value, "metadata", "generateName")) and hooks.why_skipped(_annotations(value)):
+        return value | {"metadata": {"name": prefix} | value["metadata"]}
+    return value
 
 
 def _problems(value: Any) -> _Problems:
     if not isinstance(value, dict):
         yield (), f"expected an object with apiVersion, kind and metadata, but found {_type_of(value)}"
         return
-    if value.get("kind") == "Kustomization" and "metadata" not in value:
-        yield (), "a Kustomization is not a manifest; use the output of `kustomize build` as the payload"
+    if tool_files.is_kustomization(value):
+        yield (), tool_files.KUSTOMIZATION
         return
     if problems := list(_name_problems(value)):
         yield from problems
@@ -130,7 +150,9 @@ def _name_problems(value: Json) -> _Problems:
     for path in (("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace")):
         text, field = dig(value, *path), ".".join(path)
         if text in (None, ""):
-            if path[-1] != "namespace":
+            if path[-1] == "name" and dig(value, "metadata", "generateName"):
+                yield path, f"{field} is missing; cvo cannot find an object again by its generateName"
+            elif path[-1] != "namespace":
                 yield path, f"{field} is missing"
         elif not isinstance(text, str):
             yield path, f"{field} must be a string, not {_type_of(text)}; quote it"

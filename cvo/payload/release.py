@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from cvo.errors import UsageError
-from cvo.payload import templates
+from cvo.payload import templates, tool_files
 from cvo.payload.errors import LineError, PayloadError, Problem
 from cvo.payload.layout import File, Layout, detect_layout
 from cvo.payload.manifests import Manifest, read_manifests
@@ -69,11 +69,13 @@ def load_release(
     image = image or _content_image(metadata.version, reader.texts)
     values = templates.Values(image, profile, images or {})
     manifests = [manifest for file in layout.files for manifest in reader.manifests(file, values)]
+    if tool_files.KUSTOMIZATION_FILE in reader.tree:
+        reader.problems.append(Problem(tool_files.KUSTOMIZATION_FILE, 0, tool_files.KUSTOMIZATION))
     if reader.problems:
         raise PayloadError(str(source), reader.problems)
     if not manifests:
-        raise _no_manifests_error(source, layout)
-    warnings = (*layout.warnings, *empty, *metadata.warnings)
+        raise _no_manifests_error(source, (*layout.warnings, *reader.warnings))
+    warnings = (*layout.warnings, *reader.warnings, *empty, *metadata.warnings)
     date = reader.parse(layout.image_references, read_date) or 0
     texts = {file.path: reader.texts[file.path] for file in layout.files if keep_texts}
     return LoadedRelease(
@@ -88,6 +90,7 @@ class _Reader:
         self.tree = tree
         self.texts: dict[str, str] = {}
         self.problems: list[Problem] = []
+        self.warnings: list[str] = []
         self._text = self._decoded = self._documents = 0
 
     def parse(self, path: str, parser: Callable[[str], T]) -> T | None:
@@ -109,6 +112,12 @@ class _Reader:
 
     def manifests(self, file: File, values: templates.Values) -> list[Manifest]:
         text = self.texts.get(file.path, "")
+        if other := tool_files.recognise(file.name, text) if text.strip() else None:
+            if other.refused:
+                self.problems.append(Problem(file.path, 0, other.text))
+            else:
+                self.warnings.append(f"{file.path} is not a manifest, and is ignored: {other.text}")
+            return []
         if file.templated:
             rendered = templates.render(text, values)
             self.problems += [Problem(file.path, error.line, str(error)) for error in rendered.errors]
@@ -141,8 +150,8 @@ def _content_image(version: str, texts: dict[str, str]) -> str:
     return f"{CONTENT_IMAGE}@sha256:{digest.hexdigest()}"
 
 
-def _no_manifests_error(source: Path, layout: Layout) -> UsageError:
+def _no_manifests_error(source: Path, warnings: tuple[str, ...]) -> UsageError:
     return UsageError(
-        "\n  ".join([f"the payload {source} holds no manifests", *layout.warnings]),
+        "\n  ".join([f"the payload {source} holds no manifests", *warnings]),
         "A payload is a folder of .yaml, .yml or .json files, or one that holds release-manifests/.",
     )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from cvo.errors import UsageError
 from cvo.objects import CRD, Json
-from cvo.payload import capabilities, exclusion_rules
+from cvo.payload import capabilities, exclusion_rules, hooks
 from cvo.payload.capabilities import Capabilities
 from cvo.payload.exclusion_rules import Selection
 from cvo.payload.kinds import Definition, is_built_in_and_namespaced
@@ -62,7 +62,7 @@ def select(release: LoadedRelease, selection: Selection) -> Payload:
         tuple(included),
         excluded=tuple((manifest, why) for manifest, why in verdicts if why),
         version_hash=_version_hash(included),
-        warnings=(*release.warnings, *_warnings(release, included, by_profile)),
+        warnings=(*release.warnings, *_warnings(release, included, by_profile), *_skipped_hooks(verdicts)),
     )
 
 
@@ -116,6 +116,12 @@ def _warnings(release: LoadedRelease, included: list[Manifest], by_profile: bool
             yield f"{manifest.source}: skipping {manifest.identity}, which would be a second writer"
         if unknown := capabilities.required(manifest.annotations) - capabilities.ALL:
             yield f'{manifest.source}: skipping {manifest.identity}: unknown capability "{min(unknown)}"'
+
+
+def _skipped_hooks(verdicts: list[tuple[Manifest, str | None]]) -> Iterator[str]:
+    for manifest, why in verdicts:
+        if why and why == hooks.why_skipped(manifest.annotations):
+            yield f"{manifest.source}: skipping {manifest.identity}: {why}"
 
 
 def _nothing_included(release: LoadedRelease, first: tuple[Manifest, str | None]) -> UsageError:

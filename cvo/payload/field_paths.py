@@ -1,0 +1,18 @@
+"""Paths to the fields of a manifest."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from cvo.objects import FieldPath
+
+
+def strings(value: Any, at: FieldPath = ()) -> Iterator[tuple[FieldPath, str]]:
+    if isinstance(value, str):
+        yield at, value
+    elif isinstance(value, dict | list):
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from strings(item, (*at, step))
+
+
+def spelled(path: FieldPath) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")

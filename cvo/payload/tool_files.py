@@ -1,0 +1,61 @@
+"""Recognises the files of other tools that often sit among manifests."""
+
+import re
+from typing import Any, NamedTuple
+
+from cvo.objects import dig
+from cvo.payload.yaml_documents import Document, decode
+
+KUSTOMIZATION = (
+    "this is a Kustomization, not a manifest, and cvo does not render it; "
+    "use the output of `kustomize build` as the payload"
+)
+KUSTOMIZATION_FILE = "Kustomization"
+"""The one name that kustomize reads and that has no extension."""
+
+
+class ToolFile(NamedTuple):
+    text: str
+    refused: bool = False
+    """It says how to make the manifests, so the files beside it are not what is meant to be applied."""
+
+
+def _rendered_by(what: str, command: str) -> ToolFile:
+    advice = f"use the output of `{command}` as the payload"
+    return ToolFile(f"this is {what}, not a manifest, and cvo does not render it; {advice}", refused=True)
+
+
+# By the file's name, less its extension.
+_NAMES = {
+    r"kustomization": ToolFile(KUSTOMIZATION, refused=True),
+    r"chart": _rendered_by("a Helm chart's Chart.yaml", "helm template"),
+    r"helmfile": _rendered_by("a helmfile", "helmfile template"),
+    r"(.*[-_.])?values([-_.].*)?": ToolFile("it holds a Helm chart's values"),
+    r"\.sops": ToolFile("it is the configuration of SOPS"),
+    r"\..*|(docker-)?compose|mkdocs|package(-lock)?|renovate|taskfile|artifacthub-(pkg|repo)": ToolFile(
+        "it is another tool's configuration"
+    ),
+}
+_NAME = re.compile(r"(?:0000_[0-9]+_[^_]+_)?(.*)\.\w+", re.DOTALL)  # `cvo release new` adds the prefix.
+
+
+def recognise(name: str, text: str) -> ToolFile | None:
+    """A file that holds a manifest, even a faulty one, is read as manifests whatever its name."""
+    stem = _NAME.sub(r"\1", name.lower())
+    found = next((file for pattern, file in _NAMES.items() if re.fullmatch(pattern, stem)), None)
+    if found and all(isinstance(each, Document) and not _is_object(each.value) for each in decode(text)):
+        return found
+    return None
+
+
+def is_kustomization(value: Any) -> bool:
+    """Flux has a kind of this name too, which is a manifest."""
+    return str(dig(value, "apiVersion")).startswith("kustomize.config.k8s.io/") or (
+        dig(value, "kind") == "Kustomization" and not value.keys() & {"metadata", "spec"}
+    )
+
+
+def _is_object(value: Any) -> bool:
+    """A Chart.yaml has an `apiVersion`, and values may have a `kind`."""
+    has = {key for key in ("apiVersion", "kind", "metadata") if dig(value, key)}
+    return not is_kustomization(value) and (len(has) > 1 or bool(dig(value, "metadata", "name")))
