@@ -6,6 +6,14 @@ from cvo.cli.options import install_order
 from cvo.cli.options.types import Integer, bundle
 from cvo.status.decide_rollout import RolloutOptions
 
+validate = click.option(
+    "--validate",
+    "strict_fields",
+    type=click.Choice(["warn", "strict"]),
+    default="warn",
+    callback=lambda _context, _option, mode: mode == "strict",
+    help="strict refuses any unknown field; warn drops those that change no meaning.",
+)
 # A command that has --timeout declares it itself, and it is bundled with these.
 rollout_options = bundle(
     "rollout",
@@ -24,6 +32,7 @@ rollout_options = bundle(
         help="Chains at work at once. Default: install 32, update 16, else 2.",
     ),
     install_order,
+    validate,
     click.option(
         "--no-wait-workloads",
         "wait_workloads",
