@@ -62,14 +62,16 @@ async def diff_release(
 
 async def _diff(cluster: ClusterContext, client: DryRunClient, release: CheckedRelease) -> DiffResult:
     options, needed = release.options, []
+    dropped = await preflight.field_check(cluster, release.payload, options).before_rollout()
     if options.placeholders:
         needed = await placeholder_crds.needed(client, cluster.discovery, cluster.informers, release.plan)
+    changes = await Differ(cluster, client, release, needed).all(_WORKERS)
     result = DiffResult(
         client.transport.credentials.context,
         client.transport.credentials.server,
         release.decision,
         list(map(Identity.of, needed)),
-        await Differ(cluster, client, release, needed).all(_WORKERS),
+        [replace(each, dropped=dropped.get(each.task, ())) if each.unverified else each for each in changes],
         await _leftovers(cluster, release),
         options.prune,
     )

@@ -12,7 +12,7 @@ from cvo.apply.request_body import normalize
 from cvo.apply.result import Applied, ApplyResult, LastApplied
 from cvo.apply.server_side import apply
 from cvo.engine.context import ClusterContext
-from cvo.engine.preflight import CheckedRelease
+from cvo.engine.preflight import CheckedRelease, field_check
 from cvo.kube.errors import ApiError, NotServedError
 from cvo.kube.informer import Key
 from cvo.kube.resources import CLUSTER_OPERATORS, CRDS, Resource
@@ -27,6 +27,7 @@ class Applier:
         self._cluster, self._client, self._warn = cluster, cluster.client, cluster.bus.warn
         self._payload, self._plan, self._inventory = release.payload, release.plan, release.journal.inventory
         self._server_warnings: set[str] = set()
+        self._fields = field_check(cluster, release.payload, release.options)
 
     async def resource_of(self, task: Task) -> Resource:
         if task.type == CLUSTER_OPERATOR:
@@ -50,6 +51,7 @@ class Applier:
             gate = orjson.dumps({"versions": dict(task.versions), "workloads": workloads}).decode()
             return await self._apply_operator(task, {GATE_ANNOTATION: gate})
         resource = await self.resource_of(task)
+        await self._fields.before_sending(task)
         body = await self.body_for(task, resource)
         if task.type == CRD:
             await self._replace_placeholder(body)

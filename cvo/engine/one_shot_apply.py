@@ -50,6 +50,7 @@ async def apply_release(
         async with open_cluster(guarded, ref, bus) as cluster, asyncio.TaskGroup() as group:
             with needing_rights():
                 proposal = await preflight.propose(cluster, load_options, release)
+                await preflight.field_check(cluster, proposal.payload, options).before_rollout()
                 step = _announce(cluster, proposal, options)
                 await retry_transient(lambda: own_crds.ensure_namespace(client))
                 await lease.acquire(bus.info)

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from cvo.apply.field_check import FieldCheck
 from cvo.apply.placeholder_crds import is_placeholder
 from cvo.engine.context import ClusterContext
 from cvo.engine.upgradeable_reader import UpgradeInputsReader
@@ -80,6 +81,12 @@ async def check(
     for name, why in sorted(proposal.journal.unreadable.items()):
         cluster.bus.warn(f"going on without the journal's {name}, and leaving it as it is: {why}")
     return CheckedRelease(payload, state, proposal.journal, options, cluster.bus.redactor.scrub(decision))
+
+
+def field_check(cluster: ClusterContext, payload: Payload, options: RolloutOptions) -> FieldCheck:
+    return FieldCheck(
+        cluster.client, cluster.discovery, payload, cluster.bus.warn, strict=options.strict_fields
+    )
 
 
 async def _namespaced_kinds(discovery: Discovery, release: LoadedRelease) -> frozenset[Kind]:

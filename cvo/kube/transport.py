@@ -75,9 +75,12 @@ class Transport:
             return Reply(response.status, orjson.loads(content), warnings)
 
     async def text(self, path: str, params: Mapping[str, str]) -> str:
+        return (await self.read(path, params)).decode(errors="replace")
+
+    async def read(self, path: str, params: Mapping[str, str]) -> bytes:
         with self._translate_errors():
             async with await self._open("GET", path, params, None, {}, _REQUEST_TIMEOUT) as response:
-                return (await response.read()).decode(errors="replace")
+                return await response.read()
 
     async def is_ready(self) -> bool:
         with suppress(KubeError), self._translate_errors():

@@ -32,7 +32,7 @@ class ActiveRelease:
         self._task = group.create_task(self._run())
 
     def applies(self, payload: Payload) -> bool:
-        return _contents(payload) == _contents(self.payload)
+        return contents(payload) == contents(self.payload)
 
     async def stop(self) -> None:
         self._task.cancel()
@@ -82,6 +82,6 @@ class ActiveRelease:
         bus.record("PayloadLoaded", loaded(target))
 
 
-def _contents(payload: Payload) -> object:
+def contents(payload: Payload) -> object:
     skipped = [task.index for task in payload.tasks if task.skip]
     return payload.release.image, payload.version_hash, payload.capabilities, skipped

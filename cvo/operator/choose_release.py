@@ -7,6 +7,7 @@ from cvo.engine import preflight
 from cvo.engine.preflight import CheckedRelease, Proposal
 from cvo.errors import UsageError
 from cvo.objects import Json, dig, mappings
+from cvo.operator.active_release import contents
 from cvo.operator.background_fetch import FetchedRelease, FetchRequest, ReleaseFetcher, failed
 from cvo.operator.choice_rules import names, pending_request, why_not_own
 from cvo.operator.context import OperatorContext
@@ -80,6 +81,11 @@ class TargetChooser:
         checked = await preflight.check(self._context.cluster, proposal, options, requested=requested)
         if (decision := checked.decision).refusal:
             return decision.refusal
+        try:
+            if not self._active or contents(self._active) != contents(proposal.payload):
+                await preflight.field_check(self._context.cluster, proposal.payload, options).before_rollout()
+        except UsageError as error:
+            return failed("LoadPayload", Request(fetched.release.version, fetched.release.image), str(error))
         self._accepted = fetched
         unverified = "" if proposal.state.is_at(fetched.release) else fetched.risk
         risks = "\n".join(filter(None, (unverified, decision.target.accepted_risks)))
@@ -95,8 +101,9 @@ class TargetChooser:
             proposal = own if fetched is self._own else await self._propose(fetched)
             if proposal.state.is_at(proposal.payload.release):
                 outcome = await self._check(fetched, proposal, force=False)
-                if not isinstance(outcome, Condition):
-                    return Choice(status, outcome)
+                if isinstance(outcome, Condition):
+                    return Choice(replace(status, failure=outcome))
+                return Choice(status, outcome)
         release = self._own.release
         text = (
             f"Nothing is being applied. This operator lacks the payload of the cluster's release "

@@ -54,7 +54,10 @@ async def _run(
         with needing_rights():
             # What is wrong with the flags must be said now, not on some later day when this one leads.
             async with open_cluster(client, ref, bus) as cluster:
-                own = (await preflight.propose(cluster, settings.load_options, release)).payload
+                proposal = await preflight.propose(cluster, settings.load_options, release)
+                own = proposal.payload
+                if not proposal.state.history:  # Otherwise it may never be applied, so the controller checks.
+                    await preflight.field_check(cluster, own, settings.rollout).before_rollout()
             for warning in Retriever(client, own, allow_unsigned=settings.updates.allow_unsigned).warnings:
                 bus.warn(warning)
             lease = leases.Lease(client, ref.namespace, ref.name, await _timings(client, settings))

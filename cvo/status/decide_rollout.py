@@ -28,6 +28,8 @@ class RolloutOptions:
     install_by_levels: bool = False
     wait_workloads: bool = True
     prune: bool = False
+    strict_fields: bool = False
+    """The flag is --validate strict."""
 
 
 @dataclass(frozen=True, slots=True)

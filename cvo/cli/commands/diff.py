@@ -9,6 +9,7 @@ import click
 from cvo.cli import options
 from cvo.cli.options.connection import connection_options
 from cvo.cli.options.manifest_selection import ContentFlags, content_options
+from cvo.cli.options.rollout import validate
 from cvo.cli.options.types import bundle
 from cvo.cli.render.diff import as_json, as_text
 from cvo.cli.render.printing import print_json, print_warning
@@ -31,6 +32,7 @@ from cvo.testenv.check_run_images import check_mapped_images
     click.option("--prune", is_flag=True, help="Count what `apply --prune` would delete."),
     click.option("--force", is_flag=True, help="As `apply --force` would."),
     options.install_order,
+    validate,
 )
 @click.option("--brief", is_flag=True, help="Name the changes, without their diffs.")
 @content_options()
