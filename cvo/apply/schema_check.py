@@ -129,7 +129,7 @@ def _by_distance(start: _Mapping) -> Iterator[tuple[int, _Mapping]]:
     while queue:
         distance, at = queue.popleft()
         yield distance, at
-        for near in (*filter(None, [at.parent]), *(_children(at) if at.value else ())):
+        for near in (*(_children(at) if at.value else ()), *filter(None, [at.parent])):
             # Another item of the same list is about something else.
             if (shape := tuple(step for step in near.path if isinstance(step, str))) not in seen:
                 seen.add(shape)

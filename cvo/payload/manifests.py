@@ -22,6 +22,8 @@ RECREATE = "cvo/recreate"
 
 _API_VERSION = re.compile(r"([a-z0-9]([-.a-z0-9]*[a-z0-9])?/)?[a-z][-a-z0-9]*")
 
+_LIST_FIELDS = {"apiVersion", "kind", "metadata", "items"}
+
 _Problems = Iterator[tuple[FieldPath, str]]
 
 
@@ -91,9 +93,10 @@ def read_manifests(file: File, text: str) -> Iterator[Manifest | Problem]:
 def _objects(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
     """The document itself, or the items of a `List` or of a typed list such as `RoleList`."""
     kind, items = dig(value, "kind"), dig(value, "items")
-    if kind == "List" and not items:
+    is_list = isinstance(kind, str) and kind.endswith("List")
+    if is_list and not items and value.keys() <= _LIST_FIELDS and ("items" in value or kind == "List"):
         return
-    if not (isinstance(kind, str) and kind.endswith("List") and isinstance(items, list)):
+    if not (is_list and items and isinstance(items, list)):
         yield path, value
         return
     implied = {} if kind == "List" else {"apiVersion": value.get("apiVersion"), "kind": kind[:-4]}
@@ -130,6 +133,9 @@ def _with_a_name_if_skipped(value: Any) -> Any:
 def _problems(value: Any) -> _Problems:
     if not isinstance(value, dict):
         yield (), f"expected an object with apiVersion, kind and metadata, but found {_type_of(value)}"
+        return
+    if value.get("kind") == "List":
+        yield (), "a List must hold its objects as a list under `items`"
         return
     if tool_files.is_kustomization(value):
         yield (), tool_files.KUSTOMIZATION
