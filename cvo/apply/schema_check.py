@@ -26,6 +26,8 @@ _COMMON = {
     "description",
     "enabled",
 }
+# A lost entry of these selects more pods, or frees one of a limit.
+_NARROWING_MAPS = {"matchLabels", "limits", "requests"}
 # OpenShift 4.20 has these one level too deep. Without them the probe still runs, at its default pace.
 _TOLERATED = {("livenessProbe", "exec", "periodSeconds"), ("livenessProbe", "exec", "failureThreshold")}
 
@@ -111,39 +113,41 @@ def _shortens(key: str, name: str) -> bool:
 def _other_places(at: _Mapping, key: str) -> Iterator[FieldPath]:
     """Where else in the object such a field is known, and does not say the same already. Nearest first."""
     value = at.value[key]
-    for distance, place in _by_distance(at):
+    for distance, place in _by_distance(at, key):
         field, there = schemas.fields(place.schema)[0].get(key), place.value.get(key)
         lacks_it = (distance == 1 and there is None) if key in _COMMON else there != value
         if field is not None and _fits(value, field) and lacks_it:
             yield (*place.path, key)
     for name, item in at.value.items():
-        # The entries of a map, such as `labels:`, that stand beside it and leave it null.
+        # An entry that stands beside its map, such as `labels:`, and not in it.
         entry = dig(schemas.fields(at.schema)[0].get(name), "additionalProperties")
-        if item is None and entry and _fits(value, entry):
+        likely = item is None or name in _NARROWING_MAPS or "." in key or "/" in key
+        if likely and entry and _fits(value, entry) and not isinstance(value, dict | list):
             yield (*at.path, name, key)
 
 
-def _by_distance(start: _Mapping) -> Iterator[tuple[int, _Mapping]]:
+def _by_distance(start: _Mapping, key: str) -> Iterator[tuple[int, _Mapping]]:
     """The mappings that the object has, and those that it could have directly inside them."""
     queue, seen = deque([(0, start)]), {start.path}
     while queue:
         distance, at = queue.popleft()
         yield distance, at
-        for near in (*(_children(at) if at.value else ()), *filter(None, [at.parent])):
+        for near in (*(_children(at, key) if at.value else ()), *filter(None, [at.parent])):
             # Another item of the same list is about something else.
             if (shape := tuple(step for step in near.path if isinstance(step, str))) not in seen:
                 seen.add(shape)
                 queue.append((distance + 1, near))
 
 
-def _children(at: _Mapping) -> Iterator[_Mapping]:
-    """Those that the manifest has come first."""
+def _children(at: _Mapping, key: str) -> Iterator[_Mapping]:
+    """Those that the manifest has come first. For a list, it is the last item that lacks `key`."""
     known = schemas.fields(at.schema)[0]
     for name in sorted(known.keys() - {"status", "managedFields"}, key=lambda n: (n not in at.value, n)):
         value, schema, path = at.value.get(name), known[name], (*at.path, name)
         if dig(schema, "type") == "array":
             items = value if isinstance(value, list) and value else [{}]
-            value, schema, path = items[-1], schemas.of_items(schema), (*path, len(items) - 1)
+            index = max(range(len(items)), key=lambda i: (dig(items[i], key) is None, i))
+            value, schema, path = items[index], schemas.of_items(schema), (*path, index)
         yield _Mapping(path, value if isinstance(value, dict) else {}, schema, at)
 
 

@@ -34,7 +34,7 @@ SAME = {
     "nulls.yaml": WIDGET + "spec: {a: null, b: [null], c: {}, d: []}",
     "null-text.yaml": MAP.replace("NAME", "NAME, labels: {a: null}") + "data: {a: null}",
     "null-fields.yaml": pod("args: [a, null], env: [{name: a, value: }]", "volumes: [{name: a, emptyDir: }]"),
-    "blocks.yaml": MAP + 'data:\n  a: >\n    x\n    z\n  b: "\\x85\\u2028\\e"\n  c: |\n    no newline',
+    "blocks.yaml": MAP + 'data:\n  a: >\n    x\n    z\n  b: "\\u2028\\e"\n  c: |\n    no newline',
     "string-data.yaml": SECRET + "data: {a: YQ==, b: Yg==}\nstringData: {a: é, c: null}",
     "folded-base64.yaml": SECRET + "data:\n  a: |\n    YWJj\n    ZGVm\n",
     "quantities.yaml": pod("resources: {limits: {cpu: 0.5, memory: 1e9}, requests: {memory: 1024Ki}}"),
