@@ -8,7 +8,9 @@ from typing import Any
 import orjson
 
 from cvo.objects import CLUSTER_OPERATOR, CRD, SECRET, FieldPath, Identity, Json, dig, mappings
+from cvo.payload import hooks, sops, tool_files
 from cvo.payload.errors import LineError, Problem
+from cvo.payload.field_paths import spelled
 from cvo.payload.layout import File
 from cvo.payload.yaml_documents import Document, decode
 
@@ -19,6 +21,8 @@ INJECT_TLS = "config.openshift.io/inject-tls"
 RECREATE = "cvo/recreate"
 
 _API_VERSION = re.compile(r"([a-z0-9]([-.a-z0-9]*[a-z0-9])?/)?[a-z][-a-z0-9]*")
+
+_LIST_FIELDS = {"apiVersion", "kind", "metadata", "items"}
 
 _Problems = Iterator[tuple[FieldPath, str]]
 
@@ -69,23 +73,30 @@ def read_manifests(file: File, text: str) -> Iterator[Manifest | Problem]:
         if isinstance(document, LineError):
             yield Problem(file.path, document.line, str(document))
             continue
+        if (field := sops.encrypted_field(document)) is not None:
+            problem = f"the document is encrypted with SOPS, at {spelled(field)}; {sops.ADVICE}"
+            yield Problem(file.path, document.line_of(field), problem)
+            continue
         for path, value in _objects(document.value, ()):
             for result in _manifest(file, document, path, value):
-                if isinstance(result, Manifest) and result.identity in seen:
+                # A chart may give one name to an install hook and a delete hook.
+                if isinstance(result, Problem) or hooks.why_skipped(result.annotations):
+                    yield result
+                elif result.identity in seen:
                     problem = f"duplicate resource: {result.identity} is also on line {seen[result.identity]}"
                     yield Problem(file.path, result.line, problem)
-                    continue
-                if isinstance(result, Manifest):
+                else:
                     seen[result.identity] = result.line
-                yield result
+                    yield result
 
 
 def _objects(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
     """The document itself, or the items of a `List` or of a typed list such as `RoleList`."""
     kind, items = dig(value, "kind"), dig(value, "items")
-    if kind == "List" and not items:
+    is_list = isinstance(kind, str) and kind.endswith("List")
+    if is_list and not items and value.keys() <= _LIST_FIELDS and ("items" in value or kind == "List"):
         return
-    if not (isinstance(kind, str) and kind.endswith("List") and isinstance(items, list)):
+    if not (is_list and items and isinstance(items, list)):
         yield path, value
         return
     implied = {} if kind == "List" else {"apiVersion": value.get("apiVersion"), "kind": kind[:-4]}
@@ -94,6 +105,7 @@ def _objects(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
 
 
 def _manifest(file: File, document: Document, path: FieldPath, value: Any) -> Iterator[Manifest | Problem]:
+    value = _with_a_name_if_skipped(value)
     if problems := list(_problems(value)):
         yield from (Problem(file.path, document.line_of(path + where), text) for where, text in problems)
         return
@@ -103,16 +115,30 @@ def _manifest(file: File, document: Document, path: FieldPath, value: Any) -> It
     except orjson.JSONEncodeError as error:
         yield Problem(file.path, line, f"the object cannot be written as JSON: {error}")
         return
-    annotations = {key: text or "" for key, text in (value["metadata"].get("annotations") or {}).items()}
-    yield Manifest(Identity.of(value), value["apiVersion"], annotations, file, line, encoded, path)
+    yield Manifest(Identity.of(value), value["apiVersion"], _annotations(value), file, line, encoded, path)
+
+
+def _annotations(value: Json) -> dict[str, str]:
+    found = dig(value, "metadata", "annotations")
+    return {key: str(text or "") for key, text in found.items()} if isinstance(found, dict) else {}
+
+
+def _with_a_name_if_skipped(value: Any) -> Any:
+    """A hook often has only a `generateName`. That does no harm in one that is never applied."""
+    if (prefix := dig(value, "metadata", "generateName")) and hooks.why_skipped(_annotations(value)):
+        return value | {"metadata": {"name": prefix} | value["metadata"]}
+    return value
 
 
 def _problems(value: Any) -> _Problems:
     if not isinstance(value, dict):
         yield (), f"expected an object with apiVersion, kind and metadata, but found {_type_of(value)}"
         return
-    if value.get("kind") == "Kustomization" and "metadata" not in value:
-        yield (), "a Kustomization is not a manifest; use the output of `kustomize build` as the payload"
+    if value.get("kind") == "List":
+        yield (), "a List must hold its objects as a list under `items`"
+        return
+    if tool_files.is_kustomization(value):
+        yield (), tool_files.KUSTOMIZATION
         return
     if problems := list(_name_problems(value)):
         yield from problems
@@ -130,7 +156,9 @@ def _name_problems(value: Json) -> _Problems:
     for path in (("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace")):
         text, field = dig(value, *path), ".".join(path)
         if text in (None, ""):
-            if path[-1] != "namespace":
+            if path[-1] == "name" and dig(value, "metadata", "generateName"):
+                yield path, f"{field} is missing; cvo cannot find an object again by its generateName"
+            elif path[-1] != "namespace":
                 yield path, f"{field} is missing"
         elif not isinstance(text, str):
             yield path, f"{field} must be a string, not {_type_of(text)}; quote it"
