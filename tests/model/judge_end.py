@@ -1,0 +1,62 @@
+"""Judges whether a story ends as a fresh install of its last release does. Pure."""
+
+import copy
+import json
+
+from tests.model.evidence import differences, is_terminating
+from tests.model.judge_deletions import claims_of, why_protected
+from tests.model.releases import WIDGET_OPERATOR
+
+
+def differences_from_fresh(evidence, release, revision, fresh):
+    """`fresh` has the objects of the fresh install, by kind and name."""
+    objects = evidence.at(revision)
+    for part in release.parts:
+        live, other = objects.get(part.key), fresh[part.key]
+        if part.has("delete", "create-only", "short-ttl") or (part.kind == "Job" and not live):
+            continue  # Other judges see to these.
+        wanted, found = _contents(other), _contents(live)
+        for deed in evidence.done_to(live["metadata"]["uid"], "added"):
+            wanted = _merged(wanted, deed.fields)
+        if wanted != found:
+            lines = differences(wanted, found) or [f"has more: {differences(found, wanted)}"]
+            yield f"{part.kind} {part.name} differs from a fresh install: {'; '.join(lines)}"
+
+
+def leftovers(evidence, steps, revision):
+    objects, release = evidence.at(revision), steps[-1].release
+    dropped = {part.key for step in steps for part in step.release.parts if not release.part(part.name)}
+    for kind, name in sorted(dropped & objects.keys()):
+        if not _may_stay(evidence, objects, objects[kind, name]):
+            yield f"{kind} {name} is still there after --prune, with no reason to keep it"
+
+
+def _may_stay(evidence, objects, obj):
+    uid = obj["metadata"]["uid"]
+    if is_terminating(obj) or why_protected(evidence, obj) or claims_of(objects, uid):
+        return True
+    if obj["metadata"]["name"] == WIDGET_OPERATOR and any(kind == "Widget" for kind, _ in objects):
+        return True
+    # cvo prunes only what it knows that it created, and a killed process may not have noted that.
+    return (
+        bool(evidence.done_to(uid, "created")) or evidence.run_at(evidence.lives[uid][0].revision).was_killed
+    )
+
+
+def _contents(obj):
+    """All but what the server and its controllers make up."""
+    metadata = obj["metadata"]
+    notes = {key: text for key, text in metadata.get("annotations", {}).items() if "/revision" not in key}
+    contents = {key: obj[key] for key in ("data", "immutable", "spec") if key in obj}
+    contents["metadata"] = {"labels": metadata.get("labels", {}), "annotations": notes}
+    text = json.dumps(contents).replace(metadata["uid"], "UID")
+    text = text.replace(metadata["namespace"], "NS") if "namespace" in metadata else text
+    address = obj.get("spec", {}).get("clusterIP", "None")
+    return json.loads(text if address == "None" else text.replace(address, "ADDRESS"))
+
+
+def _merged(base, changes):
+    merged = copy.copy(base)
+    for key, value in changes.items():
+        merged[key] = _merged(base.get(key, {}), value) if isinstance(value, dict) else value
+    return merged

@@ -1,0 +1,52 @@
+"""Seeded stories of releases and of what others do meanwhile. The API server's watches are the judge."""
+
+import os
+
+import pytest
+
+from tests.model.generate_story import generate
+from tests.model.play import play
+from tests.model.releases import GROUP
+from tests.model.stage import Stage
+from tests.model.story import tell
+from tests.support.clusters import local_cluster
+from tests.support.manifests import crd
+
+CI_SEEDS = "0-3"
+
+
+def seeds(text):
+    ranges = (each.partition("-") for each in text.split(","))
+    return [seed for first, _, last in ranges for seed in range(int(first), int(last or first) + 1)]
+
+
+def chosen_seeds():
+    """CI's share one worker and its cluster. Others spread over all workers."""
+    if text := os.environ.get("CVO_MODEL_SEEDS"):
+        return [pytest.param(seed, marks=pytest.mark.xdist_group(f"seed{seed}")) for seed in seeds(text)]
+    return seeds(CI_SEEDS)
+
+
+@pytest.fixture(scope="module")
+def model_cluster(tmp_path_factory):
+    with local_cluster(tmp_path_factory.mktemp("model"), simulate_operators=True, audit=False) as cluster:
+        cluster.roll("0.0.0", {"00_base": crd(GROUP)})
+        yield cluster
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize("seed", chosen_seeds())
+def test_completed_is_true_and_nothing_is_lost(model_cluster, seed, tmp_path):
+    steps = generate(seed)
+    with Stage(model_cluster, f"seed{seed}", tmp_path) as stage:
+        try:
+            play(stage, steps)
+        except AssertionError as error:
+            sections = {
+                f"CVO_MODEL_SEEDS={seed} failed": str(error),
+                "The story": tell(steps),
+                "What happened": "\n".join(stage.diary),
+                f"cvo's last run (all are in {tmp_path})": stage.process.excerpt(),
+            }
+            report = "\n\n".join(f"{title}:\n{text}" for title, text in sections.items())
+            raise pytest.fail.Exception(report, pytrace=False) from None
