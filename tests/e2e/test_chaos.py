@@ -1,20 +1,17 @@
 """Updates under seeded faults and kills. The API server's audit log is the judge."""
 
 import json
-import multiprocessing
 import os
 import random
-import sys
 from itertools import pairwise
 
 import pytest
 
-from cvo.cli.app import main
 from cvo.engine.callbacks import Hooks
-from cvo.kube import informer
 from tests.support.api import LEASE
 from tests.support.chaos import AGENT, ChaosProxy
 from tests.support.clusters import local_cluster
+from tests.support.forked import forked_cvo
 from tests.support.manifests import (
     CREATE_ONLY,
     DELETE,
@@ -36,10 +33,6 @@ pytestmark = pytest.mark.cluster
 OLD, NEW = "1.0.0", "1.1.0"
 FIRST, _, LAST = os.environ.get("CVO_CHAOS_SEEDS", "0-2").partition("-")
 MAY_BE_DELETED = {("configmaps", "doomed"), ("jobs", "migrate")}
-
-# A forked process has its imports done, and dies of SIGKILL as any other does.
-FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["cvo.cli.app", "cvo.cli.commands.apply", __name__])
 
 
 @pytest.fixture(scope="module")
@@ -76,21 +69,12 @@ def shop(version, ns):
     }
 
 
-def run_cvo(args, log):
-    with log.open("a") as output:
-        for number in (1, 2):
-            os.dup2(output.fileno(), number)
-    informer._WATCH_SECONDS, informer._SILENCE_SECONDS = 1, 2  # Or each silent watch would cost a minute.
-    sys.argv = ["cvo", *map(str, args)]
-    main()
-
-
 def update_despite_everything(cluster, proxy, release, lots, log):
     """Returns how many runs it took. A run may also give up, if it says so and blames the server."""
     kills = [lots.randint(1, 90) for _ in range(lots.randint(1, 4))]
     for runs in range(1, 20):
         args = ["apply", "--kubeconfig", proxy.kubeconfig, "--payload", release, "--timeout", f"{LIMIT}s"]
-        process = FORKS.Process(target=run_cvo, args=(args, log))
+        process = forked_cvo(args, log, log, short_watches=True)  # Or each silent watch would cost a minute.
         proxy.strike_at(kills.pop() if kills else 0, process.kill)
         process.start()
         process.join()
