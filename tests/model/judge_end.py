@@ -8,14 +8,14 @@ from tests.model.judge_deletions import claims_of, why_protected
 from tests.model.releases import WIDGET_OPERATOR
 
 
-def differences_from_fresh(evidence, release, revision, fresh):
+def differences_from_fresh(evidence, release, revision, fresh_ns, fresh):
     """`fresh` has the objects of the fresh install, by kind and name."""
     objects = evidence.at(revision)
     for part in release.parts:
         live, other = objects.get(part.key), fresh[part.key]
         if part.has("delete", "create-only", "short-ttl") or (part.kind == "Job" and not live):
             continue  # Other judges see to these.
-        wanted, found = _contents(other), _contents(live)
+        wanted, found = _contents(other, fresh_ns), _contents(live, evidence.ns)
         for deed in evidence.done_to(live["metadata"]["uid"], "added"):
             wanted = _merged(wanted, deed.fields)
         if wanted != found:
@@ -43,14 +43,13 @@ def _may_stay(evidence, objects, obj):
     )
 
 
-def _contents(obj):
+def _contents(obj, ns):
     """All but what the server and its controllers make up."""
     metadata = obj["metadata"]
     notes = {key: text for key, text in metadata.get("annotations", {}).items() if "/revision" not in key}
     contents = {key: obj[key] for key in ("data", "immutable", "spec") if key in obj}
     contents["metadata"] = {"labels": metadata.get("labels", {}), "annotations": notes}
-    text = json.dumps(contents).replace(metadata["uid"], "UID")
-    text = text.replace(metadata["namespace"], "NS") if "namespace" in metadata else text
+    text = json.dumps(contents).replace(metadata["uid"], "UID").replace(ns, "NS")
     address = obj.get("spec", {}).get("clusterIP", "None")
     return json.loads(text if address == "None" else text.replace(address, "ADDRESS"))
 

@@ -150,11 +150,12 @@ def _compare_with_fresh(stage, steps):
     stage.until(lambda: not unexpired(), lambda: f"The TTL of {unexpired()} was never set.")
     revision, evidence = stage.settle(), stage.evidence()
     _demand_none(leftovers(evidence, steps, revision))
-    _demand_none(differences_from_fresh(evidence, release, revision, _install_afresh(stage, release)))
+    ns = f"fresh-{stage.ns}"
+    _demand_none(differences_from_fresh(evidence, release, revision, ns, _install_afresh(stage, release, ns)))
 
 
-def _install_afresh(stage, release):
-    cluster, ns = stage.cluster, f"fresh-{stage.ns}"
+def _install_afresh(stage, release, ns):
+    cluster = stage.cluster
     cluster.forget_release()
     stage.callback(stage.remove, ns)
     run = cluster.start(release.version, release.files(ns))
