@@ -1,0 +1,28 @@
+"""Tells the field managers that write whole manifests from those that edit an object. Pure."""
+
+# kubectl's other managers, such as kubectl-edit and kubectl-patch, are hand edits.
+_TOOLS = {
+    "kubectl": "kubectl",  # `apply --server-side`, and `rollout undo`
+    "kubectl-client-side-apply": "kubectl",
+    "kubectl-create": "kubectl",
+    "kubectl-last-applied": "kubectl",
+    "kubectl-replace": "kubectl",
+    "helm": "Helm",
+    "helm-controller": "Flux",
+    "kustomize-controller": "Flux",
+    "argocd-application-controller": "Argo CD",
+    "argocd-controller": "Argo CD",
+    "kapp": "kapp",
+    "Terraform": "Terraform",
+    "terraform-provider-helm": "Terraform",
+    "pulumi-kubernetes": "Pulumi",
+    "pulumi-resource-kubernetes": "Pulumi",
+    "cluster-version-operator": "OpenShift's cluster-version-operator",
+}
+# These add a version or an ID to their name.
+_PREFIXES = {"terraform-provider-helm_": "Terraform", "pulumi-kubernetes-": "Pulumi"}
+
+
+def deploy_tool(manager: str) -> str | None:
+    """The plain name of the deploy tool that writes as `manager`. None for a hand edit or a controller."""
+    return _TOOLS.get(manager) or next((v for k, v in _PREFIXES.items() if manager.startswith(k)), None)
