@@ -21,8 +21,15 @@ _TOOLS = {
 }
 # These add a version or an ID to their name.
 _PREFIXES = {"terraform-provider-helm_": "Terraform", "pulumi-kubernetes-": "Pulumi"}
+# Programs with which people edit an object. Browsers write as Mozilla, and Lens as node-fetch.
+_EDITORS = ("kubectl", "oc", "k9s", "curl", "dashboard", "headlamp", "Mozilla", "node-fetch", "argocd-server")
 
 
 def deploy_tool(manager: str) -> str | None:
     """The plain name of the deploy tool that writes as `manager`. None for a hand edit or a controller."""
     return _TOOLS.get(manager) or next((v for k, v in _PREFIXES.items() if manager.startswith(k)), None)
+
+
+def is_controller(manager: str) -> bool:
+    """Any manager that is not known as a deploy tool or as a person's editor."""
+    return not (deploy_tool(manager) or manager in _EDITORS or manager.startswith("kubectl-"))

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from cvo.apply.field_paths import Steps
+from cvo.apply.managed_fields import held_by
 from cvo.apply.merge import merged, without_omitted
 from cvo.apply.take_over import has_stale_owners
 from cvo.kube.client import Client
@@ -76,6 +78,9 @@ class DryRunClient(Client):
             return await super().apply(resource, obj)
         if (live := self._written[path]) is None:
             return await self.create(resource, obj)
+        if (stored := self._read.get(path)) and self._owned(stored) - self._owned(live):
+            # The server would still remove the fields that cvo has just given up.
+            return Reply(200, await super().replace(resource, merged(live, obj, self.manager)), ())
         try:
             reply = await super().apply(resource, obj)
         except ApiError as error:
@@ -86,3 +91,6 @@ class DryRunClient(Client):
         if result == reply.body:
             return reply
         return Reply(reply.code, await super().replace(resource, result), reply.warnings)
+
+    def _owned(self, obj: Json) -> set[Steps]:
+        return held_by(obj, self.manager)

@@ -3,30 +3,29 @@
 No schema is needed: an object's managedFields show which of its lists have keys, and which parts are atomic.
 """
 
-import json
 from typing import Any
 
+from cvo.apply.field_paths import ABSENT, is_item, step_of
 from cvo.objects import Json, mappings
-
-_ABSENT = object()
-_KEY_DEFAULTS = {"protocol": "TCP"}
 
 
 def merged(live: Json, body: Json, manager: str) -> Json:
     """What `live` becomes when cvo applies `body`, before defaults and admission."""
     entries = mappings(live, "metadata", "managedFields")
-    result: Json = _overlay(without_omitted(live, body, entries, manager), body, _union(entries))
+    result: Json = _overlay(without_omitted(live, body, entries, manager), body, owned_by(entries))
     return result
 
 
 def without_omitted(obj: Json, body: Json, entries: list[Json], manager: str) -> Json:
     """`obj`, less the fields that `body` omits and that `entries` give to cvo alone."""
     ours = [e for e in entries if (e.get("manager"), e.get("operation")) == (manager, "Apply")]
-    result: Json = _strip(obj, body, _union(ours), _union([e for e in entries if e not in ours]))
+    result: Json = _strip(obj, body, owned_by(ours), owned_by([e for e in entries if e not in ours]))
     return result
 
 
-def _union(entries: list[Json]) -> Json:
+def owned_by(entries: list[Json]) -> Json:
+    """The union of their fields, in which every member has a `.`."""
+
     def add(target: Json, fields: Json) -> None:
         for step, below in fields.items():
             # An empty set owns the field itself, which must not be lost among another's children.
@@ -38,42 +37,25 @@ def _union(entries: list[Json]) -> Json:
     return union
 
 
-def _is_item(item: Any, step: str) -> bool:
-    if step.startswith("v:"):
-        return bool(item == json.loads(step[2:]))
-    if not step.startswith("k:") or not isinstance(item, dict):
-        return False
-    keys = json.loads(step[2:])
-    # The server fills in a key that has a default, and an unknown default may be anything.
-    filled = keys | _KEY_DEFAULTS | item
-    return any(key in item for key in keys) and all(filled[key] == v for key, v in keys.items())
-
-
-def _step_of(item: Any, fields: Json) -> str:
-    return next((step for step in fields if _is_item(item, step)), "")
-
-
 def _strip(value: Any, wanted: Any, ours: Json, theirs: Json) -> Any:
     if isinstance(value, dict):
         kept = {}
         for key, item in value.items():
-            step, want = f"f:{key}", wanted.get(key, _ABSENT) if isinstance(wanted, dict) else _ABSENT
+            step, want = f"f:{key}", wanted.get(key, ABSENT) if isinstance(wanted, dict) else ABSENT
             if step not in ours:
                 kept[key] = item
-            elif want is not _ABSENT or step in theirs:
+            elif want is not ABSENT or step in theirs:
                 kept[key] = _strip(item, want, ours[step], theirs.get(step, {}))
         return kept
     if not isinstance(value, list):
         return value
     items = []
     for item in value:
-        step = _step_of(item, ours)
-        want = (
-            next((w for w in wanted if _is_item(w, step)), _ABSENT) if isinstance(wanted, list) else _ABSENT
-        )
+        step = step_of(item, ours)
+        want = next((w for w in wanted if is_item(w, step)), ABSENT) if isinstance(wanted, list) else ABSENT
         if not step:
             items.append(item)
-        elif want is not _ABSENT or "." in theirs.get(step, {}) or "." not in ours[step]:
+        elif want is not ABSENT or "." in theirs.get(step, {}) or "." not in ours[step]:
             items.append(_strip(item, want, ours[step], theirs.get(step, {})))
     return items
 
@@ -87,8 +69,8 @@ def _overlay(value: Any, wanted: Any, fields: Json) -> Any:
         }
     if not (fields and isinstance(value, list) and isinstance(wanted, list)):
         return wanted
-    rest = {_step_of(item, fields) or index: item for index, item in enumerate(value)}
-    steps = [_step_of(item, fields) for item in wanted]
+    rest = {step_of(item, fields) or index: item for index, item in enumerate(value)}
+    steps = [step_of(item, fields) for item in wanted]
     items = [
         _overlay(rest.pop(s, None), item, fields.get(s, {})) for s, item in zip(steps, wanted, strict=True)
     ]

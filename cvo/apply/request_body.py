@@ -4,6 +4,7 @@ import base64
 from collections.abc import Callable
 from typing import Any
 
+from cvo.apply.filled_values import BLANK_LINE
 from cvo.kube.resources import Resource
 from cvo.objects import CLUSTER_ROLE, CONFIG_MAP, CRD, POD_SPECS, SECRET, Json, Kind, dig, mappings
 from cvo.payload.kinds import is_built_in
@@ -23,6 +24,14 @@ _INJECTS_CA = (
     "cert-manager.io/inject-ca-from",
     "cert-manager.io/inject-ca-from-secret",
 )
+# What kubectl and Kubernetes's controllers note on an object about its past.
+_HISTORY = (
+    "deployment.kubernetes.io/revision",
+    "deprecated.daemonset.template.generation",
+    "kubectl.kubernetes.io/last-applied-configuration",
+    "pv.kubernetes.io/bind-completed",
+    "pv.kubernetes.io/bound-by-controller",
+)
 _STRING_MAPS = ("annotations", "labels", "data", "stringData", "matchLabels", "nodeSelector")
 
 
@@ -33,6 +42,8 @@ def normalize(body: Json, resource: Resource, namespace: str) -> Json:
         # Applying a null claims the field, and empties a map that others write to.
         body = _without_nulls(body)
     metadata = body["metadata"] = _without_nulls(body["metadata"])
+    if metadata.get("uid"):
+        _as_written(body)
     for key in (*SET_BY_SERVER, "namespace"):
         metadata.pop(key, None)
     if resource.namespaced:
@@ -62,8 +73,27 @@ def _without_nulls(value: Any, parent: str = "") -> Any:
     return {key: _without_nulls(item, key) for key, item in value.items() if item is not None}
 
 
+def _as_written(exported: Json) -> None:
+    """Removes what ties an exported manifest to the object that it was read from."""
+    metadata = exported["metadata"]
+    # The garbage collector deletes an object whose owner has another UID.
+    metadata.pop("ownerReferences", None)
+    if isinstance(annotations := metadata.get("annotations"), dict):
+        metadata["annotations"] = {key: text for key, text in annotations.items() if key not in _HISTORY}
+        if not metadata["annotations"]:
+            del metadata["annotations"]
+    # The server labels a Job and its pods with the Job's UID, and selects by that.
+    selected = dig(exported, "spec", "selector", "matchLabels")
+    if isinstance(selected, dict) and metadata["uid"] in selected.values():
+        del exported["spec"]["selector"]
+    for labels in (metadata.get("labels"), dig(exported, "spec", "template", "metadata", "labels")):
+        if isinstance(labels, dict):
+            for key in [key for key, text in labels.items() if text == metadata["uid"]]:
+                del labels[key]
+
+
 def _leave_ca_bundles(body: Json) -> None:
-    """A placeholder must not overwrite the bundle that an injector has written."""
+    """The manifest asks for an injector, so even a bundle that is not empty is a placeholder."""
     holders = [webhook.get("clientConfig") for webhook in mappings(body, "webhooks")]
     for holder in (*holders, dig(body, "spec", "conversion", "webhook", "clientConfig"), body.get("spec")):
         if isinstance(holder, dict):
@@ -79,6 +109,13 @@ def _secret(body: Json) -> None:
 def _config_map(body: Json) -> None:
     if body.get("data") == {}:
         del body["data"]
+
+
+def _crd(body: Json) -> None:
+    """The server does not establish a CRD whose bundle is a blank line."""
+    config = dig(body, "spec", "conversion", "webhook", "clientConfig")
+    if dig(config, "caBundle") == BLANK_LINE:
+        config["caBundle"] = ""
 
 
 def _cluster_role(body: Json) -> None:
@@ -112,6 +149,7 @@ def _security_context_constraints(body: Json) -> None:
 _RULES: dict[Kind, Callable[[Json], None]] = {
     SECRET: _secret,
     CONFIG_MAP: _config_map,
+    CRD: _crd,
     CLUSTER_ROLE: _cluster_role,
     Kind("security.openshift.io", "SecurityContextConstraints"): _security_context_constraints,
 }

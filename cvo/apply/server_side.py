@@ -3,12 +3,14 @@
 import asyncio
 import hashlib
 import re
+from collections.abc import Callable
 from typing import Any
 
 import orjson
 
 from cvo.apply import live_object
 from cvo.apply.errors import BusyError, ManifestError, invalid_fields
+from cvo.apply.managed_fields import has_deploy_tool
 from cvo.apply.result import Applied, ApplyResult, LastApplied
 from cvo.apply.take_over import apply_over
 from cvo.apply.validation import ValidatedRequest
@@ -37,6 +39,7 @@ async def apply(
     *,
     last_applied: LastApplied | None = None,
     recreate: bool = False,
+    autoscaled: Callable[[], bool] = lambda: False,
 ) -> Applied:
     # A digest of a short password, kept where anyone may read it, would give the password away.
     digest = "" if resource.type == SECRET else hashlib.sha256(orjson.dumps(body)).hexdigest()[:16]
@@ -45,13 +48,14 @@ async def apply(
         live
         and digest
         and (unchanged := Applied(ApplyResult.UNCHANGED, live, digest)).last_applied == last_applied
+        and not has_deploy_tool(live, resource.type)
     ):
         return unchanged
 
     request = ValidatedRequest(client, resource, body)
     outcome, immutable = ApplyResult.CONFIGURED, ""
     try:
-        reply = await (apply_over(request, live) if live else request.send())
+        reply = await (apply_over(request, live, autoscaled) if live else request.send())
     except ApiError as error:
         if not _refuses_manifest(error):
             raise

@@ -1,32 +1,103 @@
-"""Applies a manifest over a live object, whose fields others may own."""
+"""Applies a manifest over a live object, whose fields others may own. docs/ownership.md has the rule."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from cvo.apply import managed_fields
-from cvo.apply.ssa_fixups import fix_up
+from cvo.apply.autoscalers import replicas_to_keep
+from cvo.apply.conflicts import Trial, fewest, may_be_conflict
+from cvo.apply.field_paths import ABSENT, Steps, names, value_at
+from cvo.apply.filled_values import leave_filled
+from cvo.apply.live_object import place
+from cvo.apply.merge import merged
 from cvo.apply.validation import ValidatedRequest
 from cvo.kube.errors import ApiError
 from cvo.kube.transport import Reply
 from cvo.objects import Json
 
 _STALE_VERSION = "request to convert CR to an invalid group/version"
+_TRIES = 5
 
 
-async def apply_over(request: ValidatedRequest, live: Json) -> Reply:
-    client, body = request.client, request.body
-    live = await _own(request, live, managed_fields.claim(live, body, client.manager))
+async def apply_over(request: ValidatedRequest, live: Json, autoscaled: Callable[[], bool]) -> Reply:
+    """`autoscaled` says whether the release has an autoscaler for the object."""
+    client, manifest = request.client, request.body
+    filled = leave_filled(live, manifest, client.manager)
+    keep = [*filled.omitted, *await replicas_to_keep(client, request.resource, live, manifest, autoscaled)]
+    request.body = filled.body
     try:
+        fixed = await _fixed_leftovers(request, live, keep)
+        if fixed is None:
+            # Nothing is taken from a deploy tool until the server accepts the manifest.
+            live, fixed = (await request.send()).body, []
+        entries = managed_fields.claim(live, filled.body, client.manager, keep + fixed)
+        live = await _own(request, live, entries)
+        reply = await _send(request, live, is_pinned=bool(filled.copied))
+    finally:
+        request.body = manifest
+    if filled.copied and not client.dry_run:
+        reply = replace(reply, body=await _mark_as_filled(request, reply.body, filled.copied))
+    if fixed:
+        fields = ", ".join(".".join(names(path)) for path in fixed)
+        warning = f"it refuses to remove {fields}, which an earlier deploy tool set, so that stays"
+        reply = replace(reply, warnings=(*reply.warnings, warning))
+    return reply
+
+
+async def _fixed_leftovers(request: ValidatedRequest, live: Json, keep: list[Steps]) -> list[Steps] | None:
+    """What deploy tools left and the server will not let go. None if it refuses the manifest either way."""
+    client, body = request.client, request.body
+
+    async def is_accepted(kept: Sequence[Steps]) -> bool:
+        entries = managed_fields.claim(live, body, client.manager, [*keep, *kept])
+        claimed = live | {"metadata": live["metadata"] | {"managedFields": entries}}
+        result = merged(claimed, body, client.manager)
+        return await Trial(client, request.resource, result, body).enough() is not None
+
+    leftovers = [path for path in managed_fields.leftovers(live, body) if value_at(live, path) is not ABSENT]
+    if not leftovers or await is_accepted([]):
+        return []
+    return await fewest(leftovers, is_accepted) if await is_accepted(leftovers) else None
+
+
+async def _send(request: ValidatedRequest, live: Json, *, is_pinned: bool) -> Reply:
+    """A pinned body holds values of `live`, so it must not be applied over a later version."""
+    client, body = request.client, request.body
+
+    async def send_over(current: Json) -> Reply:
+        if is_pinned:
+            version = {"resourceVersion": current["metadata"]["resourceVersion"]}
+            request.body = body | {"metadata": body["metadata"] | version}
         return await request.send()
+
+    try:
+        return await send_over(live)
     except ApiError as error:
         if has_stale_owners(error):
-            await _own(request, live, managed_fields.at_version(live, body["apiVersion"]))
-        elif error.code == 422 and (fixed := fix_up(live, body, error)):
-            try:
-                live = await client.replace(request.resource, fixed)
-            except ApiError as second:
-                raise (error if second.code == 422 else second) from None
-            await _own(request, live, managed_fields.claim(live, body, client.manager))
-        else:
+            relabelled = managed_fields.at_version(live, body["apiVersion"])
+            return await send_over(await _own(request, live, relabelled))
+        if not may_be_conflict(error):
             raise
-    return await request.send()
+        resolved = await Trial(client, request.resource, merged(live, body, client.manager), body).resolved()
+        if resolved is None:
+            raise
+    live = await client.replace(request.resource, resolved)
+    return await send_over(await _own(request, live, managed_fields.claim(live, body, client.manager)))
+
+
+async def _mark_as_filled(request: ValidatedRequest, live: Json, paths: list[Steps]) -> Json:
+    """cvo now owns these atomic values. The next apply must not take them for an earlier manifest's."""
+    for _ in range(_TRIES):
+        if managed_fields.held_by(live, managed_fields.KEEPER).issuperset(paths):
+            break
+        entries = managed_fields.with_kept(managed_fields.entries_of(live), paths, live["apiVersion"])
+        try:
+            return await _own(request, live, entries)
+        except ApiError as error:
+            if error.code != 409:
+                raise
+        live = await request.client.get(request.resource, *place(live)) or live
+    return live
 
 
 async def _own(request: ValidatedRequest, live: Json, entries: list[Json] | None) -> Json:

@@ -1,10 +1,11 @@
 """Sends one task's manifest to the cluster, once: no waiting and no retries."""
 
 from dataclasses import replace
+from functools import partial
 
 import orjson
 
-from cvo.apply import kept_fields, placeholder_crds
+from cvo.apply import autoscalers, kept_fields, placeholder_crds
 from cvo.apply.create_only import create_if_absent
 from cvo.apply.errors import ManifestError, StaleSchemaError
 from cvo.apply.proxy_and_tls import inject
@@ -135,7 +136,10 @@ class Applier:
             return await create_if_absent(self._client, resource, body, required)
         entry, recreate = self._inventory.get(task.identity), self._payload.manifest(task).recreates
         last_applied = _last_applied(entry) if entry else None
-        applied = await apply(self._client, resource, body, last_applied=last_applied, recreate=recreate)
+        autoscaled = partial(autoscalers.in_release, self._payload, body)
+        applied = await apply(
+            self._client, resource, body, last_applied=last_applied, recreate=recreate, autoscaled=autoscaled
+        )
         return await self._check_fields(task, crd, resource, applied) if crd else applied
 
     async def _check_fields(self, task: Task, crd: Task, resource: Resource, applied: Applied) -> Applied:

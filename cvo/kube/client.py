@@ -95,6 +95,10 @@ class Client:
         """Fails with a conflict if the object has changed since it was read."""
         return (await self._write("PUT", resource.path_of(obj, subresource), obj, "application/json")).body
 
+    async def try_replace(self, resource: Resource, obj: Json) -> None:
+        """Raises what `replace` would, and stores nothing."""
+        await self._write("PUT", resource.path_of(obj), obj, "application/json", dryRun="All")
+
     async def patch(self, resource: Resource, obj: Json, changes: Json, subresource: str = "") -> Json:
         path = resource.path_of(obj, subresource)
         return (await self._write("PATCH", path, changes, "application/merge-patch+json")).body

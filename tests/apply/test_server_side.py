@@ -76,23 +76,6 @@ def test_what_kubectl_or_upstream_set_becomes_ours(cluster, ns, manager):
     assert cluster.get(new)["data"] == {"kept": "1"}
 
 
-def test_what_others_add_to_a_pod_template_goes(cluster, ns):
-    app = deployment("app", ns, env=[{"name": "OURS", "value": "1"}])
-    cluster.roll("1.0.0", {"10_app": app})
-    wanted = pod_spec(cluster.get(app))
-    main = {
-        "name": "main",
-        "env": [{"name": "X", "value": "1"}],
-        "volumeMounts": [{"name": "v", "mountPath": "/v"}],
-    }
-    added = {"containers": [main, {"name": "side", "image": "s"}], "volumes": [{"name": "v", "emptyDir": {}}]}
-    cluster.patch(app, {"spec": {"template": {"spec": added}}}, kind="strategic-merge")
-    assert len(pod_spec(cluster.apply(app, "cvo"))["containers"]) == 2
-
-    cluster.roll("1.0.0", {"10_app": app})
-    assert pod_spec(cluster.get(app)) == wanted
-
-
 def test_a_dropped_conversion_webhook_takes_its_injected_bundle_with_it(cluster, group):
     old, new = crd(group), crd(group)
     hook = {"conversionReviewVersions": ["v1"], "clientConfig": {"service": {"name": "a", "namespace": "a"}}}

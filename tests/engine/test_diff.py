@@ -78,7 +78,7 @@ def test_it_foretells_an_update_to_the_line_and_is_empty_afterwards(cluster, ns)
     cluster.create(old["adopted"], "kubectl-client-side-apply")
     cluster.roll("1.0.0", {"10_app": [*list(old.values())[1:], config_map("dropped", ns)]})
     env = {"containers": [{"name": "main", "env": [{"name": "STRAY", "value": "1"}]}]}
-    cluster.patch(old["meddled"], {"spec": {"template": {"spec": env}}}, kind="strategic-merge")
+    cluster.patch(old["meddled"], {"spec": {"template": {"spec": env}}}, "", "helm", "strategic-merge")
     files = {"10_app": list(new.values()), "20_app": [job("migrate", ns), operator("app", "1.0.1")]}
     unmanaged, before = (Unmanaged("configmap", ns, "theirs"),), {k: cluster.get(v) for k, v in old.items()}
 

@@ -36,11 +36,11 @@ def test_each_kind_of_edit_is_undone_and_its_author_named(cluster, ns, group):
         (password, {"data": {"p": "eQ=="}}, {}, ["editor"]),
         (custom, {"spec": {"size": 2}}, {}, ["editor"]),
         (web, {"spec": {"replicas": 2}}, {"subresource": "scale"}, ["editor"]),
-        (web, env, {"kind": "strategic-merge"}, ["editor"]),
+        (web, env, {"kind": "strategic-merge", "manager": "helm"}, ["helm"]),
     ]
     for count, (obj, changes, how, managers) in enumerate(edits):
         before = cluster.get(obj)
-        cluster.patch(obj, changes, manager="editor", **how)
+        cluster.patch(obj, changes, **{"manager": "editor"} | how)
         event = eventually(lambda: run.of("Repaired")[count:])[0]  # noqa: B023
         after = cluster.get(obj)
         assert (event["task"]["name"], event["managers"]) == (obj["metadata"]["name"], managers)

@@ -1,7 +1,8 @@
 """Detects drift from an object's metadata alone, and a conflict from a run of repairs. Pure.
 
 Whoever changes or removes a field takes it out of cvo's entry in managedFields. So that entry changes when
-the object leaves its manifest, and not when others write the status or fields of their own.
+the object leaves its manifest, and not when others write the status or fields of their own. The
+exception is a field that a deploy tool adds, since an apply would remove it.
 """
 
 from dataclasses import dataclass
@@ -9,9 +10,9 @@ from typing import NamedTuple
 
 import orjson
 
-from cvo.apply.managed_fields import pod_additions
+from cvo.apply.managed_fields import has_deploy_tool, leftovers
 from cvo.apply.server_side import content
-from cvo.objects import POD_SPECS, Json, mappings
+from cvo.objects import Json, mappings
 from cvo.payload.manifests import Manifest
 
 CALM_SECONDS = 60.0
@@ -35,9 +36,8 @@ def fingerprint(live: Json, manifest: Manifest, manager: str) -> Fingerprint:
     parts: list[object] = [metadata["uid"]]
     if not manifest.create_only:
         parts += [metadata.get("deletionTimestamp"), [entry for entry in entries if entry not in others]]
-        if manifest.identity.type in POD_SPECS:
-            body = manifest.body()
-            parts += [list(pod_additions(entry.get("fieldsV1") or {}, body)) for entry in others]
+        if has_deploy_tool(live, manifest.identity.type):
+            parts.append(leftovers(live, manifest.body()))
     owners = tuple((str(entry.get("manager")), _digest(entry.get("fieldsV1"))) for entry in others)
     return Fingerprint(int(metadata["resourceVersion"]), _digest([part for part in parts if part]), owners)
 

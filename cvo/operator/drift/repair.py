@@ -158,7 +158,7 @@ class DriftReconciler(Hooks):
                 raise
         tracked.failures = 0
         managers: tuple[str, ...] = ()
-        if drifted:
+        if drifted and applied.outcome is not ApplyResult.UNCHANGED:  # Filling a placeholder is no conflict.
             after = self._fingerprint(applied.live, task.identity)
             managers = detect.conflicting_managers(before, seen, after) if seen else ()
             tracked.backoff = tracked.backoff.extended(time.monotonic(), managers)
