@@ -10,11 +10,16 @@ from cvo.health.check_types import Blocker, Severity, update_failed
 from cvo.kube.errors import ApiError, KubeError, NotServedError
 from cvo.payload.task import Task
 
+_DENIAL = re.compile(r"admission webhook .* denied the request|ValidatingAdmissionPolicy .* denied request")
 _BULKY_VALUE = re.compile(r"^Invalid value: .{120,}: (?=[^:]+$)", re.DOTALL)
 
 
 class ManifestError(CvoError):
     """The server will refuse this manifest however often it is sent."""
+
+
+class RefusedWriteError(ManifestError):
+    """It is cvo that refuses, since the write may destroy something or do work twice."""
 
 
 class BusyError(KubeError):
@@ -83,7 +88,7 @@ def error_blocker(task: Task, error: Exception, advice: str = "", text: str = ""
     words = _NOT_SERVED if isinstance(error, NotServedError) else None
     if isinstance(error, ApiError):
         words = _BY_CODE.get(429 if error.reason == "ServerTimeout" else error.code)
-    elif isinstance(error, ManifestError):
+    elif isinstance(error, ManifestError) and not isinstance(error, RefusedWriteError):
         words, advice = _INVALID, advice or error.advice
     blocker = update_failed(str(task), task.identity.ref, text or str(error), advice)
     if words is None:
@@ -104,6 +109,19 @@ def drift_conflict(task: Task, managers: Sequence[str]) -> Blocker:
         "object unmanaged in the ClusterVersion's spec.overrides"
     )
     return replace(error_blocker(task, ApiError(409, {}), text=text), severity=Severity.REPORT)
+
+
+def keeps_changing(task: Task, change: str) -> Blocker:
+    advice = (
+        "Stop whatever changes it, or leave that field out of the manifest. "
+        f"To leave the object as it is, pass --unmanaged {task.identity.ref}."
+    )
+    return error_blocker(task, ApiError(409, {}), advice, f"it keeps being {change}")
+
+
+def is_denial(error: ApiError) -> bool:
+    """An admission webhook or policy has said no, whatever the status code that it chose."""
+    return bool(_DENIAL.search(str(error)))
 
 
 def invalid_fields(error: ApiError) -> str:

@@ -1,16 +1,11 @@
 """Placeholders for the namespaces and CRDs that a release uses but nothing defines. See --stand-ins."""
 
-import asyncio
 import re
-from collections.abc import Callable
 
-from cvo.apply.request_body import normalize
 from cvo.kube.client import Client
 from cvo.kube.discovery import Discovery
-from cvo.kube.errors import ApiError
 from cvo.kube.informer import InformerFactory
-from cvo.kube.resources import CRDS, NAMESPACES, Resource
-from cvo.kube.retry import retry_transient
+from cvo.kube.resources import CRDS, NAMESPACES
 from cvo.objects import Json, Kind, dig
 from cvo.payload.kinds import Definition
 from cvo.payload.task import Task
@@ -100,37 +95,12 @@ def conflicting(real: Json, crds: list[Json]) -> Json | None:
     return None
 
 
-async def replace_placeholder(
-    client: Client, placeholder: Json, real: Json, warn: Callable[[str], None]
-) -> None:
-    """Replaces a placeholder with the real CRD, and carries its objects over."""
-    try:
-        await client.create(CRDS, real, dry_run=True)
-    except ApiError as error:
-        if error.reason != "AlreadyExists":
-            raise
-    objects = [] if client.dry_run else await client.list(_resource(placeholder))
-    await client.delete(CRDS, placeholder)
-    if client.dry_run:
-        return
-    while await retry_transient(lambda: client.get(CRDS, placeholder["metadata"]["name"])):
-        await asyncio.sleep(0.1)
-    await retry_transient(lambda: client.apply(CRDS, real))
-    resource = _resource(real)
-    for obj in objects:
-        namespace = obj["metadata"].get("namespace") or "default"
-        body = normalize(obj | {"apiVersion": resource.api_version}, resource, namespace)
-        for pause in (0.1, 0.5, 2, None):  # Until the new kind is served.
-            try:
-                await client.create(resource, body)
-                break
-            except ApiError as error:
-                if pause is None or error.code != 404:
-                    warn(f'{resource.kind} "{obj["metadata"]["name"]}" went with its stand-in CRD: {error}')
-                    break
-                await asyncio.sleep(pause)
-
-
-def _resource(crd: Json) -> Resource:
-    kind, name, namespaced, versions = Definition.of(crd)
-    return Resource(f"{kind.group}/{versions[0]}", kind.name, name, namespaced)
+def reshaped(real: Json) -> Json:
+    """A placeholder that the real CRD can be applied over."""
+    wanted = Definition.of(real)
+    crd = crd_for(wanted.kind, {version["name"] for version in real["spec"]["versions"]}, wanted.namespaced)
+    stored = next(version["name"] for version in real["spec"]["versions"] if version.get("storage"))
+    for version in crd["spec"]["versions"]:
+        version["storage"] = version["name"] == stored
+    crd["metadata"]["name"], crd["spec"]["names"] = real["metadata"]["name"], real["spec"]["names"]
+    return crd

@@ -1,6 +1,5 @@
 """Brings one object to what its manifest says, by server-side apply."""
 
-import asyncio
 import hashlib
 import re
 from collections.abc import Callable
@@ -9,7 +8,7 @@ from typing import Any
 import orjson
 
 from cvo.apply import live_object
-from cvo.apply.errors import BusyError, ManifestError, invalid_fields
+from cvo.apply.errors import ManifestError, invalid_fields, is_denial
 from cvo.apply.managed_fields import has_deploy_tool
 from cvo.apply.result import Applied, ApplyResult, LastApplied
 from cvo.apply.take_over import apply_over
@@ -17,12 +16,8 @@ from cvo.apply.validation import ValidatedRequest
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError
 from cvo.kube.resources import Resource
-from cvo.kube.transport import Reply
-from cvo.objects import CRD, NAMESPACE, SECRET, STATEFUL_SET, Json, Kind, dig
-from cvo.payload.manifests import RECREATE
+from cvo.objects import SECRET, STATEFUL_SET, Json, dig
 
-# Deleting one of these deletes data.
-HOLDS_DATA = (CRD, NAMESPACE, Kind("", "PersistentVolume"), Kind("", "PersistentVolumeClaim"))
 _FIXED_IN_STATEFUL_SETS = ("podManagementPolicy", "selector", "serviceName", "volumeClaimTemplates")
 _MALFORMED = "failed to create typed patch object"
 _GO_VALUE = re.compile(r"&value\.value\w+\{Value:([^{}]*)\}")
@@ -31,6 +26,10 @@ _GO_VALUE = re.compile(r"&value\.value\w+\{Value:([^{}]*)\}")
 class ImmutableError(ManifestError):
     """The manifest is valid, but the live object cannot be changed to it."""
 
+    def __init__(self, message: str, live: Json, advice: str = "") -> None:
+        super().__init__(message, advice)
+        self.live = live
+
 
 async def apply(
     client: Client,
@@ -38,7 +37,6 @@ async def apply(
     body: Json,
     *,
     last_applied: LastApplied | None = None,
-    recreate: bool = False,
     autoscaled: Callable[[], bool] = lambda: False,
 ) -> Applied:
     # A digest of a short password, kept where anyone may read it, would give the password away.
@@ -53,20 +51,17 @@ async def apply(
         return unchanged
 
     request = ValidatedRequest(client, resource, body)
-    outcome, immutable = ApplyResult.CONFIGURED, ""
+    outcome = ApplyResult.CONFIGURED
     try:
         reply = await (apply_over(request, live, autoscaled) if live else request.send())
     except ApiError as error:
         if not _refuses_manifest(error):
             raise
-        if not live or not await _valid_if_new(request, error):
+        if not live or is_denial(error) or not await _valid_if_new(request, error):
             raise _manifest_error(error) from None
-        refusal = _immutable_error(error, resource, live, body)
-        if not recreate or resource.type in HOLDS_DATA:
-            raise refusal from None
-        reply, outcome, immutable = await _instead_of(request, live), ApplyResult.RECREATED, str(refusal)
+        raise ImmutableError(_what_is_fixed(error, resource, live, body), live) from None
     live_object.check_not_terminating(reply.body)
-    if outcome is ApplyResult.CONFIGURED and reply.code == 201:
+    if reply.code == 201:
         outcome = ApplyResult.CREATED
     elif live and content(live) == content(reply.body):
         outcome = ApplyResult.UNCHANGED
@@ -76,7 +71,6 @@ async def apply(
         "" if request.dropped else digest,
         tuple(request.dropped),
         reply.warnings,
-        immutable,
     )
 
 
@@ -93,13 +87,13 @@ async def _valid_if_new(request: ValidatedRequest, error: ApiError) -> bool:
     return True
 
 
-async def _instead_of(request: ValidatedRequest, live: Json) -> Reply:
-    await request.client.delete(request.resource, live)
-    for pause in (0.05, 0.2, 0.5, 1):
-        if await request.client.get(request.resource, *live_object.place(live)) is None:
-            return await request.send()
-        await asyncio.sleep(pause)
-    raise BusyError("it is being deleted, to be created again")
+async def check_as_new(client: Client, resource: Resource, body: Json) -> None:
+    """Raises what the server would say to the object, if there were none of that name."""
+    try:
+        await client.create(resource, body, dry_run=True)
+    except ApiError as error:
+        if error.reason != "AlreadyExists":
+            raise _manifest_error(error) if _refuses_manifest(error) else error from None
 
 
 def content(obj: Json) -> Json:
@@ -133,20 +127,14 @@ def _manifest_error(error: ApiError) -> ManifestError:
     return ManifestError(text)
 
 
-def _immutable_error(error: ApiError, resource: Resource, live: Json, body: Json) -> ImmutableError:
+def _what_is_fixed(error: ApiError, resource: Resource, live: Json, body: Json) -> str:
     text = invalid_fields(error)
     if resource.type == STATEFUL_SET and text.startswith("spec: Forbidden"):
         changed = [
             k for k in _FIXED_IN_STATEFUL_SETS if not _within(dig(body, "spec", k), live["spec"].get(k))
         ]
         text = "; ".join(f"spec.{key}: field is immutable" for key in changed) or text
-    if resource.type in HOLDS_DATA:
-        return ImmutableError(
-            text, f"cvo never recreates a {resource.kind}, since its data would go with it."
-        )
-    return ImmutableError(
-        text, f'To have it deleted and created again, annotate the manifest {RECREATE}: "true".'
-    )
+    return text
 
 
 def _within(wanted: Any, live: Any) -> bool:

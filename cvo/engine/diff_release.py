@@ -11,7 +11,6 @@ from cvo.engine.events import Pruned, PruneResult
 from cvo.engine.manifest_dry_run import Action, Change, Differ
 from cvo.engine.preflight import CheckedRelease
 from cvo.engine.prune import prune
-from cvo.engine.prune_candidates import inherit
 from cvo.kube.client import Client
 from cvo.kube.errors import first_cause, needing_rights
 from cvo.objects import Identity
@@ -20,8 +19,6 @@ from cvo.payload.release import LoadedRelease
 from cvo.plan.graph import Mode
 from cvo.state.names import DEFAULT_REF
 from cvo.status.decide_rollout import Decision, RolloutOptions
-
-_WORKERS = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +62,7 @@ async def _diff(cluster: ClusterContext, client: DryRunClient, release: CheckedR
     dropped = await preflight.field_check(cluster, release.payload, options).before_rollout()
     if options.placeholders:
         needed = await placeholder_crds.needed(client, cluster.discovery, cluster.informers, release.plan)
-    changes = await Differ(cluster, client, release, needed).all(_WORKERS)
+    changes = await Differ(cluster, client, release, needed).changes(release.plan.tasks)
     result = DiffResult(
         client.transport.credentials.context,
         client.transport.credentials.server,
@@ -81,7 +78,5 @@ async def _diff(cluster: ClusterContext, client: DryRunClient, release: CheckedR
 
 async def _leftovers(cluster: ClusterContext, release: CheckedRelease) -> list[Pruned]:
     """The engine's own pruning, as a dry run."""
-    journal = release.journal
-    inherited = replace(journal, inventory=inherit(journal.inventory, journal.plan, release.plan))
-    await prune(cluster, release.payload, inherited)
+    await prune(cluster, release.payload, replace(release.journal, inventory=release.inventory))
     return [each for each in cluster.bus.progress.pruned if each.result is not PruneResult.GONE]

@@ -4,7 +4,7 @@ from collections.abc import Container
 from dataclasses import replace
 from typing import NamedTuple
 
-from cvo.apply.errors import ManifestError, StaleSchemaError, error_blocker
+from cvo.apply.errors import ManifestError, RefusedWriteError, StaleSchemaError, error_blocker
 from cvo.health.check_types import Blocker, Severity
 from cvo.kube.errors import ApiError, KubeError, NotServedError
 from cvo.payload.kinds import is_built_in
@@ -34,6 +34,8 @@ def triage(
 ) -> Triage:
     """`done` are the namespaces and CRDs that are ready. The server may lag behind `just_changed`."""
     crd = plan.crds.get(task.type)
+    if isinstance(error, RefusedWriteError):
+        return _fail(task, error, error.advice)
     if isinstance(error, ManifestError):
         if crd and crd not in done and not plan.graph.waits_for(crd, task):
             return _wait_for(task, crd)

@@ -5,14 +5,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
-from cvo.engine.context import ClusterContext
-from cvo.engine.events import TaskBlocked, TaskCleared
+from cvo.engine.applied_objects import AppliedObjects
+from cvo.engine.events import Emit, TaskBlocked, TaskCleared
 from cvo.engine.health_gate import Gate
 from cvo.engine.scheduler import TaskFailedError
 from cvo.health.checks_by_kind import Judge
-from cvo.kube.resources import CLUSTER_OPERATORS
-from cvo.kube.retry import retry_transient
-from cvo.objects import CLUSTER_OPERATOR, Identity
+from cvo.objects import Identity
 from cvo.payload.task import Task
 
 
@@ -25,13 +23,13 @@ class _Passed(NamedTuple):
 class PassedGates(ExitStack):
     """As an exit stack, it also ends every gate's listening."""
 
-    def __init__(self, cluster: ClusterContext) -> None:
+    def __init__(self, objects: AppliedObjects, emit: Emit) -> None:
         super().__init__()
-        self._client, self._emit = cluster.client, cluster.bus
+        self._objects, self._emit = objects, emit
         self._passed: dict[Identity, _Passed] = {}
 
-    async def wait(self, gate: Gate, judge: Judge, *, old_pods: bool = False) -> None:
-        if blocker := await gate.wait(judge, old_pods=old_pods):
+    async def wait(self, gate: Gate, judge: Judge) -> None:
+        if blocker := await gate.wait(judge):
             self._emit(TaskBlocked(gate.task, blocker))
             raise TaskFailedError
 
@@ -42,14 +40,18 @@ class PassedGates(ExitStack):
         self._passed.pop(task.identity, None)
 
     async def recheck(self, *, final: bool) -> None:
-        """Returns when all are open."""
-        if final:
-            await self._read_operators()
-        while closed := self._closed(final):
-            await asyncio.gather(*(self.wait(gate, judge) for gate, judge in closed))
-            # A gate that only its pods can excuse never looks open, and has just passed.
-            if all(gate.check.has_pods for gate, _ in closed + self._closed(final)):
+        """Returns when one fresh reading shows all open. The final one covers objects with no gate too."""
+        while True:
+            if final:
+                await self._objects.confirm_all([key for key in self._objects if key not in self._passed])
+            async with asyncio.TaskGroup() as group:
+                for identity, metadata in (await self._objects.read(self._passed)).items():
+                    group.create_task(self._passed[identity].gate.catch_up(metadata))
+            if not (closed := self._closed(final)):
                 return
+            async with asyncio.TaskGroup() as group:
+                for gate, judge in closed:
+                    group.create_task(self.wait(gate, judge))
 
     @contextmanager
     def watching_pods_of(self, tasks: Iterable[Task]) -> Iterator[None]:
@@ -74,11 +76,3 @@ class PassedGates(ExitStack):
     def _closed(self, final: bool) -> list[tuple[Gate, Judge]]:
         judged = ((gate, at_end if final else between) for gate, between, at_end in self._passed.values())
         return [(gate, judge) for gate, judge in judged if not gate.is_open(judge)]
-
-    async def _read_operators(self) -> None:
-        """A watch can be dead for most of a minute before that shows, and Completed must not rest on it."""
-        gates = [passed.gate for key, passed in self._passed.items() if key.type == CLUSTER_OPERATOR]
-        operators = await retry_transient(lambda: self._client.list(CLUSTER_OPERATORS)) if gates else []
-        by_name = {live["metadata"]["name"]: live for live in operators}
-        for gate in gates:
-            gate.written(by_name.get(gate.task.name) or await gate.restore())

@@ -15,7 +15,7 @@ from cvo.kube.errors import ApiError
 from cvo.kube.informer import Informer, Key, key_of, version_of
 from cvo.kube.resources import NODES, PODS, Resource
 from cvo.kube.retry import retry_transient
-from cvo.objects import JOB, Json, dig
+from cvo.objects import JOB, Json, dig, holds, is_terminating
 from cvo.payload.task import Task
 
 # Most rollouts on a quick cluster end sooner than a watch of their pods would pay for itself.
@@ -29,50 +29,75 @@ class Gate:
         resource: Resource,
         key: Key,
         task: Task,
-        restore: Callable[[], Awaitable[Json]],
+        confirm: Callable[[], Awaitable[Json | None]],
     ) -> None:
-        """`restore` applies the object again, if it is deleted."""
-        self.task, self.check, self.restore = task, CHECKS[task.type], restore
+        """`confirm` makes sure that the object is what the release says, and returns it.
+
+        It returns None if there is nothing left to wait for.
+        """
+        self.task, self.check, self._confirm = task, CHECKS[task.type], confirm
         self._cluster, self._emit = cluster, cluster.bus
         self._informer, self._key = cluster.informers.of(resource), key
         self._written: Json = {}
         self._last_seen: Json = {}
+        self._judged: Json | None = None
+        self._passed: tuple[Judge, Json] | None = None
+        self._has_old_pods = False
         self._changed = asyncio.Event()
 
     def listening(self) -> AbstractContextManager[None]:
         """Enter it before the object is applied, so that no change is missed."""
         return self._informer.listening(self._notice, self._key)
 
-    def written(self, live: Json) -> None:
-        """The server's answer to a request. Whatever the watch shows from before it is out of date."""
-        self._written = self._informer.trim(live) or live
+    def written(self, live: Json | None, *, old_pods: bool = False) -> None:
+        """The server's answer, with the release's spec. Only that UID and generation can open the gate.
+
+        With `old_pods`, the pods of earlier specs must have gone too.
+        """
+        self._written = (self._informer.trim(live) or live) if live else {}
+        self._has_old_pods |= old_pods and self.check.has_pods
+        self._changed.set()
+
+    async def catch_up(self, metadata: Json | None) -> None:
+        """Takes what the server says now, in case the watch has missed it."""
+        known = self._written and self._current(self.check.judge)
+        if known and (metadata is None or version_of(metadata) > version_of(known)):
+            await self._read_again()
 
     def is_open(self, judge: Judge) -> bool:
+        if not self._written:
+            return True
         live = self._current(judge)
-        return self._is_fresh() and live is not None and self._judge(judge, live) is None
+        if live is None or self._has_old_pods or not self._is_fresh():
+            return False
+        # Its pods may have excused it, and those are not read here.
+        return self._passed == (judge, live) or self._judge(judge, live) is None
 
-    async def wait(self, judge: Judge, *, old_pods: bool = False) -> Blocker | None:
-        """Returns None once it is open, or a terminal blocker. With `old_pods`, those must have gone too."""
+    async def wait(self, judge: Judge) -> Blocker | None:
+        """Returns None once it is open, or a terminal blocker."""
         clock = asyncio.get_running_loop().time
         pods: Informer | None = None
         watch_pods_at = clock() + _WATCH_PODS_AFTER
         async with AsyncExitStack() as stack:
-            while True:
+            while self._written:
                 self._changed.clear()
                 live = self._current(judge)
                 if live is None:
-                    self.written(await self.restore())
+                    await self._read_again()
                     continue
                 blocker = self._judge(judge, live, pods.objects.values() if pods else ())
-                if self.check.has_pods and (blocker.terminal if blocker else old_pods):
+                if self.check.has_pods and (blocker.terminal if blocker else self._has_old_pods):
                     # Read them again: a watch of pods may lag behind the watch of their owner.
                     blocker = self._judge(judge, live, await self._read_pods(live))
                     watch_pods_at = 0
+                self._judged = live
                 if blocker and blocker.terminal:
                     return blocker
                 if blocker is None and self._is_fresh():
-                    self._emit(TaskCleared(self.task))
-                    return None
+                    self._passed, self._has_old_pods = (judge, live), False
+                    if caveat := self.check.caveat(Observed(live, self.task)):
+                        self._emit.warn(caveat)
+                    break
                 if self._informer.error:
                     blocker = error_blocker(self.task, self._informer.error)
                 if blocker:
@@ -82,6 +107,13 @@ class Gate:
                 await wait_for_event(
                     self._changed, watch_pods_at - clock() if self.check.has_pods and not pods else None
                 )
+        self._emit(TaskCleared(self.task))
+        return None
+
+    @property
+    def live(self) -> Json | None:
+        """As `wait` last judged it."""
+        return self._judged if self._written else None
 
     async def next_change(self) -> None:
         """Returns once the object has changed since `wait` last judged it."""
@@ -93,6 +125,12 @@ class Gate:
         ):
             await self._informer.next_change(key=self._key)
 
+    async def _read_again(self) -> None:
+        live = await self._confirm()
+        self.written(
+            live, old_pods=bool(live and self._written) and _spec_of(live) != _spec_of(self._written)
+        )
+
     def _notice(self, obj: Json | None) -> None:
         self._last_seen = obj or self._last_seen
         self._changed.set()
@@ -102,14 +140,19 @@ class Gate:
         return self._informer.live or (self._informer.version == 0 and self._informer.error is None)
 
     def _current(self, judge: Judge) -> Json | None:
+        """None if it is gone, or may no longer have the release's spec."""
         if self._informer.version < version_of(self._written):
             return self._written
         live, last = self._informer.objects.get(self._key), self._last_seen
-        if live or self.task.type != JOB or dig(last, "metadata", "uid") != self._written["metadata"]["uid"]:
+        if live and _spec_of(live) == _spec_of(self._written):
             return live
+        if self.task.type != JOB or dig(last, "metadata", "uid") != self._written["metadata"]["uid"]:
+            return None
+        if live and not is_terminating(live):
+            return None
         # With a short time to live, a Job is gone as soon as it has ended.
         blocker = self._judge(judge, last)
-        return last if blocker is None or blocker.terminal else None
+        return last if (blocker.terminal if blocker else holds(last, "Complete")) else None
 
     def _judge(self, judge: Judge, live: Json, pods: Collection[Json] = ()) -> Blocker | None:
         own = owned_by(live, pods)
@@ -130,3 +173,8 @@ class Gate:
         for informer in (pods, self._cluster.informers.of(NODES)):
             stack.enter_context(informer.listening(lambda _: self._changed.set()))
         return await stack.enter_async_context(pods.running())
+
+
+def _spec_of(live: Json | None) -> tuple[str, int]:
+    """The generation moves with the spec, and when the object is deleted."""
+    return dig(live, "metadata", "uid"), dig(live, "metadata", "generation")

@@ -1,5 +1,6 @@
 """Sends one task's manifest to the cluster, once: no waiting and no retries."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 
@@ -11,7 +12,10 @@ from cvo.apply.errors import ManifestError, StaleSchemaError
 from cvo.apply.proxy_and_tls import inject
 from cvo.apply.request_body import normalize
 from cvo.apply.result import Applied, ApplyResult, LastApplied
-from cvo.apply.server_side import apply
+from cvo.apply.server_side import apply, check_as_new
+from cvo.deletion.guard import DeleteGuard, Purpose
+from cvo.deletion.recreate import Recreator
+from cvo.deletion.reshape_placeholder import reshape
 from cvo.engine.context import ClusterContext
 from cvo.engine.preflight import CheckedRelease, field_check
 from cvo.kube.errors import ApiError, NotServedError
@@ -19,16 +23,25 @@ from cvo.kube.informer import Key
 from cvo.kube.resources import CLUSTER_OPERATORS, CRDS, Resource
 from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, Json, dig, is_terminating, mappings
 from cvo.payload.task import Task
+from cvo.state.backups import Backups
 from cvo.state.inventory import InventoryEntry
 from cvo.state.names import GATE_ANNOTATION
+
+Amend = Callable[[Json], None]
+"""Changes the body that is about to be sent."""
 
 
 class Applier:
     def __init__(self, cluster: ClusterContext, release: CheckedRelease) -> None:
         self._cluster, self._client, self._warn = cluster, cluster.client, cluster.bus.warn
-        self._payload, self._plan, self._inventory = release.payload, release.plan, release.journal.inventory
+        self._payload, self._plan, self._inventory = release.payload, release.plan, release.inventory
         self._server_warnings: set[str] = set()
         self._fields = field_check(cluster, release.payload, release.options)
+        self._guard = DeleteGuard(
+            cluster.client, cluster.discovery, self._payload, self._inventory, self._warn
+        )
+        self._backups = Backups(cluster.client, cluster.store.ref)
+        self._recreator = Recreator(cluster.client, self._guard, self._backups)
 
     async def resource_of(self, task: Task) -> Resource:
         if task.type == CLUSTER_OPERATOR:
@@ -41,12 +54,7 @@ class Applier:
     def key_of(self, task: Task, resource: Resource) -> Key:
         return self.namespace_of(task) if resource.namespaced else "", task.name
 
-    def earlier_run(self, task: Task) -> LastApplied | None:
-        """For a Job that has already succeeded for this release."""
-        entry = self._inventory.get(task.identity)
-        return _last_applied(entry) if entry and entry.has_run_for(self._plan.image) else None
-
-    async def apply(self, task: Task) -> Applied:
+    async def apply(self, task: Task, amend: Amend = lambda _: None) -> Applied:
         if task.type == CLUSTER_OPERATOR:
             workloads = [other.identity.ref for other in self._plan.workloads_before(task)]
             gate = orjson.dumps({"versions": dict(task.versions), "workloads": workloads}).decode()
@@ -54,6 +62,7 @@ class Applier:
         resource = await self.resource_of(task)
         await self._fields.before_sending(task)
         body = await self.body_for(task, resource)
+        amend(body)
         if task.type == CRD:
             await self._replace_placeholder(body)
         try:
@@ -76,6 +85,20 @@ class Applier:
             raise StaleSchemaError(applied.pending)
         return applied
 
+    async def replace(
+        self, task: Task, live: Json, amend: Amend, before_create: Callable[[], Awaitable[object]]
+    ) -> Applied:
+        """Deletes the object and creates it again, whether or not it could be changed."""
+        resource = await self.resource_of(task)
+        await check_as_new(self._client, resource, body := await self.body_for(task, resource))
+        await self._recreator.remove(resource, live, body)
+        await before_create()
+        return replace(await self.apply(task, amend), outcome=ApplyResult.RECREATED)
+
+    def warn_about(self, task: Task, applied: Applied) -> None:
+        for field in () if applied.pending else applied.dropped:
+            self._warn(f"{task.source}: {task.identity}: dropped {field}, which its schema lacks")
+
     async def precreate_operator(self, task: Task) -> Applied:
         return await self._apply_operator(task, {})
 
@@ -93,10 +116,10 @@ class Applier:
         resource, live = found
         if not is_terminating(live):
             entry = self._inventory.get(task.identity)
-            if entry and entry.deleted and entry.release == self._plan.image:
+            if entry and entry.deleted and entry.release_id == self._plan.release_id:
                 self._warn(f"{task.identity} has reappeared after having been deleted; leaving it")
                 return None
-            await self._client.delete(resource, live)
+            await self._guard.delete(resource, live, Purpose.ANNOTATION)
         return Applied(ApplyResult.DELETED, live)
 
     async def _apply_operator(self, task: Task, annotations: dict[str, str]) -> Applied:
@@ -136,12 +159,11 @@ class Applier:
         if task.create_only:
             required = kept_fields.fields_named(self._payload.body(crd), body) if crd else set()
             return await create_if_absent(self._client, resource, body, required)
-        entry, recreate = self._inventory.get(task.identity), self._payload.manifest(task).recreates
+        entry, recreates = self._inventory.get(task.identity), self._payload.manifest(task).recreates
         last_applied = _last_applied(entry) if entry else None
         autoscaled = partial(autoscalers.in_release, self._payload, body)
-        applied = await apply(
-            self._client, resource, body, last_applied=last_applied, recreate=recreate, autoscaled=autoscaled
-        )
+        send = partial(apply, self._client, resource, body, last_applied=last_applied, autoscaled=autoscaled)
+        applied = await self._recreator.apply(resource, body, send, may_recreate=recreates)
         return await self._check_fields(task, crd, resource, applied) if crd else applied
 
     async def _check_fields(self, task: Task, crd: Task, resource: Resource, applied: Applied) -> Applied:
@@ -182,7 +204,7 @@ class Applier:
     async def _replace_placeholder(self, real: Json) -> None:
         crds = await self._cluster.informers.of(CRDS, placeholder_crds.LABEL).synced()
         if placeholder := placeholder_crds.conflicting(real, list(crds.objects.values())):
-            await placeholder_crds.replace_placeholder(self._client, placeholder, real, self._warn)
+            await reshape(self._client, self._guard, self._backups, placeholder, real, self._warn)
 
 
 def _last_applied(entry: InventoryEntry) -> LastApplied:

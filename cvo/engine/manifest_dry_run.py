@@ -2,28 +2,30 @@
 
 import asyncio
 import itertools
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from cvo.apply.diff import unified
 from cvo.apply.dryrun import DryRunClient
-from cvo.apply.errors import ManifestError
+from cvo.apply.errors import ManifestError, RefusedWriteError
 from cvo.apply.merge import merged
 from cvo.apply.result import Applied, ApplyResult
 from cvo.apply.server_side import ImmutableError
 from cvo.apply.unknown_fields import drop_field
 from cvo.engine.context import ClusterContext
 from cvo.engine.error_triage import triage
+from cvo.engine.job_applier import JobApplier
 from cvo.engine.manifest_applier import Applier
 from cvo.engine.preflight import CheckedRelease
 from cvo.health import operators
 from cvo.health.check_types import Blocker, Observed
-from cvo.health.checks_by_kind import judge
+from cvo.health.checks_by_kind import CHECKS, judge
 from cvo.kube.errors import ApiError, KubeError, NotServedError
 from cvo.kube.resources import Resource
 from cvo.kube.retry import backoff
-from cvo.objects import CLUSTER_OPERATOR, CRD, NAMESPACE, Identity, Json, Kind, dig, is_terminating
+from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, NAMESPACE, Identity, Json, Kind, dig, is_terminating
 from cvo.payload.kinds import Definition
 from cvo.payload.task import Task
 from cvo.plan.dependencies import GIVEN_KINDS, GIVEN_NAMESPACES
@@ -31,6 +33,7 @@ from cvo.redact import without_values_of
 from cvo.state.names import GATE_ANNOTATION
 
 _TRIES = 3
+_WORKERS = 16
 
 
 class Action(StrEnum):
@@ -57,6 +60,8 @@ class Change:
     dropped: tuple[str, ...] = ()
     awaits: str = ""
     """What keeps a ClusterOperator's gate closed as things stand."""
+    refused: bool = False
+    """It fails because cvo will not risk it."""
 
 
 class Differ:
@@ -65,6 +70,8 @@ class Differ:
     ) -> None:
         self._client, self._discovery, self._plan = client, cluster.discovery, release.plan
         self._applier, self._redactor = Applier(cluster, release), cluster.bus.redactor
+        self._jobs, self._inventory = JobApplier(cluster, release, self._applier), release.inventory
+        self._warn = cluster.bus.warn
         self._unchanged_crds: set[Task] = set()
         self._new_schemas: set[Kind] = set()
         # These are created before the first task.
@@ -72,12 +79,12 @@ class Differ:
         self._namespaces = {*GIVEN_NAMESPACES, *namespaces}
         self._kinds = {*GIVEN_KINDS, *(Definition.of(p).kind for p in placeholders if p["kind"] == CRD.name)}
 
-    async def all(self, workers: int) -> list[Change]:
+    async def changes(self, wanted: Iterable[Task]) -> list[Change]:
         by_object: dict[Identity, list[Task]] = {}
-        for task in self._plan.tasks:
+        for task in wanted:
             by_object.setdefault(task.identity, []).append(task)
         changes: list[Change] = []
-        pool = asyncio.Semaphore(workers)
+        pool = asyncio.Semaphore(_WORKERS)
 
         async def work(tasks: list[Task]) -> None:
             async with pool:
@@ -99,8 +106,6 @@ class Differ:
             winner = next((other for other in reversed(duplicates) if not other.create_only), duplicates[0])
             if task is not winner:
                 return Change(task, Action.UNCHANGED, why=f"{winner.source} has the last word on it")
-            if self._applier.earlier_run(task):
-                return Change(task, Action.UNCHANGED, why="it has already run for this release")
         if task.type == CLUSTER_OPERATOR and not task.versions:
             blocker = operators.no_versions(task)
             return Change(task, Action.FAIL, why=blocker.message, advice=blocker.advice)
@@ -128,7 +133,8 @@ class Differ:
         if blocker is None:
             return None
         change = await self._estimate(task, failure=blocker)
-        return replace(change, immutable=change.why if isinstance(error, ImmutableError) else "")
+        immutable = change.why if isinstance(error, ImmutableError) else ""
+        return replace(change, immutable=immutable, refused=isinstance(error, RefusedWriteError))
 
     async def _delete(self, task: Task) -> Change:
         deleted = await self._applier.delete(task)
@@ -139,6 +145,8 @@ class Differ:
     async def _apply(self, task: Task) -> Change:
         resource = await self._discovery.resolve(task.api_version, task.kind)
         before, applied = await self._dry_run(task, resource)
+        if applied is None:
+            return Change(task, Action.UNCHANGED, why="it has already run for this release")
         after = applied.live
         if task.defines and dig(before, "spec", "versions") != after["spec"]["versions"]:
             self._new_schemas.add(task.defines.kind)
@@ -148,14 +156,16 @@ class Differ:
             after = await self._applier.body_for(task, resource)
             for path in applied.dropped:
                 drop_field(after, path)
-        change = _compared(task, before, after)
+        change, is_awaited = _compared(task, before, after), task.type == JOB or not task.create_only
         if before and applied.outcome in (ApplyResult.CREATED, ApplyResult.RECREATED):
             immutable = without_values_of(applied.immutable, before, after)
             change = replace(change, action=Action.RECREATE, immutable=immutable)
+        elif before and (blocker := judge(Observed(before, task))) and blocker.terminal and is_awaited:
+            return replace(change, action=Action.FAIL, why=blocker.detail, advice=blocker.advice)
         elif before and task.create_only:
             return replace(change, why="it is create-only, and exists")
-        elif before and (blocker := judge(Observed(before, task))) and blocker.terminal:
-            return replace(change, action=Action.FAIL, why=blocker.detail, advice=blocker.advice)
+        elif before and task.type in CHECKS and (caveat := CHECKS[task.type].caveat(Observed(after, task))):
+            self._warn(caveat)
         if task.type in self._new_schemas:
             # A field that the old schema lacks is sent again under the new one.
             change = await self._estimate(task) if applied.dropped or applied.pending else change
@@ -165,11 +175,17 @@ class Differ:
             return replace(change, action=Action.FAIL, why=why)
         return replace(change, dropped=applied.dropped)
 
-    async def _dry_run(self, task: Task, resource: Resource) -> tuple[Json | None, Applied]:
+    async def _dry_run(self, task: Task, resource: Resource) -> tuple[Json | None, Applied | None]:
         """Again if someone wrote between the read and the dry run, since that would show as cvo's change."""
         for tries in range(1, _TRIES + 1):
             before = await self._client.get(resource, task.name, self._applier.namespace_of(task))
-            applied = await self._applier.apply(task)
+            if task.type == JOB:
+                job = await self._jobs.read(task, self._inventory.get(task.identity))
+                applied = await self._jobs.apply(task, job)
+            else:
+                applied = await self._applier.apply(task)
+            if applied is None or applied.outcome is ApplyResult.RECREATED:
+                break
             versions = {dig(obj, "metadata", "resourceVersion") for obj in (before, applied.live)}
             if not before or len(versions) == 1 or tries == _TRIES:
                 break

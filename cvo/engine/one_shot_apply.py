@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 
 from cvo.concurrency import run_until
-from cvo.engine import events, preflight
+from cvo.engine import early_refusals, events, preflight
 from cvo.engine.bus import EventBus
 from cvo.engine.callbacks import Hooks
 from cvo.engine.context import ClusterContext, open_cluster
@@ -101,6 +101,7 @@ async def _roll_out(
             f"{decision.advice or 'Resolve that.'} "
             "Or pass --force to go on regardless, which history records.",
         )
+    await early_refusals.check(cluster, release)
     if risks:
         bus.warn(risks)
     rollout = Rollout(cluster, status, release)

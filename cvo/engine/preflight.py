@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from cvo.apply.field_check import FieldCheck
 from cvo.apply.placeholder_crds import is_placeholder
 from cvo.engine.context import ClusterContext
+from cvo.engine.prune_candidates import inherit
 from cvo.engine.upgradeable_reader import UpgradeInputsReader
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import KubeError
@@ -18,6 +19,7 @@ from cvo.payload.options import LoadOptions
 from cvo.payload.release import LoadedRelease
 from cvo.payload.selected_payload import Payload, select
 from cvo.plan.model import Plan
+from cvo.state.inventory import Inventory, with_release_ids
 from cvo.state.journal_format import Journal
 from cvo.state.live_secrets import hide_live_secrets
 from cvo.status.decide_rollout import Decision, PreconditionInputs, RolloutOptions, decide
@@ -42,6 +44,12 @@ class CheckedRelease(Proposal):
     @property
     def plan(self) -> Plan:
         return self.decision.plan
+
+    @property
+    def inventory(self) -> Inventory:
+        """The journal's, as this release inherits it."""
+        earlier = self.journal.plan
+        return inherit(with_release_ids(self.journal.inventory, earlier, self.plan), earlier, self.plan)
 
 
 async def propose(

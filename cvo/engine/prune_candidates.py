@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from cvo.apply.server_side import HOLDS_DATA
+from cvo.deletion.dependents import HOLDS_DATA
 from cvo.kube.resources import CLUSTER_VERSIONS, LEASES
-from cvo.objects import CONFIG_MAP, DEPLOYMENT, STATEFUL_SET, Identity, Json, dig
+from cvo.objects import CONFIG_MAP, DEPLOYMENT, Identity, Json
 from cvo.payload.exclusion_rules import why_unmanaged
 from cvo.payload.selected_payload import Payload
 from cvo.plan.model import Plan
@@ -94,9 +94,6 @@ def why_live_is_kept(candidate: PruneCandidate, live: Json) -> str:
     """The reasons that only the object itself can give."""
     if live["metadata"]["uid"] != candidate.entry.uid:
         return "it is not the object that cvo created, but a later one of that name"
-    retention = dig(live, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
-    if candidate.identity.type == STATEFUL_SET and retention == "Delete":
-        return "its volume claims would be deleted with it"
     return _still_named(live["metadata"].get("namespace", ""), candidate.same_name)
 
 

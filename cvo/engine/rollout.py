@@ -8,25 +8,28 @@ from dataclasses import dataclass, field
 
 from cvo.apply import placeholder_crds
 from cvo.concurrency import run_to_end
+from cvo.deletion.put_back import put_back_all
 from cvo.engine import events, prune
 from cvo.engine.callbacks import Hooks
 from cvo.engine.context import ClusterContext
 from cvo.engine.events import Result
 from cvo.engine.preflight import CheckedRelease
-from cvo.engine.scheduler import run_graph
+from cvo.engine.scheduler import TaskFailedError, WorkerSlot, run_graph
 from cvo.engine.sinks.journal import JournalWriter
 from cvo.engine.sinks.status import StatusWriter
 from cvo.engine.task_runner import TaskRunner
 from cvo.kube.informer import Informer, key_of
 from cvo.kube.resources import CLUSTER_OPERATORS, CRDS, NAMESPACES
 from cvo.kube.retry import retry_transient
-from cvo.objects import NAMESPACE, Identity, Json, dig, mappings, versions_of
+from cvo.objects import JOB, NAMESPACE, Identity, Json, dig, mappings, versions_of
 from cvo.plan.graph import Mode
+from cvo.state.backups import Backups
 from cvo.status import spec
 
 WORKERS = {Mode.INSTALL: 32, Mode.UPDATE: 16, Mode.RECONCILE: 2}
 
 _LAST_WRITES_SECONDS = 4
+_COMPLETE_SECONDS = 5.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +47,7 @@ class Rollout:
         self._release, self._plan, self._options = release, release.plan, release.options
         self._workers = release.options.workers or WORKERS[release.plan.mode]
         self._journal = JournalWriter(cluster, release)
+        self._prune_failed = False
 
     @asynccontextmanager
     async def recording(self, before_first_write: Callable[[], None] = lambda: None) -> AsyncIterator[None]:
@@ -68,13 +72,13 @@ class Rollout:
         result = Result.FAILED
         try:
             async with self._cluster.scoped() as cluster:
-                await self._create_placeholders(cluster)
-                runner = TaskRunner(cluster, self._release, policy.hooks, retry_forever=policy.retry_forever)
+                await self._prepare(cluster)
+                runner = self._runner(cluster, policy)
                 with runner.gates:
                     succeeded = await run_graph(self._plan.graph, runner, self._workers, hooks=policy.hooks)
+                    succeeded = succeeded and await self._complete(runner)
             if succeeded:
-                await self._status.complete()
-                await self._prune()
+                await self._prune(policy)
                 result = Result.COMPLETED
             return result
         except asyncio.CancelledError:
@@ -88,9 +92,24 @@ class Rollout:
     async def run_without_gates(self, apply_all: Callable[[int], Awaitable[None]]) -> None:
         """For a resident operator that finds its release complete. `apply_all` is told how many workers."""
         async with self._cluster.scoped() as cluster:
-            await self._create_placeholders(cluster)
+            await self._prepare(cluster)
         await apply_all(self._workers)
         await self._prune()
+
+    async def follow_jobs(self) -> None:
+        """For a resident operator at rest. Returns once each Job that nobody waited for has succeeded."""
+        async with self._cluster.scoped() as cluster, asyncio.TaskGroup() as group:
+            runner = self._runner(cluster, Policy(Hooks(), retry_forever=True))
+            for identity, tasks in self._plan.applying.items():
+                if identity.type == JOB and not (
+                    (entry := self._journal.entry(identity)) and entry.succeeded
+                ):
+                    group.create_task(runner.jobs.run(tasks[-1], WorkerSlot(), wait=True))
+
+    async def retry_prune(self) -> None:
+        """For a resident operator, if its last prune has failed."""
+        if self._prune_failed:
+            await self._prune()
 
     async def withdraw_other_request(self) -> None:
         """A request for another release, left in the spec, would make a resident operator go back to it."""
@@ -103,7 +122,26 @@ class Rollout:
             await cache.patch_spec({"desiredUpdate": None})
             self._bus.warn(f"removed spec.desiredUpdate, which asked for {version or image}")
 
-    async def _create_placeholders(self, cluster: ClusterContext) -> None:
+    def _runner(self, cluster: ClusterContext, policy: Policy) -> TaskRunner:
+        return TaskRunner(
+            cluster, self._release, self._journal, policy.hooks, retry_forever=policy.retry_forever
+        )
+
+    async def _complete(self, runner: TaskRunner) -> bool:
+        """If the server is slow to take the status, what the gates saw is out of date, and is read again."""
+        seconds = _COMPLETE_SECONDS
+        try:
+            while not await self._status.complete(seconds):
+                seconds *= 2
+                await runner.recheck(final=True)
+            return True
+        except* TaskFailedError:
+            pass
+        return False
+
+    async def _prepare(self, cluster: ClusterContext) -> None:
+        """Puts back what a killed process was replacing, and creates the placeholders."""
+
         async def create() -> None:
             for body in await placeholder_crds.needed(
                 cluster.client, cluster.discovery, cluster.informers, self._plan
@@ -112,12 +150,21 @@ class Rollout:
                 await cluster.client.apply(NAMESPACES if identity.type == NAMESPACE else CRDS, body)
                 self._bus(events.PlaceholderCreated(f"Created a stand-in for {identity}", identity))
 
+        backups = Backups(cluster.client, cluster.store.ref)
+        for identity in await put_back_all(cluster.client, backups, self._bus.warn):
+            self._bus.warn(f"put back {identity}, which an interrupted run had deleted to replace it")
         if self._options.placeholders:
             await retry_transient(create)
 
-    async def _prune(self) -> None:
+    async def _prune(self, policy: Policy | None = None) -> None:
+        seconds, earlier = prune.FINALIZER_SECONDS, len(self._bus.progress.pruned)
+        if policy and not policy.retry_forever and self._options.timeout:
+            # Half of what is left, so that the run can still say what is stuck.
+            seconds = min(seconds, (policy.began + self._options.timeout - time.monotonic()) / 2)
         if self._options.prune:
-            await prune.prune(self._cluster, self._release.payload, self._journal.current)
+            await prune.prune(self._cluster, self._release.payload, self._journal.current, seconds)
+        results = [each.result for each in self._bus.progress.pruned[earlier:]]
+        self._prune_failed = events.PruneResult.FAILED in results
 
 
 @contextmanager

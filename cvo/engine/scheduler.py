@@ -122,7 +122,7 @@ class _Run:
         async def guarded() -> None:
             try:
                 await work
-            except TaskFailedError:
+            except* TaskFailedError:
                 self._failed = True
 
         def done(_: object) -> None:

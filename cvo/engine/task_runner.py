@@ -1,41 +1,55 @@
 """Runs one task: applies or deletes its object, then waits for its gate."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from cvo.apply.result import Applied, ApplyResult
+from cvo.engine.applied_objects import AppliedObjects
 from cvo.engine.callbacks import Hooks
 from cvo.engine.context import ClusterContext
+from cvo.engine.delete_runner import DeleteRunner
 from cvo.engine.events import TaskApplied, TaskFinished, TaskSkipped, TaskStarted
 from cvo.engine.gate_recheck import PassedGates
 from cvo.engine.health_gate import Gate
+from cvo.engine.job_runner import JobRunner
 from cvo.engine.manifest_applier import Applier
 from cvo.engine.preflight import CheckedRelease
 from cvo.engine.retry import RetryPolicy
 from cvo.engine.scheduler import BackgroundWait, WorkerSlot
+from cvo.engine.sinks.journal import JournalWriter
 from cvo.health import operators
 from cvo.health.check_types import Blocker, Observed
 from cvo.health.checks_by_kind import CHECKS, Judge
 from cvo.kube.errors import KubeError
 from cvo.kube.resources import CLUSTER_OPERATORS
-from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, NAMESPACE, Json, dig, holds
+from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, NAMESPACE, holds, mappings
 from cvo.payload.task import Task
 from cvo.plan.graph import Mode, Node
+from cvo.status import history
 
 
 class TaskRunner:
     def __init__(
-        self, cluster: ClusterContext, release: CheckedRelease, hooks: Hooks, *, retry_forever: bool
+        self,
+        cluster: ClusterContext,
+        release: CheckedRelease,
+        journal: JournalWriter,
+        hooks: Hooks,
+        *,
+        retry_forever: bool,
     ) -> None:
-        self.gates = PassedGates(cluster)
-        self._cluster, self._bus, self._hooks = cluster, cluster.bus, hooks
+        self._cluster, self._bus, self._hooks, self._state = cluster, cluster.bus, hooks, release.state
         self._plan, self._wait_workloads = release.plan, release.options.wait_workloads
         self._applier = Applier(cluster, release)
         self._retry = RetryPolicy(release.plan, cluster.bus, forever=retry_forever)
+        self._objects = AppliedObjects(cluster, self._applier, self._retry, hooks)
         self._precreated: set[Task] = set()
+        self.jobs = JobRunner(cluster, release, self._applier, self._retry, journal, hooks)
+        self.gates = PassedGates(self._objects, cluster.bus)
+        self._deletes = DeleteRunner(cluster, release, self._applier, self._retry)
 
     async def recheck(self, *, final: bool) -> None:
         await self.gates.recheck(final=final)
@@ -61,11 +75,11 @@ class TaskRunner:
         self._bus(TaskStarted(task))
         self.gates.discard(task)
         if task.delete:
-            deleted = await self._retry.retry(task, slot, partial(self._applier.delete, task))
-            outcome = ApplyResult.DELETED if deleted else ApplyResult.UNCHANGED
-            self._bus(TaskApplied(task, outcome, deleted.last_applied if deleted else None))
+            await self._objects.forget(task.identity)
+            if later := await self._deletes.run(task, slot):
+                return later
         elif task.type == JOB:
-            await self._job(task, slot)
+            await self.jobs.run(task, slot, wait=self._wait_workloads)
         elif task.type == CLUSTER_OPERATOR:
             return await self._operator(task, slot, rollouts)
         else:
@@ -75,20 +89,22 @@ class TaskRunner:
 
     async def _object(self, task: Task, slot: WorkerSlot) -> BackgroundWait | None:
         gate = await self._gate(task, slot) if task.type in CHECKS else None
-        applied = await self._apply(task, slot)
+        applied = await self._objects.apply(task, slot)
         if applied.pending and (crd := self._plan.schema_of(task)):
             if crd not in self._retry.dependencies:
                 self._bus(TaskFinished(task))
                 return BackgroundWait(self._apply_after(crd, task, gate), blocks_level=False)
-            applied = await self._apply(task, slot, self._applier.apply_in_full)
-        if gate and not _is_left_alone(gate, applied):
-            gate.written(applied.live)
-            if not self._wait_workloads and gate.check.without_waiting:
+            applied = await self._objects.apply(task, slot, self._applier.apply_in_full)
+        if gate and not self._is_left_alone(gate, applied):
+            unawaited = None if self._wait_workloads else gate.check.without_waiting
+            gate.written(applied.live, old_pods=not unawaited and applied.outcome is not ApplyResult.CREATED)
+            if unawaited:
                 if self._plan.mode is not Mode.INSTALL:
-                    await slot.idle(self.gates.wait(gate, gate.check.without_waiting))
+                    await slot.idle(self.gates.wait(gate, unawaited))
+                elif caveat := gate.check.caveat(Observed(applied.live, task)):
+                    self._bus.warn(caveat)
             elif not gate.check.blocks_chain:
-                old_pods = applied.outcome is not ApplyResult.CREATED
-                return BackgroundWait(self._finish_when_healthy(gate, old_pods=old_pods), blocks_level=True)
+                return BackgroundWait(self._finish_when_healthy(gate), blocks_level=True)
             elif not gate.is_open(gate.check.judge):
                 await slot.idle(self.gates.wait(gate, gate.check.judge))
         if task.type == CRD:
@@ -101,31 +117,31 @@ class TaskRunner:
     async def _apply_after(self, crd: Task, task: Task, gate: Gate | None) -> None:
         """The object has a field that only this CRD, which comes later, makes known."""
         await self._retry.dependencies.wait(crd)
-        applied = await self._apply(task, WorkerSlot(), self._applier.apply_in_full)
+        applied = await self._objects.apply(task, WorkerSlot(), self._applier.apply_in_full)
         if gate:
             gate.written(applied.live)
             await self.gates.wait(gate, gate.check.judge)
 
-    async def _finish_when_healthy(self, gate: Gate, *, old_pods: bool) -> None:
-        await self.gates.wait(gate, gate.check.judge, old_pods=old_pods)
+    async def _finish_when_healthy(self, gate: Gate) -> None:
+        await self.gates.wait(gate, gate.check.judge)
         self.gates.add(gate, gate.check.judge, gate.check.judge)
         self._bus(TaskFinished(gate.task))
 
-    async def _job(self, task: Task, slot: WorkerSlot) -> None:
-        if last_applied := self._applier.earlier_run(task):
-            self._bus(TaskApplied(task, ApplyResult.UNCHANGED, last_applied))
-            return
-        gate = await self._gate(task, slot)
-        applied = await self._apply(task, slot)
-        if _is_left_alone(gate, applied):
-            return
-        gate.written(applied.live)
-        judge = (None if self._wait_workloads else gate.check.without_waiting) or gate.check.judge
-        # Deleting it is how a person asks for another run, but a time to live deletes it too.
-        expires = dig(applied.live, "spec", "ttlSecondsAfterFinished") is not None
-        while blocker := await slot.idle(gate.wait(judge)):
-            await self._retry.fail(task, slot, blocker, asyncio.Event().wait if expires else gate.deleted)
-            gate.written((await self._apply(task, slot)).live)
+    def _is_left_alone(self, gate: Gate, applied: Applied) -> bool:
+        """The pods of a create-only object that was there before the release are not its to wait for."""
+        task, metadata = gate.task, applied.live["metadata"]
+        if not (task.create_only and gate.check.has_pods) or applied.outcome is ApplyResult.CREATED:
+            return False
+        head, plan = (self._state.history or [{}])[0], self._plan
+        resumes = plan.mode is not Mode.RECONCILE and history.describes(head, plan.version, plan.image)
+        is_ours = any(
+            e.get("manager") == self._cluster.client.manager for e in mappings(metadata, "managedFields")
+        )
+        if resumes and is_ours and metadata["creationTimestamp"] >= head.get("startedTime", ""):
+            return False
+        if blocker := gate.check.judge(Observed(applied.live, task)):
+            self._bus.warn(f"not waiting for {task.identity}, which is create-only: {blocker.description}")
+        return True
 
     async def _operator(
         self, task: Task, slot: WorkerSlot, rollouts: Sequence[asyncio.Task[None]]
@@ -133,7 +149,7 @@ class TaskRunner:
         while not task.versions:
             await self._retry.fail(task, slot, operators.no_versions(task))
         gate = await self._gate(task, slot)
-        gate.written((await self._apply(task, slot)).live)
+        gate.written((await self._objects.apply(task, slot, self._apply_operator)).live)
         healthy = self._operator_judge(gate)
 
         def available(operator: Observed) -> Blocker | None:
@@ -175,29 +191,14 @@ class TaskRunner:
 
         return judge
 
-    async def _apply(
-        self, task: Task, slot: WorkerSlot, apply: Callable[[Task], Awaitable[Applied]] | None = None
-    ) -> Applied:
-        applied = await self._retry.retry(task, slot, partial(apply or self._applier.apply, task))
+    async def _apply_operator(self, task: Task) -> Applied:
+        applied = await self._applier.apply(task)
         already_reported = task in self._precreated and applied.outcome is not ApplyResult.CREATED
-        outcome = ApplyResult.UNCHANGED if already_reported else applied.outcome
-        self._hooks.after_apply(task, applied.live)
-        self._bus(TaskApplied(task, outcome, applied.last_applied))
-        for field in () if applied.pending else applied.dropped:
-            self._bus.warn(f"{task.source}: {task.identity}: dropped {field}, which its schema lacks")
-        return applied
+        return replace(applied, outcome=ApplyResult.UNCHANGED) if already_reported else applied
 
     async def _gate(self, task: Task, slot: WorkerSlot) -> Gate:
-        async def restore() -> Json:
-            self._bus.warn(f"{task.identity} was deleted while it was awaited; creating it again")
-            return (await self._apply(task, WorkerSlot())).live
-
         resource = await self._retry.retry(task, slot, partial(self._applier.resource_of, task))
-        gate = Gate(self._cluster, resource, self._applier.key_of(task, resource), task, restore)
+        confirm = partial(self._objects.confirm, task.identity)
+        gate = Gate(self._cluster, resource, self._applier.key_of(task, resource), task, confirm)
         self.gates.enter_context(gate.listening())
         return gate
-
-
-def _is_left_alone(gate: Gate, applied: Applied) -> bool:
-    """The pods of a create-only object that was already there are not the release's to wait for."""
-    return gate.task.create_only and gate.check.has_pods and applied.outcome is not ApplyResult.CREATED

@@ -36,6 +36,8 @@ class HealthCheck:
     """Replaces `judge` under --no-wait-workloads."""
     after_completion: Judge | None = None
     """What the resident operator goes on checking once the release is complete."""
+    caveat: Callable[[Observed], str] = lambda _: ""
+    """A warning about an object that has passed its gate."""
 
 
 def _crd_established(crd: Observed) -> Blocker | None:
@@ -56,6 +58,7 @@ def _workload(after_completion: Judge | None = None) -> HealthCheck:
         has_pods=True,
         without_waiting=workloads.failure,
         after_completion=after_completion,
+        caveat=workloads.why_not_rolled_out,
     )
 
 

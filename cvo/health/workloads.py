@@ -64,6 +64,23 @@ def is_rolled_by_hand(workload: Json) -> bool:
     return bool(dig(spec, "paused")) or dig(spec, "updateStrategy", "type") == "OnDelete"
 
 
+def why_not_rolled_out(workload: Observed) -> str:
+    """For one whose spec keeps its controller from replacing the old pods, so that no gate waits for that."""
+    live, identity = workload.live, workload.identity
+    spec, status = live["spec"], live.get("status") or {}
+    counts, kubectl = _COUNTS[identity.type](spec, status), f"kubectl -n {identity.namespace}"
+    if spec.get("paused"):
+        resume = f"{kubectl} rollout resume deployment {identity.name}"
+        return f"{identity} is paused, so its pods may be of an earlier release. To roll it out, `{resume}`"
+    generation = live["metadata"]["generation"]
+    may_be_old = counts.updated < counts.wanted or status.get("observedGeneration", 0) < generation
+    if generation > 1 and may_be_old and is_rolled_by_hand(live):
+        return f"{identity} has the strategy OnDelete, so its old pods run until someone deletes them"
+    if generation > 1 and may_be_old and counts.to_update < counts.wanted:
+        return f"{identity} has a partition, so only {counts.to_update} of {counts.wanted} pods are updated"
+    return ""
+
+
 def rolled_out(workload: Observed) -> Blocker | None:
     live, pods, down_nodes = workload.live, workload.pods, workload.down_nodes
     spec, status, identity = live["spec"], live.get("status") or {}, workload.identity

@@ -66,9 +66,11 @@ class ActiveRelease:
                     monitor.start()
                     self._bus.info(f"Sync succeeded, transitioning from {plan.mode.state} to Reconciling")
                 self._bus.record("Reconciling", f"Keeping {drift.count} objects of {plan.version} in place")
+                group.create_task(rollout.follow_jobs())
                 while True:
                     await asyncio.sleep(self._context.settings.resync)
                     await drift.resync()
+                    await rollout.retry_prune()
 
     def _announce(self) -> None:
         target, bus = self._release.decision.target, self._bus
@@ -84,4 +86,4 @@ class ActiveRelease:
 
 def contents(payload: Payload) -> object:
     skipped = [task.index for task in payload.tasks if task.skip]
-    return payload.release.image, payload.version_hash, payload.capabilities, skipped
+    return payload.release_id, payload.version_hash, payload.capabilities, skipped

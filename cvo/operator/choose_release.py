@@ -3,9 +3,9 @@
 import asyncio
 from dataclasses import dataclass, replace
 
-from cvo.engine import preflight
+from cvo.engine import early_refusals, preflight
 from cvo.engine.preflight import CheckedRelease, Proposal
-from cvo.errors import UsageError
+from cvo.errors import RefusedError, UsageError
 from cvo.objects import Json, dig, mappings
 from cvo.operator.active_release import contents
 from cvo.operator.background_fetch import FetchedRelease, FetchRequest, ReleaseFetcher, failed
@@ -84,8 +84,12 @@ class TargetChooser:
         try:
             if not self._active or contents(self._active) != contents(proposal.payload):
                 await preflight.field_check(self._context.cluster, proposal.payload, options).before_rollout()
+                if not proposal.state.is_at(fetched.release):
+                    await early_refusals.check(self._context.cluster, checked)
         except UsageError as error:
             return failed("LoadPayload", Request(fetched.release.version, fetched.release.image), str(error))
+        except RefusedError as error:
+            return Condition("PreconditionChecks", f"{error}. {error.advice}")
         self._accepted = fetched
         unverified = "" if proposal.state.is_at(fetched.release) else fetched.risk
         risks = "\n".join(filter(None, (unverified, decision.target.accepted_risks)))

@@ -12,7 +12,7 @@ from cvo.payload.capabilities import Capabilities
 from cvo.payload.exclusion_rules import Selection
 from cvo.payload.kinds import Definition, is_built_in_and_namespaced
 from cvo.payload.manifests import Manifest
-from cvo.payload.release import LoadedRelease
+from cvo.payload.release import CONTENT_IMAGE, LoadedRelease
 from cvo.payload.task import Task
 
 
@@ -26,6 +26,8 @@ class Payload:
     """The manifest of each task."""
     excluded: tuple[tuple[Manifest, str], ...]
     version_hash: str
+    release_id: str
+    """Differs with the version, the image or any manifest, but not with what a cluster selects."""
     warnings: tuple[str, ...]
 
     def manifest(self, task: Task) -> Manifest:
@@ -63,6 +65,7 @@ def select(release: LoadedRelease, selection: Selection) -> Payload:
         excluded=tuple((manifest, why) for manifest, why in verdicts if why),
         version_hash=_version_hash(included),
         warnings=(*release.warnings, *_warnings(release, included, by_profile), *_skipped_hooks(verdicts)),
+        release_id=_release_id(release),
     )
 
 
@@ -101,6 +104,14 @@ def _version_hash(manifests: Iterable[Manifest]) -> str:
     for manifest in manifests:
         digest.update(manifest.identity.namespace.encode() + manifest.encoded)
     return base64.urlsafe_b64encode(digest.digest()[:8]).decode()
+
+
+def _release_id(release: LoadedRelease) -> str:
+    digest = hashlib.sha256(f"{release.version} {release.image}".encode())
+    if not release.image.startswith(CONTENT_IMAGE):  # Such a name is a digest of the manifests already.
+        for manifest in release.manifests:
+            digest.update(manifest.encoded)
+    return digest.hexdigest()[:16]
 
 
 def _warnings(release: LoadedRelease, included: list[Manifest], by_profile: bool) -> Iterator[str]:

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 import msgspec
 
-from cvo.objects import Identity, Json
+from cvo.objects import JOB, Identity, Json
+from cvo.plan.model import Plan
 
 
 class InventoryEntry(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -18,19 +19,37 @@ class InventoryEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     """cvo made this very object, rather than finding it there."""
     deleted: bool
     succeeded: bool
-    """A Job that has run for `release`."""
+    """A Job that has run for `release_id`."""
     dropped_by: str = ""
     """The image of the latest release, if it lacks the object and descends from one that had it."""
     index: int = 0
     """Once dropped, its place in the last release that had it."""
     unmanaged: bool = False
     """Once dropped, whether it was unmanaged in that release."""
-
-    def has_run_for(self, release: str) -> bool:
-        return self.succeeded and self.release == release
+    release_id: str = ""
+    """For a Job or a deletion, which happen once for each release. An image may name several releases."""
+    may_expire: bool = False
+    """A Job that has a time to live, and that has not been seen to fail."""
 
 
 Inventory = Mapping[Identity, InventoryEntry]
+
+
+def with_release_ids(inventory: Inventory, earlier: Plan | None, plan: Plan) -> Inventory:
+    """An early journal knows a release by its image alone. `earlier` is that journal's plan."""
+
+    def named(each: Plan) -> tuple[str, str, str]:
+        return each.version, each.image, each.version_hash
+
+    if not earlier or earlier.release_id or named(earlier) != named(plan):
+        return inventory
+    return dict(inventory) | {
+        key: msgspec.structs.replace(
+            entry, release_id=plan.release_id, may_expire=not (entry.succeeded or entry.deleted)
+        )
+        for key, entry in inventory.items()
+        if (entry.deleted or key.type == JOB) and entry.release == plan.image and not entry.release_id
+    }
 
 
 def to_json(inventory: Inventory) -> Json:

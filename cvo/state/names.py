@@ -7,6 +7,10 @@ from cvo.kube.client import FIELD_MANAGER
 NAMESPACE = "openshift-cluster-version"
 GATE_ANNOTATION = "cvo/gate"
 """On a ClusterOperator that a rollout has reached: the versions and workloads that it waits for, as JSON."""
+RELEASE_ANNOTATION = "cvo/release"
+"""On a Job that runs once for each release: the ID of the release that it ran for."""
+TTL_ANNOTATION = "cvo/ttl-seconds-after-finished"
+"""On a Job whose success is not in the journal yet: the time to live that it gets afterwards."""
 
 
 @dataclass(frozen=True, slots=True)

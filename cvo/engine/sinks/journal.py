@@ -1,6 +1,7 @@
 """Writes the journal. Nothing that goes wrong here blocks a rollout."""
 
 import asyncio
+from collections import defaultdict
 from dataclasses import replace
 from itertools import takewhile
 
@@ -10,11 +11,13 @@ from cvo.apply.result import ApplyResult, LastApplied
 from cvo.engine import events
 from cvo.engine.context import ClusterContext
 from cvo.engine.preflight import CheckedRelease
-from cvo.engine.prune_candidates import inherit
 from cvo.engine.sinks.pods_at_version_drop import VersionRegressions
 from cvo.kube.errors import KubeError
-from cvo.objects import JOB, Json
+from cvo.kube.retry import backoff
+from cvo.objects import JOB, Identity, Json
+from cvo.payload.task import Task
 from cvo.plan.graph import Mode
+from cvo.plan.model import Plan
 from cvo.state import inventory, timeline
 from cvo.state import plan as stored_plan
 from cvo.state.inventory import InventoryEntry
@@ -29,6 +32,7 @@ MAX_AT_REST = 500
 _AFTER_A_REFUSAL = 30.0
 _BETWEEN_WRITES = 0.8
 _MAX_TEXT = 800
+_TRIES = 3
 
 
 class JournalWriter:
@@ -36,9 +40,9 @@ class JournalWriter:
         journal, plan = release.journal, release.plan
         self._store, self._journal, self._plan = cluster.store, journal, plan
         self._progress, self._warn = cluster.bus.progress, cluster.bus.warn
-        self._waits_for_jobs = release.options.wait_workloads
         self._regressions = VersionRegressions(cluster.client, plan, self._add)
-        self._inventory = inherit(journal.inventory, journal.plan, plan)
+        self._inventory = dict(release.inventory)
+        self._stored_inventory = journal.inventory
         self._entries = list(journal.timeline.entries)
         self._operators = {r.name: r for r in journal.timeline.records if isinstance(r, OperatorRecord)}
         self._opening: PassRecord | None = None
@@ -47,19 +51,43 @@ class JournalWriter:
         self._dirty: set[str] = set()
         self._reported: set[str] = set()
         self._wake = asyncio.Event()
+        self._writing: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     @property
     def current(self) -> Journal:
         """As it was read, with the inventory as it is now."""
         return replace(self._journal, inventory=dict(self._inventory))
 
+    def entry(self, identity: Identity) -> InventoryEntry | None:
+        return self._inventory.get(identity)
+
+    async def note_job(self, task: Task, *, succeeded: bool = False, may_expire: bool = False) -> bool:
+        """Notes that this release runs the Job, or has run it. Returns whether that is stored."""
+        plan, before = self._plan, self._inventory.get(task.identity)
+        blank = InventoryEntry(task.api_version, plan.image, "", "", "", False, False, False)
+        after = msgspec.structs.replace(
+            before or blank,
+            release_id=plan.release_id,
+            deleted=False,
+            succeeded=succeeded,
+            may_expire=may_expire,
+        )
+        self._set_entry(task.identity, after)
+        for tries in range(1, _TRIES + 1):
+            await self._write(INVENTORY)
+            if self._stored_inventory.get(task.identity) == after or INVENTORY in self._reported:
+                break
+            await asyncio.sleep(backoff(tries))
+        return self._stored_inventory.get(task.identity) == after
+
     def __call__(self, event: events.Event) -> None:
         self._regressions(event)
         match event:
             case events.RolloutStarted():
                 self._begin(event)
-            case events.TaskEvent():
-                self._update_inventory(event)
+            case events.TaskEvent(task=task):
+                if isinstance(event, events.TaskApplied) and (event.last_applied or task.delete):
+                    self._set_entry(task.identity, _entry_after(self.entry(task.identity), event, self._plan))
                 if record := self._task_record(event):
                     self._add(record)
             case events.Pruned(result=result) if result is not events.PruneResult.KEPT:
@@ -86,17 +114,24 @@ class JournalWriter:
 
     async def flush(self) -> None:
         self._refused = False
-        parts = [
-            part for part in self._dirty if self._store.ref.journal(part) not in self._journal.unreadable
-        ]
-        await asyncio.gather(*map(self._write, parts))
+        await asyncio.gather(*map(self._write, list(self._dirty)))
 
     async def _write(self, part: str) -> None:
+        async with self._writing[part]:  # An older copy must not overtake a newer one.
+            if self._store.ref.journal(part) in self._journal.unreadable:
+                self._reported.add(part)
+            elif part in self._dirty:
+                await self._write_now(part)
+
+    async def _write_now(self, part: str) -> None:
         self._dirty.discard(part)
         try:
             while True:
                 try:
-                    return await self._store.write_journal(part, self._contents(part))
+                    sent = dict(self._inventory) if part == INVENTORY else None
+                    await self._store.write_journal(part, self._contents(part))
+                    self._stored_inventory = sent or self._stored_inventory
+                    return
                 except TooLargeError:
                     if not self._shrink(part):
                         raise
@@ -143,15 +178,9 @@ class JournalWriter:
         else:
             self._add(record)
 
-    def _update_inventory(self, event: events.TaskEvent) -> None:
-        task = event.task
-        before = after = self._inventory.get(task.identity)
-        if isinstance(event, events.TaskApplied):
-            after = _entry_after(before, event, self._plan.image)
-        elif isinstance(event, events.TaskFinished) and before and task.type == JOB and task.applies:
-            after = msgspec.structs.replace(before, succeeded=before.succeeded or self._waits_for_jobs)
-        if after and after != before:
-            self._inventory[task.identity] = after
+    def _set_entry(self, identity: Identity, entry: InventoryEntry) -> None:
+        if entry != self._inventory.get(identity):
+            self._inventory[identity] = entry
             self._touch(INVENTORY)
 
     def _task_record(self, event: events.TaskEvent) -> Record | None:
@@ -202,9 +231,11 @@ class JournalWriter:
         self._wake.set()
 
 
-def _entry_after(before: InventoryEntry | None, event: events.TaskApplied, release: str) -> InventoryEntry:
+def _entry_after(before: InventoryEntry | None, event: events.TaskApplied, plan: Plan) -> InventoryEntry:
     task, applied = event.task, event.last_applied
-    if before and event.outcome is ApplyResult.UNCHANGED and before.release == release:
+    release_id = plan.release_id if task.delete or task.type == JOB else ""
+    is_current = before and (before.release, before.release_id) == (plan.image, release_id)
+    if before and is_current and event.outcome is ApplyResult.UNCHANGED:
         # A status write moves the version too. Noting that would make every idle run write the journal.
         same = applied is None or (before.uid, before.digest) == (applied.uid, applied.digest)
         if same and before.deleted == task.delete:
@@ -212,4 +243,13 @@ def _entry_after(before: InventoryEntry | None, event: events.TaskApplied, relea
     applied = applied or LastApplied("", "", "")
     created_now = event.outcome in (ApplyResult.CREATED, ApplyResult.RECREATED)
     created = created_now or bool(before and before.created and before.uid == applied.uid)
-    return InventoryEntry(task.api_version, release, *applied, created, deleted=task.delete, succeeded=False)
+    return InventoryEntry(
+        task.api_version,
+        plan.image,
+        *applied,
+        created,
+        deleted=task.delete,
+        succeeded=False,
+        release_id=release_id,
+        may_expire=bool(before and before.release_id == release_id and before.may_expire),
+    )

@@ -65,10 +65,14 @@ class StatusWriter:
             except ApiError as error:
                 self._warn(f"cannot write the ClusterVersion's status: {error}")
 
-    async def complete(self) -> None:
-        """Returns once history says Completed."""
+    async def complete(self, seconds: float) -> bool:
+        """Whether history says Completed within that time. If not, no later write will say so by itself."""
         self._completed = True
-        await self.flush()
+        try:
+            await asyncio.wait_for(self.flush(), seconds)
+        except TimeoutError:
+            self._completed = False
+        return self._completed
 
     async def flush(self, *, refresh: bool = True) -> None:
         async def write() -> None:

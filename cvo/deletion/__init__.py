@@ -1,0 +1,1 @@
+"""Every delete that a release causes passes through here."""

@@ -1,0 +1,93 @@
+"""Tells from an object's metadata who else wants it. Pure."""
+
+from cvo.apply.deploy_tools import deploy_tool
+from cvo.apply.managed_fields import KEEPER, held_by
+from cvo.objects import CONFIG_MAP, SECRET, Identity, Json, dig, mappings
+
+KEEP_MARKERS = {
+    "helm.sh/resource-policy": ("keep",),
+    "kustomize.toolkit.fluxcd.io/prune": ("disabled",),
+    "argocd.argoproj.io/sync-options": ("prune=false", "delete=false", "prune=confirm", "delete=confirm"),
+    "kapp.k14s.io/delete-strategy": ("orphan",),
+    "cli-utils.sigs.k8s.io/on-remove": ("keep",),
+    "client.lifecycle.config.k8s.io/deletion": ("detach",),
+}
+# The labels and annotations by which a tool that keeps a record of its objects finds them.
+_TRACKED_BY = {
+    "meta.helm.sh/release-name": "Helm",
+    "argocd.argoproj.io/tracking-id": "Argo CD",
+    "argocd.argoproj.io/instance": "Argo CD",
+    "kustomize.toolkit.fluxcd.io/name": "Flux",
+    "helm.toolkit.fluxcd.io/name": "Flux",
+    "kapp.k14s.io/app": "kapp",
+    "config.k8s.io/owning-inventory": "kpt",
+    "applyset.kubernetes.io/part-of": "a kubectl ApplySet",
+}
+_KEEP_NO_RECORD = ("kubectl", deploy_tool("cluster-version-operator"))
+# These use server-side apply to fill in an object that is someone else's.
+_FILLERS = (KEEPER, "clusterrole-aggregation-controller", "cert-manager-cainjector")
+_SECTIONS = ("annotations", "labels")
+
+
+def keep_marker(live: Json) -> str:
+    """The label or annotation that asks deploy tools never to delete the object."""
+    for section in _SECTIONS:
+        for key, wanted in KEEP_MARKERS.items():
+            text = str(dig(live, "metadata", section, key) or "")
+            if any(part.strip().lower() in wanted for part in text.split(",")):
+                return f"{key}: {text}"
+    return ""
+
+
+def tracking_tool(live: Json, manager: str) -> str:
+    """A tool that has the object in its own record. A mark that came with cvo's manifest does not count."""
+    ours = held_by(live, manager)
+    for section in _SECTIONS:
+        for key in (live["metadata"].get(section) or {}).keys() & _TRACKED_BY.keys():
+            if ("f:metadata", f"f:{section}", f"f:{key}") not in ours:
+                return _TRACKED_BY[key]
+    return next((tool for tool in deploy_tools_of(live) if tool not in _KEEP_NO_RECORD), "")
+
+
+def deploy_tools_of(live: Json) -> list[str]:
+    # As an update, kubectl's plain name is a hand edit, such as `rollout undo`.
+    names = (e["manager"] for e in _entries(live) if (e["manager"], e["operation"]) != ("kubectl", "Update"))
+    return sorted(filter(None, map(deploy_tool, names)))
+
+
+def claimant(live: Json, manager: str) -> str:
+    """Whoever has taken up an object that cvo created. An edit or a filled-in field is no claim."""
+    if tool := tracking_tool(live, manager) or next(iter(deploy_tools_of(live)), ""):
+        return tool
+    for entry in _entries(live):
+        is_other = entry["operation"] == "Apply" and entry["manager"] not in (manager, *_FILLERS)
+        if is_other and (entry.get("fieldsV1") or {}).keys() - {"f:metadata"}:
+            return f"the field manager {entry['manager']}"
+    if any(path[:2] == ("f:metadata", "f:ownerReferences") for path in held_by(live, manager)):
+        return ""
+    owners = [owner for owner in mappings(live, "metadata", "ownerReferences") if owner.get("controller")]
+    return f"its owner, the {owners[0]['kind']} {owners[0]['name']}," if owners else ""
+
+
+def keys_of_others(live: Json, body: Json, manager: str) -> list[str]:
+    """The keys of a ConfigMap or Secret that cvo did not set, and that `body` lacks."""
+    if Identity.of(body).type not in (CONFIG_MAP, SECRET):
+        return []
+    ours = held_by(live, manager)
+    return sorted(
+        key
+        for section in ("data", "binaryData")
+        for key, value in (live.get(section) or {}).items()
+        if value and not dig(body, section, key) and (f"f:{section}", f"f:{key}") not in ours
+    )
+
+
+def standing(live: Json) -> object:
+    """All of an object's metadata that the claims on it depend on."""
+    keys = ("uid", "generation", "ownerReferences", "finalizers", *_SECTIONS)
+    return [live["metadata"].get(key) for key in keys], _entries(live)
+
+
+def _entries(live: Json) -> list[Json]:
+    entries = mappings(live, "metadata", "managedFields")
+    return [entry for entry in entries if entry.get("manager") and not entry.get("subresource")]

@@ -1,0 +1,152 @@
+"""Finds what would go with an object: what it contains, and what the garbage collector would take."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from cvo.kube.client import METADATA_LIST, Client
+from cvo.kube.discovery import Discovery
+from cvo.kube.errors import ApiError
+from cvo.kube.resources import CONFIG_MAPS, CRDS, NAMESPACES, SECRETS, Resource
+from cvo.objects import CRD, NAMESPACE, Identity, Json, Kind, is_terminating, mappings
+from cvo.payload.kinds import Definition, is_built_in
+
+_SNAPSHOTS = "snapshot.storage.k8s.io/v1"
+_WITH_DATA = (
+    Resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims", True),
+    Resource("v1", "PersistentVolume", "persistentvolumes", False),
+    Resource(_SNAPSHOTS, "VolumeSnapshot", "volumesnapshots", True),
+    Resource(_SNAPSHOTS, "VolumeSnapshotContent", "volumesnapshotcontents", False),
+    NAMESPACES,
+    CRDS,
+)
+HOLDS_DATA = frozenset(resource.type for resource in _WITH_DATA)
+"""Deleting one of these deletes data."""
+POD = Kind("", "Pod")
+# Kubernetes makes these, and they only repeat what other objects say.
+_DERIVED = ("Event", "Endpoints", "EndpointSlice", "ReplicaSet", "ControllerRevision", "Pod", "PodMetrics")
+_FRESH_SECONDS = 2.0
+_AT_ONCE = 8
+
+
+class Dependent(NamedTuple):
+    identity: Identity
+    metadata: Json
+    """The object, as far as its metadata."""
+    is_inside: bool
+    """It is in the Namespace, or of the CRD's kind."""
+
+
+class Dependents:
+    """A run of deletes shares each list for a moment."""
+
+    def __init__(self, client: Client, discovery: Discovery) -> None:
+        self.deleted: set[str] = set()
+        """The UIDs that this run has deleted, or in a dry run would have."""
+        self._client, self._discovery = client, discovery
+        self._lists: dict[tuple[Resource, str], tuple[float, list[Json]]] = {}
+
+    async def of(self, live: Json, matters: Callable[[Dependent], bool]) -> list[Dependent]:
+        """Only for those that matter are the owners looked up."""
+        target = Identity.of(live)
+        defined = Definition.of(live).kind if target.type == CRD else None
+
+        def is_inside(identity: Identity) -> bool:
+            in_namespace = target.type == NAMESPACE and identity.namespace == target.name
+            return in_namespace or identity.type == defined
+
+        walk = _OwnerWalk(self._client, self._discovery, live["metadata"]["uid"], is_inside, self.deleted)
+        found = []
+        for identity, item in await self.listed(await self._places(live)):
+            dependent = Dependent(identity, item, is_inside(identity))
+            if is_terminating(item) or item["metadata"]["uid"] == live["metadata"]["uid"]:
+                continue
+            if matters(dependent) and (dependent.is_inside or await walk.is_collected(item)):
+                found.append(dependent)
+        return found
+
+    async def listed(self, places: Iterable[tuple[Resource, str]]) -> list[tuple[Identity, Json]]:
+        """The metadata of each kind in a namespace, or in all, less what this run has deleted."""
+        pool, by_kind = asyncio.Semaphore(_AT_ONCE), {r.type: (r, namespace) for r, namespace in places}
+
+        async def read(resource: Resource, namespace: str) -> list[tuple[Identity, Json]]:
+            async with pool:
+                items = await self._list(resource, namespace)
+            return [
+                (
+                    Identity(*resource.type, item["metadata"].get("namespace", ""), item["metadata"]["name"]),
+                    item,
+                )
+                for item in items
+                if item["metadata"].get("uid") not in self.deleted
+            ]
+
+        return [pair for part in await asyncio.gather(*(read(*p) for p in by_kind.values())) for pair in part]
+
+    async def _places(self, live: Json) -> list[tuple[Resource, str]]:
+        """Where to look. An owner with a namespace can own only objects in that namespace."""
+        target = Identity.of(live)
+        namespace = target.name if target.type == NAMESPACE else target.namespace
+        kinds = [*_WITH_DATA, SECRETS, CONFIG_MAPS]
+        if target.type == NAMESPACE or (namespace and not is_built_in(target.type)):
+            kinds += [
+                r for r in await self._discovery.everything() if r.namespaced and r.kind not in _DERIVED
+            ]
+        elif target.type == CRD and Definition.of(live).versions:
+            kinds.append(resource_of(live))
+        return [(r, namespace if r.namespaced else "") for r in kinds if r.namespaced or not target.namespace]
+
+    async def _list(self, resource: Resource, namespace: str) -> list[Json]:
+        read_at, items = self._lists.get((resource, namespace), (float("-inf"), []))
+        if (now := time.monotonic()) - read_at > _FRESH_SECONDS:
+            try:
+                pages = self._client.pages(resource, namespace, accept=METADATA_LIST)
+                items = [item async for page in pages for item in page["items"] or ()]
+            except ApiError as error:
+                if error.code not in (404, 405):  # The kind is not served, or is not stored.
+                    raise
+                items = []
+            self._lists[resource, namespace] = now, items
+        return items
+
+
+class _OwnerWalk:
+    def __init__(
+        self,
+        client: Client,
+        discovery: Discovery,
+        uid: str,
+        is_inside: Callable[[Identity], bool],
+        deleted: set[str],
+    ) -> None:
+        self._client, self._discovery, self._is_inside = client, discovery, is_inside
+        self._fates: dict[str, bool | None] = dict.fromkeys(deleted) | {uid: True}
+        """By UID, whether an owner goes with the target. None if it is gone in any case."""
+
+    async def is_collected(self, obj: Json) -> bool:
+        """The garbage collector takes an object when its last owner has gone."""
+        namespace = obj["metadata"].get("namespace", "")
+        fates = [await self._fate(owner, namespace) for owner in mappings(obj, "metadata", "ownerReferences")]
+        return True in fates and False not in fates
+
+    async def _fate(self, owner: Json, namespace: str) -> bool | None:
+        if owner["uid"] not in self._fates:
+            self._fates[owner["uid"]] = False  # Owners may form a circle.
+            self._fates[owner["uid"]] = await self._read_fate(owner, namespace)
+        return self._fates[owner["uid"]]
+
+    async def _read_fate(self, owner: Json, namespace: str) -> bool | None:
+        resource = await self._discovery.find(owner["apiVersion"], owner["kind"])
+        if resource is None or resource.type == POD:  # A pod's own claim is an ephemeral volume.
+            return False
+        live = await self._client.get_metadata(resource, owner["name"], namespace)
+        if not live or live["metadata"]["uid"] != owner["uid"] or is_terminating(live):
+            return None
+        identity = Identity(*resource.type, live["metadata"].get("namespace", ""), owner["name"])
+        return self._is_inside(identity) or await self.is_collected(live)
+
+
+def resource_of(crd: Json) -> Resource:
+    kind, plural, namespaced, versions = Definition.of(crd)
+    return Resource(f"{kind.group}/{versions[0]}", kind.name, plural, namespaced)

@@ -1,0 +1,109 @@
+"""Decides on a Job's next step and sends it, once: no waiting and no retries. `apply` and `diff` share it."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import NamedTuple
+
+from cvo.apply.errors import RefusedWriteError
+from cvo.apply.result import Applied, ApplyResult
+from cvo.engine.context import ClusterContext
+from cvo.engine.job_rules import JobStep, has_ended, next_step, stamp, ttl_of, withheld_ttl
+from cvo.engine.manifest_applier import Applier
+from cvo.engine.preflight import CheckedRelease
+from cvo.objects import Json, holds
+from cvo.payload.manifests import RECREATE
+from cvo.payload.task import Task
+from cvo.plan.graph import Mode
+from cvo.state.inventory import InventoryEntry
+
+
+class JobState(NamedTuple):
+    step: JobStep
+    live: Json | None
+    entry: InventoryEntry | None
+
+
+async def _nothing() -> None:
+    pass
+
+
+class JobApplier:
+    def __init__(self, cluster: ClusterContext, release: CheckedRelease, applier: Applier) -> None:
+        self._client, self._warn, self._applier = cluster.client, cluster.bus.warn, applier
+        self._payload, self._plan, self._options = release.payload, release.plan, release.options
+
+    async def read(self, task: Task, entry: InventoryEntry | None) -> JobState:
+        resource = await self._applier.resource_of(task)
+        live = await self._client.get(resource, task.name, self._applier.namespace_of(task))
+        entry = None if entry and entry.deleted else entry
+        completed = self._plan.mode is Mode.RECONCILE
+        step = next_step(
+            live, entry, self._plan.release_id, recreate=self._recreates(task), completed=completed
+        )
+        if step is JobStep.EXPIRED and (self._options.force or ttl_of(self._payload.body(task)) is None):
+            step = JobStep.RUN_AGAIN
+        return JobState(step, live, entry)
+
+    async def apply(
+        self, task: Task, job: JobState, before_run: Callable[[], Awaitable[object]] = _nothing
+    ) -> Applied | None:
+        """None if there is nothing to wait for. `before_run` comes just before a new Job is created."""
+        step, live, entry = job
+        if step is JobStep.DONE:
+            return None
+        if step is JobStep.EXPIRED:
+            self._expired(task)
+            return None
+        if step is JobStep.APPLY and live and entry and self._is_final(task, live, entry):
+            return Applied(ApplyResult.UNCHANGED, live, entry.digest)
+        is_new = live is None or step is JobStep.REPLACE
+        # Nobody might come back to give it its time to live, if nobody waits for it.
+        withhold = self._options.wait_workloads if is_new else withheld_ttl(live) is not None
+        amend = partial(
+            stamp, release_id=self._plan.release_id, recreate=self._recreates(task), withhold_ttl=withhold
+        )
+        if live and step is JobStep.REPLACE:
+            applied = await self._applier.replace(task, live, amend, before_run)
+        else:
+            if is_new:
+                self._announce_run(task, job)
+                await before_run()
+            applied = await self._applier.apply(task, amend)
+        if live and applied.outcome in (ApplyResult.CREATED, ApplyResult.RECREATED):
+            self._announce_run(task, job)
+        elif live and step is JobStep.INHERIT and not holds(live, "Failed"):
+            self._announce_no_run(task)
+        return applied
+
+    def _recreates(self, task: Task) -> bool:
+        return self._payload.manifest(task).recreates and not task.create_only
+
+    def _is_final(self, task: Task, live: Json, entry: InventoryEntry) -> bool:
+        """Sending the manifest again would change nothing, and might race with a time to live."""
+        recorded = (entry.uid, entry.release_id) == (live["metadata"]["uid"], self._plan.release_id)
+        return recorded and has_ended(live) and len(self._plan.applying[task.identity]) == 1
+
+    def _expired(self, task: Task) -> None:
+        problem = "it was started for this release and is gone, perhaps by its time to live, result unknown"
+        advice = (
+            "Check whether its work was done. If it is safe to run twice, run `cvo apply` again with --force. "
+            f"To go on without it, pass --unmanaged {task.identity.ref}."
+        )
+        if self._options.wait_workloads and self._plan.mode is not Mode.RECONCILE:
+            raise RefusedWriteError(problem, advice)
+        self._warn(f"{task.identity} is not run again: {problem}")
+
+    def _announce_run(self, task: Task, job: JobState) -> None:
+        """Unless it is the first run, or one that the manifest asks for."""
+        entry, name = job.entry, task.identity
+        if entry and entry.release_id == self._plan.release_id:
+            self._warn(f"{name} is gone, and was not seen to succeed, so it runs again")
+        elif (entry or job.live) and not self._recreates(task):
+            self._warn(f"{name} was started by an earlier release and is not kept, so it runs again")
+
+    def _announce_no_run(self, task: Task) -> None:
+        how = "give it a new name" if task.create_only else f'annotate it {RECREATE}: "true"'
+        self._warn(
+            f"{task.source}: {task.identity} is in the cluster already, so it does not run for this release. "
+            f"To run it for each release, {how}"
+        )

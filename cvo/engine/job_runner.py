@@ -1,0 +1,96 @@
+"""Runs a Job to its end, and keeps the journal ahead of it, so that no run goes unrecorded."""
+
+import asyncio
+from contextlib import suppress
+from functools import partial
+
+from cvo.apply.result import ApplyResult
+from cvo.engine.callbacks import Hooks
+from cvo.engine.context import ClusterContext
+from cvo.engine.events import TaskApplied
+from cvo.engine.health_gate import Gate
+from cvo.engine.job_applier import JobApplier
+from cvo.engine.job_rules import has_ended, ttl_of, withheld_ttl
+from cvo.engine.manifest_applier import Applier
+from cvo.engine.preflight import CheckedRelease
+from cvo.engine.retry import RetryPolicy
+from cvo.engine.scheduler import WorkerSlot
+from cvo.engine.sinks.journal import JournalWriter
+from cvo.health import jobs
+from cvo.kube.errors import KubeError
+from cvo.kube.retry import retry_transient
+from cvo.objects import Json, holds
+from cvo.payload.task import Task
+from cvo.state.names import TTL_ANNOTATION
+
+_TTL_SECONDS = 5
+
+
+class JobRunner:
+    def __init__(
+        self,
+        cluster: ClusterContext,
+        release: CheckedRelease,
+        applier: Applier,
+        retry: RetryPolicy,
+        journal: JournalWriter,
+        hooks: Hooks,
+    ) -> None:
+        self._cluster, self._applier, self._retry = cluster, applier, retry
+        self._journal, self._hooks = journal, hooks
+        self._plan = release.plan
+        self._jobs = JobApplier(cluster, release, applier)
+
+    async def run(self, task: Task, slot: WorkerSlot, *, wait: bool) -> None:
+        """Without `wait`, only a Job that has already failed blocks."""
+        resource = await self._retry.retry(task, slot, partial(self._applier.resource_of, task))
+        key = self._applier.key_of(task, resource)
+        gate = Gate(self._cluster, resource, key, task, partial(self._start, task, WorkerSlot()))
+        with gate.listening():
+            gate.written(await self._start(task, slot))
+            while blocker := await slot.idle(gate.wait(jobs.succeeded if wait else jobs.failure)):
+                await self._record(task, gate.live)
+                # Deleting it is how a person asks for another run, but a time to live deletes it too.
+                expires = ttl_of(self._applier.merged_body(task)) is not None
+                await self._retry.fail(task, slot, blocker, asyncio.Event().wait if expires else gate.deleted)
+                gate.written(await self._start(task, slot))
+        await self._record(task, gate.live)
+
+    async def _start(self, task: Task, slot: WorkerSlot) -> Json | None:
+        """The Job to wait for."""
+        before = self._journal.entry(task.identity)
+
+        async def once() -> Json | None:
+            job = await self._jobs.read(task, self._journal.entry(task.identity))
+            if job.live is None and job.entry != before:  # The note of a refused try is no sign of a run.
+                job = await self._jobs.read(task, before)
+            applied = await self._jobs.apply(task, job, partial(self._journal.note_job, task))
+            if applied is None:
+                self._cluster.bus(TaskApplied(task, ApplyResult.UNCHANGED, None))
+                await self._record(task, job.live)
+                return None
+            self._hooks.after_apply(task, applied.live)
+            self._cluster.bus(TaskApplied(task, applied.outcome, applied.last_applied))
+            self._applier.warn_about(task, applied)
+            if ttl_of(applied.live) is not None and not holds(applied.live, "Failed"):
+                await self._journal.note_job(task, may_expire=True)
+            return applied.live
+
+        return await self._retry.retry(task, slot, once)
+
+    async def _record(self, task: Task, live: Json | None) -> None:
+        """Once the journal has the Job's result, its time to live may begin."""
+        if live is None or not has_ended(live):
+            return
+        succeeded = holds(live, "Complete")
+        if succeeded and task is not self._plan.applying[task.identity][-1]:
+            return  # A later manifest of this Job has the last word.
+        is_saved = await self._journal.note_job(task, succeeded=succeeded)
+        if is_saved and (seconds := withheld_ttl(live)) is not None:
+            metadata = {"uid": live["metadata"]["uid"], "annotations": {TTL_ANNOTATION: None}}
+            changes = {"metadata": metadata, "spec": {"ttlSecondsAfterFinished": seconds}}
+            with suppress(KubeError):  # The next run tries again.
+                patch = partial(
+                    self._cluster.client.patch, await self._applier.resource_of(task), live, changes
+                )
+                await retry_transient(patch, seconds=_TTL_SECONDS)

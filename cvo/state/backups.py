@@ -1,0 +1,64 @@
+"""Keeps a copy of an object in the cluster while cvo replaces it, so that a killed process loses nothing."""
+
+import base64
+import gzip
+import hashlib
+
+import msgspec
+
+from cvo.kube.client import Client
+from cvo.kube.resources import SECRETS, Resource
+from cvo.objects import Identity, Json
+from cvo.state.names import ReleaseRef
+
+_LABEL = "cvo/backup"
+_KEY = "backup.json.gz"
+
+
+class Backup(msgspec.Struct, frozen=True, rename="camel"):
+    resource: Resource
+    object: Json
+    deleted_resource: Resource
+    deleted_name: str
+    deleted_uid: str
+    """Whose deletion takes the object: its own, or its CRD's."""
+
+
+class Backups:
+    """Each is a Secret, since the object may be one."""
+
+    def __init__(self, client: Client, ref: ReleaseRef) -> None:
+        self._client, self._ref = client, ref
+
+    def place(self, identity: Identity) -> str:
+        return f"the Secret {self._ref.namespace}/{self._name(identity)}"
+
+    async def save(self, backup: Backup) -> None:
+        identity = Identity.of(backup.object)
+        secret = SECRETS.new(
+            self._name(identity),
+            self._ref.namespace,
+            labels={_LABEL: self._ref.name},
+            annotations={_LABEL: identity.ref},
+        )
+        packed = base64.b64encode(gzip.compress(msgspec.json.encode(backup))).decode()
+        await self._client.apply(SECRETS, secret | {"data": {_KEY: packed}})
+
+    async def all(self) -> list[Backup]:
+        selector = {"labelSelector": f"{_LABEL}={self._ref.name}"}
+        return list(map(_unpack, await self._client.list(SECRETS, self._ref.namespace, selector)))
+
+    async def find(self, identity: Identity) -> Backup | None:
+        secret = await self._client.get(SECRETS, self._name(identity), self._ref.namespace)
+        return _unpack(secret) if secret else None
+
+    async def discard(self, identity: Identity) -> None:
+        if secret := await self._client.get_metadata(SECRETS, self._name(identity), self._ref.namespace):
+            await self._client.delete(SECRETS, secret)
+
+    def _name(self, identity: Identity) -> str:
+        return f"{self._ref.name}-backup-{hashlib.sha256('/'.join(identity).encode()).hexdigest()[:16]}"
+
+
+def _unpack(secret: Json) -> Backup:
+    return msgspec.json.decode(gzip.decompress(base64.b64decode(secret["data"][_KEY])), type=Backup)
