@@ -8,6 +8,7 @@ from cvo.engine.context import ClusterContext
 from cvo.engine.manifest_dry_run import Differ
 from cvo.engine.preflight import CheckedRelease
 from cvo.errors import RefusedError
+from cvo.objects import JOB
 from cvo.payload.task import Task
 
 
