@@ -127,4 +127,4 @@ def is_denial(error: ApiError) -> bool:
 def invalid_fields(error: ApiError) -> str:
     """The fields at fault, without the whole pod template that the server may quote."""
     causes = [(cause.get("field"), _BULKY_VALUE.sub("", str(cause.get("message")))) for cause in error.causes]
-    return "; ".join(f"{field}: {text}" if field else text for field, text in causes) or str(error)
+    return "; ".join(f"{field}: {text}" if field else text for field, text in causes).rstrip() or str(error)

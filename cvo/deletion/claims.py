@@ -55,14 +55,25 @@ def deploy_tools_of(live: Json) -> list[str]:
     return sorted(filter(None, map(deploy_tool, names)))
 
 
-def claimant(live: Json, manager: str) -> str:
-    """Whoever has taken up an object that cvo created. An edit or a filled-in field is no claim."""
-    if tool := tracking_tool(live, manager) or next(iter(deploy_tools_of(live)), ""):
+def rival(live: Json, manager: str) -> str:
+    """A tool that would go on applying the object."""
+    if tool := tracking_tool(live, manager):
         return tool
     for entry in _entries(live):
-        is_other = entry["operation"] == "Apply" and entry["manager"] not in (manager, *_FILLERS)
-        if is_other and (entry.get("fieldsV1") or {}).keys() - {"f:metadata"}:
+        is_other = entry["manager"] not in (manager, *_FILLERS) and not deploy_tool(entry["manager"])
+        if (
+            is_other
+            and entry["operation"] == "Apply"
+            and (entry.get("fieldsV1") or {}).keys() - {"f:metadata"}
+        ):
             return f"the field manager {entry['manager']}"
+    return ""
+
+
+def claimant(live: Json, manager: str) -> str:
+    """Whoever has taken up an object that cvo created. An edit or a filled-in field is no claim."""
+    if tool := rival(live, manager) or next(iter(deploy_tools_of(live)), ""):
+        return tool
     if any(path[:2] == ("f:metadata", "f:ownerReferences") for path in held_by(live, manager)):
         return ""
     owners = [owner for owner in mappings(live, "metadata", "ownerReferences") if owner.get("controller")]

@@ -60,7 +60,9 @@ class DeleteGuard:
 
     async def check(self, live: Json, purpose: Purpose) -> None:
         identity = Identity.of(live)
-        if refusal := refusal_by_object(live, purpose, self._client.manager):
+        if refusal := refusal_by_object(
+            live, purpose, self._client.manager, known=identity in self._inventory
+        ):
             raise refusal
         going = await self._dependents.of(
             live, lambda each: each.is_inside or bool(self._value(each, purpose))
@@ -119,8 +121,8 @@ class DeleteGuard:
                 yield finalizers.account_of(self._payload.body(task), identity.namespace)
 
 
-def refusal_by_object(live: Json, purpose: Purpose, manager: str) -> RefusedWriteError | None:
-    """What the object itself says against its deletion. Pure."""
+def refusal_by_object(live: Json, purpose: Purpose, manager: str, *, known: bool) -> RefusedWriteError | None:
+    """What the object itself says against its deletion. `known` says that an earlier run has applied it."""
     identity = Identity.of(live)
     if marker := claims.keep_marker(live):
         advice = "If it may go, remove that label or annotation from the object in the cluster first."
@@ -138,8 +140,17 @@ def refusal_by_object(live: Json, purpose: Purpose, manager: str) -> RefusedWrit
             "To keep them, first apply a release that only sets "
             "spec.persistentVolumeClaimRetentionPolicy.whenDeleted to Retain.",
         )
-    find = {Purpose.PRUNE: claims.claimant, Purpose.ANNOTATION: claims.tracking_tool}.get(purpose)
-    if find and (other := find(live, manager)):
+    if other := _other_manager(live, purpose, manager, known=known):
         advice = f"If it may go, delete it yourself. To leave it, pass --unmanaged {identity.ref}."
         return RefusedWriteError(f"{other} manages it now", advice)
     return None
+
+
+def _other_manager(live: Json, purpose: Purpose, manager: str, *, known: bool) -> str:
+    """The less a release has asked for a deletion, the weaker the claim that stops it."""
+    if purpose is Purpose.PRUNE:
+        return claims.claimant(live, manager)
+    if known:
+        return claims.rival(live, manager)
+    # To recreate an object that is new to cvo is to adopt it.
+    return claims.tracking_tool(live, manager) if purpose is Purpose.ANNOTATION else ""

@@ -50,14 +50,17 @@ class Rollout:
         self._prune_failed = False
 
     @asynccontextmanager
-    async def recording(self, before_first_write: Callable[[], None] = lambda: None) -> AsyncIterator[None]:
+    async def recording(
+        self, before_first_write: Callable[[], Awaitable[None]] | None = None
+    ) -> AsyncIterator[None]:
         """Inside, the status and the journal follow this rollout."""
         bus, cluster, status = self._bus, self._cluster, self._status
         generation = cluster.store.cluster_version.live["metadata"]["generation"]
         with bus.subscribed(self._journal):
             bus(events.RolloutStarted(self._plan, self._release.decision.target, generation))
             with _reporting_changes(cluster.informers.of(CLUSTER_OPERATORS), bus):
-                before_first_write()
+                if before_first_write:
+                    await before_first_write()
                 await status.flush()  # History must show the attempt before anything else changes.
                 try:
                     async with asyncio.TaskGroup() as group:
@@ -96,15 +99,20 @@ class Rollout:
         await apply_all(self._workers)
         await self._prune()
 
-    async def follow_jobs(self) -> None:
-        """For a resident operator at rest. Returns once each Job that nobody waited for has succeeded."""
-        async with self._cluster.scoped() as cluster, asyncio.TaskGroup() as group:
-            runner = self._runner(cluster, Policy(Hooks(), retry_forever=True))
-            for identity, tasks in self._plan.applying.items():
-                if identity.type == JOB and not (
-                    (entry := self._journal.entry(identity)) and entry.succeeded
-                ):
-                    group.create_task(runner.jobs.run(tasks[-1], WorkerSlot(), wait=True))
+    async def follow_jobs(self, cluster: ClusterContext, group: asyncio.TaskGroup) -> None:
+        """For a resident operator at rest: `group` goes on waiting for each Job that has not succeeded.
+
+        Returns once each has been judged.
+        """
+        jobs = [tasks[-1] for identity, tasks in self._plan.applying.items() if identity.type == JOB]
+        runner = self._runner(cluster, Policy(Hooks(), retry_forever=True))
+        waits = {
+            task: group.create_task(runner.jobs.run(task, WorkerSlot(), wait=True))
+            for task in jobs
+            if not ((entry := self._journal.entry(task.identity)) and entry.succeeded)
+        }
+        while not all(wait.done() or task in self._bus.progress.blocked for task, wait in waits.items()):
+            await asyncio.sleep(0.02)
 
     async def retry_prune(self) -> None:
         """For a resident operator, if its last prune has failed."""

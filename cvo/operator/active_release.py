@@ -53,20 +53,22 @@ class ActiveRelease:
         async with self._context.cluster.scoped() as cluster, asyncio.TaskGroup() as group:
             drift = DriftReconciler(cluster, group, self._release)
             monitor, at_rest = HealthMonitor(cluster, self._release), plan.mode is Mode.RECONCILE
-            if at_rest:
+
+            async def watch_health() -> None:
                 await monitor.sync()
+                monitor.start()
+                await rollout.follow_jobs(cluster, group)
+
             # At rest, objects are judged first, or the first status would call a failing cluster healthy.
-            async with rollout.recording(monitor.start if at_rest else lambda: None):
+            async with rollout.recording(watch_health if at_rest else None):
                 if at_rest:
                     await rollout.run_without_gates(drift.apply_all)
                 else:
                     if await rollout.run(Policy(drift, retry_forever=True)) is not events.Result.COMPLETED:
                         raise KubeError(f"the rollout of {plan.version} has failed, and begins again")
-                    await monitor.sync()
-                    monitor.start()
+                    await watch_health()
                     self._bus.info(f"Sync succeeded, transitioning from {plan.mode.state} to Reconciling")
                 self._bus.record("Reconciling", f"Keeping {drift.count} objects of {plan.version} in place")
-                group.create_task(rollout.follow_jobs())
                 while True:
                     await asyncio.sleep(self._context.settings.resync)
                     await drift.resync()

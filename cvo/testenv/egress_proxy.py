@@ -12,6 +12,7 @@ from cvo.testenv.control_plane import EGRESS_SOCKET
 
 async def serve(folder: Path) -> asyncio.Server:
     listener = socket.socket(socket.AF_UNIX)
+    (folder / EGRESS_SOCKET).unlink(missing_ok=True)
     with chdir(folder):
         listener.bind(EGRESS_SOCKET)
     return await asyncio.start_unix_server(_tunnel, sock=listener)

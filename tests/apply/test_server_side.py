@@ -269,7 +269,8 @@ def test_a_volume_is_never_recreated(cluster, ns):
         return manifest("v1", "PersistentVolumeClaim", "data", ns, RECREATE, spec=spec)
 
     cluster.roll("1.0.0", {"10_app": claim("ReadWriteOnce")})
-    assert "never recreates" in cluster.fail("1.0.1", {"10_app": claim("ReadWriteMany")})["advice"]
+    with pytest.raises(RefusedError, match="never recreates"):
+        cluster.roll("1.0.1", {"10_app": claim("ReadWriteMany")})
     assert cluster.get(claim(""))["spec"]["accessModes"] == ["ReadWriteOnce"]
 
 

@@ -283,5 +283,5 @@ def test_a_job_that_vanishes_on_success_runs_once_for_each_release(cluster, ns):
     files = {"10_app": job("migrate", ns, spec={"ttlSecondsAfterFinished": 0})}
     for version, changes in (("1.0.0", ["migrate"]), ("1.0.0", []), ("1.0.1", ["migrate"])):
         run = cluster.roll(version, files)
-        assert (list(run.changes), run.warnings) == (changes, "")
+        assert (list(run.changes), "runs again" in run.warnings) == (changes, version == "1.0.1")
         eventually(lambda: not cluster.get(files["10_app"]))

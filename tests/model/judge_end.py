@@ -46,7 +46,8 @@ def _may_stay(evidence, objects, obj):
 def _contents(obj, ns):
     """All but what the server and its controllers make up."""
     metadata = obj["metadata"]
-    notes = {key: text for key, text in metadata.get("annotations", {}).items() if "/revision" not in key}
+    made_up = ("deployment.kubernetes.io/revision", "cvo/release")  # The fresh release has another namespace.
+    notes = {key: text for key, text in metadata.get("annotations", {}).items() if key not in made_up}
     contents = {key: obj[key] for key in ("data", "immutable", "spec") if key in obj}
     contents["metadata"] = {"labels": metadata.get("labels", {}), "annotations": notes}
     text = json.dumps(contents).replace(metadata["uid"], "UID").replace(ns, "NS")
