@@ -4,6 +4,14 @@ import pkgutil
 
 import click
 
+# With two of these, click would use the last in silence, and what the first names would be left out.
+_ONLY_ONCE = {
+    "--payload": "A release is one payload: put all its manifests in one folder.",
+    **dict.fromkeys(("--capabilities", "--feature-gates"), "For several, write one list, such as A,B."),
+    **dict.fromkeys(("--namespace", "--profile", "--exclude", "--feature-set"), ""),
+    **dict.fromkeys(("--version", "--release-image", "--from", "--to", "--to-image"), ""),
+}
+
 
 class OrderedGroup(click.Group):
     """Lists its commands in the order they were added, and exits on Ctrl-C as shells expect."""
@@ -11,11 +19,27 @@ class OrderedGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command and not isinstance(command, click.Group):
+            _refuse_repeats(click.Context(command, ctx, name, resilient_parsing=True), rest)
+        return name, command, rest
+
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
             ctx.exit(130)  # click would exit 1, which here means "ran, and found something".
+
+
+def _refuse_repeats(ctx: click.Context, args: list[str]) -> None:
+    _, _, given = ctx.command.make_parser(ctx).parse_args(list(args))
+    for option in given:
+        for flag in _ONLY_ONCE.keys() & option.opts:
+            if given.count(option) > 1 and not option.multiple:
+                raise click.UsageError(f"{flag} may be given only once. {_ONLY_ONCE[flag]}".strip(), ctx)
 
 
 class LazyCommand(click.Command):

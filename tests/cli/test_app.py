@@ -12,6 +12,7 @@ from click.testing import CliRunner
 
 from cvo import __version__
 from cvo.cli.app import app
+from cvo.cli.options.parse_values import pairs
 from cvo.errors import CvoError
 from tests.support.manifests import config_map, write_files, write_release
 
@@ -130,3 +131,35 @@ def test_a_forgotten_scheme_is_pointed_out():
     with pytest.raises(CvoError) as caught:
         invoke("plan", "--payload", "registry.invalid:5000/shop/release:1.0.0")
     assert "oci://registry.invalid:5000/shop/release:1.0.0" in caught.value.advice
+
+
+def commands_of(group, words=()):
+    for name in group.commands:
+        command = group.get_command(click.Context(group), name)
+        is_group = isinstance(command, click.Group)
+        yield from commands_of(command, (*words, name)) if is_group else [((*words, name), command)]
+
+
+@pytest.mark.parametrize(
+    "flag",
+    "--payload -n --profile --exclude --feature-set --feature-gates --capabilities --version "  # noqa: SIM905
+    "--release-image --from --to --to-image".split(),
+)
+def test_a_flag_that_chooses_what_is_applied_is_refused_twice_by_every_command(flag):
+    having = [words for words, command in commands_of(app) if any(flag in p.opts for p in command.params)]
+    assert having
+    for words in having:
+        result = invoke(*words, flag, "base", flag, "prod")
+        assert (result.exit_code, "may be given only once" in result.stderr) == (2, True), words
+
+
+def test_other_flags_may_be_repeated(tmp_path):
+    write_release(tmp_path, "1.0.0", {"10_a": [config_map("a"), config_map("b")]})
+    twice = ["--unmanaged=configmap/default/a", "--unmanaged=configmap/default/b", "-o", "text", "-o", "json"]
+    assert json.loads(invoke("plan", f"--payload={tmp_path}", *twice).stdout)["nodes"]
+
+
+def test_one_name_may_not_have_two_values():
+    assert pairs("--image", ["a=1", "a=1"]) == {"a": "1"}
+    with pytest.raises(CvoError, match='--image gives "a" two values'):
+        pairs("--image", ["a=1", "a=2"])

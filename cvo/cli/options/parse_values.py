@@ -8,10 +8,13 @@ from cvo.times import parse_duration
 
 def pairs(flag: str, texts: Sequence[str]) -> dict[str, str]:
     split = [text.partition("=") for text in texts]
+    found: dict[str, str] = {}
     for key, _, value in split:
         if not key or not value:
             raise UsageError(f'{flag} "{key}" must read NAME=VALUE')
-    return {key: value for key, _, value in split}
+        if found.setdefault(key, value) != value:
+            raise UsageError(f'{flag} gives "{key}" two values', "Give it once.")
+    return found
 
 
 def seconds(flag: str, text: str) -> float:
