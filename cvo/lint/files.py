@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from cvo.lint.context import LintContext
 from cvo.lint.findings import Code, FindingLevel, LintFinding
 from cvo.lint.spelling import meant
-from cvo.payload.layout import EXTENSIONS
 from cvo.payload.sources import IMAGE_REFERENCES, METADATA, looks_like_payload_file
+from cvo.payload.unread_files import is_empty, is_named_like_a_manifest
 
 _NEAR_MISS = re.compile(r"(?:0{3,5}[-_.]|0000)([0-9]+)[-_.]?([a-zA-Z][^_]*)(?:_(.*))?", re.DOTALL)
 # Keeping a file under such a name is a way of switching it off.
@@ -70,23 +70,14 @@ def unread(context: LintContext) -> Iterator[LintFinding]:
         elif intended := meant(posixpath.splitext(name)[0], (METADATA, IMAGE_REFERENCES)):
             advice = f"Rename it {layout.metadata if intended == METADATA else layout.image_references}."
             yield _finding(Code.UNREAD_FILE, path, "the file is not read under this name", advice)
-        elif _is_meant_as_a_manifest(name):
+        elif is_named_like_a_manifest(name):
             advice = "End its name in .yaml, .yml or .json, in lower case."
             yield _finding(Code.UNREAD_FILE, path, "the file is not read, because of its extension", advice)
 
 
-def _is_meant_as_a_manifest(name: str) -> bool:
-    suffixes = [f".{part}" for part in name.lower().strip().split(".")[1:]]
-    return (
-        name.startswith("0000_")
-        or any(suffix in EXTENSIONS for suffix in suffixes)
-        or any(suffix in (".yam", ".ymal", ".yalm", ".yamll", ".yaaml", ".jsn") for suffix in suffixes[-1:])
-    )
-
-
 def empty(context: LintContext) -> Iterator[LintFinding]:
     for path, text in context.texts.items():
-        if text.isspace():
+        if is_empty(text):
             advice = "Remove it, or check the step that writes it."
             yield _finding(Code.EMPTY_FILE, path, "the file is empty", advice)
 

@@ -12,7 +12,8 @@ from cvo.payload.errors import LineError, PayloadError, Problem
 from cvo.payload.layout import File, Layout, detect_layout
 from cvo.payload.manifests import Manifest, read_manifests
 from cvo.payload.metadata import Metadata, is_version, read_date, read_images, read_metadata
-from cvo.payload.sources import Tree, read_tree
+from cvo.payload.sources import Tree, looks_like_payload_file, read_tree
+from cvo.payload.unread_files import find_unread, is_empty
 from cvo.payload.yaml_documents import MAX_DOCUMENTS, to_text
 
 DEFAULT_PROFILE = "self-managed-high-availability"
@@ -37,6 +38,8 @@ class LoadedRelease:
     date: float
     texts: Mapping[str, str]
     """Only with `keep_texts`: each file of manifests, with its templates rendered."""
+    unread: tuple[str, ...] = ()
+    """A sentence about each file that looks like a manifest, and gives none."""
 
     @property
     def version(self) -> str:
@@ -65,7 +68,10 @@ def load_release(
     )
     for file in layout.files:
         reader.parse(file.path, str)
-    empty = [f"{file.path} is empty" for file in layout.files if reader.texts.get(file.path, "").isspace()]
+    empty = [f"{file.path} is empty" for file in layout.files if is_empty(reader.texts.get(file.path, ""))]
+    unread = dict(find_unread(reader.tree, layout, reader.texts))
+    # The layout warns of those that it knows by their names.
+    skipped = (*layout.warnings, *(why for path, why in unread.items() if not looks_like_payload_file(path)))
     image = image or _content_image(metadata.version, reader.texts)
     values = templates.Values(image, profile, images or {})
     manifests = [manifest for file in layout.files for manifest in reader.manifests(file, values)]
@@ -74,12 +80,13 @@ def load_release(
     if reader.problems:
         raise PayloadError(str(source), reader.problems)
     if not manifests:
-        raise _no_manifests_error(source, (*layout.warnings, *reader.warnings))
-    warnings = (*layout.warnings, *reader.warnings, *empty, *metadata.warnings)
+        raise _no_manifests_error(source, (*skipped, *reader.warnings))
+    warnings = (*skipped, *reader.warnings, *empty, *metadata.warnings)
     date = reader.parse(layout.image_references, read_date) or 0
     texts = {file.path: reader.texts[file.path] for file in layout.files if keep_texts}
+    lacking = (*unread.values(), *empty)
     return LoadedRelease(
-        str(source), metadata, image, layout, tuple(manifests), warnings, profile, date, texts
+        str(source), metadata, image, layout, tuple(manifests), warnings, profile, date, texts, lacking
     )
 
 

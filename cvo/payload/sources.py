@@ -5,6 +5,7 @@ import os
 import posixpath
 import tarfile
 import zlib
+from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -19,22 +20,34 @@ METADATA = "release-metadata"
 IMAGE_REFERENCES = "image-references"
 FOLDERS = ("manifests", "release-manifests")
 
-# Deep enough to notice manifests in a subfolder of release-manifests/.
-_DEPTH = 3
+_LINK_DEPTH = 2
+"""A link to a folder is followed only this near the top, so that a loop of links ends."""
+# Git's and a filesystem's own, and the copies that the kubelet keeps in a mounted volume.
+_NOT_SEARCHED = (".git", "lost+found")
+_VOLUME_COPY = ".."
 
 Tree = dict[str, Callable[[], bytes]]
-"""Each file's relative path, and a function that reads it or raises OSError."""
+"""Each file's relative path, and a function that reads it or raises OSError.
+
+A path that ends in / is a folder that could not be searched.
+"""
+
+
+class FileTooLargeError(OSError):
+    pass
 
 
 def looks_like_payload_file(path: str) -> bool:
-    name = posixpath.basename(path).lower().rstrip()
-    return name.endswith((".yaml", ".yml", ".json")) or name in (METADATA, IMAGE_REFERENCES)
+    """By its name alone, and so not in a folder such as .github."""
+    *folders, name = path.lower().rstrip().split("/")
+    named = name.endswith((".yaml", ".yml", ".json")) or name in (METADATA, IMAGE_REFERENCES)
+    return named and not any(folder.startswith(".") for folder in folders)
 
 
 def read_tree(source: Path) -> Tree:
     try:
         if source.is_dir():
-            return {path: partial(read_file, source / path) for path in _walk(source, "", _DEPTH)}
+            return {path: partial(read_file, source / path) for path in _walk(source)}
         return _read_archive(source)
     except FileNotFoundError:
         raise UsageError(f"the payload {source} does not exist") from None
@@ -47,20 +60,34 @@ def read_tree(source: Path) -> Tree:
         raise UsageError(f"cannot read the payload {source}: {error}") from None
 
 
-def _walk(folder: Path, prefix: str, depth: int) -> Iterator[str]:
-    with os.scandir(folder) as scan:
-        entries = list(scan)
-    for entry in entries:
-        if not prefix and folder == Path("/") and entry.name not in FOLDERS:
-            continue  # The rest of a container's filesystem is not the payload's.
-        if not entry.is_dir():
-            yield prefix + entry.name
-        elif depth > 1 and not entry.name.startswith("."):
-            try:
-                yield from _walk(folder / entry.name, f"{prefix}{entry.name}/", depth - 1)
-            except PermissionError:
-                if not prefix and entry.name in FOLDERS:
-                    raise
+def _walk(root: Path) -> Iterator[str]:
+    """Subfolders are searched only to notice manifests that will not be read."""
+    waiting, count = deque([""]), 0
+    while waiting:
+        prefix = waiting.popleft()
+        is_read = prefix.rstrip("/") in ("", *FOLDERS)
+        try:
+            if count > MAX_FILES and not is_read:
+                raise OSError
+            with os.scandir(root / prefix) as scan:
+                entries = list(scan)
+        except OSError:
+            if is_read:
+                raise
+            yield prefix
+            continue
+        count += len(entries)
+        for entry in entries:
+            if not prefix and root == Path("/") and entry.name not in FOLDERS:
+                continue  # The rest of a container's filesystem is not the payload's.
+            if not os.path.isdir(entry):  # noqa: PTH112  The others raise for a link that loops.
+                yield prefix + entry.name
+            elif entry.name in _NOT_SEARCHED or entry.name.startswith(_VOLUME_COPY):
+                continue
+            elif entry.is_symlink() and prefix.count("/") >= _LINK_DEPTH:
+                yield f"{prefix}{entry.name}/"
+            else:
+                waiting.append(f"{prefix}{entry.name}/")
 
 
 def read_file(path: Path) -> bytes:
@@ -72,7 +99,7 @@ def read_file(path: Path) -> bytes:
 
 def _within_limit(data: bytes) -> bytes:
     if len(data) > MAX_FILE_SIZE:
-        raise OSError(f"it is larger than {MAX_FILE_SIZE // 2**20} MiB")
+        raise FileTooLargeError(f"it is larger than {MAX_FILE_SIZE // 2**20} MiB")
     return data
 
 
