@@ -17,6 +17,8 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, rename="camel")
     version: str
     image: str
     version_hash: str = ""
+    namespace: str = ""
+    """For manifests that name none. Early journals lack it."""
     profile: str
     exclude: str
     feature_set: str
@@ -38,6 +40,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, rename="camel")
             version=release.version,
             image=release.image,
             version_hash=payload.version_hash,
+            namespace=selection.namespace,
             profile=selection.profile,
             exclude=selection.exclude,
             feature_set=selection.feature_set,
@@ -57,7 +60,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, rename="camel")
             selection = plan.profile, plan.exclude, plan.feature_set, plan.feature_gates, plan.unmanaged
             return [plan.version, plan.image, plan.version_hash, selection, [t.skip for t in plan.tasks]]
 
-        return contents(self) == contents(other)
+        return contents(self) == contents(other) and self.namespace == other.namespace
 
     def why_skipped(self, task: Task) -> str | None:
         if task.delete and not task.skip and self.mode is not Mode.UPDATE:

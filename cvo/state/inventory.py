@@ -23,6 +23,8 @@ class InventoryEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     """The image of the latest release, if it lacks the object and descends from one that had it."""
     index: int = 0
     """Once dropped, its place in the last release that had it."""
+    never_pruned: str = ""
+    """Once dropped, why it stays for good: a selection left it out, or the namespace changed."""
     unmanaged: bool = False
     """Once dropped, whether it was unmanaged in that release."""
 
