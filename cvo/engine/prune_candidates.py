@@ -1,6 +1,6 @@
 """Which objects a release no longer has, and which of those may be pruned. Pure."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -14,6 +14,8 @@ from cvo.plan.model import Plan
 from cvo.state.inventory import Inventory, InventoryEntry
 from cvo.state.journal_format import PARTS
 from cvo.state.names import NAMESPACE, ReleaseRef
+from cvo.status.compare_plans import are_related, left_behind, left_out
+from cvo.text import counted
 
 # What the resident operator runs by, as manifests/ names it.
 _RESIDENT = {
@@ -42,11 +44,14 @@ def inherit(inventory: Inventory, earlier: Plan | None, plan: Plan) -> dict[Iden
     """
     if earlier is None:
         return dict(inventory)
-    related = bool(earlier.task_of.keys() & plan.task_of.keys())
+    related, moved = are_related(earlier, plan), f'"{earlier.namespace}" to "{plan.namespace}"'
+    stays = dict.fromkeys(left_behind(earlier, plan), f"it stayed when the namespace changed from {moved}")
+    stays |= {key: f"it was left out because {why}" for key, why in left_out(earlier, plan).items()}
 
     def inherited(identity: Identity, entry: InventoryEntry) -> InventoryEntry:
-        if identity in plan.task_of or not related:
-            return replace(entry, dropped_by="", index=0, unmanaged=False)
+        if identity in plan.task_of or identity in stays or not related:
+            why = "" if identity in plan.task_of else stays.get(identity, entry.never_pruned)
+            return replace(entry, dropped_by="", index=0, unmanaged=False, never_pruned=why)
         if task := earlier.task_of.get(identity):
             unmanaged = bool(task.skip) and not task.disabled
             return replace(entry, dropped_by=plan.image, index=task.index, unmanaged=unmanaged)
@@ -64,13 +69,18 @@ def candidates(inventory: Inventory, payload: Payload, ref: ReleaseRef) -> Itera
     for identity, entry in sorted(inventory.items(), key=lambda pair: pair[1].index)[::-1]:
         if identity not in present and entry.uid not in in_use and not entry.deleted:
             same_name = mentions.get(identity._replace(namespace=""), {})
-            why_kept = _still_named(identity.namespace, same_name) or _why_kept(identity, entry, payload, ref)
+            why_kept = (
+                entry.never_pruned
+                or _still_named(identity.namespace, same_name)
+                or _why_kept(identity, entry, payload, ref)
+                or _why_nothing_is_pruned(payload.release.unread)
+            )
             yield PruneCandidate(identity, entry, same_name, why_kept)
 
 
 def _why_kept(identity: Identity, entry: InventoryEntry, payload: Payload, ref: ReleaseRef) -> str:
     if entry.dropped_by != payload.release.image:
-        return "it is from a release that is not known to share an object with this one"
+        return "it is from a release that is not known to share an object of its own with this one"
     if identity.type in HOLDS_DATA:
         return f"cvo never prunes a {identity.kind}"
     if {identity, identity._replace(namespace="")} & (_RESIDENT | _own_state(ref)):
@@ -80,6 +90,14 @@ def _why_kept(identity: Identity, entry: InventoryEntry, payload: Payload, ref: 
     if entry.unmanaged:
         return "it was unmanaged in the last release that had it"
     return "" if entry.created else "cvo did not create it"
+
+
+def _why_nothing_is_pruned(unread: Sequence[str]) -> str:
+    """The manifest of any object that seems to be dropped may be in such a file."""
+    if not unread:
+        return ""
+    more = f" (and {counted(len(unread) - 1, 'more such file')})" if unread[1:] else ""
+    return f"nothing is pruned while {unread[0]}{more}. Fix that file, or move it out of the payload"
 
 
 def _own_state(ref: ReleaseRef) -> set[Identity]:

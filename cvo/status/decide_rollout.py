@@ -8,6 +8,7 @@ from cvo.payload.selected_payload import Payload
 from cvo.plan.graph import Mode
 from cvo.plan.model import Plan
 from cvo.status import preconditions
+from cvo.status.compare_plans import changes_to_warn_of
 from cvo.status.conditions import Condition
 from cvo.status.next_status import Target, named
 from cvo.status.observed_state import ClusterState
@@ -127,11 +128,7 @@ def _warnings(state: ClusterState, plan: Plan) -> Iterator[str]:
         return
     if state.history_is_lost:
         yield f"the ClusterVersion has no history, but by the journal the cluster has {earlier.version}"
-    if not earlier.task_of.keys() & plan.task_of.keys():
-        yield (
-            f"this release shares no object with the cluster's release {earlier.version}. "
-            "A cluster holds one release: this one takes its place in the history, and its objects stay"
-        )
+    yield from changes_to_warn_of(earlier, plan)
     for name in sorted(set(earlier.unmanaged) - set(plan.unmanaged)):
         yield f"the last run had --unmanaged {name} and this one does not, so it is managed again"
 

@@ -1,6 +1,8 @@
 """What a cluster says about its release, and about which of a release's manifests it wants."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import msgspec
 
 from cvo.objects import Json, dig, mappings
 from cvo.payload.exclusion_rules import Selection
@@ -8,6 +10,7 @@ from cvo.payload.release import DEFAULT_PROFILE, LoadedRelease
 from cvo.plan.graph import Mode
 from cvo.plan.model import Plan
 from cvo.status import history
+from cvo.status.compare_plans import infer_namespace
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,14 +50,25 @@ class ClusterState:
         """The cluster already has this release, or has begun to apply it."""
         return bool(self.history) and history.describes(self.history[0], release.version, release.image)
 
-    def selection(self, version: str) -> Selection:
-        """What the cluster chooses from a release of that version, where no flag says otherwise."""
+    def with_namespace(self, release: LoadedRelease, otherwise: str) -> "ClusterState":
+        """Fills in the namespace of an early journal's Plan, which lacks it."""
+        if not self.plan or self.plan.namespace:
+            return self
+        namespace = infer_namespace(self.plan, release) or otherwise
+        return replace(self, plan=msgspec.structs.replace(self.plan, namespace=namespace))
+
+    def selection(self, version: str, namespace: str) -> Selection:
+        """What the cluster chooses from a release of that version, where no flag says otherwise.
+
+        `namespace` is for a cluster that remembers none.
+        """
         live, plan = self.cluster_version, self.plan
         gates = self._enabled_gates(version, dig(live, "status", "desired", "version"))
         feature_set = dig(self.feature_gate, "spec", "featureSet")
         earlier = plan.tasks if plan else ()
         return Selection(
             profile=plan.profile if plan else DEFAULT_PROFILE,
+            namespace=plan.namespace if plan else namespace,
             exclude=plan.exclude if plan else "",
             feature_set=feature_set or (plan.feature_set if plan else "Default"),
             feature_gates=gates if gates is not None else frozenset(plan.feature_gates if plan else ()),

@@ -72,7 +72,10 @@ def content_options(*, with_release_image: bool = True) -> Decorator:
         ),
         *([release_image] if with_release_image else []),
         click.option(
-            "--namespace", "-n", metavar="NAME", help="For manifests with none. Default: the context's."
+            "--namespace",
+            "-n",
+            metavar="NAME",
+            help="For manifests with none. Default: the last run's, else the context's.",
         ),
         click.option(
             "--profile",
