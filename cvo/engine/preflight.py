@@ -53,7 +53,9 @@ async def propose(
         earlier.selection.namespaced if earlier else await _namespaced_kinds(cluster.discovery, release)
     )
     namespace = cluster.client.transport.credentials.namespace
-    by_cluster = replace(state.selection(release.version), namespace=namespace, namespaced=namespaced)
+    state = state.with_namespace(release, load_options.namespace or namespace)
+    journal = replace(journal, plan=state.plan)
+    by_cluster = replace(state.selection(release.version, namespace), namespaced=namespaced)
     selection = load_options.over(by_cluster)
     if earlier and earlier.selection == selection:
         if state.is_at(release):  # A resident learns here of a Secret that has changed.
