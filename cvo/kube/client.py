@@ -41,12 +41,14 @@ class Client:
 
     async def get(self, resource: Resource, name: str, namespace: str = "") -> Json | None:
         """None where the object, or its whole kind, does not exist."""
-        try:
-            return (await self.transport.request("GET", resource.path(namespace, name))).body
-        except ApiError as error:
-            if error.code == 404:
-                return None
-            raise
+        return await self._get(resource.path(namespace, name), JSON)
+
+    async def get_metadata(self, resource: Resource, name: str, namespace: str = "") -> Json | None:
+        return await self._get(resource.path(namespace, name), METADATA)
+
+    async def first_page(self, resource: Resource, namespace: str, accept: str) -> Json:
+        path = resource.path(namespace)
+        return (await self.transport.request("GET", path, {"limit": _PAGE}, None, {"Accept": accept})).body
 
     async def pages(
         self,
@@ -116,6 +118,14 @@ class Client:
         except ApiError as error:
             if error.code != 404:
                 raise
+
+    async def _get(self, path: str, accept: str) -> Json | None:
+        try:
+            return (await self.transport.request("GET", path, None, None, {"Accept": accept})).body
+        except ApiError as error:
+            if error.code == 404:
+                return None
+            raise
 
     async def _write(self, method: str, path: str, body: Json, content_type: str, **params: str) -> Reply:
         params["fieldManager"] = self.manager
