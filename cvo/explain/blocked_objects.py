@@ -9,8 +9,9 @@ from cvo.explain.journal_replay import RolloutProgress
 from cvo.explain.snapshot import Snapshot, parse_time
 from cvo.health.check_types import Blocker, Severity
 from cvo.health.checks_by_kind import CHECKS, judge
-from cvo.objects import CLUSTER_OPERATOR, JOB, Identity, Json, Kind, condition, holds, mappings
+from cvo.objects import CLUSTER_OPERATOR, JOB, Identity, Json, condition, holds, mappings
 from cvo.payload.task import Task
+from cvo.status.object_health import MISSING, TERMINATING, expected, fault_of, must_stay_healthy
 
 KINDS_WITH_PODS = {kind.name.lower(): kind for kind, check in CHECKS.items() if check.has_pods}
 ORDINARY_WAITS = (
@@ -50,16 +51,15 @@ class BlockedObject:
         return self.reason.startswith("UpdatePayload") and not (self.blocker and self.blocker.terminal)
 
     @property
+    def is_deleted(self) -> bool:
+        return self.reason in (MISSING, TERMINATING)
+
+    @property
     def is_ordinary_wait(self) -> bool:
         return self.blocker.severity is Severity.WAIT if self.blocker else self.reason in ORDINARY_WAITS
 
     def __str__(self) -> str:
         return str(self.task or self.identity)
-
-
-def must_stay_healthy(kind: Kind) -> bool:
-    """A pod with no readiness probe passes its gate, and may crash just after. A Job stays complete."""
-    return kind in CHECKS and bool(CHECKS[kind].after_completion or not CHECKS[kind].blocks_chain)
 
 
 def find_blocked(snapshot: Snapshot, progress: RolloutProgress) -> list[BlockedObject]:
@@ -70,8 +70,12 @@ def find_blocked(snapshot: Snapshot, progress: RolloutProgress) -> list[BlockedO
     for source in (_from_journal, _from_status, _past_their_gates if progress.tasks else _from_operators):
         for blocked in source(snapshot, progress):
             candidates.setdefault(blocked.identity, blocked)
-    found = filter(None, (_judged(snapshot, blocked) for blocked in candidates.values()))
-    return sorted(found, key=lambda one: (one.task is None, one.task.index if one.task else 0))
+    found = {key: one for key, blocked in candidates.items() if (one := _judged(snapshot, blocked))}
+    for faulty in _faulty_since_completion(snapshot, progress):
+        # The server's refusal of a repair says more than that the object is still broken.
+        if not (faulty.identity in found and found[faulty.identity].is_error):
+            found[faulty.identity] = faulty
+    return sorted(found.values(), key=lambda one: (one.task is None, one.task.index if one.task else 0))
 
 
 def _from_journal(snapshot: Snapshot, progress: RolloutProgress) -> Iterator[BlockedObject]:
@@ -104,10 +108,23 @@ def _from_status(snapshot: Snapshot, progress: RolloutProgress) -> Iterator[Bloc
 def _past_their_gates(snapshot: Snapshot, progress: RolloutProgress) -> Iterator[BlockedObject]:
     """An object that the rollout has not reached yet may be in any state."""
     for task, state in progress.tasks.items():
-        passed = task.applies and (state.finished or snapshot.complete)
+        passed = task.applies and (task.type == CLUSTER_OPERATOR if snapshot.complete else state.finished)
         is_last = task is progress.task_of(task.identity)
         if passed and is_last and must_stay_healthy(task.type) and snapshot.observe(task.identity):
             yield BlockedObject(task.identity, task)
+
+
+def _faulty_since_completion(snapshot: Snapshot, progress: RolloutProgress) -> Iterator[BlockedObject]:
+    """By the rule of `cvo status`."""
+    for task in expected(snapshot.cluster_version, progress.plan):
+        observed = snapshot.observe(task.identity)
+        if not observed and not snapshot.lacks(task.identity):
+            continue
+        live, pods = (observed.live, observed.pods) if observed else (None, ())
+        if fault := fault_of(task, live, pods, snapshot.down_nodes):
+            yield BlockedObject(
+                task.identity, task, None, fault.reason, fault.description, fault.advice, live, fault
+            )
 
 
 def _from_operators(snapshot: Snapshot, _: RolloutProgress) -> Iterator[BlockedObject]:

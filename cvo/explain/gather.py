@@ -2,10 +2,11 @@
 
 import asyncio
 from dataclasses import replace
+from itertools import chain
 from urllib.parse import quote
 
 from cvo.errors import UsageError
-from cvo.explain.blocked_objects import BlockedObject, must_stay_healthy
+from cvo.explain.blocked_objects import BlockedObject
 from cvo.explain.detector_context import Analysis
 from cvo.explain.detectors.api_errors import backend_of
 from cvo.explain.object_reader import Reader
@@ -22,12 +23,15 @@ from cvo.kube.errors import KubeError
 from cvo.kube.resources import Resource
 from cvo.objects import CLUSTER_OPERATOR, SECRET, Identity, Json, holds, mappings
 from cvo.payload.pod_references import mounted
+from cvo.plan.model import Plan
 from cvo.redact import Redactor
 from cvo.state.journal_format import Journal
+from cvo.state.live_objects import LiveObjects
 from cvo.state.live_secrets import hide_live_secrets
 from cvo.state.names import DEFAULT_REF
 from cvo.state.store import StateStore
 from cvo.state.timeline import JournalTimeline
+from cvo.status.object_health import expected, must_stay_healthy
 from cvo.times import now
 
 _API_SERVICES = Resource("apiregistration.k8s.io/v1", "APIService", "apiservices", False)
@@ -76,18 +80,16 @@ class _Collector:
             raise UsageError(f'cannot read the cluster of the context "{context}": {error}') from None
         journal, writer = await asyncio.gather(self._journal(), StateStore(self._client).read_lease_holder())
         reader.gaps += await hide_live_secrets(reader.redactor, self._client, journal)
-        planned = journal.plan.task_of if journal.plan else {}
-        kinds = {task.type: task for task in planned.values() if must_stay_healthy(task.type)}
-        kinds.pop(CLUSTER_OPERATOR, None)  # All of them are read, planned or not.
         await asyncio.gather(reader.all(known.CLUSTER_OPERATORS), reader.all(known.NODES))
-        resources = [await self._find(task.identity, task.api_version) for task in kinds.values()]
-        await asyncio.gather(*(reader.all(resource, only=planned) for resource in resources if resource))
+        if journal.plan:
+            await self._read_release(live, journal.plan)
         live = live and trim(live, reader.redactor)
         base = Snapshot(now(), context, live, writer, journal.plan, journal.inventory, journal.timeline)
         # Each round may show where the next should look.
         for read in (self._read_nearby, self._read_details):
             analysis = Analysis(self._current(base))
-            await asyncio.gather(*(read(analysis, blocked) for blocked in analysis.blocked[:_MAX_BLOCKED]))
+            present = [blocked for blocked in analysis.blocked if not blocked.is_deleted]
+            await asyncio.gather(*(read(analysis, blocked) for blocked in present[:_MAX_BLOCKED]))
         if query:
             await self._read_queried(analysis, query)
         snapshot, scrub = self._current(base), reader.redactor.scrub
@@ -118,14 +120,33 @@ class _Collector:
         self._reader.gaps += [f"the journal's {part}: {why}" for part, why in journal.unreadable.items()]
         return journal
 
+    async def _read_release(self, cluster_version: Json | None, plan: Plan) -> None:
+        """All of a completed release. Before that, a missing object may only be one that is still to come."""
+        reader, completed = self._reader, expected(cluster_version, plan)
+        # All operators have been read, planned or not.
+        gated = (t for t in plan.task_of.values() if must_stay_healthy(t.type) and t.type != CLUSTER_OPERATOR)
+        objects = await LiveObjects(self._client, self._discovery, plan.namespace).read(completed or gated)
+        for obj in chain(objects.whole.values(), *objects.pods.values()):
+            reader.add(obj)
+        reader.absent.update(task.identity for task in objects.missing if completed)
+        reader.gaps += objects.gaps
+
     async def _read_nearby(self, analysis: Analysis, blocked: BlockedObject) -> None:
         reader, identity = self._reader, blocked.identity
         api_version = blocked.task.api_version if blocked.task and identity.type in CHECKS else ""
+        # Its own pods have been read with the release, and its namespace may hold thousands of others'.
+        alone = analysis.complete and blocked.task and not blocked.is_operator
+        pods = sorted(analysis.own_pods(blocked), key=lambda pod: holds(pod, "Ready"))[:_MAX_LOGS]
+        own = [*analysis.live_workloads(blocked), *pods]
         await asyncio.gather(
             # Only the object itself shows whether an error is a refusal or a failed health check.
             *([self._get(identity, api_version)] if identity.type in CHECKS or not blocked.is_error else ()),
             *(self._get(one) for one in analysis.own_workloads(blocked) if one != identity),
-            *(self._namespace(name) for name in analysis.namespaces(blocked)),
+            *(
+                map(self._warnings_about, own)
+                if alone
+                else map(self._namespace, analysis.namespaces(blocked))
+            ),
             *(reader.all(resource) for resource in _WEBHOOKS),
             *([self._follow(blocked)] if blocked.is_operator else ()),
             *([reader.all(_API_SERVICES)] if blocked.is_error else ()),
@@ -177,6 +198,10 @@ class _Collector:
     async def _namespace(self, name: str) -> None:
         events = [self._reader.all(known.EVENTS, name, {"fieldSelector": which}) for which in _EVENTS]
         await asyncio.gather(*events, *(self._reader.all(resource, name) for resource in _IN_A_NAMESPACE))
+
+    async def _warnings_about(self, obj: Json) -> None:
+        selector = f"type=Warning,involvedObject.uid={obj['metadata']['uid']}"
+        await self._reader.all(known.EVENTS, obj["metadata"]["namespace"], {"fieldSelector": selector})
 
     async def _follow(self, operator: BlockedObject) -> None:
         async def follow(group: str, plural: str, namespace: str, name: str) -> list[Json]:

@@ -1,13 +1,12 @@
 """Reads objects into a snapshot. Whatever cannot be read is a gap, not a failure."""
 
 import asyncio
-from collections.abc import AsyncIterator, Container, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
 from cvo.explain.strip_objects import trim
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError, KubeError
-from cvo.kube.informer import key_of
 from cvo.kube.resources import PODS, Resource
 from cvo.objects import Identity, Json, dig
 from cvo.redact import Redactor
@@ -53,10 +52,9 @@ class Reader:
         resource: Resource,
         namespace: str = "",
         selectors: Mapping[str, str] | None = None,
-        only: Container[Identity] | None = None,
     ) -> list[Json]:
         """The first few thousand, which is all of them in any place that a diagnosis looks."""
-        if (key := (resource, namespace, str(selectors), only is None)) not in self._listed:
+        if (key := (resource, namespace, str(selectors))) not in self._listed:
             self._listed.add(key)
             what = resource.plural + (f" in {namespace}" if namespace else "")
             async with self.trying(what):
@@ -64,8 +62,7 @@ class Reader:
                     count = 0
                     async for page in self.client.pages(resource, namespace, selectors):
                         for item in page["items"] or ():
-                            if only is None or Identity(*resource.type, *key_of(item)) in only:
-                                self._keep(resource, item)
+                            self._keep(resource, item)
                         if (count := count + 1) == 10 and dig(page, "metadata", "continue"):
                             self.gaps.append(f"{what}: there are too many to read them all")
                             break
@@ -92,6 +89,8 @@ class Reader:
             cut = len(text.encode()) >= _LOG_BYTES
             self.logs[f"{namespace}/{name}/{status['name']}"] = text + "..." * cut
 
-    def _keep(self, resource: Resource, live: Json) -> None:
-        live.update(apiVersion=resource.api_version, kind=resource.kind)
+    def add(self, live: Json) -> None:
         self.objects[Identity.of(live)] = trim(live, self.redactor)
+
+    def _keep(self, resource: Resource, live: Json) -> None:
+        self.add(live | {"apiVersion": resource.api_version, "kind": resource.kind})

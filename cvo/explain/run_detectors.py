@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from cvo.explain.blocked_objects import BlockedObject
 from cvo.explain.detector_context import Analysis, Finding
 from cvo.explain.detectors import api_errors, late_dependencies, operators, related_objects, workloads
+from cvo.explain.detectors.deleted_objects import deleted
 from cvo.objects import condition, explanation, holds
 
 Detector = Callable[[Analysis, BlockedObject], Iterator[Finding]]
@@ -54,7 +55,8 @@ _ONLY_IF_STALLED = (
 
 def diagnose(analysis: Analysis) -> list[Finding]:
     """In the order of the release, since an earlier problem may cause a later one."""
-    findings = [finding for blocked in analysis.causes for finding in explain_blocked(analysis, blocked)]
+    others = (blocked for blocked in analysis.causes if not blocked.is_deleted)
+    findings = [*deleted(analysis.causes), *(f for one in others for f in explain_blocked(analysis, one))]
     findings.sort(key=lambda finding: finding.code in ("OperatorUnhealthy", "OperatorStalled", "SlowRollout"))
     # An operator and its Deployment may both be blocked, for one reason.
     distinct: dict[object, Finding] = {}
@@ -64,6 +66,8 @@ def diagnose(analysis: Analysis) -> list[Finding]:
 
 
 def explain_blocked(analysis: Analysis, blocked: BlockedObject) -> list[Finding]:
+    if blocked.is_deleted:
+        return list(deleted([blocked]))
     if blocked.reason == "ClusterOperatorNoVersions":
         return list(operators.unexplained(analysis, blocked))
     detectors = _FOR_ERRORS if blocked.is_error else _FOR_OPERATORS if blocked.is_operator else _FOR_WORKLOADS

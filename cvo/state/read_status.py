@@ -1,22 +1,26 @@
 """Reads what `cvo status` and `cvo history` show."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from cvo.errors import CvoError, UsageError
 from cvo.health.check_types import Blocker
 from cvo.kube.client import Client, connect
 from cvo.kube.connection_config import ConnectionOptions
+from cvo.kube.discovery import Discovery
 from cvo.kube.errors import KubeError
 from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS
-from cvo.objects import Json
+from cvo.objects import Identity, Json
 from cvo.redact import Redactor
 from cvo.state.journal_format import PLAN, TIMELINE, Journal
+from cvo.state.live_objects import LiveObjects
 from cvo.state.live_secrets import hide_live_secrets
 from cvo.state.names import DEFAULT_REF
 from cvo.state.store import StateStore
 from cvo.state.timeline import JournalTimeline
+from cvo.status.object_health import expected, fault_of
 from cvo.status.release_health import is_complete, unhealthy_operators, unusual_conditions
 
 
@@ -28,29 +32,46 @@ class StatusSummary:
     lease_holder: str | None = None
     unhealthy: dict[str, Blocker] = field(default_factory=dict)
     """By operator. They are judged live: with no resident, the conditions are as old as the last run."""
+    faults: dict[Identity, Blocker] = field(default_factory=dict)
+    """The other objects of a completed release that are missing or do not work."""
 
     @property
     def healthy(self) -> bool:
         failing = unusual_conditions(self.cluster_version, "Failing")
-        return is_complete(self.cluster_version) and not failing and not self.unhealthy
+        return is_complete(self.cluster_version) and not failing and not self.unhealthy and not self.faults
 
 
 async def read_status(connection: ConnectionOptions, warn: Callable[[str], None]) -> StatusSummary:
     async with connect(connection) as client:
         context, store = client.transport.credentials.context, StateStore(client)
-        try:
+        with _reading(context):
             live = await client.get(CLUSTER_VERSIONS, store.ref.name)
             if live is None:
                 return StatusSummary(context)
             operators, holder, journal = await asyncio.gather(
                 client.list(CLUSTER_OPERATORS), store.read_lease_holder(), store.read_journal()
             )
-        except KubeError as error:
-            raise UsageError(f'cannot read the cluster of the context "{context}": {error}') from None
         redactor = await _redactor(client, journal, warn)
+        objects = LiveObjects(client, Discovery(client), journal.plan.namespace if journal.plan else "")
+        await objects.read(expected(live, journal.plan))
+    for gap in objects.gaps:
+        warn(redactor.text(f"could not read {gap}"))
+    read = sorted([*objects.missing, *objects.whole], key=lambda task: task.index)
+    judged = {task: fault_of(task, objects.whole.get(task), objects.pods.get(task, ())) for task in read}
+    faults = {task.identity: fault for task, fault in judged.items() if fault}
     plan_unreadable = store.ref.journal(PLAN) in journal.unreadable
     unhealthy = unhealthy_operators(live, operators, journal.plan, plan_unreadable=plan_unreadable)
-    return redactor.scrub(StatusSummary(context, live, operators, holder, unhealthy))
+    return redactor.scrub(StatusSummary(context, live, operators, holder, unhealthy, faults))
+
+
+async def read_history(connection: ConnectionOptions, warn: Callable[[str], None]) -> StatusSummary:
+    """With only the ClusterVersion."""
+    async with connect(connection) as client:
+        context, store = client.transport.credentials.context, StateStore(client)
+        with _reading(context):
+            live = await client.get(CLUSTER_VERSIONS, store.ref.name)
+            journal = await store.read_journal() if live else Journal()
+        return (await _redactor(client, journal, warn)).scrub(StatusSummary(context, live))
 
 
 async def read_timeline(connection: ConnectionOptions, warn: Callable[[str], None]) -> JournalTimeline:
@@ -60,6 +81,14 @@ async def read_timeline(connection: ConnectionOptions, warn: Callable[[str], Non
     if why := journal.unreadable.get(name := DEFAULT_REF.journal(TIMELINE)):
         raise CvoError(f"cannot read the journal's {name}: {why}")
     return JournalTimeline(redactor.scrub(journal.timeline.entries))
+
+
+@contextmanager
+def _reading(context: str) -> Iterator[None]:
+    try:
+        yield
+    except KubeError as error:
+        raise UsageError(f'cannot read the cluster of the context "{context}": {error}') from None
 
 
 async def _redactor(client: Client, journal: Journal, warn: Callable[[str], None]) -> Redactor:

@@ -13,7 +13,7 @@ from cvo.health.check_types import Blocker
 from cvo.health.operators import absent
 from cvo.kube.connection_config import ConnectionOptions
 from cvo.objects import Json, condition, dig, explanation, holds, mappings, versions_of
-from cvo.state.read_status import StatusSummary, read_status, read_timeline
+from cvo.state.read_status import StatusSummary, read_history, read_status, read_timeline
 from cvo.status.release_health import unusual_conditions
 from cvo.text import indented, one_line
 from cvo.times import format_whole_seconds, now, parse_timestamp
@@ -42,7 +42,7 @@ def history(timeline: bool, connection: ConnectionOptions, output: options.Forma
     if timeline:
         _print_timeline(connection, output)
         return
-    summary = asyncio.run(read_status(connection, print_warning))
+    summary = asyncio.run(read_history(connection, print_warning))
     entries = mappings(summary.cluster_version, "status", "history")
     if output is options.Format.JSON:
         print_json({"history": entries})
@@ -105,6 +105,16 @@ def _status_json(summary: StatusSummary) -> Json:
             }
             for operator in summary.operators
         ],
+        "unhealthyObjects": [
+            {
+                "kind": identity.kind,
+                "namespace": identity.namespace,
+                "name": identity.name,
+                "reason": fault.reason,
+                "message": fault.description,
+            }
+            for identity, fault in summary.faults.items()
+        ],
     }
 
 
@@ -125,6 +135,9 @@ def _print_status(summary: StatusSummary) -> None:
     shown = "Failing", "Invalid", "ReleaseAccepted", "Upgradeable", "ImplicitlyEnabledCapabilities"
     for found in unusual_conditions(live, *shown):
         print("\n" + indented(f"{found['type']}={found['status']} for {_since(found)}\n{explanation(found)}"))
+    if summary.faults:
+        lines = [one_line(fault.description) for fault in summary.faults.values()]
+        print("\n" + indented("\n".join(["Missing or unhealthy (see `cvo explain`):", *lines])))
     by_name = {name: absent(name) for name in summary.unhealthy} | {
         o["metadata"]["name"]: o for o in summary.operators
     }

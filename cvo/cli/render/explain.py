@@ -40,7 +40,8 @@ def as_text(
             lines += [*wrapped("   - ", first), *(f"     | {one_line(line)}" for line in rest)]
         lines += [f"   Try: {one_line(finding.advice)}"] if finding.advice else []
     if not findings and analysis.snapshot.history:
-        lines += ["", "Nothing is wrong." if analysis.complete else "Nothing looks stuck."]
+        verdict = "Nothing is wrong" if analysis.complete else "Nothing looks stuck"
+        lines += ["", verdict + (" in what could be read." if analysis.snapshot.gaps else ".")]
     if analysis.snapshot.gaps:
         lines += [
             "",

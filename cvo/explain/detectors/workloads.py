@@ -126,7 +126,7 @@ def slow_rollout(analysis: Analysis, blocked: BlockedObject) -> Iterator[Finding
     advice = blocked.advice or "See its events."
     yield Finding(
         "SlowRollout",
-        f"The {blocked} is not done, and nothing shows why.",
+        f"The {blocked} is not {'healthy' if analysis.complete else 'done'}, and nothing shows why.",
         (blocked.message, *lines),
         advice,
     )

@@ -86,7 +86,7 @@ def _summary(analysis: Analysis, findings: list[Finding]) -> Iterator[Content]:
     if findings:
         verdict = svg.status("blocked", counted(len(findings), "finding"))
     elif analysis.complete:
-        verdict = svg.status("done", "Nothing is wrong")
+        verdict = svg.status("done", "Nothing is wrong" + " in what could be read" * bool(snapshot.gaps))
     else:
         verdict = svg.status("waiting", "Nothing looks stuck")
     yield tag(

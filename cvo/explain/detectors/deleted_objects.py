@@ -1,0 +1,31 @@
+"""An object of a completed release that someone has deleted."""
+
+from collections.abc import Iterator, Sequence
+
+from cvo.explain import evidence
+from cvo.explain.blocked_objects import BlockedObject
+from cvo.explain.detector_context import Finding
+from cvo.objects import dig
+from cvo.status.object_health import MISSING, TERMINATING
+
+_MAX_LISTED = 50
+_RESTORE = (
+    "Run `cvo apply` again. A resident operator restores it by itself. Neither brings back data that it held."
+)
+
+
+def deleted(blocked: Sequence[BlockedObject]) -> Iterator[Finding]:
+    """One finding for all that are missing, since a Namespace or a CRD takes many objects with it."""
+    if missing := [one for one in blocked if one.reason == MISSING]:
+        summary = f"The {missing[0].identity} was applied, and someone has deleted it since."
+        if missing[1:]:
+            summary = f"{len(missing)} objects were applied, and someone has deleted them since."
+        lines = [f"{one.message}; it is from {one.task.file}" for one in missing[:_MAX_LISTED] if one.task]
+        lines += [f"and {len(missing) - _MAX_LISTED} more"] if missing[_MAX_LISTED:] else []
+        yield Finding("Deleted", summary, tuple(lines), _RESTORE)
+    for one in blocked:
+        if one.reason == TERMINATING:
+            finalizers = dig(one.live, "metadata", "finalizers")
+            held = [f"It waits for the finalizers {evidence.some(finalizers)}"] if finalizers else []
+            advice = "A deletion cannot be undone. Save any data that it holds. Once it is gone, `cvo apply`."
+            yield Finding("BeingDeleted", f"The {one.identity} is being deleted.", tuple(held), advice)
