@@ -116,5 +116,6 @@ def test_a_refusal_exits_3(cluster, ns):
 def test_bad_arguments_exit_2(tmp_path, flags, words):
     payload = write_files(tmp_path, {"1.json": json.dumps(config_map("c"))})
     environment = {"KUBECONFIG": str(tmp_path / "none")}
-    result = cvo("apply", "--payload", payload, *flags, env=environment, cwd=tmp_path)
+    source = [] if "--payload" in flags else ["--payload", payload]
+    result = cvo("apply", *source, *flags, env=environment, cwd=tmp_path)
     assert (result.returncode, words in result.stderr, "Traceback" in result.stderr) == (2, True, False)
