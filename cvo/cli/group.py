@@ -9,7 +9,6 @@ _ONLY_ONCE = {
     "--payload": "A release is one payload: put all its manifests in one folder.",
     **dict.fromkeys(("--capabilities", "--feature-gates"), "For several, write one list, such as A,B."),
     **dict.fromkeys(("--namespace", "--profile", "--exclude", "--feature-set"), ""),
-    **dict.fromkeys(("--version", "--release-image", "--from", "--to", "--to-image"), ""),
 }
 
 

@@ -142,8 +142,7 @@ def commands_of(group, words=()):
 
 @pytest.mark.parametrize(
     "flag",
-    "--payload -n --profile --exclude --feature-set --feature-gates --capabilities --version "  # noqa: SIM905
-    "--release-image --from --to --to-image".split(),
+    ["--payload", "-n", "--profile", "--exclude", "--feature-set", "--feature-gates", "--capabilities"],
 )
 def test_a_flag_that_chooses_what_is_applied_is_refused_twice_by_every_command(flag):
     having = [words for words, command in commands_of(app) if any(flag in p.opts for p in command.params)]
