@@ -162,3 +162,11 @@ def test_one_name_may_not_have_two_values():
     assert pairs("--image", ["a=1", "a=1"]) == {"a": "1"}
     with pytest.raises(CvoError, match='--image gives "a" two values'):
         pairs("--image", ["a=1", "a=2"])
+
+
+def test_a_push_warns_of_a_manifest_that_the_image_will_lack(tmp_path):
+    write_files(tmp_path, {"a.json": json.dumps(config_map("a")), "sub/b.json": json.dumps(config_map("b"))})
+    words = ["release", "push", "--payload", str(tmp_path), "--to", "127.0.0.1:1/a:1"]
+    result = CliRunner().invoke(app, words)
+    assert "sub/b.json looks like a manifest, and is not read" in result.stderr
+    assert "has no release-metadata" in str(result.exception)  # So no registry was asked.

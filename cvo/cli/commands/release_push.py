@@ -6,7 +6,9 @@ import click
 
 from cvo.cli import options
 from cvo.cli.options.payload_source import OCI, locate
+from cvo.cli.render.printing import print_warning
 from cvo.errors import UsageError
+from cvo.payload.release import load_release
 from cvo.registry import pushing
 from cvo.registry.connection_settings import RegistryAccess
 from cvo.registry.errors import RegistryError
@@ -29,4 +31,7 @@ def push(payload: str, to: str, base: str | None, version: str | None) -> None:
     except RegistryError as error:
         raise UsageError(str(error), error.advice) from None
     folder, _ = locate(payload)
+    # The image has no trace of an unread file, so `apply --prune` would take its objects for dropped.
+    for unread in load_release(folder, version=version).unread:
+        print_warning(unread)
     print(asyncio.run(pushing.push(folder, to, access, base, version=version)))
