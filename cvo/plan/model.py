@@ -62,7 +62,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, rename="camel")
             selection = plan.profile, plan.exclude, plan.feature_set, plan.feature_gates, plan.unmanaged
             return [plan.release_id, plan.version_hash, selection, [t.skip for t in plan.tasks]]
 
-        return contents(self) == contents(other)
+        return contents(self) == contents(other) and self.namespace == other.namespace
 
     def why_skipped(self, task: Task) -> str | None:
         if task.delete and not task.skip and self.mode is not Mode.UPDATE:
