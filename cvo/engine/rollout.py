@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 
 from cvo.apply import placeholder_crds
@@ -56,19 +56,20 @@ class Rollout:
         """Inside, the status and the journal follow this rollout."""
         bus, cluster, status = self._bus, self._cluster, self._status
         generation = cluster.store.cluster_version.live["metadata"]["generation"]
-        with bus.subscribed(self._journal):
-            bus(events.RolloutStarted(self._plan, self._release.decision.target, generation))
-            with _reporting_changes(cluster.informers.of(CLUSTER_OPERATORS), bus):
+        with bus.subscribed(self._journal), ExitStack() as stack:
+            async with status.pause:
+                bus(events.RolloutStarted(self._plan, self._release.decision.target, generation))
+                stack.enter_context(_reporting_changes(cluster.informers.of(CLUSTER_OPERATORS), bus))
                 if before_first_write:
                     await before_first_write()
-                await status.flush()  # History must show the attempt before anything else changes.
-                try:
-                    async with asyncio.TaskGroup() as group:
-                        writing = group.create_task(self._journal.run())
-                        yield
-                        writing.cancel()
-                finally:
-                    await run_to_end(_LAST_WRITES_SECONDS, self._journal.flush(), status.flush(refresh=False))
+            await status.flush()  # History must show the attempt before anything else changes.
+            try:
+                async with asyncio.TaskGroup() as group:
+                    writing = group.create_task(self._journal.run())
+                    yield
+                    writing.cancel()
+            finally:
+                await run_to_end(_LAST_WRITES_SECONDS, self._journal.flush(), status.flush(refresh=False))
 
     async def run(self, policy: Policy) -> Result:
         """However it ends, it emits Ended."""

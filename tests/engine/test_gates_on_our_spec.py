@@ -2,9 +2,12 @@
 
 import pytest
 
+from cvo.engine.callbacks import Hooks
 from cvo.objects import holds
 from tests.support import etcd_restore
+from tests.support.chaos import ChaosProxy
 from tests.support.manifests import CREATE_ONLY, RECREATE, config_map, deployment, job, operator, workload
+from tests.support.runs import Rollout
 from tests.support.waiting import eventually
 
 OLD, NEW = "app.invalid/app:1", "app.invalid/app:2"
@@ -94,3 +97,22 @@ def test_after_a_restore_of_etcd_a_resident_updates_again_in_order(own_cluster):
     assert cluster.history() == [("1.0.1", "Completed"), ("1.0.0", "Completed")]
     cluster.delete(config_map("app"))
     assert eventually(lambda: cluster.get(config_map("app")))["data"] == {"version": "1.0.1"}
+
+
+def test_a_silent_watch_does_not_let_the_next_level_begin(cluster, ns, tmp_path):
+    cluster.roll("1.0.0", {"10_app": deployment("web", ns, OLD)})
+    files = {"10_app": deployment("web", ns, NEW), "20_later": config_map("later", ns)}
+
+    class UndoBetweenLevels(Hooks):
+        async def before_stage(self, stage):
+            if stage[0].tasks[0].name == "later":
+                proxy.silent = True
+                set_template(cluster, deployment("web", ns, OLD))
+
+    with ChaosProxy(cluster, tmp_path, seed=0, rate=0) as proxy:
+        run = Rollout(proxy.kubeconfig, cluster.release("1.0.1", files), hooks=UndoBetweenLevels())
+        try:
+            run.await_event("Warned", text="changed by the field manager kubectl")
+            assert not run.of("TaskStarted", "later")
+        finally:
+            run.stop()

@@ -65,16 +65,7 @@ def test_nothing_of_an_unrelated_release_ever_goes(cluster, ns):
 def test_a_refused_deletion_is_reported_and_an_unreadable_inventory_prunes_nothing(cluster, ns):
     app, guarded = config_map("app", ns), config_map("guarded", ns, labels={"guard": ns})
     cluster.roll("1.0.0", {"10_app": [app, config_map("free", ns), guarded]})
-    api = "admissionregistration.k8s.io/v1"
-    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["DELETE"], "resources": ["configmaps"]}
-    matching = {"resourceRules": [rule], "objectSelector": {"matchLabels": {"guard": ns}}}
-    policy = {
-        "matchConstraints": matching,
-        "validations": [{"expression": "false", "message": "it is guarded"}],
-    }
-    binding = {"policyName": ns, "validationActions": ["Deny"]}
-    cluster.apply(manifest(api, "ValidatingAdmissionPolicy", ns, spec=policy))
-    cluster.apply(manifest(api, "ValidatingAdmissionPolicyBinding", ns, spec=binding))
+    cluster.deny(ns, "DELETE", "configmaps", {"guard": ns})
     eventually(lambda: not cluster.request("DELETE", cluster.path(guarded), check=False, dryRun="All").ok)
 
     result = cluster.cvo("apply", "--payload", cluster.release("1.0.1", {"10_app": app}), "--prune")

@@ -5,19 +5,7 @@ from dataclasses import replace
 
 from tests.model.evidence import Deed, is_terminating, owners
 from tests.model.releases import KEEP
-from tests.support.manifests import config_map, manifest
-
-
-def claim(name, ns, owner):
-    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
-    return _owned(manifest("v1", "PersistentVolumeClaim", name, ns, spec=spec), owner)
-
-
-def _owned(obj, owner):
-    reference = {key: owner[key] for key in ("apiVersion", "kind")}
-    reference |= {key: owner["metadata"][key] for key in ("name", "uid")}
-    obj["metadata"]["ownerReferences"] = [reference]
-    return obj
+from tests.support.manifests import claim, config_map, manifest, owned
 
 
 def perform(cluster, ns, act):
@@ -125,8 +113,8 @@ class _Actor:
     def attach_claim(self):
         """Through a ConfigMap, so that the claim does not name the object."""
         name = f"of-{self._uid[:8]}"
-        link = self._cluster.create(_owned(config_map(name, self._ns), self._live))
-        self._cluster.create(claim(name, self._ns, link))
+        link = self._cluster.create(owned(config_map(name, self._ns), self._live))
+        self._cluster.create(owned(claim(name, self._ns), link))
         self._note("changed")
 
     def _apply(self, labels, manager):

@@ -114,6 +114,17 @@ class Api:
         self.apply(account)
         return self.request("POST", f"{self.path(account)}/token", {"spec": {}}).json()["status"]["token"]
 
+    def deny(self, name, operation, plural, label):
+        """Adds an admission policy against that operation on the core objects with `label`."""
+        api = "admissionregistration.k8s.io/v1"
+        rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": [operation], "resources": [plural]}
+        matching = {"resourceRules": [rule], "objectSelector": {"matchLabels": label}}
+        validation = {"expression": "false", "message": "it is guarded"}
+        policy = {"matchConstraints": matching, "validations": [validation]}
+        self.apply(manifest(api, "ValidatingAdmissionPolicy", name, spec=policy))
+        binding = {"policyName": name, "validationActions": ["Deny"]}
+        self.apply(manifest(api, "ValidatingAdmissionPolicyBinding", name, spec=binding))
+
     def serve_config(self, kind, plural):
         """Defines one of OpenShift's kinds of configuration, with no schema."""
         definition = crd("config.openshift.io", kind=kind, scope="Cluster")

@@ -34,6 +34,21 @@ def service(name, ns, ports, **fields):
     return manifest("v1", "Service", name, ns, spec={"ports": ports}, **fields)
 
 
+def claim(name, ns, **fields):
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    return manifest("v1", "PersistentVolumeClaim", name, ns, spec=spec, **fields)
+
+
+def owned(obj, *owners):
+    """`owners` are live objects."""
+    obj["metadata"]["ownerReferences"] = [
+        {key: owner[key] for key in ("apiVersion", "kind")}
+        | {key: owner["metadata"][key] for key in ("name", "uid")}
+        for owner in owners
+    ]
+    return obj
+
+
 def pod_template(name, image, simulate=None, pod=None, **container):
     return {
         "metadata": {"labels": {"app": name}, "annotations": {"cvo/simulate": simulate} if simulate else {}},

@@ -33,6 +33,8 @@ class StatusWriter:
         self._sent: tuple[Json, Json | None] | None = None
         """The last status written, and what the server kept of it: its CRD may lack some fields."""
         self._wake = asyncio.Event()
+        self.pause = asyncio.Lock()
+        """While this is held, only `flush` writes."""
 
     def __call__(self, event: events.Event) -> None:
         self._upgrade_inputs(event)
@@ -61,7 +63,8 @@ class StatusWriter:
             refresh, self._stale = self._stale or not woken, False
             self._wake.clear()
             try:
-                await self.flush(refresh=refresh)
+                async with self.pause:
+                    await self.flush(refresh=refresh)
             except ApiError as error:
                 self._warn(f"cannot write the ClusterVersion's status: {error}")
 
