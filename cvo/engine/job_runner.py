@@ -49,9 +49,9 @@ class JobRunner:
         with gate.listening():
             gate.written(await self._start(task, slot))
             while blocker := await slot.idle(gate.wait(jobs.succeeded if wait else jobs.failure)):
-                await self._record(task, gate.live)
-                # Deleting it is how a person asks for another run, but a time to live deletes it too.
-                expires = ttl_of(self._applier.merged_body(task)) is not None
+                # Deleting it is how a person asks a resident for another run, so no time to live may do that.
+                await self._record(task, gate.live, keep=self._retry.forever)
+                expires = ttl_of(gate.live) is not None
                 await self._retry.fail(task, slot, blocker, asyncio.Event().wait if expires else gate.deleted)
                 gate.written(await self._start(task, slot))
         await self._record(task, gate.live)
@@ -78,7 +78,7 @@ class JobRunner:
 
         return await self._retry.retry(task, slot, once)
 
-    async def _record(self, task: Task, live: Json | None) -> None:
+    async def _record(self, task: Task, live: Json | None, *, keep: bool = False) -> None:
         """Once the journal has the Job's result, its time to live may begin."""
         if live is None or not has_ended(live):
             return
@@ -86,7 +86,7 @@ class JobRunner:
         if succeeded and task is not self._plan.applying[task.identity][-1]:
             return  # A later manifest of this Job has the last word.
         is_saved = await self._journal.note_job(task, succeeded=succeeded)
-        if is_saved and (seconds := withheld_ttl(live)) is not None:
+        if is_saved and not keep and (seconds := withheld_ttl(live)) is not None:
             metadata = {"uid": live["metadata"]["uid"], "annotations": {TTL_ANNOTATION: None}}
             changes = {"metadata": metadata, "spec": {"ttlSecondsAfterFinished": seconds}}
             with suppress(KubeError):  # The next run tries again.

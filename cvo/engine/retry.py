@@ -53,7 +53,7 @@ class Dependencies:
 class RetryPolicy:
     def __init__(self, plan: Plan, emit: Emit, *, forever: bool) -> None:
         self.dependencies = Dependencies()
-        self._plan, self._emit, self._forever = plan, emit, forever
+        self._plan, self._emit, self.forever = plan, emit, forever
         self._failures: Counter[Task] = Counter()
 
     async def retry(self, task: Task, slot: WorkerSlot, action: Callable[[], Awaitable[T]]) -> T:
@@ -87,7 +87,7 @@ class RetryPolicy:
     ) -> None:
         """Raises TaskFailedError, unless it retries for ever. Then it returns when it is time to retry."""
         self._emit(TaskBlocked(task, replace(blocker, terminal=True)))
-        if not self._forever:
+        if not self.forever:
             raise TaskFailedError
         pause = min(2.0 ** min(self._failures[task], 10), _LONGEST_PAUSE)
         self._failures[task] += 1

@@ -1,9 +1,8 @@
 """The cluster's other programs: the widgets' operator, and the start of slow pods."""
 
-from tests.model.acts import claim
 from tests.model.evidence import image_of, is_terminating, owners
 from tests.model.releases import GROUP, WIDGET_OPERATOR
-from tests.support.manifests import deployment
+from tests.support.manifests import claim, deployment, owned
 
 FINALIZER = f"{GROUP}/clean-up"
 _CLEAN_UP_TURNS = 10
@@ -40,7 +39,7 @@ class Controllers:
             wanted = [*finalizers, FINALIZER]
         elif widget["spec"]["claims"] and not self._has_claim(uid):
             owner = widget | {"apiVersion": f"{GROUP}/v1", "kind": "Widget"}
-            self._cluster.apply(claim(f"of-{uid[:8]}", self._ns, owner), "widget-operator")
+            self._cluster.apply(owned(claim(f"of-{uid[:8]}", self._ns), owner), "widget-operator")
             return True
         else:
             return False

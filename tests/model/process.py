@@ -23,9 +23,9 @@ class CvoProcess:
         code = self._process.exitcode
         with self._stdout.open("rb") as output:
             output.seek(self._offset)
-            lines = [line for line in output if line.endswith(b"\n")]
-        self._offset += sum(map(len, lines))
-        self.run.events += map(json.loads, lines)
+            whole, end, _ = output.read().rpartition(b"\n")
+        self._offset += len(whole + end)
+        self.run.events += map(json.loads, whole.splitlines())
         self.run.exit_code = code
         return code is not None
 
