@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from cvo.apply.deploy_tools import deploy_tool
-from cvo.apply.field_paths import ABSENT, Steps, paths_in, value_at
+from cvo.apply.field_sets import ABSENT, Steps, paths_in, value_at
 from cvo.apply.managed_fields import entries_of
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError

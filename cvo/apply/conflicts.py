@@ -7,7 +7,7 @@ import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any
 
-from cvo.apply.field_paths import ABSENT, Steps, is_under, names, step_of, value_at, without
+from cvo.apply.field_sets import ABSENT, Steps, is_under, names, step_of, value_at, without
 from cvo.apply.managed_fields import DATA, entries_of
 from cvo.apply.merge import owned_by
 from cvo.kube.client import Client

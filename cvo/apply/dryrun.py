@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cvo.apply.field_paths import Steps
+from cvo.apply.field_sets import Steps
 from cvo.apply.managed_fields import held_by
 from cvo.apply.merge import merged, without_omitted
 from cvo.apply.take_over import has_stale_owners

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cvo.apply.deploy_tools import is_controller
-from cvo.apply.field_paths import Steps, step_of, value_at, without
+from cvo.apply.field_sets import Steps, step_of, value_at, without
 from cvo.apply.managed_fields import KEEPER, entries_of
 from cvo.apply.merge import owned_by
 from cvo.objects import SECRET, Identity, Json, dig

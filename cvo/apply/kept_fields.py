@@ -7,31 +7,31 @@ import re
 from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
+from cvo.apply import schemas
 from cvo.apply.unknown_fields import without_indexes
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError
 from cvo.kube.resources import Resource
 from cvo.objects import Json, dig, mappings
 
-_PRESERVES = "x-kubernetes-preserve-unknown-fields"
-_ANYTHING = {_PRESERVES: True}
 _UNKNOWN = re.compile(r'unknown field "([^"]+)"')
 
 
 def fields_of(obj: Json) -> set[str]:
-    return set(_fields(_ANYTHING, obj, ""))
+    return set(_fields(schemas.ANY_RESOURCE, obj, ""))
 
 
 def fields_named(crd: Json, obj: Json) -> set[str]:
     """The fields of the object that the CRD has a place for."""
-    return _named_by(crd, obj, "name", obj["apiVersion"].rpartition("/")[2])
+    return _named_by(crd, obj, obj["apiVersion"].rpartition("/")[2])
 
 
 def fields_not_stored(crd: Json, obj: Json) -> set[str]:
     """With no conversion webhook, the server prunes an object by its storage version's schema too."""
     if dig(crd, "spec", "conversion", "strategy") == "Webhook":
         return set()
-    return fields_of(obj) - _named_by(crd, obj, "storage", True)
+    stored = (each.get("name", "") for each in mappings(crd, "spec", "versions") if each.get("storage"))
+    return fields_of(obj) - _named_by(crd, obj, next(stored, ""))
 
 
 def among(paths: Iterable[str], fields: Container[str]) -> tuple[str, ...]:
@@ -55,21 +55,20 @@ async def unknown_to_server(client: Client, resource: Resource, body: Json) -> t
     return ()
 
 
-def _named_by(crd: Json, obj: Json, key: str, value: object) -> set[str]:
-    version = next((each for each in mappings(crd, "spec", "versions") if each.get(key) == value), None)
-    return set(_fields(dig(version, "schema", "openAPIV3Schema"), obj, ""))
+def _named_by(crd: Json, obj: Json, version: str) -> set[str]:
+    schema = schemas.in_crd(crd, version)
+    return set(_fields(schema, obj, "")) if schema else set()
 
 
 def _fields(schema: Any, value: Any, path: str) -> Iterator[str]:
-    inherited = _ANYTHING if dig(schema, _PRESERVES) else None
     if isinstance(value, list):
         for item in value:
-            yield from _fields(dig(schema, "items") or inherited, item, path)
+            yield from _fields(schemas.of_items(schema), item, path)
     elif isinstance(value, dict):
-        # The server has its own schema for the metadata of a resource.
-        is_resource = not path or dig(schema, "x-kubernetes-embedded-resource")
+        named, others = schemas.fields(schema)
         for key, item in value.items():
-            named = dig(schema, "properties", key) or dig(schema, "additionalProperties") or inherited
-            if named and item is not None and not (is_resource and key == "metadata"):
+            field = named.get(key, others)
+            # The server has its own schema for these, so no change to a CRD can lose them.
+            if field is not None and item is not None and field is not schemas.RESOURCE.get(key):
                 yield path + key
-                yield from _fields(named, item, f"{path}{key}.")
+                yield from _fields(field, item, f"{path}{key}.")

@@ -6,7 +6,7 @@ Server-side apply removes a field that a manifest omits only if cvo alone owns i
 from collections.abc import Collection
 
 from cvo.apply.deploy_tools import deploy_tool
-from cvo.apply.field_paths import ABSENT, Steps, field_set, is_under, paths_in, value_at
+from cvo.apply.field_sets import ABSENT, Steps, field_set, is_under, paths_in, value_at
 from cvo.objects import CONFIG_MAP, POD_SPECS, SECRET, Identity, Json, Kind, mappings
 
 KEEPER = "cvo-kept"

@@ -5,7 +5,7 @@ No schema is needed: an object's managedFields show which of its lists have keys
 
 from typing import Any
 
-from cvo.apply.field_paths import ABSENT, is_item, step_of
+from cvo.apply.field_sets import ABSENT, is_item, step_of
 from cvo.objects import Json, mappings
 
 

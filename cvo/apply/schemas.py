@@ -15,7 +15,7 @@ ANY_RESOURCE = ANYTHING | {_EMBEDDED: True}
 _TEXT, _INTEGER = {"type": "string"}, {"type": "integer"}
 _TEXTS = {"type": "object", "additionalProperties": _TEXT}
 # A CRD does not describe these: the server has its own schema for them.
-_RESOURCE: Json = {
+RESOURCE: Json = {
     "apiVersion": _TEXT,
     "kind": _TEXT,
     "metadata": {
@@ -40,7 +40,7 @@ def fields(schema: Any) -> tuple[Json, Any]:
         return {}, ANYTHING
     named = schema["properties"] if isinstance(schema.get("properties"), dict) else {}
     others = schema.get("additionalProperties") or (ANYTHING if schema.get(_PRESERVES) else None)
-    return named | _RESOURCE if schema.get(_EMBEDDED) else named, others
+    return named | RESOURCE if schema.get(_EMBEDDED) else named, others
 
 
 def of_items(schema: Any) -> Json:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from cvo.apply import managed_fields
 from cvo.apply.autoscalers import replicas_to_keep
 from cvo.apply.conflicts import Trial, fewest, may_be_conflict
-from cvo.apply.field_paths import ABSENT, Steps, names, value_at
+from cvo.apply.field_sets import ABSENT, Steps, names, value_at
 from cvo.apply.filled_values import leave_filled
 from cvo.apply.live_object import place
 from cvo.apply.merge import merged

@@ -7,7 +7,7 @@ import pytest
 
 from cvo.apply.conflicts import fewest
 from cvo.apply.deploy_tools import deploy_tool, is_controller
-from cvo.apply.field_paths import field_set, paths_in
+from cvo.apply.field_sets import field_set, paths_in
 from cvo.apply.filled_values import leave_filled
 from cvo.apply.managed_fields import leftovers
 from tests.support.manifests import widget
