@@ -3,6 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Iterator
+from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from cvo.apply import schemas
@@ -11,6 +12,7 @@ from cvo.objects import FieldPath, Json, dig
 from cvo.payload.field_paths import spelled
 
 _TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "integer", float: "number"}
+_ALIKE = 0.77  # As `capability` is to `capabilities`, and `readOnlyRootFs` to `readOnlyRootFilesystem`.
 _WORD = re.compile(r"[A-Z]?[a-z0-9]+|[A-Z]+(?![a-z])")
 _ENVELOPE = {"apiVersion", "kind", "metadata", "status"}
 # Nearly every schema has these somewhere, so finding one far away says nothing.
@@ -28,6 +30,9 @@ _COMMON = {
 }
 # A lost entry of these selects more pods, or frees one of a limit.
 _NARROWING_MAPS = {"matchLabels", "limits", "requests"}
+_LABEL_MAPS = {"labels", "selector", "nodeSelector"}
+_LABEL_KEY = re.compile(r"app|component|tier|role|release|instance|(?!x-)\w+-[-\w]+")
+_ENTRY_KEY = re.compile(r".*[./].*|[A-Z][A-Z0-9_]+")
 # OpenShift 4.20 has these one level too deep. Without them the probe still runs, at its default pace.
 _TOLERATED = {("livenessProbe", "exec", "periodSeconds"), ("livenessProbe", "exec", "failureThreshold")}
 
@@ -85,6 +90,8 @@ def _harm(at: _Mapping, key: str) -> str:
         return f"did you mean {spelled((*at.path, inner))}, with no {key} around it?"
     if likely := _of_same_shape(at, key):
         return f'did you mean "{likely}"?'
+    if lists := _unset_lists(at, key):
+        return "did you mean " + " or ".join(f'"{name}"' for name in lists) + "?"
     if _leaves_empty(at, key):
         known = sorted(schemas.fields(at.schema)[0].keys() - (set() if at.path else _ENVELOPE))
         choice = f". Its fields are {', '.join(known)}" if 0 < len(known) <= 8 else ""
@@ -100,8 +107,9 @@ def _misspelled(at: _Mapping, key: str) -> str | None:
     names = [n for n in names if max(len(n), len(key)) > 2 or sorted(n.lower()) == sorted(key.lower())]
     # Two slips also turn `comment` into `command`, so then the value must fit too.
     fitting = [name for name in names if _fits(value, known[name])]
-    shortened = (name for name in fitting if name not in at.value and _shortens(key, name))
-    return meant(key, names, slips=1) or meant(key, fitting, 2 + len(key) // 16) or next(shortened, None)
+    unset = [name for name in fitting if name not in at.value]
+    alike = (*(name for name in unset if _shortens(key, name)), *get_close_matches(key, unset, 1, _ALIKE))
+    return meant(key, names, slips=1) or meant(key, fitting, 2 + len(key) // 16) or next(iter(alike), None)
 
 
 def _shortens(key: str, name: str) -> bool:
@@ -121,7 +129,8 @@ def _other_places(at: _Mapping, key: str) -> Iterator[FieldPath]:
     for name, item in at.value.items():
         # An entry that stands beside its map, such as `labels:`, and not in it.
         entry = dig(schemas.fields(at.schema)[0].get(name), "additionalProperties")
-        likely = item is None or name in _NARROWING_MAPS or "." in key or "/" in key
+        is_label = name in _LABEL_MAPS and _LABEL_KEY.fullmatch(key)
+        likely = item is None or name in _NARROWING_MAPS or is_label or _ENTRY_KEY.fullmatch(key)
         if likely and entry and _fits(value, entry) and not isinstance(value, dict | list):
             yield (*at.path, name, key)
 
@@ -169,6 +178,16 @@ def _of_same_shape(at: _Mapping, key: str) -> str | None:
         if at.value.get(name) is None and name != "status" and first.keys() <= named.keys():
             return name
     return None
+
+
+def _unset_lists(at: _Mapping, key: str) -> list[str]:
+    """Those that would take a list of strings, as `except` would that of `exclude`."""
+    value = at.value[key]
+    if not (isinstance(value, list) and value and all(isinstance(item, str) for item in value)):
+        return []
+    known = schemas.fields(at.schema)[0]
+    lists = (name for name, field in known.items() if dig(field, "items", "type") == "string")
+    return sorted(name for name in lists if name not in at.value and name != "finalizers")
 
 
 def _leaves_empty(at: _Mapping, key: str) -> bool:

@@ -40,6 +40,8 @@ def fields(schema: Any) -> tuple[Json, Any]:
         return {}, ANYTHING
     named = schema["properties"] if isinstance(schema.get("properties"), dict) else {}
     others = schema.get("additionalProperties") or (ANYTHING if schema.get(_PRESERVES) else None)
+    if others is True:  # Any key is kept, but the server empties a map in its value.
+        others = {}
     return named | RESOURCE if schema.get(_EMBEDDED) else named, others
 
 

@@ -25,6 +25,9 @@ def _rendered_by(what: str, command: str) -> ToolFile:
     return ToolFile(f"this is {what}, not a manifest, and cvo does not render it; {advice}", refused=True)
 
 
+_OTHER_TOOLS = (
+    r"(docker-)?compose|fleet|mkdocs|package(-lock)?|renovate|skaffold|taskfile|artifacthub-(pkg|repo)"
+)
 # By the file's name, less its extension.
 _NAMES = {
     r"kustomization": ToolFile(KUSTOMIZATION, refused=True),
@@ -32,9 +35,7 @@ _NAMES = {
     r"helmfile": _rendered_by("a helmfile", "helmfile template"),
     r"(.*[-_.])?values([-_.].*)?": ToolFile("it holds a Helm chart's values"),
     r"\.sops": ToolFile("it is the configuration of SOPS"),
-    r"\..*|(docker-)?compose|mkdocs|package(-lock)?|renovate|taskfile|artifacthub-(pkg|repo)": ToolFile(
-        "it is another tool's configuration"
-    ),
+    rf"\..*|{_OTHER_TOOLS}": ToolFile("it is another tool's configuration"),
 }
 _NAME = re.compile(r"(?:0000_[0-9]+_[^_]+_)?(.*)\.\w+", re.DOTALL)  # `cvo release new` adds the prefix.
 
@@ -58,4 +59,6 @@ def is_kustomization(value: Any) -> bool:
 def _is_object(value: Any) -> bool:
     """A Chart.yaml has an `apiVersion`, and values may have a `kind`."""
     has = {key for key in ("apiVersion", "kind", "metadata") if dig(value, key)}
-    return not is_kustomization(value) and (len(has) > 1 or bool(dig(value, "metadata", "name")))
+    if is_kustomization(value) or str(dig(value, "apiVersion")).startswith("skaffold/"):
+        return False
+    return len(has) > 1 or bool(dig(value, "metadata", "name"))

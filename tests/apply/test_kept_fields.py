@@ -21,6 +21,7 @@ def having(**properties):
         (having(a=TEXT), {"a": None}, ""),
         (having(a={"type": "array", "items": having(b=TEXT)}), {"a": [{"c": "1"}, {"b": "1"}]}, "a a.b"),
         (having(a={"type": "object", "additionalProperties": TEXT}), {"a": {"x.y": "1"}}, "a a.x.y"),
+        (having(a={"type": "object", "additionalProperties": True}), {"a": {"b": {"c": 1}}}, "a a.b"),
         (having(a=OPEN), {"a": {"b": [{"c": 1}]}}, "a a.b a.b.c"),
         (having(a=OPEN | {"x-kubernetes-embedded-resource": True}), {"a": {"metadata": {"b": 1}}}, "a"),
         (OPEN | having(a=having()), {"a": {"b": 1}, "c": 1}, "a c"),

@@ -80,6 +80,12 @@ def test_a_file_that_says_how_to_render_is_refused_for_what_it_is(tmp_path, name
         ("values.yaml", "kind: DaemonSet\nreplicas: 1", "values"),
         ("prod-values.yml", "replicas: 1", "values"),
         ("values.schema.json", '{"type": "object"}', "values"),
+        ("fleet.yaml", "defaultNamespace: a", "another tool"),
+        (
+            "skaffold.yaml",
+            "{apiVersion: skaffold/v4beta6, kind: Config, metadata: {name: a}}",
+            "another tool",
+        ),
         (".gitlab-ci.yml", "stages: [a]", "another tool"),
     ],
 )
