@@ -45,7 +45,8 @@ class Trial:
         if not may_be_conflict(first):
             return None
         found = _extras(self._obj, self._body, owned_by(entries_of(self._obj)), ())
-        distances = {path: _distance(path, first) for path in found if not is_under(path, _NEVER_REMOVED)}
+        removable = [path for path in found if not is_under(path, _NEVER_REMOVED)]
+        distances = {path: _distance(path, first) for path in (*removable, *self._moved_keys())}
         for limit in sorted(set(distances.values())):
             suspects = [path for path, distance in distances.items() if distance <= limit]
             if (refusal := await self._refusal(suspects)) is None:
@@ -55,6 +56,17 @@ class Trial:
             ):
                 return some
         return None
+
+    def _moved_keys(self) -> Iterator[Steps]:
+        """A ConfigMap's key may be in `data` or in `binaryData`, not in both."""
+        for ours, other in (DATA, DATA[::-1]):
+            if isinstance(keys := value_at(self._body, ours), dict):
+                paths = (
+                    (*other, f"f:{key}")
+                    for key in keys
+                    if value_at(self._body, (*other, f"f:{key}")) is ABSENT
+                )
+                yield from (path for path in paths if value_at(self._obj, path) is not ABSENT)
 
     async def _one_by_one(self, suspects: list[Steps], last: ApiError) -> list[Steps] | None:
         """For suspects among which is a field that must not be removed."""

@@ -13,6 +13,7 @@ _TOOLS = {
     "argocd-application-controller": "Argo CD",
     "argocd-controller": "Argo CD",
     "kapp": "kapp",
+    "HashiCorp": "Terraform",  # The provider's typed resources, such as kubernetes_deployment
     "Terraform": "Terraform",
     "terraform-provider-helm": "Terraform",
     "pulumi-kubernetes": "Pulumi",

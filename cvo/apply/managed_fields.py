@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 from cvo.apply.deploy_tools import deploy_tool
 from cvo.apply.field_sets import ABSENT, Steps, field_set, is_under, paths_in, value_at
-from cvo.objects import CONFIG_MAP, POD_SPECS, SECRET, Identity, Json, Kind, mappings
+from cvo.objects import CONFIG_MAP, POD_SPECS, SECRET, SERVICE, Identity, Json, Kind, mappings
 
 KEEPER = "cvo-kept"
 """The manager of the fields that must stay although no manifest sets them."""
@@ -22,6 +22,14 @@ _NEVER_TAKEN = {
     ("f:metadata", "f:finalizers"),
     ("f:metadata", "f:ownerReferences"),
 }
+_KUBECTL_APPLY = {
+    ("kubectl", "Apply"),
+    ("kubectl-client-side-apply", "Update"),
+    ("kubectl-last-applied", "Apply"),
+}
+_VOLUME = Kind("", "PersistentVolume")
+# A volume that loses these is no longer its claim's.
+_BINDING = {("f:spec", "f:claimRef"), ("f:spec", "f:storageClassName")}
 _KEEP_MARKERS = {
     ("f:metadata", section, f"f:{key}")
     for section in ("f:annotations", "f:labels")
@@ -44,21 +52,27 @@ def held_by(live: Json, manager: str) -> set[Steps]:
 
 
 def has_deploy_tool(live: Json, kind: Kind) -> bool:
-    """Whether an apply would take fields from one. The object's metadata is enough."""
-    return any(_inherited(entry, kind) for entry in entries_of(live))
+    """Whether an apply may take fields from one. The object's metadata is enough."""
+    return any(_inherited(entry, kind, is_adopted=False) for entry in entries_of(live))
 
 
-def leftovers(live: Json, body: Json) -> list[Steps]:
+def was_applied(live: Json, manager: str) -> bool:
+    return _applied_by(entries_of(live), manager) is not None
+
+
+def leftovers(live: Json, body: Json, *, is_adopted: bool) -> list[Steps]:
     """The outermost fields that `body` omits, and in which a deploy tool has set something."""
     kind, found = Identity.of(body).type, set()
     for entry in entries_of(live):
-        for path in _inherited(entry, kind):
+        for path in _inherited(entry, kind, is_adopted):
             starts = (path[:length] for length in range(1, len(path) + 1))
             found.add(next((start for start in starts if value_at(body, start) is ABSENT), ()))
     return sorted(found - {()})
 
 
-def claim(live: Json, body: Json, manager: str, keep: Collection[Steps] = ()) -> list[Json] | None:
+def claim(
+    live: Json, body: Json, manager: str, keep: Collection[Steps] = (), *, is_adopted: bool = True
+) -> list[Json] | None:
     """The managedFields that `live` should have before `body` is applied, or None if it has them.
 
     cvo gets the fields of deploy tools, and those of its own updates. KEEPER gets the ones under `keep`.
@@ -67,7 +81,7 @@ def claim(live: Json, body: Json, manager: str, keep: Collection[Steps] = ()) ->
     ours: set[Steps] = set()
     kept: set[Steps] = set()
     result, versions = [], []
-    applied = next((e for e in entries if _is_of(e, manager) and e.get("operation") == "Apply"), None)
+    applied = _applied_by(entries, manager)
     for entry in entries:
         if entry is applied:
             continue
@@ -76,9 +90,9 @@ def claim(live: Json, body: Json, manager: str, keep: Collection[Steps] = ()) ->
         elif _is_of(entry, UNTRACKED):
             taken = {path for path in _paths(entry) if value_at(body, path) is not ABSENT}
         else:
-            taken = _inherited(entry, kind)
-            protected = _protected(entry, body) if taken else ()
-            kept |= {path for path in taken if is_under(path, protected) and value_at(body, path) is ABSENT}
+            taken = _inherited(entry, kind, is_adopted)
+            omitted = (path for path in taken if value_at(body, path) is ABSENT)
+            kept |= {path for path in omitted if _survives_adoption(path, entry["manager"], body, kind)}
         if not taken:
             result.append(entry)
             continue
@@ -112,24 +126,32 @@ def at_version(live: Json, api_version: str) -> list[Json]:
     return [entry | {"apiVersion": api_version} for entry in entries_of(live)]
 
 
-def _inherited(entry: Json, kind: Kind) -> set[Steps]:
+def _inherited(entry: Json, kind: Kind, is_adopted: bool) -> set[Steps]:
     """The fields that the entry's manager has set as a deploy tool."""
-    manager = entry.get("manager", "")
-    if entry.get("subresource") or not deploy_tool(manager):
+    writer = entry.get("manager", ""), entry.get("operation")
+    if entry.get("subresource") or not deploy_tool(writer[0]):
         return set()
     # On a workload this is `rollout undo`. Elsewhere it is a hand edit, such as `cordon`.
-    if (manager, entry.get("operation")) == ("kubectl", "Update") and kind not in POD_SPECS:
+    if writer == ("kubectl", "Update") and kind not in POD_SPECS:
+        return set()
+    # cvo's first apply took what `kubectl apply` had deployed, so this is a person's later edit.
+    if writer in _KUBECTL_APPLY and is_adopted:
         return set()
     return {_as_stored(path, kind) for path in _paths(entry) if not is_under(path, _NEVER_TAKEN)}
 
 
-def _protected(entry: Json, body: Json) -> set[Steps]:
-    """What adoption leaves in place."""
-    # No manifest has the values of `kubectl create secret`. A manifest with no keys is there to be filled.
-    is_only_copy = entry["manager"] == "kubectl-create" or not (body.get("data") or body.get("binaryData"))
-    if is_only_copy and Identity.of(body).type in (SECRET, CONFIG_MAP):
-        return {*_KEEP_MARKERS, *DATA}
-    return _KEEP_MARKERS
+def _survives_adoption(path: Steps, manager: str, body: Json, kind: Kind) -> bool:
+    """For a field that a deploy tool has set and `body` omits."""
+    if kind in (SECRET, CONFIG_MAP) and is_under(path, DATA):
+        # People pipe `kubectl create secret` into any kubectl command, and keep no copy of the values.
+        is_typed = manager in ("kubectl-create", "kubectl-replace") or (
+            kind == SECRET and deploy_tool(manager) == "kubectl"
+        )
+        # A manifest with no keys is there to be filled.
+        return is_typed or not (body.get("data") or body.get("binaryData"))
+    if kind == SERVICE and path[-1] == "f:nodePort":  # The server keeps it only if the port keeps its name.
+        return value_at(body, path[:-1]) is not ABSENT
+    return path in _KEEP_MARKERS or (kind == _VOLUME and is_under(path, _BINDING))
 
 
 def _shared_maps(ours: set[Steps], theirs: set[Steps], body: Json) -> set[Steps]:
@@ -140,6 +162,10 @@ def _shared_maps(ours: set[Steps], theirs: set[Steps], body: Json) -> set[Steps]
 
 def _as_stored(path: Steps, kind: Kind) -> Steps:
     return ("f:data", *path[1:]) if kind == SECRET and path[:1] == ("f:stringData",) else path
+
+
+def _applied_by(entries: list[Json], manager: str) -> Json | None:
+    return next((e for e in entries if _is_of(e, manager) and e.get("operation") == "Apply"), None)
 
 
 def _is_of(entry: Json, manager: str) -> bool:

@@ -82,6 +82,10 @@ def _as_written(exported: Json) -> None:
         metadata["annotations"] = {key: text for key, text in annotations.items() if key not in _HISTORY}
         if not metadata["annotations"]:
             del metadata["annotations"]
+    # A volume whose claim has another UID is released, and may then be deleted.
+    claim = dig(exported, "spec", "claimRef")
+    if exported["kind"] == "PersistentVolume" and isinstance(claim, dict):
+        exported["spec"]["claimRef"] = {k: v for k, v in claim.items() if k not in SET_BY_SERVER}
     # The server labels a Job and its pods with the Job's UID, and selects by that.
     selected = dig(exported, "spec", "selector", "matchLabels")
     if isinstance(selected, dict) and metadata["uid"] in selected.values():

@@ -24,13 +24,14 @@ async def apply_over(request: ValidatedRequest, live: Json, autoscaled: Callable
     client, manifest = request.client, request.body
     filled = leave_filled(live, manifest, client.manager)
     keep = [*filled.omitted, *await replicas_to_keep(client, request.resource, live, manifest, autoscaled)]
+    is_adopted = managed_fields.was_applied(live, client.manager)
     request.body = filled.body
     try:
-        fixed = await _fixed_leftovers(request, live, keep)
+        fixed = await _fixed_leftovers(request, live, keep, is_adopted=is_adopted)
         if fixed is None:
             # Nothing is taken from a deploy tool until the server accepts the manifest.
             live, fixed = (await request.send()).body, []
-        entries = managed_fields.claim(live, filled.body, client.manager, keep + fixed)
+        entries = managed_fields.claim(live, filled.body, client.manager, keep + fixed, is_adopted=is_adopted)
         live = await _own(request, live, entries)
         reply = await _send(request, live, is_pinned=bool(filled.copied))
     finally:
@@ -44,17 +45,20 @@ async def apply_over(request: ValidatedRequest, live: Json, autoscaled: Callable
     return reply
 
 
-async def _fixed_leftovers(request: ValidatedRequest, live: Json, keep: list[Steps]) -> list[Steps] | None:
+async def _fixed_leftovers(
+    request: ValidatedRequest, live: Json, keep: list[Steps], *, is_adopted: bool
+) -> list[Steps] | None:
     """What deploy tools left and the server will not let go. None if it refuses the manifest either way."""
     client, body = request.client, request.body
 
     async def is_accepted(kept: Sequence[Steps]) -> bool:
-        entries = managed_fields.claim(live, body, client.manager, [*keep, *kept])
+        entries = managed_fields.claim(live, body, client.manager, [*keep, *kept], is_adopted=is_adopted)
         claimed = live | {"metadata": live["metadata"] | {"managedFields": entries}}
         result = merged(claimed, body, client.manager)
         return await Trial(client, request.resource, result, body).enough() is not None
 
-    leftovers = [path for path in managed_fields.leftovers(live, body) if value_at(live, path) is not ABSENT]
+    omitted = managed_fields.leftovers(live, body, is_adopted=is_adopted)
+    leftovers = [path for path in omitted if value_at(live, path) is not ABSENT]
     if not leftovers or await is_accepted([]):
         return []
     return await fewest(leftovers, is_accepted) if await is_accepted(leftovers) else None

@@ -187,6 +187,59 @@ def test_adoption_keeps_defaults_allocations_and_data(cluster, ns, group, run):
     ]
 
 
+def test_adoption_keeps_a_volume_s_claim_a_node_port_and_a_typed_password(cluster, ns, run):
+    def volume(**spec):
+        disk = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/a"}}
+        return manifest("v1", "PersistentVolume", ns, spec=disk | spec)
+
+    def web(*ports, kind="NodePort"):
+        obj = service("web", ns, list(ports))
+        obj["spec"]["type"] = kind
+        return obj
+
+    binding = {"claimRef": {"name": "claim", "namespace": ns}, "storageClassName": "slow"}
+    cluster.create(volume(**binding, mountOptions=["old"]), "helm")
+    cluster.create(web({"name": "a", "port": 80, "nodePort": 30007}, {"name": "b", "port": 81}), "helm")
+    run("kubectl", "apply", "-f-", obj=secret("piped", ns, stringData={"password": "x"}))
+    piped = secret("piped", ns, stringData={"a": "1"})
+
+    after, _ = update(cluster, "1.0.0", [volume(), web({"name": "renamed", "port": 80}), piped])
+    assert {key: after[ns]["spec"].get(key) for key in (*binding, "mountOptions")} == binding | {
+        "mountOptions": None
+    }
+    assert [(port["name"], port["nodePort"]) for port in after["web"]["spec"]["ports"]] == [
+        ("renamed", 30007)
+    ]
+    assert after["piped"]["data"].keys() == {"a", "password"}
+    after, _ = update(cluster, "1.0.1", [web({"name": "renamed", "port": 80}, kind="ClusterIP")])
+    assert "nodePort" not in after["web"]["spec"]["ports"][0]
+    cluster.delete(volume())
+
+
+def test_kubectl_is_a_hand_edit_once_cvo_has_applied_the_object(cluster, ns, run):
+    def objects(**added):
+        return [config_map(name, ns, data={"a": "1"} | added) for name in ("client", "server", "replace")]
+
+    cluster.roll("1.0.0", {"10_app": objects()})
+    commands = (["apply"], ["apply", "--server-side"], ["replace"])
+    for command, edited in zip(commands, objects(typed="x"), strict=True):
+        run("kubectl", *command, "-f-", obj=edited)
+    after, _ = update(cluster, "1.0.1", objects(new="1"))
+    assert [live["data"] for live in after.values()] == [{"a": "1", "new": "1", "typed": "x"}] * 3
+
+
+def test_the_resident_leaves_the_claim_of_a_tool_that_takes_an_object_over(cluster, ns):
+    taken, marker = (config_map(name, ns, data={"a": "1"}) for name in ("taken", "marker"))
+    resident = cluster.reside("1.0.0", {"10_app": [taken, marker]}, resync=0.1).at_rest()
+    labels = {"kustomize.toolkit.fluxcd.io/name": "apps"}
+    cluster.apply(taken | {"metadata": taken["metadata"] | {"labels": labels}}, "kustomize-controller")
+    reads = cluster.requests("GET", "configmaps")
+    eventually(lambda: cluster.requests("GET", "configmaps") > reads + 6)
+    cluster.patch(marker, {"data": {"a": "2"}})
+    resident.await_event("Repaired", "marker")
+    assert (resident.names("Repaired"), cluster.get(taken)["metadata"].get("labels")) == (["marker"], labels)
+
+
 def hooks(name, bundle, timeout=1):
     hook = {"name": "a.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"]}
     target = {"url": "https://127.0.0.1:1/never-called", "caBundle": bundle}
@@ -276,7 +329,8 @@ def test_what_cannot_stand_beside_the_manifest_goes_and_nothing_else(cluster, ns
     port = app("port", ports=[{"name": "http", "containerPort": 80}])
     web, custom = service("web", ns, [{"port": 80}]), widget(group, ns, {"source": {"git": "g"}, "a": "1"})
     web["spec"]["type"] = "ClusterIP"
-    same = [probe, volume, env, port, web, crd(group, schema), custom]
+    moved = config_map("moved", ns, data={"a": "1"})
+    same = [probe, volume, env, port, web, moved, crd(group, schema), custom]
     cluster.roll("1.0.0", {"10_app": [*same, dropped, limits]})
     before = {name_of(obj): cluster.get(obj) for obj in same}
 
@@ -294,6 +348,7 @@ def test_what_cannot_stand_beside_the_manifest_goes_and_nothing_else(cluster, ns
         ports=[{"containerPort": 80, "$patch": "delete"}, {"name": "http", "containerPort": 81}],
     )
     edit_pod(cluster, limits, resources={"limits": {"cpu": "1", "memory": "1Gi"}})
+    cluster.patch(moved, {"data": None, "binaryData": {"a": "eA==", "b": "eA=="}}, manager="kubectl-edit")
     balanced = {"type": "LoadBalancer", "loadBalancerSourceRanges": ["192.0.2.0/24"]}
     cluster.patch(web, {"spec": balanced | {"externalTrafficPolicy": "Local"}}, manager="kubectl-edit")
     edited = {"source": {"git": None, "oci": "o", "note": "n"}, "a": None, "b": "1", "id": "7", "note": "n"}
@@ -307,6 +362,7 @@ def test_what_cannot_stand_beside_the_manifest_goes_and_nothing_else(cluster, ns
     assert main(after["probe"])["livenessProbe"] == main(before["probe"])["livenessProbe"] | {
         "periodSeconds": 7
     }
+    assert (after["moved"]["data"], after["moved"]["binaryData"]) == ({"a": "1"}, {"b": "eA=="})
     assert "livenessProbe" not in main(after["dropped"])
     assert main(after["limits"])["resources"] == {"requests": {"cpu": "2"}, "limits": {"memory": "1Gi"}}
     assert after["one"]["spec"] == {"source": {"git": "g", "note": "n"}, "a": "1", "id": "7", "note": "n"}

@@ -10,7 +10,9 @@ from cvo.apply.deploy_tools import deploy_tool, is_controller
 from cvo.apply.field_sets import field_set, paths_in
 from cvo.apply.filled_values import leave_filled
 from cvo.apply.managed_fields import leftovers
-from tests.support.manifests import widget
+from cvo.apply.request_body import normalize
+from cvo.kube.resources import Resource
+from tests.support.manifests import manifest, widget
 
 
 def owned(spec, fields, **entry):
@@ -25,6 +27,7 @@ def owned(spec, fields, **entry):
         ("helm", "Helm", False),
         ("kubectl-create", "kubectl", False),
         ("pulumi-kubernetes-1a2b3c4d", "Pulumi", False),
+        ("HashiCorp", "Terraform", False),
         ("kubectl-edit", None, False),
         ("k9s", None, False),
         ("helm-operator", None, True),
@@ -47,11 +50,14 @@ def test_a_field_set_survives_being_split_into_paths():
         ({"manager": "helm-controller"}, {"f:metadata": {"f:finalizers": {'v:"x"': {}}}}, []),
         ({"manager": "argocd-application-controller"}, {"f:status": {"f:health": {}}}, []),
         ({"manager": "kubectl"}, {"f:spec": {"f:unschedulable": {}}}, []),
+        ({"manager": "kubectl", "operation": "Apply"}, {"f:spec": {"f:later": {}}}, []),
         ({"manager": "helm", "subresource": "scale"}, {"f:spec": {"f:replicas": {}}}, []),
     ],
 )
 def test_only_what_a_tool_deployed_is_left_over(entry, fields, found):
-    assert leftovers(owned({}, fields, **entry), widget("example.com", "a", {"a": 1})) == found
+    assert (
+        leftovers(owned({}, fields, **entry), widget("example.com", "a", {"a": 1}), is_adopted=True) == found
+    )
 
 
 @pytest.mark.parametrize(
@@ -76,6 +82,16 @@ def test_only_what_a_tool_deployed_is_left_over(entry, fields, found):
 def test_only_an_empty_value_is_a_placeholder(manager, wanted, found, sent):
     live = owned({"v": found}, {"f:spec": {"f:v": {}}}, manager=manager)
     assert leave_filled(live, widget("example.com", "a", {"v": wanted}), "cvo").body["spec"] == sent
+
+
+def test_an_exported_volume_names_its_claim_without_the_uid():
+    claim = {"kind": "PersistentVolumeClaim", "namespace": "a", "name": "data"}
+    volume = manifest(
+        "v1", "PersistentVolume", "v", spec={"claimRef": claim | {"uid": "1", "resourceVersion": "2"}}
+    )
+    volume["metadata"]["uid"] = "3"
+    sent = normalize(volume, Resource("v1", "PersistentVolume", "persistentvolumes", False), "")
+    assert sent["spec"]["claimRef"] == claim
 
 
 def test_the_search_finds_exactly_the_fields_at_fault():

@@ -2,7 +2,8 @@
 
 Whoever changes or removes a field takes it out of cvo's entry in managedFields. So that entry changes when
 the object leaves its manifest, and not when others write the status or fields of their own. The
-exception is a field that a deploy tool adds, since an apply would remove it.
+exception is a field that a deploy tool adds, since an apply would remove it. A tool's labels and annotations
+are not drift: they are its claim on the object, which must still be there when a release drops the object.
 """
 
 from dataclasses import dataclass
@@ -10,7 +11,8 @@ from typing import NamedTuple
 
 import orjson
 
-from cvo.apply.managed_fields import has_deploy_tool, leftovers
+from cvo.apply.field_sets import Steps
+from cvo.apply.managed_fields import has_deploy_tool, leftovers, was_applied
 from cvo.apply.server_side import content
 from cvo.objects import Json, mappings
 from cvo.payload.manifests import Manifest
@@ -36,10 +38,15 @@ def fingerprint(live: Json, manifest: Manifest, manager: str) -> Fingerprint:
     parts: list[object] = [metadata["uid"]]
     if not manifest.create_only:
         parts += [metadata.get("deletionTimestamp"), [entry for entry in entries if entry not in others]]
-        if has_deploy_tool(live, manifest.identity.type):
-            parts.append(leftovers(live, manifest.body()))
+        parts.append([path for path in added_by_tools(live, manifest, manager) if path[0] != "f:metadata"])
     owners = tuple((str(entry.get("manager")), _digest(entry.get("fieldsV1"))) for entry in others)
     return Fingerprint(int(metadata["resourceVersion"]), _digest([part for part in parts if part]), owners)
+
+
+def added_by_tools(live: Json, manifest: Manifest, manager: str) -> list[Steps]:
+    if not has_deploy_tool(live, manifest.identity.type):
+        return []
+    return leftovers(live, manifest.body(), is_adopted=was_applied(live, manager))
 
 
 def content_digest(live: Json) -> int:

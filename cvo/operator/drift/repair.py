@@ -113,8 +113,17 @@ class DriftReconciler(Hooks):
                 with suppress(KubeError):
                     informer, (namespace, name) = tracked.watch
                     live = await self._cluster.client.get(informer.resource, name, namespace)
-                    if live is None or detect.content_digest(live) != tracked.content:
+                    if live is None or self._differs(live, tracked):
                         self._enqueue(tracked, due=True)
+
+    def _differs(self, live: Json, tracked: _Tracked) -> bool:
+        if detect.content_digest(live) == tracked.content:
+            return False
+        # An apply would remove another tool's claim, so only drift is reason enough for one.
+        manifest = self._payload.manifest(tracked.task)
+        if detect.added_by_tools(live, manifest, self._cluster.client.manager):
+            return self._fingerprint(live, tracked.task.identity).ours != tracked.applied.ours
+        return True
 
     def _enqueue(self, tracked: _Tracked, *, due: bool = False) -> None:
         tracked.due |= due
