@@ -6,7 +6,7 @@ from typing import Any
 
 from cvo.apply.deploy_tools import is_controller
 from cvo.apply.field_sets import Steps, step_of, value_at, without
-from cvo.apply.managed_fields import KEEPER, entries_of
+from cvo.apply.managed_fields import KEEPER, entries_of, held_by
 from cvo.apply.merge import owned_by
 from cvo.objects import SECRET, Identity, Json, dig
 
@@ -30,17 +30,18 @@ def leave_filled(live: Json, body: Json, manager: str) -> Filled:
     """`body` is not changed."""
     result = Filled(body)
     entries = [entry for entry in entries_of(live) if entry.get("subresource") != "status"]
+    if Identity.of(body).type == SECRET:
+        result.omitted += _filled_keys(live, body, entries, manager)
+        result.body = body = without(body, result.omitted)
     if all(entry.get("manager") == manager for entry in entries):
         return result
-    is_secret = Identity.of(body).type == SECRET
     for path, wanted, found in _whole_values(body, live, owned_by(entries)):
         if wanted == found:
             continue
         owners = {e.get("manager", "") for e in entries if dig(e, "fieldsV1", *path) is not None}
         if manager in owners and (wanted in _EMPTY or KEEPER not in owners):
             continue  # The value is that of an earlier manifest.
-        # Scripts and people fill these too, and what they wrote may exist nowhere else.
-        by_anyone = (is_secret and path[0] == "f:data") or path[-1] == "f:caBundle"
+        by_anyone = path[-1] == "f:caBundle"  # Scripts and people fill it too.
         value = _fill(wanted, found, by_anyone or any(map(is_controller, owners)))
         if value == wanted:
             continue
@@ -51,6 +52,17 @@ def leave_filled(live: Json, body: Json, manager: str) -> Filled:
             result.body = _with(result.body, path, value)
     result.body = without(result.body, result.omitted)
     return result
+
+
+def _filled_keys(live: Json, body: Json, entries: list[Json], manager: str) -> Iterator[Steps]:
+    """Whoever filled a Secret's key, the value may exist nowhere else."""
+    ours, fields = held_by(live, manager), owned_by(entries)
+    for key, wanted in (body.get("data") or {}).items():
+        path = ("f:data", f"f:{key}")
+        # An apply of stringData changes the value, and leaves the key in `data` with its old owner, or none.
+        is_earlier_release = path in ours and dig(fields, "f:stringData", path[1]) is None
+        if wanted in _EMPTY and dig(live, "data", key) not in _EMPTY and not is_earlier_release:
+            yield path
 
 
 def _whole_values(wanted: Any, found: Any, fields: Json, at: Steps = ()) -> Iterator[tuple[Steps, Any, Any]]:

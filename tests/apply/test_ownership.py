@@ -289,6 +289,20 @@ def test_a_placeholder_stays_as_it_was_filled(cluster, ns, group):
     assert after["settings"]["data"] == {"filled": "x", "edited": "", "emptied": ""}
 
 
+def test_a_secret_s_key_stays_filled_although_the_server_names_no_owner(cluster, ns):
+    def passwords(word):
+        return [secret(name, ns, stringData={"word": word}) for name in ("helm4", "untracked", "by-hand")]
+
+    helm4, untracked, by_hand = passwords("x")
+    cluster.apply(helm4, "helm")
+    cluster.create(untracked)
+    cluster.patch(untracked, {"metadata": {"managedFields": [{}]}})
+    cluster.roll("1.0.0", {"10_app": passwords("")[2]})
+    cluster.apply(by_hand, "kubectl")
+    after, _ = update(cluster, "1.0.1", passwords(""))
+    assert [live["data"] for live in after.values()] == [{"word": "eA=="}] * 3
+
+
 def test_the_resident_does_not_fight_over_a_placeholder(cluster, ns, group):
     custom, marker = (
         widget(group, ns, {"targets": [{"name": "a", "token": ""}]}),
