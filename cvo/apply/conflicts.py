@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any
 
 from cvo.apply.field_sets import ABSENT, Steps, is_under, names, step_of, value_at, without
+from cvo.apply.live_object import despite_status
 from cvo.apply.managed_fields import DATA, entries_of
 from cvo.apply.merge import owned_by
 from cvo.kube.client import Client
@@ -30,13 +31,12 @@ class Trial:
 
     def __init__(self, client: Client, resource: Resource, obj: Json, body: Json) -> None:
         self._client, self._resource, self._obj, self._body = client, resource, obj, body
+        self._latest = obj
 
-    async def resolved(self) -> Json | None:
-        """The object, less as few fields as will make it valid. None where that cannot be done."""
-        if (enough := await self.enough()) is None:
-            return None
-        result: Json = without(self._obj, await self._narrowed(enough))
-        return result
+    async def at_fault(self) -> list[Steps] | None:
+        """As few fields as must go to make the object valid. None where that cannot be done."""
+        enough = await self.enough()
+        return None if enough is None else await self._narrowed(enough)
 
     async def enough(self) -> list[Steps] | None:
         """Fields without which the object is valid. Those nearest to the server's complaint come first."""
@@ -94,8 +94,15 @@ class Trial:
         return await self._refusal(removed) is None
 
     async def _refusal(self, removed: Sequence[Steps]) -> ApiError | None:
+        async def write(latest: Json) -> Json:
+            version = {"resourceVersion": latest["metadata"]["resourceVersion"]}
+            tried = without(self._obj | {"metadata": self._obj["metadata"] | version}, removed)
+            self._latest = latest
+            await self._client.try_replace(self._resource, tried)
+            return latest
+
         try:
-            await self._client.try_replace(self._resource, without(self._obj, removed))
+            await despite_status(self._client, self._resource, self._latest, write)
         except ApiError as error:
             if error.code not in (400, 403, 413, 422):
                 raise

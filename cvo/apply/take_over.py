@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from cvo.apply import managed_fields
 from cvo.apply.autoscalers import replicas_to_keep
 from cvo.apply.conflicts import Trial, fewest, may_be_conflict
-from cvo.apply.field_sets import ABSENT, Steps, names, value_at
+from cvo.apply.field_sets import ABSENT, Steps, names, value_at, without
 from cvo.apply.filled_values import leave_filled
-from cvo.apply.live_object import place
+from cvo.apply.live_object import despite_status, place
 from cvo.apply.merge import merged
 from cvo.apply.validation import ValidatedRequest
 from cvo.kube.errors import ApiError
@@ -31,8 +32,8 @@ async def apply_over(request: ValidatedRequest, live: Json, autoscaled: Callable
         if fixed is None:
             # Nothing is taken from a deploy tool until the server accepts the manifest.
             live, fixed = (await request.send()).body, []
-        entries = managed_fields.claim(live, filled.body, client.manager, keep + fixed, is_adopted=is_adopted)
-        live = await _own(request, live, entries)
+        claim = partial(managed_fields.claim, body=filled.body, manager=client.manager, is_adopted=is_adopted)
+        live = await _own(request, live, partial(claim, keep=keep + fixed))
         reply = await _send(request, live, is_pinned=bool(filled.copied))
     finally:
         request.body = manifest
@@ -78,25 +79,33 @@ async def _send(request: ValidatedRequest, live: Json, *, is_pinned: bool) -> Re
         return await send_over(live)
     except ApiError as error:
         if has_stale_owners(error):
-            relabelled = managed_fields.at_version(live, body["apiVersion"])
+            relabelled = partial(managed_fields.at_version, api_version=body["apiVersion"])
             return await send_over(await _own(request, live, relabelled))
         if not may_be_conflict(error):
             raise
-        resolved = await Trial(client, request.resource, merged(live, body, client.manager), body).resolved()
-        if resolved is None:
+        faulty = await Trial(client, request.resource, merged(live, body, client.manager), body).at_fault()
+        if faulty is None:
             raise
-    live = await client.replace(request.resource, resolved)
-    return await send_over(await _own(request, live, managed_fields.claim(live, body, client.manager)))
+
+    async def resolve(latest: Json) -> Json:
+        return await client.replace(request.resource, without(merged(latest, body, client.manager), faulty))
+
+    live = await despite_status(client, request.resource, live, resolve)
+    claim = partial(managed_fields.claim, body=body, manager=client.manager)
+    return await send_over(await _own(request, live, claim))
 
 
 async def _mark_as_filled(request: ValidatedRequest, live: Json, paths: list[Steps]) -> Json:
     """cvo now owns these atomic values. The next apply must not take them for an earlier manifest's."""
+
+    def marked(latest: Json) -> list[Json] | None:
+        if managed_fields.held_by(latest, managed_fields.KEEPER).issuperset(paths):
+            return None
+        return managed_fields.with_kept(managed_fields.entries_of(latest), paths, latest["apiVersion"])
+
     for _ in range(_TRIES):
-        if managed_fields.held_by(live, managed_fields.KEEPER).issuperset(paths):
-            break
-        entries = managed_fields.with_kept(managed_fields.entries_of(live), paths, live["apiVersion"])
         try:
-            return await _own(request, live, entries)
+            return await _own(request, live, marked)
         except ApiError as error:
             if error.code != 409:
                 raise
@@ -104,11 +113,18 @@ async def _mark_as_filled(request: ValidatedRequest, live: Json, paths: list[Ste
     return live
 
 
-async def _own(request: ValidatedRequest, live: Json, entries: list[Json] | None) -> Json:
-    if entries is None:
-        return live
-    metadata = {"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": entries}
-    return await request.client.patch(request.resource, live, {"metadata": metadata})
+async def _own(
+    request: ValidatedRequest, live: Json, entries_for: Callable[[Json], list[Json] | None]
+) -> Json:
+    """Replaces the object's managedFields, unless `entries_for` gives None."""
+
+    async def write(latest: Json) -> Json:
+        if (entries := entries_for(latest)) is None:
+            return latest
+        metadata = {"resourceVersion": latest["metadata"]["resourceVersion"], "managedFields": entries}
+        return await request.client.patch(request.resource, latest, {"metadata": metadata})
+
+    return await despite_status(request.client, request.resource, live, write)
 
 
 def has_stale_owners(error: ApiError) -> bool:

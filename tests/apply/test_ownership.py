@@ -1,5 +1,6 @@
 """Whose fields stay and whose go, on a real server. Each update is first held against its `diff`."""
 
+import asyncio
 import base64
 import json
 import os
@@ -9,6 +10,11 @@ import pytest
 import yaml
 
 from cvo.apply.diff import unified
+from cvo.apply.live_object import despite_status
+from cvo.kube.client import connect
+from cvo.kube.connection_config import ConnectionOptions
+from cvo.kube.errors import ApiError
+from cvo.kube.resources import Resource
 from cvo.testenv.binaries import find_programs
 from tests.engine.test_diff import diff
 from tests.support.manifests import (
@@ -380,6 +386,27 @@ def test_what_cannot_stand_beside_the_manifest_goes_and_nothing_else(cluster, ns
     assert "livenessProbe" not in main(after["dropped"])
     assert main(after["limits"])["resources"] == {"requests": {"cpu": "2"}, "limits": {"memory": "1Gi"}}
     assert after["one"]["spec"] == {"source": {"git": "g", "note": "n"}, "a": "1", "id": "7", "note": "n"}
+
+
+def test_a_write_is_repeated_after_a_change_of_the_status_and_not_of_the_spec(cluster, ns):
+    app = deployment("app", ns, spec=IDLE)
+    deployments = Resource("apps/v1", "Deployment", "deployments", True)
+
+    async def label(stale):
+        async with connect(ConnectionOptions(cluster.kubeconfig)) as client:
+
+            def write(latest):
+                metadata = {"resourceVersion": latest["metadata"]["resourceVersion"], "labels": {"a": "1"}}
+                return client.patch(deployments, latest, {"metadata": metadata})
+
+            return await despite_status(client, deployments, stale, write)
+
+    stale = cluster.create(app)
+    eventually(lambda: cluster.get(app)["status"].get("observedGeneration"))
+    assert asyncio.run(label(stale))["metadata"]["labels"] == {"a": "1"}
+    cluster.patch(app, {"spec": {"paused": True}})
+    with pytest.raises(ApiError, match="has been modified"):
+        asyncio.run(label(stale))
 
 
 def test_a_count_that_a_release_leaves_to_an_autoscaler_stays(cluster, ns, group):
