@@ -13,6 +13,7 @@ _TOOLS = {
     "argocd-application-controller": "Argo CD",
     "argocd-controller": "Argo CD",
     "kapp": "kapp",
+    "HashiCorp": "Terraform",  # The provider's typed resources, such as kubernetes_deployment
     "Terraform": "Terraform",
     "terraform-provider-helm": "Terraform",
     "pulumi-kubernetes": "Pulumi",
@@ -23,6 +24,15 @@ _TOOLS = {
 _PREFIXES = {"terraform-provider-helm_": "Terraform", "pulumi-kubernetes-": "Pulumi"}
 # Programs with which people edit an object. Browsers write as Mozilla, and Lens as node-fetch.
 _EDITORS = ("kubectl", "oc", "k9s", "curl", "dashboard", "headlamp", "Mozilla", "node-fetch", "argocd-server")
+KEEP_MARKERS = {
+    "helm.sh/resource-policy": ("keep",),
+    "kustomize.toolkit.fluxcd.io/prune": ("disabled",),
+    "argocd.argoproj.io/sync-options": ("prune=false", "delete=false", "prune=confirm", "delete=confirm"),
+    "kapp.k14s.io/delete-strategy": ("orphan",),
+    "cli-utils.sigs.k8s.io/on-remove": ("keep",),
+    "client.lifecycle.config.k8s.io/deletion": ("detach",),
+}
+"""The labels and annotations, with their values, that ask a deploy tool never to delete an object."""
 
 
 def deploy_tool(manager: str) -> str | None:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from cvo.apply import managed_fields
 from cvo.apply.autoscalers import replicas_to_keep
 from cvo.apply.conflicts import Trial, fewest, may_be_conflict
-from cvo.apply.field_paths import ABSENT, Steps, names, value_at
+from cvo.apply.field_sets import ABSENT, Steps, names, value_at, without
 from cvo.apply.filled_values import leave_filled
-from cvo.apply.live_object import place
+from cvo.apply.live_object import despite_status, place
 from cvo.apply.merge import merged
 from cvo.apply.validation import ValidatedRequest
 from cvo.kube.errors import ApiError
@@ -24,14 +25,15 @@ async def apply_over(request: ValidatedRequest, live: Json, autoscaled: Callable
     client, manifest = request.client, request.body
     filled = leave_filled(live, manifest, client.manager)
     keep = [*filled.omitted, *await replicas_to_keep(client, request.resource, live, manifest, autoscaled)]
+    is_adopted = managed_fields.was_applied(live, client.manager)
     request.body = filled.body
     try:
-        fixed = await _fixed_leftovers(request, live, keep)
+        fixed = await _fixed_leftovers(request, live, keep, is_adopted=is_adopted)
         if fixed is None:
             # Nothing is taken from a deploy tool until the server accepts the manifest.
             live, fixed = (await request.send()).body, []
-        entries = managed_fields.claim(live, filled.body, client.manager, keep + fixed)
-        live = await _own(request, live, entries)
+        claim = partial(managed_fields.claim, body=filled.body, manager=client.manager, is_adopted=is_adopted)
+        live = await _own(request, live, partial(claim, keep=keep + fixed))
         reply = await _send(request, live, is_pinned=bool(filled.copied))
     finally:
         request.body = manifest
@@ -44,17 +46,20 @@ async def apply_over(request: ValidatedRequest, live: Json, autoscaled: Callable
     return reply
 
 
-async def _fixed_leftovers(request: ValidatedRequest, live: Json, keep: list[Steps]) -> list[Steps] | None:
+async def _fixed_leftovers(
+    request: ValidatedRequest, live: Json, keep: list[Steps], *, is_adopted: bool
+) -> list[Steps] | None:
     """What deploy tools left and the server will not let go. None if it refuses the manifest either way."""
     client, body = request.client, request.body
 
     async def is_accepted(kept: Sequence[Steps]) -> bool:
-        entries = managed_fields.claim(live, body, client.manager, [*keep, *kept])
+        entries = managed_fields.claim(live, body, client.manager, [*keep, *kept], is_adopted=is_adopted)
         claimed = live | {"metadata": live["metadata"] | {"managedFields": entries}}
         result = merged(claimed, body, client.manager)
         return await Trial(client, request.resource, result, body).enough() is not None
 
-    leftovers = [path for path in managed_fields.leftovers(live, body) if value_at(live, path) is not ABSENT]
+    omitted = managed_fields.leftovers(live, body, is_adopted=is_adopted)
+    leftovers = [path for path in omitted if value_at(live, path) is not ABSENT]
     if not leftovers or await is_accepted([]):
         return []
     return await fewest(leftovers, is_accepted) if await is_accepted(leftovers) else None
@@ -74,25 +79,33 @@ async def _send(request: ValidatedRequest, live: Json, *, is_pinned: bool) -> Re
         return await send_over(live)
     except ApiError as error:
         if has_stale_owners(error):
-            relabelled = managed_fields.at_version(live, body["apiVersion"])
+            relabelled = partial(managed_fields.at_version, api_version=body["apiVersion"])
             return await send_over(await _own(request, live, relabelled))
         if not may_be_conflict(error):
             raise
-        resolved = await Trial(client, request.resource, merged(live, body, client.manager), body).resolved()
-        if resolved is None:
+        faulty = await Trial(client, request.resource, merged(live, body, client.manager), body).at_fault()
+        if faulty is None:
             raise
-    live = await client.replace(request.resource, resolved)
-    return await send_over(await _own(request, live, managed_fields.claim(live, body, client.manager)))
+
+    async def resolve(latest: Json) -> Json:
+        return await client.replace(request.resource, without(merged(latest, body, client.manager), faulty))
+
+    live = await despite_status(client, request.resource, live, resolve)
+    claim = partial(managed_fields.claim, body=body, manager=client.manager)
+    return await send_over(await _own(request, live, claim))
 
 
 async def _mark_as_filled(request: ValidatedRequest, live: Json, paths: list[Steps]) -> Json:
     """cvo now owns these atomic values. The next apply must not take them for an earlier manifest's."""
+
+    def marked(latest: Json) -> list[Json] | None:
+        if managed_fields.held_by(latest, managed_fields.KEEPER).issuperset(paths):
+            return None
+        return managed_fields.with_kept(managed_fields.entries_of(latest), paths, latest["apiVersion"])
+
     for _ in range(_TRIES):
-        if managed_fields.held_by(live, managed_fields.KEEPER).issuperset(paths):
-            break
-        entries = managed_fields.with_kept(managed_fields.entries_of(live), paths, live["apiVersion"])
         try:
-            return await _own(request, live, entries)
+            return await _own(request, live, marked)
         except ApiError as error:
             if error.code != 409:
                 raise
@@ -100,11 +113,18 @@ async def _mark_as_filled(request: ValidatedRequest, live: Json, paths: list[Ste
     return live
 
 
-async def _own(request: ValidatedRequest, live: Json, entries: list[Json] | None) -> Json:
-    if entries is None:
-        return live
-    metadata = {"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": entries}
-    return await request.client.patch(request.resource, live, {"metadata": metadata})
+async def _own(
+    request: ValidatedRequest, live: Json, entries_for: Callable[[Json], list[Json] | None]
+) -> Json:
+    """Replaces the object's managedFields, unless `entries_for` gives None."""
+
+    async def write(latest: Json) -> Json:
+        if (entries := entries_for(latest)) is None:
+            return latest
+        metadata = {"resourceVersion": latest["metadata"]["resourceVersion"], "managedFields": entries}
+        return await request.client.patch(request.resource, latest, {"metadata": metadata})
+
+    return await despite_status(request.client, request.resource, live, write)
 
 
 def has_stale_owners(error: ApiError) -> bool:

@@ -1,17 +1,9 @@
 """Tells from an object's metadata who else wants it. Pure."""
 
-from cvo.apply.deploy_tools import deploy_tool
+from cvo.apply.deploy_tools import KEEP_MARKERS, deploy_tool
 from cvo.apply.managed_fields import KEEPER, held_by
 from cvo.objects import CONFIG_MAP, SECRET, Identity, Json, dig, mappings
 
-KEEP_MARKERS = {
-    "helm.sh/resource-policy": ("keep",),
-    "kustomize.toolkit.fluxcd.io/prune": ("disabled",),
-    "argocd.argoproj.io/sync-options": ("prune=false", "delete=false", "prune=confirm", "delete=confirm"),
-    "kapp.k14s.io/delete-strategy": ("orphan",),
-    "cli-utils.sigs.k8s.io/on-remove": ("keep",),
-    "client.lifecycle.config.k8s.io/deletion": ("detach",),
-}
 # The labels and annotations by which a tool that keeps a record of its objects finds them.
 _TRACKED_BY = {
     "meta.helm.sh/release-name": "Helm",

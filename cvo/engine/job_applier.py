@@ -86,8 +86,8 @@ class JobApplier:
     def _expired(self, task: Task) -> None:
         problem = "it was started for this release and is gone, perhaps by its time to live, result unknown"
         advice = (
-            "Check whether its work was done. If it is safe to run twice, run `cvo apply` again with --force. "
-            f"To go on without it, pass --unmanaged {task.identity.ref}."
+            "Check whether its work was done. If it is safe to run twice, run `cvo apply` again with "
+            f"--force. To go on without it, pass --unmanaged {task.identity.ref}."
         )
         if self._options.wait_workloads and self._plan.mode is not Mode.RECONCILE:
             raise RefusedWriteError(problem, advice)
