@@ -10,7 +10,7 @@ from cvo.engine.sinks import journal
 from cvo.engine.sinks.journal import MAX_ENTRIES
 from tests.support.api import HOME, journal_part
 from tests.support.diagnoses import findings_of
-from tests.support.manifests import config_map, manifest, operator
+from tests.support.manifests import config_map, job, manifest, operator
 from tests.support.waiting import eventually
 
 
@@ -74,6 +74,23 @@ def test_failing_to_write_it_does_not_block_an_update(cluster, ns):
         eventually(lambda: cluster.try_apply(config_map("probe", HOME)).ok)
     assert "going on without writing the journal's cvo-journal-timeline" in run.warnings
     assert cluster.history() == [("1.0.0", "Completed")]
+
+
+def test_a_job_that_succeeded_before_releases_had_ids_does_not_run_again(cluster, ns):
+    migrate = job("migrate", ns)
+    files = {"10_app": [migrate, operator("app", "1.0.0")]}
+    run = cluster.start("1.0.0", files)
+    run.blocked("app")
+    run.stop()
+    plan, inventory = cluster.journal("plan"), cluster.journal("inventory")
+    del plan["release_id"], next(each for each in inventory["objects"] if each["kind"] == "Job")["release_id"]
+    store(cluster, "plan", plan)
+    store(cluster, "inventory", inventory)
+    cluster.delete(migrate)
+    eventually(lambda: not cluster.get(migrate))
+    cluster.report("app", "1.0.0")
+    assert cluster.roll("1.0.0", files).warnings == ""
+    assert not cluster.get(migrate)
 
 
 def test_a_journal_of_format_1_is_read_whole(cluster, ns):
