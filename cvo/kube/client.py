@@ -111,10 +111,11 @@ class Client:
             "propagationPolicy": "Background",
             "preconditions": {"uid": obj["metadata"]["uid"]},
         } | options
-        if self.dry_run:
-            options["dryRun"] = ["All"]
+        params = {}
+        if self.dry_run:  # The server reads the body, but an audit log may show no more than the URL.
+            options["dryRun"], params["dryRun"] = ["All"], "All"
         try:
-            await self.transport.request("DELETE", resource.path_of(obj), None, options, None, self._guard)
+            await self.transport.request("DELETE", resource.path_of(obj), params, options, None, self._guard)
         except ApiError as error:
             if error.code != 404:
                 raise

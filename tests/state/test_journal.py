@@ -83,7 +83,8 @@ def test_a_job_that_succeeded_before_releases_had_ids_does_not_run_again(cluster
     run.blocked("app")
     run.stop()
     plan, inventory = cluster.journal("plan"), cluster.journal("inventory")
-    del plan["release_id"], next(each for each in inventory["objects"] if each["kind"] == "Job")["release_id"]
+    del plan["releaseId"]
+    del next(each for each in inventory["objects"] if each["kind"] == "Job")["release_id"]
     store(cluster, "plan", plan)
     store(cluster, "inventory", inventory)
     cluster.delete(migrate)
