@@ -8,6 +8,7 @@ from itertools import pairwise
 import pytest
 
 from cvo.engine.callbacks import Hooks
+from cvo.state.names import RELEASE_ANNOTATION
 from tests.support.api import LEASE
 from tests.support.chaos import AGENT, ChaosProxy
 from tests.support.clusters import local_cluster
@@ -96,9 +97,8 @@ def contents(cluster, ns):
             live = cluster.get(obj) or {}
             if obj["metadata"]["name"] != "seed":
                 metadata = live.get("metadata", {})
-                notes = {
-                    k: v for k, v in metadata.get("annotations", {}).items() if not k.endswith("/revision")
-                }
+                made_up = ("/revision", RELEASE_ANNOTATION)  # A release's ID depends on the namespace.
+                notes = {k: v for k, v in metadata.get("annotations", {}).items() if not k.endswith(made_up)}
                 text = json.dumps([live.get("data"), live.get("spec"), metadata.get("labels"), notes])
                 text = text.replace(metadata.get("uid", "no uid"), "UID").replace(ns, "NS")
                 found[obj["kind"], obj["metadata"]["name"].replace(ns, "NS")] = json.loads(text)
