@@ -7,6 +7,7 @@ import hashlib
 import msgspec
 
 from cvo.kube.client import Client
+from cvo.kube.errors import ApiError
 from cvo.kube.resources import SECRETS, Resource
 from cvo.objects import Identity, Json
 from cvo.state.names import ReleaseRef
@@ -45,8 +46,14 @@ class Backups:
         await self._client.apply(SECRETS, secret | {"data": {_KEY: packed}})
 
     async def all(self) -> list[Backup]:
+        """Empty without the right to list Secrets. Each is then still found when its object is applied."""
         selector = {"labelSelector": f"{_LABEL}={self._ref.name}"}
-        return list(map(_unpack, await self._client.list(SECRETS, self._ref.namespace, selector)))
+        try:
+            return list(map(_unpack, await self._client.list(SECRETS, self._ref.namespace, selector)))
+        except ApiError as error:
+            if error.code == 403:
+                return []
+            raise
 
     async def find(self, identity: Identity) -> Backup | None:
         secret = await self._client.get(SECRETS, self._name(identity), self._ref.namespace)

@@ -200,7 +200,7 @@ def test_feature_gates_are_followed_from_the_moment_that_their_api_appears(own_c
         uid = cluster.get(ours)["metadata"]["uid"]
         cluster.delete(ours)
         eventually(lambda: (cluster.get(ours) or {"metadata": {"uid": uid}})["metadata"]["uid"] != uid)  # noqa: B023
-    assert eventually(cluster.history) == [("1.0.0", "Completed")]
+    eventually(lambda: cluster.history() == [("1.0.0", "Completed")], cluster.history)
 
 
 def test_an_invalid_spec_is_reported_and_stops_nothing(cluster, ns):
