@@ -45,7 +45,7 @@ async def put_back(client: Client, backups: Backups, backup: Backup) -> bool:
         return False
     is_needed = not old and not await client.get_metadata(backup.resource, *place(backup.object))
     if is_needed:
-        await _create(client, backup.resource, backup.object)
+        backups.on_put_back(backup.object, await _create(client, backup.resource, backup.object))
     await backups.discard(Identity.of(backup.object))
     return is_needed
 
@@ -65,11 +65,10 @@ async def _what_is_left(client: Client, backup: Backup) -> Json | None:
     return None
 
 
-async def _create(client: Client, resource: Resource, obj: Json) -> None:
+async def _create(client: Client, resource: Resource, obj: Json) -> Json:
     body = obj | {"metadata": {k: v for k, v in obj["metadata"].items() if k not in SET_BY_SERVER}}
     if resource == CRDS:
-        await client.apply(CRDS, body)
-        return
+        return (await client.apply(CRDS, body)).body
     for tries in range(1, _UNTIL_SERVED + 1):
         try:
             live = (await client.create(resource, body)).body
@@ -83,3 +82,4 @@ async def _create(client: Client, resource: Resource, obj: Json) -> None:
             await client.patch(resource, live, {"status": obj["status"]}, "status")
     if owners := managed_fields.at_version(obj, resource.api_version):
         await client.patch(resource, live, {"metadata": {"managedFields": owners}})
+    return live

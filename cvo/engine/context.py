@@ -5,10 +5,13 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 
 from cvo.engine.bus import EventBus
+from cvo.engine.events import PutBack
 from cvo.kube.client import Client
 from cvo.kube.discovery import Discovery
 from cvo.kube.informer import InformerFactory, informer_factory
 from cvo.kube.lease import Lease
+from cvo.objects import Identity, Json
+from cvo.state.backups import Backups
 from cvo.state.names import ReleaseRef
 from cvo.state.store import StateStore
 
@@ -20,6 +23,13 @@ class ClusterContext:
     informers: InformerFactory
     store: StateStore
     bus: EventBus
+
+    @property
+    def backups(self) -> Backups:
+        def announce(old: Json, new: Json) -> None:
+            self.bus(PutBack(Identity.of(new), old["metadata"].get("uid", ""), new["metadata"]["uid"]))
+
+        return Backups(self.client, self.store.ref, announce)
 
     @asynccontextmanager
     async def scoped(self) -> AsyncIterator["ClusterContext"]:

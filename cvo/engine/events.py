@@ -129,6 +129,15 @@ class OperatorChanged(Event):
     deleted: bool
 
 
+@dataclass(frozen=True, slots=True)
+class PutBack(Event):
+    """An object was created again from its backup."""
+
+    identity: Identity
+    old_uid: str
+    uid: str
+
+
 class PruneResult(StrEnum):
     DELETED = "deleted"
     GONE = "gone"

@@ -23,7 +23,6 @@ from cvo.kube.informer import Key
 from cvo.kube.resources import CLUSTER_OPERATORS, CRDS, Resource
 from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, Json, dig, is_terminating, mappings
 from cvo.payload.task import Task
-from cvo.state.backups import Backups
 from cvo.state.inventory import InventoryEntry
 from cvo.state.names import GATE_ANNOTATION
 
@@ -40,7 +39,7 @@ class Applier:
         self._guard = DeleteGuard(
             cluster.client, cluster.discovery, self._payload, self._inventory, self._warn
         )
-        self._backups = Backups(cluster.client, cluster.store.ref)
+        self._backups = cluster.backups
         self._recreator = Recreator(cluster.client, self._guard, self._backups)
 
     async def resource_of(self, task: Task) -> Resource:

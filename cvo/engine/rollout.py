@@ -23,7 +23,6 @@ from cvo.kube.resources import CLUSTER_OPERATORS, CRDS, NAMESPACES
 from cvo.kube.retry import retry_transient
 from cvo.objects import JOB, NAMESPACE, Identity, Json, dig, mappings, versions_of
 from cvo.plan.graph import Mode
-from cvo.state.backups import Backups
 from cvo.status import spec
 
 WORKERS = {Mode.INSTALL: 32, Mode.UPDATE: 16, Mode.RECONCILE: 2}
@@ -159,8 +158,7 @@ class Rollout:
                 await cluster.client.apply(NAMESPACES if identity.type == NAMESPACE else CRDS, body)
                 self._bus(events.PlaceholderCreated(f"Created a stand-in for {identity}", identity))
 
-        backups = Backups(cluster.client, cluster.store.ref)
-        for identity in await put_back_all(cluster.client, backups, self._bus.warn):
+        for identity in await put_back_all(cluster.client, cluster.backups, self._bus.warn):
             self._bus.warn(f"put back {identity}, which an interrupted run had deleted to replace it")
         if self._options.placeholders:
             await retry_transient(create)

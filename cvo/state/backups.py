@@ -3,6 +3,7 @@
 import base64
 import gzip
 import hashlib
+from collections.abc import Callable
 
 import msgspec
 
@@ -28,7 +29,9 @@ class Backup(msgspec.Struct, frozen=True, rename="camel"):
 class Backups:
     """Each is a Secret, since the object may be one."""
 
-    def __init__(self, client: Client, ref: ReleaseRef) -> None:
+    def __init__(self, client: Client, ref: ReleaseRef, on_put_back: Callable[[Json, Json], None]) -> None:
+        """`on_put_back` is given the old object, and the one that was made from its backup."""
+        self.on_put_back = on_put_back
         self._client, self._ref = client, ref
 
     def place(self, identity: Identity) -> str:

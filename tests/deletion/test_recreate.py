@@ -69,9 +69,10 @@ def test_a_stateful_set_keeps_its_claims_if_the_advice_is_followed(cluster, ns):
 def test_an_object_whose_replacement_is_refused_is_put_back(cluster, ns):
     taken = cluster.create(service("other", ns, [{"port": 80}]))["spec"]["clusterIP"]
     web = service("web", ns, [{"port": 80}], annotations=RECREATE)
-    cluster.roll("1.0.0", {"10_app": web})
+    stays = {"00_base": config_map("stays", ns)}
+    cluster.roll("1.0.0", stays | {"10_app": web})
     before = cluster.patch(web, {"metadata": {"labels": {"by": "hand"}}}, manager="kubectl-label")
-    blocker = cluster.fail("1.0.1", {"10_app": web | {"spec": web["spec"] | {"clusterIP": taken}}})
+    blocker = cluster.fail("1.0.1", stays | {"10_app": web | {"spec": web["spec"] | {"clusterIP": taken}}})
     assert "already allocated" in blocker["message"]
     assert "The old one was put back" in blocker["message"]
     after = cluster.get(web)
@@ -79,6 +80,8 @@ def test_an_object_whose_replacement_is_refused_is_put_back(cluster, ns):
     for key in ("labels", "managedFields"):
         assert after["metadata"][key] == before["metadata"][key]
     assert not backups(cluster)
+    cluster.roll("1.0.2", stays, prune=True)
+    assert not cluster.get(web)
 
 
 @pytest.mark.parametrize("immutable", [False, True])

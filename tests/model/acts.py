@@ -61,7 +61,8 @@ class _Actor:
         self.delete()
         body = replace(self._part, traits=self._part.traits - {"keep"}).manifest(self._ns)
         if "data" in body:
-            body["data"]["value"] = base64.b64encode(b"another").decode()
+            # With no other key, since cvo does not drop one that a person has typed.
+            body["data"] = {"value": base64.b64encode(b"another").decode()}
         else:
             body["spec"]["template"]["spec"]["containers"][0]["image"] = "app.invalid/another:1"
         if made := self._send("POST", self._cluster.collection(body), body, fieldManager="kubectl-create"):
@@ -112,7 +113,9 @@ class _Actor:
 
     def attach_claim(self):
         """Through a ConfigMap, so that the claim does not name the object."""
-        name = f"of-{self._uid[:8]}"
+        name = f"attached-to-{self._uid[:8]}"
+        if self._cluster.get(config_map(name, self._ns)):
+            return
         link = self._cluster.create(owned(config_map(name, self._ns), self._live))
         self._cluster.create(owned(claim(name, self._ns), link))
         self._note("changed")

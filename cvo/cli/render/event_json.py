@@ -26,6 +26,7 @@ _TAGS: dict[type[events.Event], str] = {
     events.DriftUnrepaired: "DriftHeld",
     events.DriftCleared: "DriftCleared",
     events.OperatorChanged: "OperatorChanged",
+    events.PutBack: "PutBack",
     events.Pruned: "Pruned",
     events.Ended: "Ended",
 }
@@ -82,6 +83,8 @@ def _fields(event: events.Event) -> Json:
             return {"why": event.why}
         case events.OperatorChanged():
             return {key: getattr(event, key) for key in ("name", "versions", "conditions", "deleted")}
+        case events.PutBack():
+            return {"object": object_json(event.identity)}
         case events.Pruned():
             return {"object": object_json(event.identity), "outcome": event.result, "why": event.why}
         case events.Ended():

@@ -97,6 +97,8 @@ class JournalWriter:
                 if result is not events.PruneResult.FAILED:
                     self._inventory.pop(event.identity, None)
                     self._touch(INVENTORY)
+            case events.PutBack() if (entry := self.entry(event.identity)) and entry.uid == event.old_uid:
+                self._set_entry(event.identity, msgspec.structs.replace(entry, uid=event.uid, digest=""))
             case events.OperatorChanged():
                 self._operator_changed(event)
             case events.Ended(result=result) if not (self._opening and result is events.Result.COMPLETED):

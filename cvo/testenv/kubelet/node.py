@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from datetime import timedelta
 
 from cvo.health.pods import is_finished
 from cvo.kube.client import Client
@@ -18,8 +19,9 @@ from cvo.testenv.kubelet.pod_status import SIMULATE, ContainerState, pod_status,
 from cvo.testenv.kubelet.process_pod import ProcessPod
 from cvo.testenv.reconcile_loop import reconcile_changes
 from cvo.testenv.statedir import ClusterSettings, StateDir
-from cvo.times import now, timestamp
+from cvo.times import now, parse_timestamp, timestamp
 
+_LEFT_BEHIND = timedelta(seconds=3)
 _ROLE = "node-role.kubernetes.io/"
 
 
@@ -76,8 +78,8 @@ class SimulatedNode:
         if not node and not is_terminating(pod) and not pod["spec"].get("schedulingGates"):
             return await self._bind(pod)
         if node == NODE and is_terminating(pod):
-            await self._terminate(pod, self._process_pods.get(key))
-        elif node == NODE and not is_finished(pod):
+            return await self._terminate(pod, self._process_pods.get(key))
+        if node == NODE and not is_finished(pod):
             await self._report(pod, self._states(key, pod))
         return None
 
@@ -96,7 +98,7 @@ class SimulatedNode:
             self._group.create_task(running.run())
         return self._process_pods[key].states if key in self._process_pods else simulated_states(pod)
 
-    async def _terminate(self, pod: Json, running: ProcessPod | None) -> None:
+    async def _terminate(self, pod: Json, running: ProcessPod | None) -> float | None:
         grace = pod["metadata"].get("deletionGracePeriodSeconds") or 0
         if running and not running.finished:
             running.stop(grace)
@@ -104,6 +106,12 @@ class SimulatedNode:
             if running:
                 await self._report(pod, running.states)
             await self._client.delete(PODS, pod, gracePeriodSeconds=0)
+        elif not pod["metadata"].get("finalizers"):
+            # The server removes a pod in two writes. It may have been stopped between them.
+            if now() - parse_timestamp(pod["metadata"]["deletionTimestamp"]) < _LEFT_BEHIND:
+                return _LEFT_BEHIND.seconds
+            await self._client.delete(PODS, pod, gracePeriodSeconds=0)
+        return None
 
     async def _report(self, pod: Json, states: Mapping[str, ContainerState]) -> None:
         status = pod_status(pod, states, now())
