@@ -1,5 +1,6 @@
 """Kubernetes objects as plain dicts: their identity, and reading their nested fields."""
 
+import shlex
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -12,6 +13,8 @@ class Kind(NamedTuple):
     name: str
 
 
+API_SERVICE = Kind("apiregistration.k8s.io", "APIService")
+CLAIM = Kind("", "PersistentVolumeClaim")
 CLUSTER_OPERATOR = Kind("config.openshift.io", "ClusterOperator")
 CLUSTER_ROLE = Kind("rbac.authorization.k8s.io", "ClusterRole")
 CONFIG_MAP = Kind("", "ConfigMap")
@@ -20,9 +23,14 @@ DAEMON_SET = Kind("apps", "DaemonSet")
 DEPLOYMENT = Kind("apps", "Deployment")
 JOB = Kind("batch", "Job")
 NAMESPACE = Kind("", "Namespace")
+NODE = Kind("", "Node")
+POD = Kind("", "Pod")
+REPLICA_SET = Kind("apps", "ReplicaSet")
 SECRET = Kind("", "Secret")
 SERVICE = Kind("", "Service")
 STATEFUL_SET = Kind("apps", "StatefulSet")
+STORAGE_CLASS = Kind("storage.k8s.io", "StorageClass")
+VOLUME = Kind("", "PersistentVolume")
 WORKLOADS = frozenset({DEPLOYMENT, DAEMON_SET, STATEFUL_SET})
 POD_SPECS: dict[Kind, tuple[str, ...]] = {
     **dict.fromkeys((*WORKLOADS, JOB), ("spec", "template", "spec")),
@@ -56,6 +64,12 @@ class Identity(NamedTuple):
     def ref(self) -> str:
         """`deployment/NS/NAME`"""
         return f"{self.kind.lower()}/{self.place}"
+
+    def command(self, verb: str) -> str:
+        """The kubectl command that does that to the object."""
+        kind = f"{self.kind.lower()}.{self.group}" if "." in self.group else self.kind.lower()
+        place = ["-n", self.namespace] if self.namespace else []
+        return shlex.join(["kubectl", *place, verb, kind, self.name])
 
     def __str__(self) -> str:
         return f'{self.kind.lower()} "{self.place}"'

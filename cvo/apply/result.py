@@ -35,6 +35,8 @@ class Applied:
     """The change for which the object was recreated."""
     pending: tuple[str, ...] = ()
     """Fields that the release's CRD names, and that the server does not keep yet."""
+    new_spec: bool = False
+    """It was there before, and its generation has moved."""
 
     @property
     def last_applied(self) -> LastApplied:

@@ -71,6 +71,8 @@ async def apply(
         "" if request.dropped else digest,
         tuple(request.dropped),
         reply.warnings,
+        new_spec=bool(live)
+        and dig(live, "metadata", "generation") != dig(reply.body, "metadata", "generation"),
     )
 
 

@@ -31,6 +31,7 @@ _COMMANDS = [
     LazyCommand("diff", "diff", "Show what applying a release would change."),
     LazyCommand("status", "status", "Show the cluster's release and its operators."),
     LazyCommand("history", "status", "List the releases that the cluster has had, newest first."),
+    LazyCommand("health", "health", "Judge the objects in a file, with no cluster."),
     LazyCommand("explain", "explain", "Say why an update is stuck, and what to try."),
     LazyCommand("report", "report", "Draw the rollout and the findings as one HTML page."),
     LazyCommand("gather", "explain", "Archive what `explain` and `report` read."),

@@ -20,6 +20,7 @@ from cvo.kube.read_metadata import read_metadata
 from cvo.kube.resources import Resource
 from cvo.objects import Identity, Json
 from cvo.payload.task import Task
+from cvo.status.object_health import may_have_status
 
 Send = Callable[[Task], Awaitable[Applied]]
 
@@ -39,6 +40,8 @@ class AppliedObjects:
         self._client, self._bus = cluster.client, cluster.bus
         self._applier, self._retry, self._hooks = applier, retry, hooks
         self._records: dict[Identity, _Record] = {}
+        self.with_status: set[Task] = set()
+        """Of the objects that `confirm_all` has read, those whose health there is to judge."""
         self._changes: Counter[Identity] = Counter()
         # Several manifests may name one object, and the later one's apply is nobody's change.
         self._writing: dict[Identity, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -73,6 +76,8 @@ class AppliedObjects:
         async with asyncio.TaskGroup() as group:
             for identity, metadata in (await self.read(identities)).items():
                 record = self._records[identity]
+                if metadata and may_have_status(identity.type, metadata):
+                    self.with_status.add(record.task)
                 if not (metadata and FieldOwners.of(metadata).is_untouched_since(record.owners)):
                     restore = partial(self._restore, identity)
                     group.create_task(self._retry.retry(record.task, WorkerSlot(), restore))

@@ -112,6 +112,17 @@ class TaskCleared(TaskEvent):
     pass
 
 
+@dataclass(frozen=True, slots=True)
+class TaskNotVerified(TaskEvent):
+    """The object was awaited, and has not said whether it is healthy."""
+
+    why: str
+
+
+class TaskVerified(TaskEvent):
+    """It had not said so before, and now it has."""
+
+
 class TaskFinished(TaskEvent):
     pass
 
@@ -172,3 +183,4 @@ class Ended(Event):
     unreached: tuple[Task, ...] = ()
     outcomes: dict[ApplyResult, int] = field(default_factory=dict)
     pruned: tuple[Pruned, ...] = ()
+    not_verified: tuple[TaskNotVerified, ...] = ()

@@ -1,21 +1,21 @@
 """A gate waits, on a watch, until one object is healthy."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection
-from contextlib import AbstractContextManager, AsyncExitStack
+from collections.abc import Awaitable, Callable, Collection, Iterator
+from contextlib import AsyncExitStack, ExitStack, contextmanager
 
 from cvo.apply.errors import error_blocker
 from cvo.concurrency import wait_for_event
 from cvo.engine.context import ClusterContext
 from cvo.engine.events import TaskBlocked, TaskCleared
 from cvo.health.check_types import Blocker, Observed
-from cvo.health.checks_by_kind import CHECKS, Judge
+from cvo.health.checks_by_kind import HealthCheck, Judge
 from cvo.health.pods import owned_by, selector_of
 from cvo.kube.errors import ApiError
 from cvo.kube.informer import Informer, Key, key_of, version_of
-from cvo.kube.resources import NODES, PODS, Resource
+from cvo.kube.resources import NODES, PODS, STORAGE_CLASSES, Resource
 from cvo.kube.retry import retry_transient
-from cvo.objects import JOB, Json, dig, holds, is_terminating
+from cvo.objects import CLAIM, JOB, Json, dig, holds, is_terminating
 from cvo.payload.task import Task
 
 # Most rollouts on a quick cluster end sooner than a watch of their pods would pay for itself.
@@ -29,15 +29,17 @@ class Gate:
         resource: Resource,
         key: Key,
         task: Task,
+        check: HealthCheck,
         confirm: Callable[[], Awaitable[Json | None]],
     ) -> None:
         """`confirm` makes sure that the object is what the release says, and returns it.
 
         It returns None if there is nothing left to wait for.
         """
-        self.task, self.check, self._confirm = task, CHECKS[task.type], confirm
-        self._cluster, self._emit = cluster, cluster.bus
+        self.task, self.check, self._confirm = task, check, confirm
+        self._cluster, self._emit, self.resource = cluster, cluster.bus, resource
         self._informer, self._key = cluster.informers.of(resource), key
+        self._classes = cluster.informers.of(STORAGE_CLASSES) if task.type == CLAIM else None
         self._written: Json = {}
         self._last_seen: Json = {}
         self._judged: Json | None = None
@@ -45,16 +47,26 @@ class Gate:
         self._has_old_pods = False
         self._changed = asyncio.Event()
 
-    def listening(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def listening(self) -> Iterator[None]:
         """Enter it before the object is applied, so that no change is missed."""
-        return self._informer.listening(self._notice, self._key)
+        with ExitStack() as stack:
+            stack.enter_context(self._informer.listening(self._notice, self._key))
+            if self._classes:
+                stack.enter_context(self._classes.listening(lambda _: self.wake()))
+            yield
+
+    def wake(self) -> None:
+        """Has `wait` judge the object again."""
+        self._changed.set()
 
     def written(self, live: Json | None, *, old_pods: bool = False) -> None:
         """The server's answer, with the release's spec. Only that UID and generation can open the gate.
 
         With `old_pods`, the pods of earlier specs must have gone too.
         """
-        self._written = (self._informer.trim(live) or live) if live else {}
+        copy = live | {"metadata": dict(live["metadata"])} if live else None
+        self._written = (self._informer.trim(copy) or copy) if copy else {}
         self._has_old_pods |= old_pods and self.check.has_pods
         self._changed.set()
 
@@ -157,9 +169,8 @@ class Gate:
     def _judge(self, judge: Judge, live: Json, pods: Collection[Json] = ()) -> Blocker | None:
         own = owned_by(live, pods)
         nodes = self._cluster.informers.of(NODES).objects if own else {}
-        return judge(
-            Observed(live, self.task, own, {name for (_, name), n in nodes.items() if not n["ready"]})
-        )
+        down = {name for (_, name), node in nodes.items() if not node["ready"]}
+        return judge(Observed(live, self.task, own, down, self._classes.by_name() if self._classes else None))
 
     async def _read_pods(self, live: Json) -> list[Json]:
         selectors = {"labelSelector": selector_of(live)}

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from cvo.apply.result import ApplyResult
@@ -17,9 +18,11 @@ from cvo.engine.retry import RetryPolicy
 from cvo.engine.scheduler import WorkerSlot
 from cvo.engine.sinks.journal import JournalWriter
 from cvo.health import jobs
+from cvo.health.check_types import Blocker, Observed
+from cvo.health.checks_by_kind import CHECKS, Judge
 from cvo.kube.errors import KubeError
 from cvo.kube.retry import retry_transient
-from cvo.objects import Json, holds
+from cvo.objects import JOB, Json, holds
 from cvo.payload.task import Task
 from cvo.state.names import TTL_ANNOTATION
 
@@ -45,16 +48,28 @@ class JobRunner:
         """Without `wait`, only a Job that has already failed blocks."""
         resource = await self._retry.retry(task, slot, partial(self._applier.resource_of, task))
         key = self._applier.key_of(task, resource)
-        gate = Gate(self._cluster, resource, key, task, partial(self._start, task, WorkerSlot()))
+        gate = Gate(self._cluster, resource, key, task, CHECKS[JOB], partial(self._start, task, WorkerSlot()))
         with gate.listening():
             gate.written(await self._start(task, slot))
-            while blocker := await slot.idle(gate.wait(jobs.succeeded if wait else jobs.failure)):
+            while blocker := await slot.idle(gate.wait(self._judge(task) if wait else jobs.failure)):
                 # Deleting it is how a person asks a resident for another run, so no time to live may do that.
                 await self._record(task, gate.live, keep=self._retry.forever)
                 expires = ttl_of(gate.live) is not None
                 await self._retry.fail(task, slot, blocker, asyncio.Event().wait if expires else gate.deleted)
                 gate.written(await self._start(task, slot))
         await self._record(task, gate.live)
+
+    def _judge(self, task: Task) -> Judge:
+        """A Job may use any object through the API, so what is queued behind it in its own file is named."""
+        if not (later := self._plan.later_in_file(task)):
+            return jobs.succeeded
+        note, advice = jobs.queued_behind_job(later)
+
+        def judge(job: Observed) -> Blocker | None:
+            blocker = jobs.succeeded(job)
+            return blocker and replace(blocker, advice=f"{blocker.advice} The {note}. {advice}")
+
+        return judge
 
     async def _start(self, task: Task, slot: WorkerSlot) -> Json | None:
         """The Job to wait for."""

@@ -179,7 +179,10 @@ class Applier:
             # The server has just caught up, or it is a webhook that removes them.
             again = await apply(self._client, resource, body)
             outcome = again.outcome if applied.outcome is ApplyResult.UNCHANGED else applied.outcome
-            applied, unknown = replace(again, outcome=outcome), again.dropped
+            applied, unknown = (
+                replace(again, outcome=outcome, new_spec=applied.new_spec or again.new_spec),
+                again.dropped,
+            )
         if pending := kept_fields.among(unknown, missing):
             return replace(applied, digest="", pending=pending)
         if removed := sorted(missing - kept_fields.fields_of(applied.live)):

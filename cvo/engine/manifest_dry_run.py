@@ -156,11 +156,12 @@ class Differ:
             after = await self._applier.body_for(task, resource)
             for path in applied.dropped:
                 drop_field(after, path)
-        change, is_awaited = _compared(task, before, after), task.type == JOB or not task.create_only
+        change = _compared(task, before, after)
+        is_awaited = self._plan.check_of(task) and (task.type == JOB or not task.create_only)
         if before and applied.outcome in (ApplyResult.CREATED, ApplyResult.RECREATED):
             immutable = without_values_of(applied.immutable, before, after)
             change = replace(change, action=Action.RECREATE, immutable=immutable)
-        elif before and (blocker := judge(Observed(before, task))) and blocker.terminal and is_awaited:
+        elif before and is_awaited and (blocker := judge(Observed(before, task))) and blocker.terminal:
             return replace(change, action=Action.FAIL, why=blocker.detail, advice=blocker.advice)
         elif before and task.create_only:
             return replace(change, why="it is create-only, and exists")

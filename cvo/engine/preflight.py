@@ -18,10 +18,12 @@ from cvo.payload.kinds import is_built_in
 from cvo.payload.options import LoadOptions
 from cvo.payload.release import LoadedRelease
 from cvo.payload.selected_payload import Payload, select
+from cvo.plan.graph import Mode
 from cvo.plan.model import Plan
 from cvo.state.inventory import Inventory, with_release_ids
 from cvo.state.journal_format import Journal
 from cvo.state.live_secrets import hide_live_secrets
+from cvo.status import history
 from cvo.status.decide_rollout import Decision, PreconditionInputs, RolloutOptions, decide
 from cvo.status.observed_state import ClusterState
 from cvo.status.upgradeable import UpgradeInputs
@@ -44,6 +46,13 @@ class CheckedRelease(Proposal):
     @property
     def plan(self) -> Plan:
         return self.decision.plan
+
+    @property
+    def resumed_from(self) -> str:
+        """When an earlier run began this rollout. Empty if none did."""
+        head, plan = (self.state.history or [{}])[0], self.plan
+        resumes = plan.mode is not Mode.RECONCILE and history.describes(head, plan.version, plan.image)
+        return str(head.get("startedTime") or "0") if resumes else ""
 
     @property
     def inventory(self) -> Inventory:

@@ -24,6 +24,7 @@ class Progress:
         self.outcomes: dict[Task, ApplyResult] = {}
         self.blocked: dict[Task, BlockedSince] = {}
         self.drifting: dict[Task, events.DriftUnrepaired] = {}
+        self.not_verified: dict[Task, events.TaskNotVerified] = {}
         self.pruned: list[events.Pruned] = []
 
     def __call__(self, event: events.Event) -> None:
@@ -47,6 +48,10 @@ class Progress:
                 self.blocked[task] = BlockedSince(event.blocker, since)
             case events.TaskCleared():
                 self.blocked.pop(event.task, None)
+            case events.TaskNotVerified():
+                self.not_verified[event.task] = event
+            case events.TaskVerified():
+                self.not_verified.pop(event.task, None)
             case events.TaskFinished():
                 self.finished[event.task] = event.time
             case events.TaskSkipped():
@@ -84,4 +89,5 @@ class Progress:
             unreached=tuple(t for t in open_tasks if t not in self.started),
             outcomes=dict(Counter(self.outcomes.values())),
             pruned=tuple(self.pruned),
+            not_verified=tuple(sorted(self.not_verified.values(), key=lambda each: each.task.index)),
         )

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -16,19 +16,21 @@ from cvo.engine.gate_recheck import PassedGates
 from cvo.engine.health_gate import Gate
 from cvo.engine.job_runner import JobRunner
 from cvo.engine.manifest_applier import Applier
+from cvo.engine.not_awaited import warn_if_not_ready
+from cvo.engine.object_gates import ObjectGates
 from cvo.engine.preflight import CheckedRelease
 from cvo.engine.retry import RetryPolicy
 from cvo.engine.scheduler import BackgroundWait, WorkerSlot
 from cvo.engine.sinks.journal import JournalWriter
+from cvo.engine.status_schemas import StatusSchema, StatusSchemas
 from cvo.health import operators
 from cvo.health.check_types import Blocker, Observed
-from cvo.health.checks_by_kind import CHECKS, Judge
+from cvo.health.checks_by_kind import CHECKS, HealthCheck, Judge
 from cvo.kube.errors import KubeError
-from cvo.kube.resources import CLUSTER_OPERATORS
+from cvo.kube.resources import CLUSTER_OPERATORS, Resource
 from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, NAMESPACE, holds, mappings
 from cvo.payload.task import Task
 from cvo.plan.graph import Mode, Node
-from cvo.status import history
 
 
 class TaskRunner:
@@ -41,7 +43,8 @@ class TaskRunner:
         *,
         retry_forever: bool,
     ) -> None:
-        self._cluster, self._bus, self._hooks, self._state = cluster, cluster.bus, hooks, release.state
+        self._cluster, self._bus, self._hooks = cluster, cluster.bus, hooks
+        self._resumed_from = release.resumed_from
         self._plan, self._wait_workloads = release.plan, release.options.wait_workloads
         self._applier = Applier(cluster, release)
         self._retry = RetryPolicy(release.plan, cluster.bus, forever=retry_forever)
@@ -49,10 +52,15 @@ class TaskRunner:
         self._precreated: set[Task] = set()
         self.jobs = JobRunner(cluster, release, self._applier, self._retry, journal, hooks)
         self.gates = PassedGates(self._objects, cluster.bus)
+        self._object_gates = ObjectGates(cluster, release, self.gates)
+        self._schemas = StatusSchemas(cluster.client, release.payload, release.plan)
         self._deletes = DeleteRunner(cluster, release, self._applier, self._retry)
 
     async def recheck(self, *, final: bool) -> None:
         await self.gates.recheck(final=final)
+        self._object_gates.report()
+        if final and not self._plan.wait_for_all:
+            await warn_if_not_ready(self._cluster, self._plan, self._objects.with_status)
 
     async def begin(self, node: Node) -> None:
         """Creates the chain's ClusterOperators, so that their related objects can be found from the start."""
@@ -88,7 +96,7 @@ class TaskRunner:
         return None
 
     async def _object(self, task: Task, slot: WorkerSlot) -> BackgroundWait | None:
-        gate = await self._gate(task, slot) if task.type in CHECKS else None
+        gate = await self._gate_if_any(task, slot)
         applied = await self._objects.apply(task, slot)
         if applied.pending and (crd := self._plan.schema_of(task)):
             if crd not in self._retry.dependencies:
@@ -104,7 +112,7 @@ class TaskRunner:
                 elif caveat := gate.check.caveat(Observed(applied.live, task)):
                     self._bus.warn(caveat)
             elif not gate.check.blocks_chain:
-                return BackgroundWait(self._finish_when_healthy(gate), blocks_level=True)
+                return BackgroundWait(self._finish_when_healthy(gate, applied), blocks_level=True)
             elif not gate.is_open(gate.check.judge):
                 await slot.idle(self.gates.wait(gate, gate.check.judge))
         if task.type == CRD:
@@ -120,24 +128,29 @@ class TaskRunner:
         applied = await self._objects.apply(task, WorkerSlot(), self._applier.apply_in_full)
         if gate:
             gate.written(applied.live)
-            await self.gates.wait(gate, gate.check.judge)
+            await self._wait_healthy(gate, applied)
 
-    async def _finish_when_healthy(self, gate: Gate) -> None:
-        await self.gates.wait(gate, gate.check.judge)
-        self.gates.add(gate, gate.check.judge, gate.check.judge)
+    async def _finish_when_healthy(self, gate: Gate, applied: Applied) -> None:
+        await self._wait_healthy(gate, applied)
         self._bus(TaskFinished(gate.task))
+
+    async def _wait_healthy(self, gate: Gate, applied: Applied) -> None:
+        if gate.check.is_optional and await self._schemas.of(gate.resource) is StatusSchema.REPORTS:
+            await self._object_gates.wait(gate, applied)
+            return
+        with self._object_gates.clock.stopped() if gate.check.has_pods else nullcontext():
+            await self.gates.wait(gate, gate.check.judge)
+        self.gates.add(gate, gate.check.judge, gate.check.judge)
 
     def _is_left_alone(self, gate: Gate, applied: Applied) -> bool:
         """The pods of a create-only object that was there before the release are not its to wait for."""
         task, metadata = gate.task, applied.live["metadata"]
         if not (task.create_only and gate.check.has_pods) or applied.outcome is ApplyResult.CREATED:
             return False
-        head, plan = (self._state.history or [{}])[0], self._plan
-        resumes = plan.mode is not Mode.RECONCILE and history.describes(head, plan.version, plan.image)
         is_ours = any(
             e.get("manager") == self._cluster.client.manager for e in mappings(metadata, "managedFields")
         )
-        if resumes and is_ours and metadata["creationTimestamp"] >= head.get("startedTime", ""):
+        if self._resumed_from and is_ours and metadata["creationTimestamp"] >= self._resumed_from:
             return False
         if blocker := gate.check.judge(Observed(applied.live, task)):
             self._bus.warn(f"not waiting for {task.identity}, which is create-only: {blocker.description}")
@@ -148,7 +161,7 @@ class TaskRunner:
     ) -> BackgroundWait | None:
         while not task.versions:
             await self._retry.fail(task, slot, operators.no_versions(task))
-        gate = await self._gate(task, slot)
+        gate = self._gate(task, CLUSTER_OPERATORS, CHECKS[CLUSTER_OPERATOR])
         gate.written((await self._objects.apply(task, slot, self._apply_operator)).live)
         healthy = self._operator_judge(gate)
 
@@ -196,9 +209,19 @@ class TaskRunner:
         already_reported = task in self._precreated and applied.outcome is not ApplyResult.CREATED
         return replace(applied, outcome=ApplyResult.UNCHANGED) if already_reported else applied
 
-    async def _gate(self, task: Task, slot: WorkerSlot) -> Gate:
+    async def _gate_if_any(self, task: Task, slot: WorkerSlot) -> Gate | None:
+        if (check := self._plan.check_of(task)) is None:
+            return None
         resource = await self._retry.retry(task, slot, partial(self._applier.resource_of, task))
+        schema = (
+            await self._retry.retry(task, slot, partial(self._schemas.of, resource))
+            if check.is_optional
+            else None
+        )
+        return None if schema is StatusSchema.ABSENT else self._gate(task, resource, check)
+
+    def _gate(self, task: Task, resource: Resource, check: HealthCheck) -> Gate:
         confirm = partial(self._objects.confirm, task.identity)
-        gate = Gate(self._cluster, resource, self._applier.key_of(task, resource), task, confirm)
+        gate = Gate(self._cluster, resource, self._applier.key_of(task, resource), task, check, confirm)
         self.gates.enter_context(gate.listening())
         return gate

@@ -14,8 +14,8 @@ from cvo.errors import UsageError
 from cvo.explain.detector_context import Analysis
 from cvo.explain.overview_text import headline, overview
 from cvo.explain.run_detectors import diagnose
-from cvo.explain.snapshot import POD, Snapshot, parse_time
-from cvo.objects import Json
+from cvo.explain.snapshot import Snapshot, parse_time
+from cvo.objects import POD, Json
 from cvo.payload.tar import Archive, make_tar
 from cvo.state import inventory, plan
 from cvo.state.journal_format import INVENTORY, PLAN, TIMELINE, parse

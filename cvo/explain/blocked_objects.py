@@ -8,10 +8,10 @@ from datetime import datetime
 from cvo.explain.journal_replay import RolloutProgress
 from cvo.explain.snapshot import Snapshot, parse_time
 from cvo.health.check_types import Blocker, Severity
-from cvo.health.checks_by_kind import CHECKS, judge
+from cvo.health.checks_by_kind import CHECKS, NOT_READY, SILENT, check_for, judge
 from cvo.objects import CLUSTER_OPERATOR, JOB, Identity, Json, condition, holds, mappings
 from cvo.payload.task import Task
-from cvo.status.object_health import MISSING, TERMINATING, expected, fault_of, must_stay_healthy
+from cvo.status.object_health import expected, fault_of, must_stay_healthy
 
 KINDS_WITH_PODS = {kind.name.lower(): kind for kind, check in CHECKS.items() if check.has_pods}
 ORDINARY_WAITS = (
@@ -19,6 +19,8 @@ ORDINARY_WAITS = (
     "WorkloadRollingOut",
     "JobRunning",
     "CustomResourceDefinitionPending",
+    NOT_READY,
+    SILENT,
 )
 
 _COULD_NOT = re.compile(r'Could not update (\w+) "(?:([^"/]+)/)?([^"]+)" \(\d+ of \d+\).*')
@@ -49,10 +51,6 @@ class BlockedObject:
     def is_error(self) -> bool:
         """The server refused a manifest. An object that has failed for good has the same reason."""
         return self.reason.startswith("UpdatePayload") and not (self.blocker and self.blocker.terminal)
-
-    @property
-    def is_deleted(self) -> bool:
-        return self.reason in (MISSING, TERMINATING)
 
     @property
     def is_ordinary_wait(self) -> bool:
@@ -110,18 +108,23 @@ def _past_their_gates(snapshot: Snapshot, progress: RolloutProgress) -> Iterator
     for task, state in progress.tasks.items():
         passed = task.applies and (task.type == CLUSTER_OPERATOR if snapshot.complete else state.finished)
         is_last = task is progress.task_of(task.identity)
-        if passed and is_last and must_stay_healthy(task.type) and snapshot.observe(task.identity):
+        if (
+            passed
+            and is_last
+            and must_stay_healthy(task.type, everything=progress.waits_for_all)
+            and snapshot.observe(task.identity)
+        ):
             yield BlockedObject(task.identity, task)
 
 
 def _faulty_since_completion(snapshot: Snapshot, progress: RolloutProgress) -> Iterator[BlockedObject]:
     """By the rule of `cvo status`."""
     for task in expected(snapshot.cluster_version, progress.plan):
-        observed = snapshot.observe(task.identity)
+        observed = snapshot.observe(task.identity, task)
         if not observed and not snapshot.lacks(task.identity):
             continue
-        live, pods = (observed.live, observed.pods) if observed else (None, ())
-        if fault := fault_of(task, live, pods, snapshot.down_nodes):
+        live = observed.live if observed else None
+        if fault := fault_of(task, observed, everything=progress.waits_for_all):
             yield BlockedObject(
                 task.identity, task, None, fault.reason, fault.description, fault.advice, live, fault
             )
@@ -139,14 +142,14 @@ def _from_operators(snapshot: Snapshot, _: RolloutProgress) -> Iterator[BlockedO
 def _judged(snapshot: Snapshot, blocked: BlockedObject) -> BlockedObject | None:
     """With its live state, or None if it no longer blocks."""
     identity, observed = blocked.identity, snapshot.observe(blocked.identity, blocked.task)
-    blocked = replace(blocked, live=snapshot.get(identity))
+    blocked = replace(blocked, live=snapshot.ask(identity))
     blocker = judge(observed) if observed else None
     # Deleting a failed Job is the way to run it again.
     to_rerun = identity.type == JOB and snapshot.is_applied(identity) and snapshot.lacks(identity)
     has_failed = blocked.reason == _FAILED and (to_rerun or (blocker and blocker.terminal))
     if (blocked.is_error and not has_failed) or blocked.reason == "ClusterOperatorNoVersions":
         return blocked
-    if not observed or identity.type not in CHECKS:
+    if not observed or not check_for(identity.type):
         return None if snapshot.lacks(identity) else blocked
     if not blocker:
         return None

@@ -10,7 +10,8 @@ from cvo.explain.blocked_objects import KINDS_WITH_PODS, BlockedObject, find_blo
 from cvo.explain.journal_replay import RolloutProgress
 from cvo.explain.snapshot import Snapshot, parse_time
 from cvo.health.pods import creation_time
-from cvo.objects import CLUSTER_OPERATOR, DEPLOYMENT, Identity, Json, dig, mappings
+from cvo.objects import CLUSTER_OPERATOR, DEPLOYMENT, WORKLOADS, Identity, Json, Kind, dig, mappings
+from cvo.payload.kinds import is_built_in, is_built_in_and_namespaced
 from cvo.payload.task import Task
 from cvo.state.names import GATE_ANNOTATION
 from cvo.state.timeline import BlockedRecord, OperatorRecord
@@ -41,30 +42,52 @@ class Analysis:
 
     def own_workloads(self, blocked: BlockedObject) -> list[Identity]:
         """The workload that is awaited, or those that run the operator."""
-        if not blocked.is_operator:
-            return [blocked.identity] if blocked.identity.type in KINDS_WITH_PODS.values() else []
-        if (plan := self.progress.plan) and (gate := blocked.task):
+        if blocked.is_operator:
+            return self.workloads_of(blocked.identity)
+        return [blocked.identity] if blocked.identity.type in KINDS_WITH_PODS.values() else []
+
+    def workloads_of(self, operator: Identity) -> list[Identity]:
+        if (plan := self.progress.plan) and (gate := self.progress.task_of(operator)):
             return [one.identity for one in plan.workloads_of(gate) if not plan.graph.waits_for(one, gate)]
-        return list(self._annotated(blocked)) or self._named_like(blocked)
+        return list(self._annotated(operator)) or self._named_like(operator)
+
+    def controllers_of(self, kind: Kind) -> list[Identity]:
+        """The workloads that the release has applied in the same component as the kind's CRD."""
+        plan = self.progress.plan
+        crd = plan.crds.get(kind) if plan else None
+        tasks = (
+            (t for t in plan.applied if t.type in WORKLOADS and t.component == crd.component)
+            if plan and crd
+            else ()
+        )
+        return [task.identity for task in tasks if task not in self.queued]
 
     def live_workloads(self, blocked: BlockedObject) -> list[Json]:
-        return list(filter(None, map(self.snapshot.get, self.own_workloads(blocked))))
+        return list(filter(None, map(self.snapshot.ask, self.own_workloads(blocked))))
 
     def own_pods(self, blocked: BlockedObject) -> list[Json]:
         """Newest first."""
-        pods = (pod for workload in self.live_workloads(blocked) for pod in self.snapshot.pods_of(workload))
+        pods = (pod for each in self.live_workloads(blocked) for pod in self.snapshot.ask_pods_of(each))
         return sorted(pods, key=creation_time, reverse=True)
 
-    def related(self, blocked: BlockedObject) -> dict[Identity, Json]:
-        listed = self.snapshot.related.get(blocked.identity.name, ()) if blocked.is_operator else ()
-        return {identity: obj for identity in listed if (obj := self.snapshot.get(identity))}
-
-    def namespaces(self, blocked: BlockedObject) -> list[str]:
-        """Where its workloads are, and those that an operator lists as related."""
-        listed = mappings(blocked.live, "status", "relatedObjects")
+    def namespaces_of(self, operator: Identity) -> list[str]:
+        """Where its workloads are, and those that it lists as related."""
+        listed = mappings(self.snapshot.get(operator), "status", "relatedObjects")
         named = [str(r.get("name")) for r in listed if r.get("resource") == "namespaces" and r.get("name")]
-        own = [identity.namespace for identity in self.own_workloads(blocked)]
-        return list(dict.fromkeys([*own, *(named if blocked.is_operator else ())]))
+        return list(dict.fromkeys([*(each.namespace for each in self.workloads_of(operator)), *named]))
+
+    def placed(self, target: Identity) -> Identity | None:
+        """What a reference means: without a namespace if its kind has none. None if it lacks one."""
+        crd = self.progress.plan.crds.get(target.type) if self.progress.plan else None
+        if is_built_in(target.type):
+            namespaced = is_built_in_and_namespaced(target.type)
+        elif crd and crd.defines:
+            namespaced = crd.defines.namespaced
+        else:
+            namespaced = bool(target.namespace) and not self.snapshot.get(target._replace(namespace=""))
+        if not namespaced:
+            return target._replace(namespace="")
+        return target if target.namespace else None
 
     def queued_behind(self, blocked: BlockedObject) -> list[Task]:
         waits_for = self.progress.graph.waits_for
@@ -88,7 +111,8 @@ class Analysis:
         records = self.progress.tasks[blocked.task].records if blocked.task else []
         waits = [record for record in records if isinstance(record, BlockedRecord)]
         moves += [(wait.time, f"the state of {blocked} changed") for wait in waits[-1:]]
-        for obj in filter(None, [blocked.live, *self.related(blocked).values()]):
+        related = self.snapshot.ask_related(blocked.live).values() if blocked.live else ()
+        for obj in filter(None, [blocked.live, *related]):
             moves += [(last_status_change(obj), f"the status of {Identity.of(obj)} changed")]
         return [(time, what) for time, what in moves if time]
 
@@ -109,21 +133,25 @@ class Analysis:
         reached = self.progress.tasks[task].started or self.snapshot.is_applied(task.identity)
         return not (self.complete or skipped or reached)
 
-    def _annotated(self, blocked: BlockedObject) -> Iterator[Identity]:
+    def _annotated(self, operator: Identity) -> Iterator[Identity]:
         try:
-            gate = orjson.loads(dig(blocked.live, "metadata", "annotations", GATE_ANNOTATION))
+            gate = orjson.loads(dig(self.snapshot.get(operator), "metadata", "annotations", GATE_ANNOTATION))
             for kind, namespace, name in (ref.split("/") for ref in gate["workloads"]):
                 yield Identity(*KINDS_WITH_PODS[kind], namespace, name)
         except (ValueError, KeyError, TypeError, AttributeError):
             return
 
-    def _named_like(self, blocked: BlockedObject) -> list[Identity]:
+    def _named_like(self, operator: Identity) -> list[Identity]:
         """With no journal: a Deployment in one of its namespaces that calls itself an operator."""
-        listed = mappings(blocked.live, "status", "relatedObjects")
+        listed = mappings(self.snapshot.get(operator), "status", "relatedObjects")
         places = {r.get("name") if r.get("resource") == "namespaces" else r.get("namespace") for r in listed}
-        near = [Identity.of(d) for d in self.snapshot.of(DEPLOYMENT) if d["metadata"]["namespace"] in places]
+        near = [
+            Identity.of(each)
+            for place in sorted(map(str, filter(None, places)))
+            for each in self.snapshot.ask_all(DEPLOYMENT, namespace=place)
+        ]
         operators = [identity for identity in near if identity.name.endswith("operator")]
-        named = [one for one in operators if blocked.identity.name in one.place]
+        named = [one for one in operators if operator.name in one.place]
         return operators if len(operators) == 1 else named
 
 

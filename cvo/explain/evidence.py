@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from cvo.explain.blocked_objects import BlockedObject
 from cvo.explain.detector_context import Analysis
 from cvo.explain.snapshot import event_time, parse_time
+from cvo.health.conventions import by_conventions
 from cvo.health.pods import NO_LOG
-from cvo.objects import Identity, Json, explanation, mappings
+from cvo.health.words import Meaning, meaning_if_true
+from cvo.objects import CLUSTER_OPERATOR, Identity, Json, condition, dig, explanation, holds, mappings
 from cvo.payload.task import Task
 
 _LOG_LINES = 5
 _MAX_LINE = 400
-_BAD_IF_TRUE = ("Degraded", "Failing", "Failed", "Failure", "Stalled", "Error", "Pressure", "Unavailable")
 _BAD_IF_FALSE = ("Available", "Ready", "Healthy", "Established", "Synced")
 
 
@@ -41,7 +42,7 @@ def bad_conditions(obj: Json | None) -> list[Json]:
     """By the names that Kubernetes's conventions give to conditions."""
 
     def is_bad(name: str, status: object) -> bool:
-        if name.endswith(_BAD_IF_TRUE):
+        if meaning_if_true(name) is Meaning.BAD or name.endswith(("Pressure", "Unavailable", "NotReady")):
             return status == "True"
         return name.endswith(_BAD_IF_FALSE) and status in ("False", "Unknown")
 
@@ -63,27 +64,49 @@ def symptoms(analysis: Analysis, blocked: BlockedObject) -> list[str]:
     return [shortened(blocked.message, 800)]
 
 
-def _warnings(analysis: Analysis, obj: Json) -> Iterator[str]:
-    for event in analysis.snapshot.warnings_about(obj)[:2]:
+def complaints(obj: Json) -> str:
+    """The messages in a status that may say what is wrong."""
+    busy = [
+        c
+        for c in mappings(obj, "status", "conditions")
+        if c.get("type") == "Progressing" and holds(obj, "Progressing")
+    ]
+    said = [str(each.get("message") or "") for each in (*bad_conditions(obj), *busy)]
+    is_operator = Identity.of(obj).type == CLUSTER_OPERATOR
+    return "\n".join(said if is_operator else [*said, by_conventions(obj).why])
+
+
+def warnings(analysis: Analysis, obj: Json) -> list[str]:
+    lines = []
+    for event in analysis.snapshot.ask_warnings_about(obj)[:2]:
         time, count = parse_time(event_time(event)), event.get("count") or 1
         when = (analysis.ago(time) if time else "undated") + (f", {count} times" if count != 1 else "")
-        yield f"Warning event ({when}): {shortened(explanation(event))}"
+        lines.append(f"Warning event ({when}): {shortened(explanation(event))}")
+    return lines
 
 
-def _log_tail(analysis: Analysis, pod: Json) -> Iterator[str]:
-    prefix = f"{Identity.of(pod).place}/"
-    for name, text in [pair for pair in analysis.snapshot.logs.items() if pair[0].startswith(prefix)][:2]:
+def log_tail(analysis: Analysis, pod: Json) -> Iterator[str]:
+    for name, text in list(analysis.snapshot.ask_logs_of(pod).items())[:2]:
         newest_first = (line for line in reversed(text.splitlines()) if line.strip() and line != NO_LOG)
         if lines := list(dict.fromkeys(newest_first))[:_LOG_LINES]:
             yield "\n".join([f"The log of {name} ends:", *map(shortened, reversed(lines))])
 
 
-def of_pod(analysis: Analysis, pod: Json, *, log: bool = True) -> list[str]:
-    return [*_warnings(analysis, pod), *(_log_tail(analysis, pod) if log else ())]
+def of_node(analysis: Analysis, node: Json) -> str:
+    ready = condition(node, "Ready") or {"type": "Ready", "status": "Unknown"}
+    return quote(analysis, node, ready) + (" (cordoned)" if dig(node, "spec", "unschedulable") else "")
+
+
+def node_lines(analysis: Analysis) -> list[str]:
+    nodes = analysis.snapshot.down_nodes
+    lines = [of_node(analysis, node) for node in list(nodes.values())[:10]]
+    if others := list(nodes)[10:]:
+        lines.append(f"Also not ready: {some(others, 50)}")
+    return lines
 
 
 def operator_log(analysis: Analysis, blocked: BlockedObject) -> list[str]:
-    return [line for pod in analysis.own_pods(blocked)[:1] for line in _log_tail(analysis, pod)]
+    return [line for pod in analysis.own_pods(blocked)[:1] for line in log_tail(analysis, pod)]
 
 
 def see_logs(analysis: Analysis, blocked: BlockedObject) -> str:

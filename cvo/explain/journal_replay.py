@@ -38,6 +38,7 @@ class RolloutProgress:
         self.plan = plan and _as_rolled_out(plan, records)
         self.graph = self.plan.graph if self.plan else Graph((), by_levels=False)
         self.installing = bool(self.plan and self.plan.mode is Mode.INSTALL)
+        self.waits_for_all = bool(plan and plan.wait_for_all)
         self.tasks = {task: TaskProgress() for task in (plan.tasks if plan else ())}
         self.blocked: dict[Task, BlockedRecord] = {}
         """In the last pass."""

@@ -1,13 +1,15 @@
 """Reads objects into a snapshot. Whatever cannot be read is a gap, not a failure."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from cvo.explain.needs import ObjectList
 from cvo.explain.strip_objects import trim
-from cvo.kube.client import Client
+from cvo.kube.client import METADATA_LIST, Client
 from cvo.kube.errors import ApiError, KubeError
 from cvo.kube.resources import PODS, Resource
+from cvo.kube.transport import JSON
 from cvo.objects import Identity, Json, dig
 from cvo.redact import Redactor
 
@@ -17,6 +19,8 @@ _LOG_SECONDS = 1
 _LOG_LINES = "40"
 _LOG_BYTES = 65536
 _AT_ONCE = 16
+_MAX_PAGES = 10
+_MAX_SIFTED = 100
 
 
 class Reader:
@@ -47,33 +51,45 @@ class Reader:
                     self.absent.add(identity)
         return self.objects.get(identity)
 
-    async def all(
-        self,
-        resource: Resource,
-        namespace: str = "",
-        selectors: Mapping[str, str] | None = None,
-    ) -> list[Json]:
-        """The first few thousand, which is all of them in any place that a diagnosis looks."""
-        if (key := (resource, namespace, str(selectors))) not in self._listed:
-            self._listed.add(key)
-            what = resource.plural + (f" in {namespace}" if namespace else "")
-            async with self.trying(what):
-                try:
-                    count = 0
-                    async for page in self.client.pages(resource, namespace, selectors):
-                        for item in page["items"] or ():
-                            self._keep(resource, item)
-                        if (count := count + 1) == 10 and dig(page, "metadata", "continue"):
-                            self.gaps.append(f"{what}: there are too many to read them all")
-                            break
-                except ApiError as error:
-                    if error.code != 404:
-                        raise
+    async def all(self, resource: Resource, namespace: str = "") -> list[Json]:
+        if (resource, namespace) not in self._listed:
+            self._listed.add((resource, namespace))
+            await self.some(resource, ObjectList(resource.type, namespace))
         return [
             obj
             for key, obj in self.objects.items()
             if key.type == resource.type and namespace in ("", key.namespace)
         ]
+
+    async def some(self, resource: Resource, wanted: ObjectList) -> bool:
+        """Whether it has read them all. It stops after a few thousand."""
+        what = resource.plural + (f" in {wanted.namespace}" if wanted.namespace else "")
+        selectors = {
+            k: v for k, v in (("labelSelector", wanted.labels), ("fieldSelector", wanted.fields)) if v
+        }
+        # The server cannot select by these, so the metadata is sifted first.
+        accept = METADATA_LIST if wanted.owner or wanted.terminating else JSON
+        sifted, count, is_whole = list[Json](), 0, False
+        async with self.trying(what):
+            try:
+                async for page in self.client.pages(resource, wanted.namespace, selectors, accept):
+                    for item in page["items"] or ():
+                        if accept == JSON:
+                            self._keep(resource, item)
+                        elif wanted.admits(item):
+                            sifted.append(item["metadata"])
+                    if (count := count + 1) == _MAX_PAGES and dig(page, "metadata", "continue"):
+                        self.gaps.append(f"{what}: there are too many to read them all")
+                        break
+                else:
+                    is_whole = True
+            except ApiError as error:
+                if error.code not in (404, 405):
+                    raise
+        await asyncio.gather(
+            *(self.get(resource, m["name"], m.get("namespace", "")) for m in sifted[:_MAX_SIFTED])
+        )
+        return is_whole
 
     async def log(self, pod: Json, status: Json) -> None:
         """Of a container that is waiting to run again, the run that ended."""

@@ -1,10 +1,15 @@
 """Where the rollout stands, in a few lines. Pure."""
 
+from collections.abc import Iterator
+
 from cvo.explain import evidence
 from cvo.explain.detector_context import Analysis
 from cvo.explain.journal_replay import position
+from cvo.health.checks_by_kind import is_optional, judge
 from cvo.objects import condition
+from cvo.state.names import DEFAULT_REF
 from cvo.status.history import last_completed
+from cvo.status.object_health import not_awaited, why_not_verified
 from cvo.text import counted
 
 
@@ -33,6 +38,7 @@ def overview(analysis: Analysis) -> list[tuple[str, str]]:
         rows.append(("" if rows else label, f"{where}{blocked}{since}"))
     if len(analysis.blocked) > len(rows):
         rows.append(("", f"and {len(analysis.blocked) - len(rows)} more"))
+    rows += _notes(analysis)
     if analysis.complete or not snapshot.history:
         return rows
     if queued := analysis.queued:
@@ -46,3 +52,16 @@ def overview(analysis: Analysis) -> list[tuple[str, str]]:
         rows.append(("Last moved", f"{analysis.ago(moved[0])}, when {moved[1]}"))
     rows.append(("Writer", snapshot.writer or "none, so it will not go on by itself"))
     return rows
+
+
+def _notes(analysis: Analysis) -> Iterator[tuple[str, str]]:
+    """Of the objects whose health holds nothing up."""
+    snapshot, blocked = analysis.snapshot, {each.identity for each in analysis.blocked}
+    for task in analysis.progress.tasks:
+        if task.applies and is_optional(task.type) and task.identity not in blocked:
+            observed, entry = snapshot.observe(task.identity, task), snapshot.inventory.get(task.identity)
+            if not analysis.progress.waits_for_all:
+                if observed and (blocker := judge(observed)):
+                    yield "Warning", not_awaited(blocker)
+            elif entry and (why := why_not_verified(entry.not_verified, observed, DEFAULT_REF.field_manager)):
+                yield "Not verified", f"{task.identity}: {why}"

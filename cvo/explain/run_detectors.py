@@ -1,117 +1,128 @@
-"""Runs the detectors over each blocked object, and keeps the best explanation of each. Pure."""
+"""Finds the best explanation of each blocked object, and joins those that share a cause. Pure."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
+from cvo.explain import evidence
 from cvo.explain.blocked_objects import BlockedObject
 from cvo.explain.detector_context import Analysis, Finding
-from cvo.explain.detectors import api_errors, late_dependencies, operators, related_objects, workloads
+from cvo.explain.detectors import api_errors, cluster, late_dependencies, operators
 from cvo.explain.detectors.deleted_objects import deleted
-from cvo.objects import condition, explanation, holds
+from cvo.explain.slow_or_stuck import is_passing, is_stalled
+from cvo.explain.walk.chains import chains_from
+from cvo.explain.walk.findings import Traced, cause_of, finding_for
+from cvo.explain.walk.node_problems import of_node
+from cvo.explain.walk.steps import Step, is_certain
+from cvo.objects import JOB, NODE, Identity
+from cvo.status.object_health import MISSING
 
-Detector = Callable[[Analysis, BlockedObject], Iterator[Finding]]
+Explanation = Finding | Traced
+Detector = Callable[[Analysis, BlockedObject], Iterator[Explanation]]
 
-# In each table, the first detector that finds anything explains the object. Facts come before guesses.
-_FOR_ERRORS: tuple[Detector, ...] = (
-    api_errors.missing_namespace,
-    api_errors.webhook_without_backend,
-    api_errors.missing_api,
-    api_errors.refused_manifest,
-)
-_OF_PODS: tuple[Detector, ...] = (
-    api_errors.webhook_without_backend,
-    late_dependencies.waits_on_later_level,
-    workloads.stuck_workload,
-)
-_FOR_WORKLOADS = (
-    *_OF_PODS,
-    late_dependencies.may_wait_on_later_level,
-    related_objects.nodes_down,
-    workloads.slow_rollout,
-)
-_FOR_OPERATORS: tuple[Detector, ...] = (
-    *_OF_PODS,
-    operators.version_regressed,
-    related_objects.related_object_unhealthy,
-    related_objects.nodes_named,
-    workloads.stuck_operand,
-    related_objects.related_workload_unhealthy,
-    related_objects.related_object_unfinished,
-    operators.stale_condition,
-    operators.operator_without_status,
-    related_objects.nodes_down,
-    operators.silent_operator,
-    late_dependencies.may_wait_on_later_level,
-    operators.unexplained,
-)
-_ONLY_IF_STALLED = (
-    related_objects.related_workload_unhealthy,
-    related_objects.related_object_unfinished,
-    related_objects.nodes_down,
-    late_dependencies.may_wait_on_later_level,
-    operators.unexplained,
-    workloads.slow_rollout,
-)
+_MOST_CAUSES = 3
+"""Of one blocked object."""
+_MOST_BLOCKED = 40
+_UNEXPLAINED = ("OperatorUnhealthy", "OperatorStalled", "SlowRollout")
 
 
 def diagnose(analysis: Analysis) -> list[Finding]:
     """In the order of the release, since an earlier problem may cause a later one."""
-    others = (blocked for blocked in analysis.causes if not blocked.is_deleted)
-    findings = [*deleted(analysis.causes), *(f for one in others for f in explain_blocked(analysis, one))]
-    findings.sort(key=lambda finding: finding.code in ("OperatorUnhealthy", "OperatorStalled", "SlowRollout"))
-    # An operator and its Deployment may both be blocked, for one reason.
-    distinct: dict[object, Finding] = {}
-    for number, finding in enumerate(findings):
-        distinct.setdefault(finding.advice if finding.code == "StuckWorkload" else number, finding)
-    return [*distinct.values(), *_of_the_cluster(analysis, stuck=bool(findings))]
+    present = [blocked for blocked in analysis.causes if blocked.reason != MISSING][:_MOST_BLOCKED]
+    findings = [*deleted(analysis.causes), *_explain(analysis, present)]
+    findings.sort(key=lambda finding: finding.code in _UNEXPLAINED)
+    paused = [
+        each for each in cluster.paused_pools(analysis) if each.advice not in (f.advice for f in findings)
+    ]
+    return [*findings, *paused, *cluster.of_the_cluster(analysis, stuck=bool(findings))]
 
 
 def explain_blocked(analysis: Analysis, blocked: BlockedObject) -> list[Finding]:
-    if blocked.is_deleted:
-        return list(deleted([blocked]))
+    return list(deleted([blocked])) or _explain(analysis, [blocked])
+
+
+def _explain(analysis: Analysis, all_blocked: Sequence[BlockedObject]) -> list[Finding]:
+    found = {blocked: _explanations(analysis, blocked) for blocked in all_blocked}
+    # Trouble with a node shows in many operators, and few of them name it.
+    traced = (each for explanations in found.values() for each in explanations if isinstance(each, Traced))
+    if at_node := next((each for each in traced if any(s.identity.type == NODE for s in each.chain)), None):
+        for blocked, explanations in found.items():
+            if blocked.is_operator and all(_is_unexplained(each) for each in explanations) and explanations:
+                found[blocked] = [Traced(blocked, at_node.chain, guessed=True)]
+    groups: dict[object, list[Explanation]] = {}
+    for each in (each for explanations in found.values() for each in explanations):
+        groups.setdefault(_cause(each), []).append(each)
+    return [_as_finding(analysis, group) for group in groups.values()]
+
+
+def _cause(explanation: Explanation) -> object:
+    return cause_of(explanation.chain) if isinstance(explanation, Traced) else explanation
+
+
+def _is_unexplained(explanation: Explanation) -> bool:
+    return isinstance(explanation, Finding) and explanation.code in _UNEXPLAINED
+
+
+def _as_finding(analysis: Analysis, group: list[Explanation]) -> Finding:
+    if isinstance(first := group[0], Finding):
+        return first
+    finding = finding_for(analysis, [each for each in group if isinstance(each, Traced)])
+    is_its_own = finding.code == "StuckWorkload" and first.blocked.identity.type == JOB
+    return late_dependencies.with_what_follows(analysis, first.blocked, finding) if is_its_own else finding
+
+
+def _explanations(analysis: Analysis, blocked: BlockedObject) -> list[Explanation]:
+    """The first detector that finds anything explains the object. Facts come before guesses."""
     if blocked.reason == "ClusterOperatorNoVersions":
         return list(operators.unexplained(analysis, blocked))
-    detectors = _FOR_ERRORS if blocked.is_error else _FOR_OPERATORS if blocked.is_operator else _FOR_WORKLOADS
-    if not _is_stalled(analysis, blocked):
-        detectors = tuple(detector for detector in detectors if detector not in _ONLY_IF_STALLED)
-    return next(filter(None, (list(detector(analysis, blocked))[:3] for detector in detectors)), [])
+    stalled = is_stalled(analysis, blocked)
+    chains = chains_from(analysis, blocked, stalled=stalled)
+    causes = list(dict.fromkeys(map(cause_of, chains)))[:_MOST_CAUSES]
+    likely = [Traced(blocked, chain) for chain in chains if cause_of(chain) in causes]
+    certain = [each for each in likely if is_certain(each.chain)]
+    if blocked.is_error:
+        detectors: list[Detector] = [lambda *_: iter(likely), *_FOR_ERRORS]
+    else:
+        detectors = [late_dependencies.waits_on_later_level, lambda *_: iter(certain)]
+        detectors += [operators.version_regressed] * blocked.is_operator + [lambda *_: iter(likely)]
+        if blocked.is_operator and not is_passing(analysis, blocked):
+            detectors += _FOR_STALLED_OPERATORS if stalled else _FOR_OPERATORS
+        elif stalled:
+            detectors += [late_dependencies.may_wait_on_later_level, _nodes_down, _slow_rollout]
+    return next(filter(None, (list(detector(analysis, blocked)) for detector in detectors)), [])
 
 
-def _is_stalled(analysis: Analysis, blocked: BlockedObject) -> bool:
-    starting = blocked.is_operator and analysis.progress.installing and not holds(blocked.live, "Degraded")
-    ordinary = blocked.is_ordinary_wait or (starting and not analysis.complete)
-    return not (ordinary and analysis.snapshot.writer and analysis.is_moving(blocked))
+def _nodes_down(analysis: Analysis, blocked: BlockedObject) -> Iterator[Traced]:
+    for node in analysis.snapshot.down_nodes.values():
+        if problem := of_node(analysis, node, None):
+            yield Traced(blocked, (Step(Identity.of(node), problem),), guessed=True)
 
 
-def _of_the_cluster(analysis: Analysis, *, stuck: bool) -> Iterator[Finding]:
-    snapshot, live = analysis.snapshot, analysis.snapshot.cluster_version
-    if (accepted := condition(live, "ReleaseAccepted")).get("status") == "False":
-        summary = "The last release that was offered was refused."
-        advice = (
-            "Resolve what it names, or override a precondition with force, which history records. "
-            "To stay, apply the current release again, or withdraw a request with `cvo upgrade --clear`."
-        )
-        yield Finding("ReleaseRefused", summary, (explanation(accepted),), advice)
-    if holds(live, "Invalid"):
-        summary = "Part of the ClusterVersion's spec is ignored."
-        message = explanation(condition(live, "Invalid"))
-        yield Finding("InvalidSpec", summary, (message,), "`kubectl edit clusterversion version`")
-    if stuck or not snapshot.history:
-        return
-    failing = condition(live, "Failing")
-    if (
-        holds(live, "Failing")
-        and snapshot.writer
-        and not analysis.blocked
-        and "luster operator" not in explanation(failing)
-    ):
-        advice = "See the log of the cluster's version operator."
-        yield Finding(
-            "Failing", "The ClusterVersion says that it is failing.", (explanation(failing),), advice
-        )
-    elif not analysis.complete and not snapshot.writer:
-        yield Finding(
-            "NoWriter",
-            f"Nothing is in the way of {snapshot.version} now, but nothing is applying it.",
-            ("No live process holds the Lease",),
-            "Run the same `cvo apply` again, or start the resident operator.",
-        )
+def _slow_rollout(analysis: Analysis, blocked: BlockedObject) -> Iterator[Finding]:
+    pods = analysis.own_pods(blocked)[:1]
+    lines = [
+        line
+        for pod in pods
+        for line in (*evidence.warnings(analysis, pod), *evidence.log_tail(analysis, pod))
+    ]
+    summary = f"The {blocked} is not {'healthy' if analysis.complete else 'done'}, and nothing shows why."
+    finding = Finding("SlowRollout", summary, (blocked.message, *lines), blocked.advice or "See its events.")
+    yield late_dependencies.with_what_follows(analysis, blocked, finding)
+
+
+_FOR_ERRORS: list[Detector] = [
+    api_errors.missing_namespace,
+    api_errors.missing_api,
+    api_errors.refused_manifest,
+]
+_FOR_OPERATORS: list[Detector] = [
+    operators.stale_condition,
+    operators.operator_without_status,
+    operators.silent_operator,
+]
+_FOR_STALLED_OPERATORS: list[Detector] = [
+    operators.stale_condition,
+    operators.operator_without_status,
+    _nodes_down,
+    operators.silent_operator,
+    late_dependencies.may_wait_on_later_level,
+    operators.unexplained,
+]

@@ -9,7 +9,7 @@ from cvo.errors import UsageError
 from cvo.explain import evidence
 from cvo.explain.blocked_objects import BlockedObject
 from cvo.explain.detector_context import Analysis, Finding
-from cvo.explain.detectors.related_objects import node_lines
+from cvo.explain.evidence import node_lines
 from cvo.explain.journal_replay import position
 from cvo.explain.run_detectors import explain_blocked
 from cvo.objects import JOB, Identity, condition, is_terminating, mappings

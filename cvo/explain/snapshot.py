@@ -4,11 +4,25 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 
+from cvo.apply.placeholder_crds import plural
+from cvo.explain.needs import ANY_KIND, Need, ObjectList, OneObject, PodLogs, RelatedObjects
 from cvo.health.check_types import Observed
 from cvo.health.checks_by_kind import CHECKS
 from cvo.health.operators import absent
-from cvo.health.pods import creation_time, is_finished, owned_by
-from cvo.objects import CLUSTER_OPERATOR, Identity, Json, Kind, dig, holds, mappings
+from cvo.health.pods import creation_time, is_finished, owned_by, selector_of, selects
+from cvo.objects import (
+    CLAIM,
+    CLUSTER_OPERATOR,
+    NODE,
+    POD,
+    STORAGE_CLASS,
+    Identity,
+    Json,
+    Kind,
+    dig,
+    holds,
+    mappings,
+)
 from cvo.payload.task import Task
 from cvo.plan.model import Plan
 from cvo.state.inventory import Inventory
@@ -16,11 +30,9 @@ from cvo.state.timeline import JournalTimeline
 from cvo.status.release_health import is_complete
 from cvo.times import parse_timestamp
 
-API_SERVICE = Kind("apiregistration.k8s.io", "APIService")
 ENDPOINT_SLICE = Kind("discovery.k8s.io", "EndpointSlice")
 EVENT = Kind("", "Event")
-NODE = Kind("", "Node")
-POD = Kind("", "Pod")
+POOL = Kind("machineconfiguration.openshift.io", "MachineConfigPool")
 WEBHOOKS = tuple(
     Kind("admissionregistration.k8s.io", f"{k}WebhookConfiguration") for k in ("Mutating", "Validating")
 )
@@ -39,13 +51,20 @@ class Snapshot:
     objects: list[Json] = field(default_factory=list)
     """Of a ConfigMap or Secret, `data` has only the size of each value."""
     related: dict[str, list[Identity]] = field(default_factory=dict)
-    """For each operator that was looked into, the identities of those of its related objects that exist."""
+    """For each object that was looked into, those of its related objects that exist. See `related_key`."""
     absent: list[Identity] = field(default_factory=list)
     """The identities that were looked for and not found."""
     logs: dict[str, str] = field(default_factory=dict)
     """Tails, by NAMESPACE/POD/CONTAINER."""
     gaps: list[str] = field(default_factory=list)
     """What could not be read, and why."""
+    lists: list[str] | None = None
+    """The keys of the lists that were read whole. Early archives lack it."""
+
+    @cached_property
+    def needs(self) -> set[Need]:
+        """What the `ask` methods were asked for. They answer with as much of it as has been read."""
+        return set()
 
     @cached_property
     def _index(self) -> dict[Kind, dict[Identity, Json]]:
@@ -59,19 +78,74 @@ class Snapshot:
 
     def lacks(self, identity: Identity) -> bool:
         """It was looked for and not found. `get` also gives None for what was never read."""
-        return identity in self.absent
+        return identity in self.absent or identity._replace(namespace="") in self.absent
 
     def of(self, *kinds: Kind, namespace: str | None = None) -> list[Json]:
         pairs = (pair for kind in kinds for pair in self._index.get(kind, {}).items())
         return [obj for identity, obj in pairs if namespace in (None, identity.namespace)]
 
+    def ask(self, identity: Identity) -> Json | None:
+        """A reference does not say whether its kind has namespaces, so both are tried."""
+        found = self.get(identity) or self.get(identity._replace(namespace=""))
+        if not found and identity.type != NODE:  # All nodes have been read.
+            self.needs.add(OneObject(identity))
+        return found
+
+    def ask_all(self, *kinds: Kind, namespace: str | None = None) -> list[Json]:
+        self.needs.update(ObjectList(kind, namespace or "") for kind in kinds)
+        return self.of(*kinds, namespace=namespace)
+
+    def ask_list(self, wanted: ObjectList) -> list[Json]:
+        """The caller applies any selectors again, since other reads may have brought more."""
+        self.needs.add(wanted)
+        group, name = wanted.kind
+        kinds = [k for k in self._index if k.group == group and name in (ANY_KIND, k.name, plural(k.name))]
+        return list(filter(wanted.admits, self.of(*kinds, namespace=wanted.namespace or None)))
+
+    def has_read(self, wanted: ObjectList) -> bool:
+        return self.lists is None or wanted.key in self.lists
+
+    def ask_selected(self, obj: Json, fields: str = "") -> list[Json]:
+        """The pods that its `spec.selector` matches."""
+        pods = self.ask_list(ObjectList(POD, obj["metadata"]["namespace"], selector_of(obj), fields))
+        return [pod for pod in pods if selects(dig(obj, "spec", "selector") or {}, pod)]
+
+    def ask_pods_of(self, workload: Json) -> list[Json]:
+        self.ask_selected(workload)
+        return self.pods_of(workload)
+
+    def ask_related(self, obj: Json) -> dict[Identity, Json]:
+        if mappings(obj, "status", "relatedObjects"):
+            self.needs.add(RelatedObjects(Identity.of(obj)))
+        listed = self.related.get(related_key(Identity.of(obj)), ())
+        return {identity: found for identity in listed if (found := self.get(identity))}
+
+    def ask_warnings_about(self, obj: Json) -> list[Json]:
+        """Newest first. The events of an object with no namespace are in `default`."""
+        uid, namespace = obj["metadata"].get("uid"), obj["metadata"].get("namespace") or "default"
+        wanted = ObjectList(EVENT, namespace, fields=f"type=Warning,involvedObject.uid={uid}")
+        events = (each for each in (self.ask_list(wanted) if uid else ()) if each.get("type") == "Warning")
+        return sorted(
+            (e for e in events if dig(e, "involvedObject", "uid") == uid), key=event_time, reverse=True
+        )
+
+    def ask_logs_of(self, pod: Json) -> dict[str, str]:
+        self.needs.add(PodLogs(identity := Identity.of(pod)))
+        return {name: text for name, text in self.logs.items() if name.startswith(f"{identity.place}/")}
+
     def observe(self, identity: Identity, task: Task | None = None) -> Observed | None:
-        """What its health check needs. A ClusterOperator is judged even if it does not exist."""
+        """A ClusterOperator is judged even if it does not exist."""
         live = self.get(identity) or (absent(identity.name) if identity.type == CLUSTER_OPERATOR else None)
-        if not live:
-            return None
-        pods = self.pods_of(live) if identity.type in CHECKS and CHECKS[identity.type].has_pods else []
-        return Observed(live, task, pods, self.down_nodes, release_version=self.version)
+        return self.observed(live, task) if live else None
+
+    def observed(self, live: Json, task: Task | None = None) -> Observed:
+        """What its health check needs."""
+        kind, classes = Identity.of(live).type, None
+        if kind == CLAIM and dig(live, "status", "phase") != "Bound":
+            listed = {each["metadata"]["name"]: each for each in self.ask_all(STORAGE_CLASS)}
+            classes = listed if self.lists and self.has_read(ObjectList(STORAGE_CLASS)) else None
+        pods = self.pods_of(live) if kind in CHECKS and CHECKS[kind].has_pods else []
+        return Observed(live, task, pods, self.down_nodes, classes, release_version=self.version)
 
     def is_applied(self, identity: Identity) -> bool:
         """For the release of the plan, in any pass."""
@@ -82,28 +156,10 @@ class Snapshot:
         return (self.taken - time).total_seconds()
 
     def pods_of(self, workload: Json) -> list[Json]:
-        """Newest first. A bare pod is its own workload."""
-        if workload["kind"] == "Pod":
-            return [workload]
+        """Newest first."""
         pods = owned_by(workload, self.of(POD, namespace=workload["metadata"]["namespace"]))
         pods = [pod for pod in pods if workload["kind"] == "Job" or not is_finished(pod)]
         return sorted(pods, key=creation_time, reverse=True)
-
-    def warnings_about(self, obj: Json) -> list[Json]:
-        """Newest first. A Deployment's include those of its ReplicaSets."""
-        name, uid = obj["metadata"]["name"], obj["metadata"].get("uid")
-
-        def concerns(about: Json) -> bool:
-            if obj["kind"] == "Deployment" and about.get("kind") == "ReplicaSet":
-                return bool(str(about.get("name")).rpartition("-")[0] == name)
-            return bool(uid and about.get("uid") == uid)
-
-        events = self.of(EVENT, namespace=obj["metadata"].get("namespace", ""))
-        return sorted(
-            (e for e in events if e.get("type") == "Warning" and concerns(e.get("involvedObject") or {})),
-            key=event_time,
-            reverse=True,
-        )
 
     @cached_property
     def down_nodes(self) -> dict[str, Json]:
@@ -124,6 +180,10 @@ class Snapshot:
     @property
     def version(self) -> str:
         return str(dig(self.cluster_version, "status", "desired", "version") or "")
+
+
+def related_key(identity: Identity) -> str:
+    return identity.name if identity.type == CLUSTER_OPERATOR else identity.ref
 
 
 def parse_time(text: object) -> datetime | None:

@@ -1,15 +1,17 @@
 """Every object and log passes here on its way into a snapshot, and loses what is secret or bulky. Pure."""
 
-from cvo.explain.snapshot import API_SERVICE, ENDPOINT_SLICE, EVENT, NODE, POD, WEBHOOKS
+from cvo.explain.snapshot import ENDPOINT_SLICE, EVENT, WEBHOOKS
+from cvo.explain.walk.spec_references import BUDGET, only_references
 from cvo.health.checks_by_kind import CHECKS
-from cvo.objects import CONFIG_MAP, CRD, SECRET, SERVICE, Identity, Json, Kind, dig, mappings
+from cvo.objects import CONFIG_MAP, CRD, NODE, SECRET, SERVICE, VOLUME, Identity, Json, Kind, dig, mappings
 from cvo.redact import MASK, Redactor
 from cvo.text import public_url
 
 _READ_IN_DEPTH = {
-    *(API_SERVICE, ENDPOINT_SLICE, EVENT, POD, SERVICE, *WEBHOOKS, *CHECKS),
+    *(BUDGET, ENDPOINT_SLICE, EVENT, SERVICE, *WEBHOOKS, *(CHECKS.keys() - {VOLUME})),
     Kind("config.openshift.io", "ClusterVersion"),
 }
+_HARMLESS = ("apiVersion", "kind", "metadata", "status", "provisioner", "volumeBindingMode")
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _SHORTEST_SECRET = 6
 """A snapshot has logs, and is passed around, so of its pods' Secrets it masks even short values."""
@@ -20,7 +22,8 @@ def trim(obj: Json, redactor: Redactor) -> Json:
     kind, metadata = Identity.of(obj).type, obj["metadata"]
     (metadata.get("annotations") or {}).pop(_LAST_APPLIED, None)
     for entry in mappings(metadata, "managedFields"):
-        entry.pop("fieldsV1", None)
+        if dig(entry.pop("fieldsV1", None), "f:status"):  # The kind may have no status subresource.
+            entry["fieldsV1"] = {"f:status": {".": {}}}
     if kind == SECRET:
         redactor.add_secret(Identity.of(obj), obj, _SHORTEST_SECRET)
         # OpenShift keeps a token in an annotation of a pull secret.
@@ -39,7 +42,7 @@ def trim(obj: Json, redactor: Redactor) -> Json:
         (obj.get("status") or {}).pop("images", None)
     elif kind not in _READ_IN_DEPTH:  # A Route has a key in its spec, and a MachineConfig a pull secret.
         metadata.pop("annotations", None)
-        obj = {key: obj[key] for key in ("apiVersion", "kind", "metadata", "status") if key in obj}
+        obj = {key: obj[key] for key in _HARMLESS if key in obj} | {"spec": only_references(obj)}
     for hook in mappings(obj, "webhooks"):
         (dig(hook, "clientConfig") or {}).pop("caBundle", None)
     return obj

@@ -1,8 +1,9 @@
 """What a health check is given, and what it returns: a Blocker, which says why a task cannot finish."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from enum import Enum
+from enum import Enum, StrEnum
+from typing import NamedTuple
 
 from cvo.objects import Identity, Json
 from cvo.payload.task import Task
@@ -18,6 +19,8 @@ class Observed:
     pods: Sequence[Json] = ()
     """With none, only the object's own status is judged."""
     down_nodes: Collection[str] = ()
+    storage_classes: Mapping[str, Json] | None = None
+    """By name. None where they are not known."""
     installing: bool = False
     release_version: str = ""
     """For a cluster with no journal, where by custom an operator reports the release's version."""
@@ -30,6 +33,18 @@ class Observed:
     def name(self) -> str:
         """As messages have it."""
         return str(self.task or self.identity)
+
+
+class State(StrEnum):
+    CURRENT = "Current"
+    IN_PROGRESS = "InProgress"
+    FAILED = "Failed"
+    UNKNOWN = "Unknown"
+
+
+class Health(NamedTuple):
+    state: State
+    why: str = ""
 
 
 class Severity(Enum):

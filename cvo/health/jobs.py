@@ -1,10 +1,12 @@
 """Judges a Job."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from cvo.health.check_types import Blocker, Observed, Severity, update_failed
 from cvo.health.pods import pod_problem
 from cvo.objects import condition, dig, explanation, holds
+from cvo.payload.task import Task
 
 
 def succeeded(job: Observed) -> Blocker | None:
@@ -37,3 +39,13 @@ def failure(job: Observed) -> Blocker | None:
         f"; {stuck.text}" if stuck else ""
     )
     return replace(update_failed(job.name, identity.ref, text, advice), terminal=True)
+
+
+def queued_behind_job(later: Sequence[Task]) -> tuple[str, str]:
+    """What to say of the manifests that follow a Job in its file, and what to try."""
+    names = ", ".join(str(task.identity) for task in later[:3]) + (
+        f" and {len(later) - 3} more" * bool(later[3:])
+    )
+    verb = "are" if later[1:] else "is"
+    note = f"{names} {verb} later in {later[0].file}, and so {verb} queued behind the Job"
+    return note, "If the Job needs what is queued behind it, move that ahead of the Job."

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from cvo.objects import Json, condition, dig, explanation, holds, is_terminating, mappings
+from cvo.objects import POD, Identity, Json, condition, dig, explanation, holds, is_terminating, mappings
 
 NO_LOG = "cvo: nothing has run in this container. See `cvo cluster up --run`."
 """What the simulated kubelet gives as the log of a container that it only pretends to run."""
@@ -16,9 +16,23 @@ _OPERATORS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "Doe
 
 class PodProblem(NamedTuple):
     kind: str
-    """`scheduling`, `image`, `crash` or `start`."""
+    """`scheduling`, `image`, `crash`, `start`, `unready` or `abandoned`."""
     text: str
     advice: str
+
+
+def selects(selector: Json, obj: Json) -> bool:
+    labels = dig(obj, "metadata", "labels") or {}
+
+    def holds_for(term: Json) -> bool:
+        key, operator = term.get("key"), term.get("operator")
+        matches = (
+            labels.get(key) in (term.get("values") or ()) if operator in ("In", "NotIn") else key in labels
+        )
+        return matches == (operator in ("In", "Exists"))
+
+    wanted = dig(selector, "matchLabels") or {}
+    return wanted.items() <= labels.items() and all(map(holds_for, mappings(selector, "matchExpressions")))
 
 
 def selector_of(workload: Json) -> str:
@@ -34,7 +48,7 @@ def owned_by(workload: Json, pods: Iterable[Json]) -> list[Json]:
 
     def owns(pod: Json, owner: Json) -> bool:
         if workload["kind"] != "Deployment":
-            return bool(owner.get("uid") == workload["metadata"]["uid"])
+            return bool(owner.get("uid") == workload["metadata"].get("uid", ""))
         return owner.get("name") == f"{workload['metadata']['name']}-{revision(pod)}"
 
     return [pod for pod in pods if any(owns(pod, o) for o in mappings(pod, "metadata", "ownerReferences"))]
@@ -73,6 +87,17 @@ def suspects(pods: Sequence[Json]) -> list[Json]:
     if all(holds(pod, "Ready") for pod in staying if revision(pod) in latest):
         return list(pods)
     return [pod for pod in pods if revision(pod) in latest or is_terminating(pod)]
+
+
+def unready(pods: Sequence[Json]) -> PodProblem | None:
+    """The newest that runs, and is not ready."""
+    for pod in sorted(pods, key=creation_time, reverse=True):
+        if not is_terminating(pod) and (ready := condition(pod, "Ready")).get("status") == "False":
+            identity = Identity(*POD, pod["metadata"]["namespace"], pod["metadata"]["name"])
+            why = explanation(ready) or f"it is {dig(pod, 'status', 'phase')}"
+            text = f"the new pod {identity.name} is not ready: {_first_line(why)}"
+            return PodProblem("unready", text, f"See `{identity.command('describe')}`, and its log.")
+    return None
 
 
 def creation_time(pod: Json) -> str:

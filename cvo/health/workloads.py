@@ -1,6 +1,7 @@
 """Judges whether a Deployment, DaemonSet or StatefulSet has finished rolling out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from cvo.health import pods as podset
@@ -8,6 +9,7 @@ from cvo.health.check_types import Blocker, Observed, Severity
 from cvo.objects import (
     DAEMON_SET,
     DEPLOYMENT,
+    POD,
     STATEFUL_SET,
     Identity,
     Json,
@@ -86,7 +88,7 @@ def rolled_out(workload: Observed) -> Blocker | None:
     spec, status, identity = live["spec"], live.get("status") or {}, workload.identity
     if is_rolled_by_hand(live):
         return None
-    if status.get("observedGeneration", 0) < live["metadata"]["generation"]:
+    if not status or status.get("observedGeneration", 0) < live["metadata"].get("generation", 0):
         return _waiting(identity, "its controller has not seen the change yet", None)
 
     running = [pod for pod in pods if not podset.is_finished(pod)]
@@ -108,8 +110,39 @@ def rolled_out(workload: Observed) -> Blocker | None:
         )
     else:
         return None
-    stuck = podset.pod_problem(podset.suspects(reachable))
-    return failure(workload, stuck) or _waiting(identity, detail, stuck)
+    suspects = podset.suspects(reachable)
+    stuck = abandoned_pod(live, reachable) or podset.pod_problem(suspects)
+    # Old pods stay until the new ones are ready, so they are no more than a symptom.
+    starting = None if stuck else podset.unready(suspects)
+    blocker = failure(workload, stuck or starting) or _waiting(identity, detail, stuck)
+    if starting and blocker.severity is Severity.WAIT:
+        few = f"{counts.available} of {counts.wanted} pods are available; " * (
+            counts.available < counts.wanted
+        )
+        return replace(blocker, detail=few + starting.text, advice=starting.advice)
+    return blocker
+
+
+def abandoned_pod(workload: Json, pods: Sequence[Json]) -> podset.PodProblem | None:
+    """A StatefulSet waits for ever for a broken pod to turn ready, even once its spec has been corrected."""
+    spec, status = workload["spec"], workload.get("status") or {}
+    is_seen = status.get("observedGeneration") == workload["metadata"].get("generation")
+    if not (is_seen and status.get("updateRevision")) or is_rolled_by_hand(workload):
+        return None
+    broken = [pod for pod in pods if not holds(pod, "Ready")]
+    # While a pod of the new spec is starting, or an old one is going, it is that one's turn.
+    if any(podset.revision(pod) == status["updateRevision"] or is_terminating(pod) for pod in broken):
+        return None
+    first = dig(spec, "updateStrategy", "rollingUpdate", "partition") or 0
+    for name in sorted(pod["metadata"]["name"] for pod in broken):
+        if (ordinal := name.rpartition("-")[2]).isdecimal() and int(ordinal) >= first:
+            delete = Identity(*POD, workload["metadata"]["namespace"], name).command("delete")
+            text = (
+                f"pod {name} has an earlier spec and is not ready, and a StatefulSet replaces only ready pods"
+            )
+            advice = f"`{delete}` has it made again from the new spec. It keeps its claims."
+            return podset.PodProblem("abandoned", text, advice)
+    return None
 
 
 def failure(workload: Observed, stuck: podset.PodProblem | None = None) -> Blocker | None:

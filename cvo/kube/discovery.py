@@ -1,7 +1,7 @@
 """Maps kinds to API resources, asking the server once for all who wait."""
 
 import asyncio
-from contextlib import suppress
+from urllib.parse import quote
 
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError, NotServedError
@@ -50,14 +50,16 @@ class Discovery:
         return (resource, live) if resource and live else None
 
     async def by_plural(self, group: str, plural: str) -> Resource | None:
-        """At the version that the server prefers."""
-        for api_version in await self._versions(group):
-            with suppress(NotServedError):
-                await self.resolve(api_version, "")
-            for (version, _), resource in self._known.items():
-                if (version, resource.plural) == (api_version, plural):
-                    return resource
-        return None
+        return next((each for each in await self.of_group(group) if each.plural == plural), None)
+
+    async def of_group(self, group: str) -> list[Resource]:
+        """Each of its kinds, at the version that the server prefers."""
+        versions = await self._versions(quote(group, safe=""))
+        await asyncio.gather(*map(self._ask, versions))
+        found = (
+            r for version in reversed(versions) for r in self._known.values() if r.api_version == version
+        )
+        return list({resource.kind: resource for resource in found}.values())
 
     async def everything(self) -> list[Resource]:
         """Each kind of each group that answers, the core group's first."""

@@ -75,6 +75,10 @@ class Informer:
         self._listeners: dict[Key | None, list[Listener]] = {}
         self._failures = 0
 
+    def by_name(self) -> dict[str, Json] | None:
+        """For a kind with no namespace. None until they have been listed."""
+        return {name: obj for (_, name), obj in self.objects.items()} if self.version else None
+
     def listen(self, listener: Listener, key: Key | None = None) -> None:
         self._listeners.setdefault(key, []).append(listener)
 

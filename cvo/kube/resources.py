@@ -40,6 +40,7 @@ def version_path(api_version: str) -> str:
 
 
 API_SERVERS = Resource("config.openshift.io/v1", "APIServer", "apiservers", False)
+CLAIMS = Resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims", True)
 CLUSTER_OPERATORS = Resource("config.openshift.io/v1", "ClusterOperator", "clusteroperators", False)
 CLUSTER_VERSIONS = Resource("config.openshift.io/v1", "ClusterVersion", "clusterversions", False)
 CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps", True, has_status=False)
@@ -59,5 +60,7 @@ SECRETS = Resource("v1", "Secret", "secrets", True, has_status=False)
 SERVICES = Resource("v1", "Service", "services", True)
 SERVICE_ACCOUNTS = Resource("v1", "ServiceAccount", "serviceaccounts", True, has_status=False)
 STATEFUL_SETS = Resource("apps/v1", "StatefulSet", "statefulsets", True)
+STORAGE_CLASSES = Resource("storage.k8s.io/v1", "StorageClass", "storageclasses", False, has_status=False)
+VOLUMES = Resource("v1", "PersistentVolume", "persistentvolumes", False)
 
 WORKLOAD_RESOURCES = {resource.type: resource for resource in (DEPLOYMENTS, DAEMON_SETS, STATEFUL_SETS)}

@@ -63,6 +63,7 @@ class ActiveRelease:
             async with rollout.recording(watch_health if at_rest else None):
                 if at_rest:
                     await rollout.run_without_gates(drift.apply_all)
+                    await monitor.warn_of_others()
                 else:
                     if await rollout.run(Policy(drift, retry_forever=True)) is not events.Result.COMPLETED:
                         raise KubeError(f"the rollout of {plan.version} has failed, and begins again")
@@ -72,6 +73,7 @@ class ActiveRelease:
                 while True:
                     await asyncio.sleep(self._context.settings.resync)
                     await drift.resync()
+                    await monitor.warn_of_others()
                     await rollout.retry_prune()
 
     def _announce(self) -> None:

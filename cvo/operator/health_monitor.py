@@ -1,42 +1,87 @@
 """Goes on checking the health of a release's objects once it is complete."""
 
+from contextlib import suppress
 from functools import partial
 
 from cvo.engine.context import ClusterContext
 from cvo.engine.events import TaskBlocked, TaskCleared
 from cvo.engine.manifest_applier import Applier
+from cvo.engine.not_awaited import warn_if_not_ready
 from cvo.engine.preflight import CheckedRelease
+from cvo.engine.status_schemas import StatusSchema, StatusSchemas
+from cvo.engine.verification import Verification
 from cvo.health.check_types import Observed
-from cvo.health.checks_by_kind import CHECKS, Judge
+from cvo.health.checks_by_kind import Judge
+from cvo.health.status_age import status_predates_apply
+from cvo.kube.errors import NotServedError
 from cvo.kube.informer import Informer, Key, key_of
-from cvo.kube.resources import Resource
-from cvo.objects import Json
+from cvo.kube.resources import STORAGE_CLASSES, Resource
+from cvo.objects import CLAIM, Json, Kind
+from cvo.payload.kinds import is_built_in
 from cvo.payload.task import Task
 
 
 class HealthMonitor:
     def __init__(self, cluster: ClusterContext, release: CheckedRelease) -> None:
         self._cluster, self._plan, self._applier = cluster, release.plan, Applier(cluster, release)
+        self._schemas = StatusSchemas(cluster.client, release.payload, release.plan)
+        self._listed = {identity for identity, entry in release.inventory.items() if entry.not_verified}
         self._watched: list[tuple[Informer, dict[Key, Task], Judge]] = []
+        self._verifications: dict[Task, Verification] = {}
+        self._classes: Informer | None = None
 
     async def sync(self) -> None:
         """Starts an informer of each kind, and waits for it."""
-        latest = [tasks[-1] for tasks in self._plan.applying.values() if not tasks[-1].create_only]
-        for kind, check in CHECKS.items():
-            if check.after_completion and (tasks := [task for task in latest if task.type == kind]):
-                resource = await self._resource_of(tasks[0])
-                wanted = {self._applier.key_of(task, resource): task for task in tasks}
-                only = partial(_if_wanted, wanted)
-                informer = Informer(self._cluster.client, resource, transform=only, optional=True)
-                await self._cluster.informers.start(informer).synced()
-                self._watched.append((informer, wanted, check.after_completion))
+        by_kind: dict[Kind, list[Task]] = {}
+        for *_, task in self._plan.applying.values():
+            if (check := self._plan.check_of(task)) and (check.is_optional or not task.create_only):
+                by_kind.setdefault(task.type, []).append(task)
+        for tasks in by_kind.values():
+            if (check := self._plan.check_of(tasks[0])) and check.after_completion:
+                with suppress(NotServedError):  # The repair of its objects reports that.
+                    await self._watch(tasks, check.after_completion, check.is_optional)
+        if CLAIM in by_kind:
+            self._classes = await self._cluster.informers.of(STORAGE_CLASSES).synced()
 
     def start(self) -> None:
         """Judges every object now, and again whenever it changes."""
         for informer, wanted, judge in self._watched:
             for key, task in wanted.items():
-                informer.listen(partial(self._check, informer, key, task, judge), key)
-                self._check(informer, key, task, judge, None)
+                check = partial(self._check, informer, key, task, judge)
+                informer.listen(check, key)
+                if self._classes and task.type == CLAIM:
+                    self._classes.listen(check)
+                check(None)
+
+    async def warn_of_others(self) -> None:
+        """Of the objects that are not watched, because the release does not wait for them."""
+        if not self._plan.wait_for_all:
+            await warn_if_not_ready(self._cluster, self._plan, self._plan.applied)
+
+    async def _watch(self, tasks: list[Task], judge: Judge, is_optional: bool) -> None:
+        resource = await self._resource_of(tasks[0])
+        schema = await self._schemas.of(resource) if is_optional else StatusSchema.SILENT
+        if schema is StatusSchema.ABSENT:
+            return
+        wanted = {self._applier.key_of(task, resource): task for task in tasks}
+        only = partial(_if_wanted, wanted)
+        informer = Informer(self._cluster.client, resource, transform=only, optional=True)
+        await self._cluster.informers.start(informer).synced()
+        self._watched.append((informer, wanted, judge))
+        if schema is StatusSchema.REPORTS and not is_built_in(resource.type):
+            for key, task in wanted.items():
+                self._verifications[task] = await self._verification(informer, key, task)
+
+    async def _verification(self, informer: Informer, key: Key, task: Task) -> Verification:
+        """It takes over the doubts of the rollout, whichever process ran that."""
+        client, bus = self._cluster.client, self._cluster.bus
+        rolled_out = bus.progress.end is not None
+        listed = task in bus.progress.not_verified if rolled_out else task.identity in self._listed
+        live = await client.get(informer.resource, key[1], key[0]) if listed else informer.objects.get(key)
+        is_old = bool(listed and live and status_predates_apply(live, client.manager))
+        verification = Verification(task, live or {}, bus, status_is_old=is_old, listed=listed)
+        verification.has_time = False
+        return verification
 
     async def _resource_of(self, task: Task) -> Resource:
         """From the release's CRD, since the cluster's may have been deleted, and is repaired only later."""
@@ -46,8 +91,12 @@ class HealthMonitor:
 
     def _check(self, informer: Informer, key: Key, task: Task, judge: Judge, _changed: Json | None) -> None:
         live = informer.objects.get(key) or informer.resource.new(task.name, task.namespace)
-        blocker = judge(Observed(live, task))
+        observed = Observed(live, task, storage_classes=self._classes.by_name() if self._classes else None)
+        verification = self._verifications.get(task)
+        blocker = (verification.around(judge) if verification else judge)(observed)
         self._cluster.bus(TaskBlocked(task, blocker) if blocker else TaskCleared(task))
+        if verification:
+            verification.report()
 
 
 def _if_wanted(wanted: dict[Key, Task], live: Json) -> Json | None:

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import msgspec
 
-from cvo.objects import CLUSTER_OPERATOR, NAMESPACE, WORKLOADS, Identity, Kind
+from cvo.health.checks_by_kind import HealthCheck, check_for
+from cvo.objects import CLUSTER_OPERATOR, JOB, NAMESPACE, WORKLOADS, Identity, Kind
 from cvo.payload.selected_payload import Payload
 from cvo.payload.task import Excluded, Task
 from cvo.plan.graph import Graph, Mode, build
@@ -31,9 +32,18 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, rename="camel")
     attempt: int
     """How many earlier runs left this release unfinished."""
     graph: Graph
+    wait_for_all: bool = False
 
     @classmethod
-    def of(cls, payload: Payload, mode: Mode, *, install_by_levels: bool = False, attempt: int = 0) -> "Plan":
+    def of(
+        cls,
+        payload: Payload,
+        mode: Mode,
+        *,
+        install_by_levels: bool = False,
+        attempt: int = 0,
+        wait_for_all: bool = False,
+    ) -> "Plan":
         release, selection = payload.release, payload.selection
         # A plain folder's levels hold in an install too.
         graph = build(payload.tasks, mode, install_by_levels=install_by_levels or release.layout.plain)
@@ -53,6 +63,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, rename="camel")
             mode=mode,
             attempt=attempt,
             graph=graph,
+            wait_for_all=wait_for_all,
         )
 
     def has_same_contents(self, other: "Plan") -> bool:
@@ -60,9 +71,19 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, rename="camel")
 
         def contents(plan: Plan) -> list[object]:
             selection = plan.profile, plan.exclude, plan.feature_set, plan.feature_gates, plan.unmanaged
-            return [plan.release_id, plan.version_hash, selection, [t.skip for t in plan.tasks]]
+            return [
+                plan.release_id,
+                plan.version_hash,
+                plan.wait_for_all,
+                selection,
+                [t.skip for t in plan.tasks],
+            ]
 
         return contents(self) == contents(other) and self.namespace == other.namespace
+
+    def check_of(self, task: Task) -> HealthCheck | None:
+        """None where the task has no gate."""
+        return check_for(task.type, everything=self.wait_for_all)
 
     def why_skipped(self, task: Task) -> str | None:
         if task.delete and not task.skip and self.mode is not Mode.UPDATE:
@@ -106,6 +127,10 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, rename="camel")
         """The last task that applies the CRD of a custom resource."""
         crd = self.crds.get(task.type)
         return self.applying[crd.identity][-1] if crd else None
+
+    def later_in_file(self, job: Task) -> list[Task]:
+        """What follows a Job in its own file, and so is not applied until the Job has succeeded."""
+        return [t for t in self.applied if t.file == job.file and t.index > job.index and t.type != JOB]
 
     def workloads_of(self, operator: Task) -> list[Task]:
         """The workloads that run an operator: those of its chain, else its component, else its name."""

@@ -32,6 +32,8 @@ class InventoryEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     """For a Job or a deletion, which happen once for each release. An image may name several releases."""
     may_expire: bool = False
     """A Job that has a time to live, and that has not been seen to fail."""
+    not_verified: str = ""
+    """Why its health is not known, if it was awaited and did not report."""
 
 
 Inventory = Mapping[Identity, InventoryEntry]

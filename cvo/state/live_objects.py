@@ -4,15 +4,16 @@ import asyncio
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 
+from cvo.health.check_types import Observed
 from cvo.health.pods import owned_by, selector_of
 from cvo.kube.client import Client
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import KubeError
 from cvo.kube.read_metadata import read_metadata
-from cvo.kube.resources import PODS, Resource
-from cvo.objects import Json, is_terminating
+from cvo.kube.resources import PODS, STORAGE_CLASSES, Resource
+from cvo.objects import CLAIM, Json, dig, is_terminating
 from cvo.payload.task import Task
-from cvo.status.object_health import is_judged, needs_pods
+from cvo.status.object_health import is_judged, may_have_status, needs_pods
 
 _AT_ONCE = 16
 _SECONDS = 10
@@ -28,6 +29,8 @@ class LiveObjects:
         self.whole: dict[Task, Json] = {}
         """Those that have a health to judge, or are being deleted."""
         self.pods: dict[Task, list[Json]] = {}
+        self.storage_classes: dict[str, Json] | None = None
+        """Read only if a claim is pending."""
         self.missing: list[Task] = []
         self.gaps: list[str] = []
         """In words that follow "could not read"."""
@@ -40,6 +43,9 @@ class LiveObjects:
         self.gaps = sorted(set(self.gaps))
         return self
 
+    def observe(self, task: Task) -> Observed:
+        return Observed(self.whole[task], task, self.pods.get(task, ()), storage_classes=self.storage_classes)
+
     async def _read_kind(self, tasks: list[Task]) -> None:
         wanted: list[tuple[Resource, Task, str]] = []
         async with self._trying(f"the release's objects of the kind {tasks[0].kind}"):
@@ -51,9 +57,13 @@ class LiveObjects:
             if not is_judged(resource.type):
                 found = await read_metadata(self._client, resource, set(keys.values()))
                 self.missing += [task for task, key in keys.items() if key not in found]
-                keys = {task: key for task, key in keys.items() if is_terminating(found.get(key))}
+                keys = {task: key for task, key in keys.items() if _says_more(resource, found.get(key))}
             wanted = [(resource, task, namespace) for task, (namespace, _) in keys.items()]
         await asyncio.gather(*(self._read_whole(*one) for one in wanted))
+        if any(t.type == CLAIM and dig(self.whole.get(t), "status", "phase") == "Pending" for t in tasks):
+            async with self._trying("the StorageClasses"):
+                classes = await self._client.list(STORAGE_CLASSES)
+                self.storage_classes = {each["metadata"]["name"]: each for each in classes}
 
     async def _read_whole(self, resource: Resource, task: Task, namespace: str) -> None:
         async with self._trying(str(task.identity)):
@@ -73,3 +83,7 @@ class LiveObjects:
                 yield
         except (KubeError, TimeoutError) as error:
             self.gaps.append(f"{what}: {str(error) or f'no answer in {_SECONDS}s'}")
+
+
+def _says_more(resource: Resource, metadata: Json | None) -> bool:
+    return bool(metadata and (is_terminating(metadata) or may_have_status(resource.type, metadata)))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from cvo.errors import CvoError, UsageError
 from cvo.health.check_types import Blocker
+from cvo.health.checks_by_kind import is_optional, judge
 from cvo.kube.client import Client, connect
 from cvo.kube.connection_config import ConnectionOptions
 from cvo.kube.discovery import Discovery
@@ -20,7 +21,7 @@ from cvo.state.live_secrets import hide_live_secrets
 from cvo.state.names import DEFAULT_REF
 from cvo.state.store import StateStore
 from cvo.state.timeline import JournalTimeline
-from cvo.status.object_health import expected, fault_of
+from cvo.status.object_health import expected, fault_of, not_awaited, why_not_verified
 from cvo.status.release_health import is_complete, unhealthy_operators, unusual_conditions
 
 
@@ -34,6 +35,7 @@ class StatusSummary:
     """By operator. They are judged live: with no resident, the conditions are as old as the last run."""
     faults: dict[Identity, Blocker] = field(default_factory=dict)
     """The other objects of a completed release that are missing or do not work."""
+    not_verified: dict[Identity, str] = field(default_factory=dict)
 
     @property
     def healthy(self) -> bool:
@@ -57,11 +59,26 @@ async def read_status(connection: ConnectionOptions, warn: Callable[[str], None]
     for gap in objects.gaps:
         warn(redactor.text(f"could not read {gap}"))
     read = sorted([*objects.missing, *objects.whole], key=lambda task: task.index)
-    judged = {task: fault_of(task, objects.whole.get(task), objects.pods.get(task, ())) for task in read}
-    faults = {task.identity: fault for task, fault in judged.items() if fault}
+    observed = {task: objects.observe(task) if task in objects.whole else None for task in read}
+    everything = bool(journal.plan and journal.plan.wait_for_all)
+    faults = {
+        t.identity: f for t, each in observed.items() if (f := fault_of(t, each, everything=everything))
+    }
+    for task, each in observed.items():
+        if each and task.identity not in faults and is_optional(task.type) and (blocker := judge(each)):
+            warn(redactor.text(not_awaited(blocker)))
+    doubts = {
+        task.identity: why_not_verified(entry.not_verified, observed.get(task), store.ref.field_manager)
+        for task in (expected(live, journal.plan) if everything else ())
+        if task.identity not in faults and (entry := journal.inventory.get(task.identity))
+    }
     plan_unreadable = store.ref.journal(PLAN) in journal.unreadable
     unhealthy = unhealthy_operators(live, operators, journal.plan, plan_unreadable=plan_unreadable)
-    return redactor.scrub(StatusSummary(context, live, operators, holder, unhealthy, faults))
+    return redactor.scrub(
+        StatusSummary(
+            context, live, operators, holder, unhealthy, faults, {k: why for k, why in doubts.items() if why}
+        )
+    )
 
 
 async def read_history(connection: ConnectionOptions, warn: Callable[[str], None]) -> StatusSummary:

@@ -28,6 +28,7 @@ class RolloutOptions:
     workers: int | None = None
     install_by_levels: bool = False
     wait_workloads: bool = True
+    wait_for_all: bool = False
     prune: bool = False
     strict_fields: bool = False
     """The flag is --validate strict."""
@@ -63,7 +64,13 @@ def decide(
     resumes = state.is_at(release) and (state.history_is_lost or holds(live, "Progressing"))
     attempt = state.plan.attempt + 1 if resumes and state.plan and state.plan.image == release.image else 0
     mode = _mode(state, payload)
-    plan = Plan.of(payload, mode, install_by_levels=options.install_by_levels, attempt=attempt)
+    plan = Plan.of(
+        payload,
+        mode,
+        install_by_levels=options.install_by_levels,
+        attempt=attempt,
+        wait_for_all=options.wait_for_all,
+    )
 
     results: list[PreconditionResult] = []
     if state.history and not state.is_at(release):

@@ -73,7 +73,11 @@ def _tolerated(
 
 
 def _slow_minutes(blocked: BlockedSince) -> int:
-    return SLOW_MACHINE_CONFIG_MINUTES if blocked.blocker.subject == "machine-config" else SLOW_MINUTES
+    return slow_minutes(blocked.blocker.subject)
+
+
+def slow_minutes(subject: str) -> int:
+    return SLOW_MACHINE_CONFIG_MINUTES if subject == "machine-config" else SLOW_MINUTES
 
 
 def _names(blocked: Iterable[BlockedSince]) -> str:

@@ -12,6 +12,7 @@ from cvo.status import history, spec, upgradeable
 from cvo.status.conditions import Condition, Conditions
 from cvo.status.failing_condition import Assessment, BlockedSince, assess
 
+_MOST_NAMED = 50
 _LISTS = ("availableUpdates", "conditionalUpdates", "conditionalUpdateRisks")
 _RETIRED_CONDITIONS = (
     "ImplicitlyEnabled",
@@ -89,6 +90,8 @@ class StatusInputs:
     upgrade: upgradeable.UpgradeInputs = field(default_factory=upgradeable.UpgradeInputs)
     controller: ControllerStatus = field(default_factory=ControllerStatus)
     updates: AvailableUpdates | None = None
+    not_verified: Sequence[str] = ()
+    """Each as `KIND/NAMESPACE/NAME`."""
 
 
 def next_status(live: Json, inputs: StatusInputs, now: datetime) -> Json:
@@ -133,6 +136,7 @@ def next_status(live: Json, inputs: StatusInputs, now: datetime) -> Json:
         live.get("spec") or {}, target.version, inputs.upgrade, progressing=progressing
     )
     _set_upgradeable(conditions, blocker)
+    _set_verified(conditions, inputs.not_verified)
 
     node = inputs.updates.node if inputs.updates else status.get("desired") or {}
     node = node if _same_image(node.get("image", ""), target.image) else {}
@@ -263,6 +267,15 @@ def _set_capabilities(conditions: Conditions, capabilities: Capabilities) -> Non
         conditions.set(name, True, "CapabilitiesImplicitlyEnabled", message)
     else:
         conditions.set(name, False, "AsExpected", "Capabilities match configured spec")
+
+
+def _set_verified(conditions: Conditions, objects: Sequence[str]) -> None:
+    if objects:
+        more = f" and {len(objects) - _MOST_NAMED} more" if objects[_MOST_NAMED:] else ""
+        message = f"These objects have not said whether they are healthy: {', '.join(objects[:_MOST_NAMED])}"
+        conditions.set("HealthVerified", False, "ObjectsNotVerified", message + more)
+    else:
+        conditions.remove("HealthVerified")
 
 
 def _set_upgradeable(conditions: Conditions, blocker: Condition | None) -> None:

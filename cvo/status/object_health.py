@@ -1,11 +1,11 @@
 """Whether each object of a completed release is still there, and still works."""
 
-from collections.abc import Collection, Sequence
-
 from cvo.health import workloads
-from cvo.health.check_types import Blocker, Observed, Severity
-from cvo.health.checks_by_kind import CHECKS, judge
+from cvo.health.check_types import Blocker, Observed, Severity, State
+from cvo.health.checks_by_kind import CHECKS, check_for, health_of, is_optional, judge
+from cvo.health.conventions import reports_generation
 from cvo.health.pods import is_finished, pod_problem, suspects
+from cvo.health.status_age import has_written_status, status_predates_apply
 from cvo.objects import (
     CLUSTER_OPERATOR,
     DAEMON_SET,
@@ -35,14 +35,35 @@ _EXPIRE = {
 }
 
 
-def must_stay_healthy(kind: Kind) -> bool:
+def must_stay_healthy(kind: Kind, *, everything: bool = False) -> bool:
     """A pod with no readiness probe passes its gate, and may crash just after. A Job stays complete."""
-    return kind in CHECKS and bool(CHECKS[kind].after_completion or not CHECKS[kind].blocks_chain)
+    check = check_for(kind, everything=everything)
+    return bool(check and (check.after_completion or not check.blocks_chain))
 
 
 def is_judged(kind: Kind) -> bool:
-    """Whether more than its metadata matters. With --no-wait-workloads, a Job may fail after completion."""
+    """Whether it is judged whatever --wait-for says. With --no-wait-workloads, a Job may fail late."""
     return kind == JOB or must_stay_healthy(kind)
+
+
+def may_have_status(kind: Kind, metadata: Json) -> bool:
+    """Whether an object that only `--wait-for all` awaits is worth reading whole."""
+    return is_optional(kind) and (kind in CHECKS or has_written_status(metadata))
+
+
+def not_awaited(blocker: Blocker) -> str:
+    return f"{blocker.description}; to wait for it, pass --wait-for all"
+
+
+def why_not_verified(entry: str, observed: Observed | None, manager: str) -> str:
+    """`entry` is what the rollout recorded. The object may have reported since."""
+    if not entry or observed is None:
+        return entry
+    health = health_of(observed)
+    if health.state is State.UNKNOWN:
+        return health.why
+    is_old = not reports_generation(observed.live) and status_predates_apply(observed.live, manager)
+    return entry if health.state is State.CURRENT and is_old else ""
 
 
 def expected(cluster_version: Json | None, plan: Plan | None) -> list[Task]:
@@ -64,16 +85,15 @@ def needs_pods(live: Json) -> bool:
     return kind in CHECKS and CHECKS[kind].has_pods and bool(judge(Observed(live)))
 
 
-def fault_of(
-    task: Task, live: Json | None, pods: Sequence[Json] = (), down_nodes: Collection[str] = ()
-) -> Blocker | None:
-    """`live` is None for an object that was looked for and not found."""
-    identity = task.identity
-    if not live or is_terminating(live):
+def fault_of(task: Task, observed: Observed | None, *, everything: bool = False) -> Blocker | None:
+    """`observed` is None for an object that was looked for and not found. `everything` is --wait-for all."""
+    identity, live = task.identity, observed.live if observed else None
+    if not observed or is_terminating(live):
         reason, state = (TERMINATING, "is being deleted") if live else (MISSING, "is missing")
         gone = Blocker(reason, Severity.FAIL, identity.ref, f"{identity} {state}")
         return None if task.type in _EXPIRE else gone
-    observed = Observed(live, task, pods, down_nodes)
+    if is_optional(task.type):
+        return judge(observed) if everything else None
     if task.type in WORKLOADS:
         return _workload_fault(observed)
     blocker = judge(observed) if is_judged(task.type) else None
@@ -84,7 +104,7 @@ def _workload_fault(workload: Observed) -> Blocker | None:
     """After a rollout, pods come and go. So a lack of some is no fault, unless one of them is stuck."""
     live, identity, down = workload.live, workload.identity, workload.down_nodes
     running = [p for p in workload.pods if not is_finished(p) and dig(p, "spec", "nodeName") not in down]
-    stuck = pod_problem(suspects(running))
+    stuck = workloads.abandoned_pod(live, running) or pod_problem(suspects(running))
     if failure := workloads.failure(workload, stuck):
         return failure
     wanted, available = _counts(live)

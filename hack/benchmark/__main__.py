@@ -11,6 +11,7 @@ from pathlib import Path
 
 import cvo
 from hack.benchmark.explain import explain
+from hack.benchmark.gates import gates
 from hack.benchmark.harness import harness
 from hack.benchmark.install import install
 from hack.benchmark.real import STEPS, real
@@ -18,7 +19,7 @@ from hack.benchmark.resident import resident
 from hack.benchmark.scale import scale
 from hack.benchmark.update import CRITICAL_PATH, update
 
-PARTS = {part.__name__: part for part in (install, update, real, scale, harness, resident, explain)}
+PARTS = {part.__name__: part for part in (install, update, gates, real, scale, harness, resident, explain)}
 # A figure, what it is divided by, and the most that the result may be.
 TARGETS = [
     ("install", "kubectl", 1.25),
@@ -26,6 +27,8 @@ TARGETS = [
     ("help", "", 0.2),
     ("update", "critical path", 1.25),
     ("gate to request", "", 0.05),
+    ("custom gate to request", "", 0.05),
+    ("silent kinds, all", "silent kinds, workloads", 1.25),
     *((step, f"{step}, bare", 3) for step in STEPS),
     *(
         (f"{step} x10, each [{unit}]", f"{step} x1, each [{unit}]", 1.2)
@@ -61,7 +64,7 @@ def main() -> int:
         f"Medians of {arguments.rounds} (least to most), in seconds unless marked, on {os.cpu_count()} cores"
     )
     for what, seconds in samples.items():
-        print(f"  {what:<26} {median[what]:8.3f}  ({min(seconds):.3f} to {max(seconds):.3f})")
+        print(f"  {what:<32} {median[what]:8.3f}  ({min(seconds):.3f} to {max(seconds):.3f})")
     median |= {"critical path": CRITICAL_PATH, "": 1}
     ratios = [(a, b, median[a] / median[b], limit) for a, b, limit in TARGETS if {a, b} <= median.keys()]
     for what, base, ratio, limit in ratios:

@@ -7,10 +7,7 @@ import pytest
 
 from cvo.explain.archive import pack
 from cvo.explain.gather import take_snapshot
-from cvo.health.check_types import Blocker, Severity
-from cvo.health.checks_by_kind import CHECKS, HealthCheck
 from cvo.kube.connection_config import ConnectionOptions
-from cvo.objects import Kind
 from cvo.times import now, timestamp
 from tests.support.api import CLUSTER_VERSION, HOME, journal_part
 from tests.support.diagnoses import await_finding, findings_of, text_of
@@ -115,19 +112,6 @@ def test_a_failed_job(cluster, ns):
     assert "delete job migrate" in await_finding(cluster, "StuckWorkload", "has failed")
     cluster.delete(job("migrate", ns))
     await_finding(cluster, "NoWriter")
-
-
-def test_a_kind_added_to_the_health_table_is_read_and_judged(cluster, ns, group, monkeypatch):
-    def judge(observed):
-        if "broken" in observed.live["metadata"].get("labels", {}):
-            return Blocker("WidgetBroken", Severity.FAIL, "one", "the widget is broken")
-        return None
-
-    cluster.roll("1.0.0", {"10_app": [crd(group), widget(group, ns)]})
-    monkeypatch.setitem(CHECKS, Kind(group, "Widget"), HealthCheck(judge, "until it works"))
-    assert findings_of(cluster) == []
-    cluster.patch(widget(group, ns), {"metadata": {"labels": {"broken": "yes"}}})
-    await_finding(cluster, "SlowRollout", "the widget is broken")
 
 
 def test_an_operand_is_only_a_likely_cause(cluster, ns):

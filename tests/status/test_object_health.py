@@ -7,6 +7,7 @@ import pytest
 
 from cvo.explain.gather import take_snapshot
 from cvo.explain.report.page import render
+from cvo.health.check_types import Observed
 from cvo.kube.connection_config import ConnectionOptions
 from cvo.objects import Identity
 from cvo.payload.exclusion_rules import Unmanaged
@@ -77,7 +78,7 @@ def saying(name, status):
     ],
 )
 def test_what_is_a_fault(obj, status, pods, reason):
-    fault = fault_of(task_for(obj), None if status is None else obj | {"status": status}, pods)
+    fault = fault_of(task_for(obj), None if status is None else Observed(obj | {"status": status}, pods=pods))
     assert (fault and fault.reason) == reason
 
 

@@ -121,3 +121,39 @@ def write_release(folder: Path, version, files, **fields):
 
 def payload_of(folder, **selection):
     return select(load_release(folder), Selection(**selection))
+
+
+def reporting_crd(group, fields=("conditions",), subresource=True, **options):
+    """A CRD whose status declares those fields, and keeps any other."""
+    definition = crd(group, **options)
+    anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    types = {"conditions": {"type": "array", "items": anything}}
+    status = anything | {"properties": {name: types.get(name, {"type": "string"}) for name in fields}}
+    version = definition["spec"]["versions"][0]
+    version["schema"]["openAPIV3Schema"]["properties"]["status"] = status
+    version["subresources"] = {"status": {}} if subresource else {}
+    return definition
+
+
+def ready(status=True, reason="AsTested", message="", **more):
+    """A status with one condition."""
+    return {
+        "conditions": [{"type": "Ready", "status": str(status), "reason": reason, "message": message, **more}]
+    }
+
+
+def storage_class(name, mode="Immediate"):
+    return manifest(
+        "storage.k8s.io/v1", "StorageClass", name, provisioner="example.com/disk", volumeBindingMode=mode
+    )
+
+
+def claim_of(storage_class_name, name, ns):
+    body = claim(name, ns)
+    body["spec"]["storageClassName"] = storage_class_name
+    return body
+
+
+def using_claim(name):
+    """The part of a pod's spec that names a claim."""
+    return {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]}

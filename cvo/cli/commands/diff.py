@@ -33,6 +33,7 @@ from cvo.testenv.check_run_images import check_mapped_images
     click.option("--force", is_flag=True, help="As `apply --force` would."),
     options.install_order,
     validate,
+    options.wait_for,
 )
 @click.option("--brief", is_flag=True, help="Name the changes, without their diffs.")
 @content_options()

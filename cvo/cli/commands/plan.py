@@ -25,15 +25,18 @@ class PlanFormat(StrEnum):
 @options.payload
 @click.option("--mode", type=OneOf(Mode), default="update", help="The kind of rollout to show.")
 @options.install_order
+@options.wait_for
 @content_options()
 @click.option("--output", "-o", type=OneOf(PlanFormat), default="text", help="dot is for Graphviz.")
-def plan(mode: Mode, install_by_levels: bool, content: ContentFlags, output: PlanFormat) -> None:
+def plan(
+    mode: Mode, install_by_levels: bool, wait_for_all: bool, content: ContentFlags, output: PlanFormat
+) -> None:
     """Show the order in which a release is applied. Needs no cluster."""
     load_options = content.load_options()
     contents = select(load_options.load(), load_options.over(Selection()))
     for warning in contents.warnings:
         print_warning(warning)
-    ordered = Plan.of(contents, mode, install_by_levels=install_by_levels)
+    ordered = Plan.of(contents, mode, install_by_levels=install_by_levels, wait_for_all=wait_for_all)
     if output is PlanFormat.JSON:
         print_json(as_json(ordered.graph))
     elif output is PlanFormat.DOT:

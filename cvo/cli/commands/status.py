@@ -7,7 +7,7 @@ import click
 
 from cvo.cli import options
 from cvo.cli.options.connection import connection_options
-from cvo.cli.render.printing import print_json, print_table, print_warning
+from cvo.cli.render.printing import object_json, print_json, print_table, print_warning
 from cvo.cli.render.timeline import timeline_lines
 from cvo.health.check_types import Blocker
 from cvo.health.operators import absent
@@ -106,15 +106,10 @@ def _status_json(summary: StatusSummary) -> Json:
             for operator in summary.operators
         ],
         "unhealthyObjects": [
-            {
-                "kind": identity.kind,
-                "namespace": identity.namespace,
-                "name": identity.name,
-                "reason": fault.reason,
-                "message": fault.description,
-            }
+            object_json(identity) | {"reason": fault.reason, "message": fault.description}
             for identity, fault in summary.faults.items()
         ],
+        "notVerified": [object_json(each) | {"why": why} for each, why in summary.not_verified.items()],
     }
 
 
@@ -138,6 +133,9 @@ def _print_status(summary: StatusSummary) -> None:
     if summary.faults:
         lines = [one_line(fault.description) for fault in summary.faults.values()]
         print("\n" + indented("\n".join(["Missing or unhealthy (see `cvo explain`):", *lines])))
+    if summary.not_verified:
+        lines = [one_line(f"{identity}: {why}") for identity, why in summary.not_verified.items()]
+        print("\n" + indented("\n".join(["Not verified:", *lines])))
     by_name = {name: absent(name) for name in summary.unhealthy} | {
         o["metadata"]["name"]: o for o in summary.operators
     }

@@ -52,3 +52,11 @@ install_order = click.option(
     callback=lambda _context, _option, order: order == "levels",
     help="levels orders an install like an update.",
 )
+wait_for = click.option(
+    "--wait-for",
+    "wait_for_all",
+    type=click.Choice(["workloads", "all"]),
+    default="workloads",
+    callback=lambda _context, _option, which: which == "all",
+    help="all also waits until custom resources, claims, APIServices and pods are ready.",
+)

@@ -2,7 +2,7 @@
 
 import click
 
-from cvo.cli.options import install_order
+from cvo.cli.options import install_order, wait_for
 from cvo.cli.options.types import Integer, bundle
 from cvo.status.decide_rollout import RolloutOptions
 
@@ -33,6 +33,7 @@ rollout_options = bundle(
     ),
     install_order,
     validate,
+    wait_for,
     click.option(
         "--no-wait-workloads",
         "wait_workloads",

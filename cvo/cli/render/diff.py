@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
 
-from cvo.cli.render.event_json import object_json
 from cvo.cli.render.plan import task_json
+from cvo.cli.render.printing import object_json
 from cvo.engine.diff_release import DiffResult
 from cvo.engine.events import PruneResult
 from cvo.engine.manifest_dry_run import Action, Change

@@ -3,10 +3,11 @@
 from collections import Counter
 
 from cvo.cli.render.plan import task_json
+from cvo.cli.render.printing import object_json
 from cvo.engine import events
 from cvo.errors import CvoError
 from cvo.health.check_types import Blocker
-from cvo.objects import Identity, Json
+from cvo.objects import Json
 from cvo.times import now, timestamp
 
 _TAGS: dict[type[events.Event], str] = {
@@ -20,6 +21,8 @@ _TAGS: dict[type[events.Event], str] = {
     events.TaskApplied: "TaskApplied",
     events.TaskBlocked: "TaskBlocked",
     events.TaskCleared: "TaskCleared",
+    events.TaskNotVerified: "TaskNotVerified",
+    events.TaskVerified: "TaskVerified",
     events.TaskFinished: "TaskFinished",
     events.TaskSkipped: "TaskSkipped",
     events.Repaired: "Repaired",
@@ -44,10 +47,6 @@ def event_json(event: events.Event) -> Json:
 def error_json(error: CvoError) -> Json:
     head = {"time": timestamp(now(), "milliseconds"), "event": "Error"}
     return head | {"message": str(error), "advice": error.advice, "exitCode": error.exit_code}
-
-
-def object_json(identity: Identity) -> Json:
-    return {"kind": identity.kind, "namespace": identity.namespace, "name": identity.name}
 
 
 def _blocker(blocker: Blocker) -> Json:
@@ -79,7 +78,7 @@ def _fields(event: events.Event) -> Json:
             return {"outcome": event.outcome}
         case events.TaskBlocked():
             return _blocker(event.blocker) | {"final": event.blocker.terminal}
-        case events.TaskSkipped():
+        case events.TaskSkipped() | events.TaskNotVerified():
             return {"why": event.why}
         case events.OperatorChanged():
             return {key: getattr(event, key) for key in ("name", "versions", "conditions", "deleted")}
@@ -98,5 +97,6 @@ def _fields(event: events.Event) -> Json:
                 ],
                 "unreached": len(event.unreached),
                 "pruned": dict(Counter(pruned.result for pruned in event.pruned)),
+                "notVerified": [object_json(n.task.identity) | {"why": n.why} for n in event.not_verified],
             }
     return {}

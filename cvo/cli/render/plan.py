@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from cvo.health.checks_by_kind import CHECKS
 from cvo.objects import CLUSTER_OPERATOR, JOB, Json
 from cvo.payload.task import Task
 from cvo.plan.graph import Graph, Mode, Node
@@ -55,7 +54,7 @@ def as_text(plan: Plan) -> str:
             level = f" (level {first.level})" if first.level and not graph.by_levels else ""
             lines.append(f"  {first.component}{level}")
             for task in node.tasks:
-                note = f"  [{text}]" if (text := _note(task, plan.mode)) else ""
+                note = f"  [{text}]" if (text := _note(task, plan)) else ""
                 lines.append(f"    {task.index:>{len(str(total))}}  {task.identity.ref}{note}")
     return "\n".join(map(one_line, lines))
 
@@ -77,14 +76,14 @@ def _stage_title(graph: Graph, stage: list[Node]) -> str:
     return f"{where}, {len(stage)} chains side by side" if len(stage) > 1 else where
 
 
-def _note(task: Task, mode: Mode) -> str:
+def _note(task: Task, plan: Plan) -> str:
     if task.skip:
         return f"skipped: {task.skip}"
     if task.delete:
-        return "delete" if mode is Mode.UPDATE else "skipped: only an update deletes"
+        return "delete" if plan.mode is Mode.UPDATE else "skipped: only an update deletes"
     if task.create_only:
         return "create only"
     if task.type == CLUSTER_OPERATOR:
         versions = ", ".join(f"{name}={version}" for name, version in task.versions)
         return f"waits for {versions}" if versions else "will fail: it declares no versions"
-    return f"waits {CHECKS[task.type].waits}" if task.type in CHECKS else ""
+    return f"waits {check.waits}" if (check := plan.check_of(task)) else ""

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cvo.errors import CvoError, UsageError
+from cvo.objects import Identity, Json
 from cvo.text import indented, one_line
 
 
@@ -53,3 +54,7 @@ def print_written(path: Path, detail: str = "") -> None:
         if os.path.samestat(path.stat(), os.fstat(sys.stdout.fileno())):
             return
     print(one_line(f"Wrote {path}{detail}"))
+
+
+def object_json(identity: Identity) -> Json:
+    return {"kind": identity.kind, "namespace": identity.namespace, "name": identity.name}

@@ -85,6 +85,10 @@ class JournalWriter:
         match event:
             case events.RolloutStarted():
                 self._begin(event)
+            case events.TaskNotVerified(task=task) | events.TaskVerified(task=task):
+                why = event.why if isinstance(event, events.TaskNotVerified) else ""
+                if entry := self.entry(task.identity):
+                    self._set_entry(task.identity, msgspec.structs.replace(entry, not_verified=why))
             case events.TaskEvent(task=task):
                 if isinstance(event, events.TaskApplied) and (event.last_applied or task.delete):
                     self._set_entry(task.identity, _entry_after(self.entry(task.identity), event, self._plan))
@@ -254,4 +258,5 @@ def _entry_after(before: InventoryEntry | None, event: events.TaskApplied, plan:
         succeeded=False,
         release_id=release_id,
         may_expire=bool(before and before.release_id == release_id and before.may_expire),
+        not_verified=before.not_verified if before else "",
     )

@@ -116,5 +116,6 @@ class StatusWriter:
             upgrade,
             controller,
             self._updates,
+            sorted(task.identity.ref for task in progress.not_verified),
         )
         return next_status(live, inputs, now())

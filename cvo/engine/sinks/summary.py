@@ -20,9 +20,10 @@ def summary(event: Ended) -> list[str]:
             f"{results.count(result)} {word}" for result, word in _PRUNE_WORDS.items() if result in results
         ]
         head = f"Cluster version is {event.version} ({', '.join(counts) or 'nothing to apply'}; {took})"
+        lines = [head, *(one_line(f"Not verified: {n.task.identity}: {n.why}") for n in event.not_verified)]
         if failed := [pruned.identity.ref for pruned in event.pruned if pruned.result is PruneResult.FAILED]:
-            return [head, one_line(f"Could not prune {_some(failed)}. Run the same command to try again.")]
-        return [head]
+            return [*lines, one_line(f"Could not prune {_some(failed)}. Run the same command to try again.")]
+        return lines
 
     opening = {Result.FAILED: "failed", Result.TIMED_OUT: "timed out", Result.INTERRUPTED: "interrupted"}
     more_time = ", with a longer --timeout if it is only slow" if event.result is Result.TIMED_OUT else ""

@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from cvo.explain import evidence
 from cvo.explain.blocked_objects import BlockedObject
 from cvo.explain.detector_context import Finding
-from cvo.objects import dig
-from cvo.status.object_health import MISSING, TERMINATING
+from cvo.status.object_health import MISSING
 
 _MAX_LISTED = 50
 _RESTORE = (
@@ -23,9 +21,3 @@ def deleted(blocked: Sequence[BlockedObject]) -> Iterator[Finding]:
         lines = [f"{one.message}; it is from {one.task.file}" for one in missing[:_MAX_LISTED] if one.task]
         lines += [f"and {len(missing) - _MAX_LISTED} more"] if missing[_MAX_LISTED:] else []
         yield Finding("Deleted", summary, tuple(lines), _RESTORE)
-    for one in blocked:
-        if one.reason == TERMINATING:
-            finalizers = dig(one.live, "metadata", "finalizers")
-            held = [f"It waits for the finalizers {evidence.some(finalizers)}"] if finalizers else []
-            advice = "A deletion cannot be undone. Save any data that it holds. Once it is gone, `cvo apply`."
-            yield Finding("BeingDeleted", f"The {one.identity} is being deleted.", tuple(held), advice)

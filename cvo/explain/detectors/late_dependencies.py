@@ -1,13 +1,15 @@
 """An operator or workload that needs what only a later run level brings."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from cvo.explain import evidence
 from cvo.explain.blocked_objects import BlockedObject
 from cvo.explain.detector_context import Analysis, Finding
 from cvo.explain.journal_replay import position
+from cvo.health.jobs import queued_behind_job
 from cvo.health.pods import pod_problem
-from cvo.objects import CLUSTER_OPERATOR, SECRET, SERVICE, WORKLOADS, Identity, Json, dig, versions_of
+from cvo.objects import CLUSTER_OPERATOR, JOB, SECRET, SERVICE, WORKLOADS, Identity, Json, dig, versions_of
 from cvo.payload.pod_references import mounted
 from cvo.payload.task import Task
 from cvo.plan.dependencies import CA_INJECTORS
@@ -31,7 +33,7 @@ def waits_on_later_level(
     later = analysis.queued_behind(blocked)
     for workload in analysis.live_workloads(blocked):
         for needed, optional in mounted(workload):
-            live = analysis.snapshot.get(needed)
+            live = analysis.snapshot.ask(needed)
             if any((dig(live, "data") or {}).values()) or not (live or analysis.snapshot.lacks(needed)):
                 continue
             blocks_pod = not live and not optional
@@ -41,6 +43,24 @@ def waits_on_later_level(
                 mount = f"{Identity.of(workload)} mounts {needed}, which is {'empty' if live else 'absent'}"
                 yield _finding(analysis, blocked, needed, mount, source, sure=blocks_pod and not guess)
                 return
+
+
+def with_what_follows(analysis: Analysis, blocked: BlockedObject, finding: Finding) -> Finding:
+    """A Job may use any object through the API, and one that comes later in its file is not there yet."""
+    job, plan = blocked.task, analysis.progress.plan
+    later = (
+        [t for t in plan.later_in_file(job) if t in analysis.queued]
+        if job and plan and job.type == JOB
+        else []
+    )
+    if not later:
+        return finding
+    note, advice = queued_behind_job(later)
+    return replace(
+        finding,
+        evidence=(*finding.evidence, note),
+        advice=finding.advice if advice in finding.advice else f"{finding.advice} {advice}",
+    )
 
 
 def _source(
@@ -69,7 +89,9 @@ def _mark(analysis: Analysis, needed: Identity, live: Json | None) -> tuple[str,
     for key, text in notes.items():
         if key in CA_INJECTORS or ("inject" in key and text != "false"):
             return key, CA_INJECTORS.get(key, "")
-    for service in analysis.snapshot.of(SERVICE, namespace=needed.namespace) if needed.type == SECRET else ():
+    for service in (
+        analysis.snapshot.ask_all(SERVICE, namespace=needed.namespace) if needed.type == SECRET else ()
+    ):
         for key in _SERVING_CERTIFICATE:
             if dig(service, "metadata", "annotations", key) == needed.name:
                 return f"{key} on {Identity.of(service)}", "service-ca"

@@ -6,12 +6,13 @@ from datetime import datetime, timedelta
 from cvo.explain import evidence
 from cvo.explain.blocked_objects import BlockedObject
 from cvo.explain.detector_context import Analysis, Finding, last_status_change
-from cvo.explain.detectors.related_objects import node_lines
+from cvo.explain.evidence import node_lines
 from cvo.explain.journal_replay import position
-from cvo.explain.snapshot import EVENT, POD, event_time, parse_time
+from cvo.explain.needs import ObjectList
+from cvo.explain.snapshot import EVENT, event_time, parse_time
 from cvo.health.operators import expected_versions
 from cvo.health.pods import brief
-from cvo.objects import Identity, Json, condition, dig, holds, is_terminating, mappings, versions_of
+from cvo.objects import POD, Identity, Json, condition, dig, holds, is_terminating, mappings, versions_of
 from cvo.state.timeline import PodsRecord
 from cvo.times import timestamp
 
@@ -167,14 +168,16 @@ def _alive_at(analysis: Analysis, blocked: BlockedObject, time: datetime | None)
     """Where the journal does not say: pods that are old enough, and those deleted at about that time."""
     for workload in analysis.live_workloads(blocked) if time else ():
         namespace, prefix = workload["metadata"]["namespace"], f"{workload['metadata']['name']}-"
-        for pod in analysis.snapshot.of(POD, namespace=namespace):
+        for pod in analysis.snapshot.ask_selected(workload):
             created = parse_time(pod["metadata"].get("creationTimestamp"))
             if time and created and created <= time and pod["metadata"]["name"].startswith(prefix):
                 yield _pod(brief(pod))
         grace = timedelta(
             seconds=dig(workload, "spec", "template", "spec", "terminationGracePeriodSeconds") or 0
         )
-        for event in analysis.snapshot.of(EVENT, namespace=namespace):
+        for event in analysis.snapshot.ask_list(
+            ObjectList(EVENT, namespace, fields="reason=SuccessfulDelete")
+        ):
             name = str(event.get("message")).removeprefix("Deleted pod: ")
             deleted = parse_time(event_time(event))
             gone = name.startswith(prefix) and not analysis.snapshot.get(Identity(*POD, namespace, name))

@@ -19,7 +19,6 @@ from prometheus_client.registry import Collector
 from cvo.engine import events
 from cvo.engine.progress import Progress
 from cvo.health.check_types import Severity
-from cvo.health.checks_by_kind import CHECKS
 from cvo.health.operators import is_operator
 from cvo.kube.client import Client
 from cvo.kube.errors import KubeError
@@ -28,6 +27,7 @@ from cvo.kube.resources import CONFIG_MAPS
 from cvo.objects import dig
 from cvo.operator.metrics.openshift_series import Sample, samples
 from cvo.payload.release import LoadedRelease
+from cvo.payload.task import Task
 from cvo.plan.graph import Mode
 from cvo.redact import Redactor
 from cvo.state.clusterversion_cache import ClusterVersionCache
@@ -50,6 +50,7 @@ _HELP = {
     "cvo_drift_fight": "1 while another field manager keeps undoing the repairs of an object.",
     "cvo_gate_waiting_seconds": "How long each wait that is going on has lasted.",
     "cvo_leader": "1 in the replica that holds the Lease.",
+    "cvo_object_not_verified": "1 for an object that was awaited, and has not said whether it is healthy.",
 }
 
 
@@ -102,7 +103,7 @@ class Metrics(Collector):
 
     def __call__(self, event: events.Event) -> None:
         match event:
-            case events.TaskFinished(task=task) if task.applies and task.type in CHECKS:
+            case events.TaskFinished(task=task) if task.applies and self._has_gate(task):
                 waited = event.time - self._progress.started[task]
                 self._waits.labels(task.kind).observe(waited.total_seconds())
             case events.Repaired():
@@ -112,6 +113,9 @@ class Metrics(Collector):
             case events.DriftUnrepaired(blocker=blocker) | events.TaskBlocked(blocker=blocker):
                 if blocker.severity is Severity.FAIL and not is_operator(blocker) and self._progress.rollout:
                     self._errors[self._progress.rollout.plan.version] += 1
+
+    def _has_gate(self, task: Task) -> bool:
+        return bool(self._progress.rollout and self._progress.rollout.plan.check_of(task))
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         families: dict[str, GaugeMetricFamily] = {}
@@ -148,6 +152,8 @@ class Metrics(Collector):
         for (subject, reason), since in waits.items():
             labels = {"waiting_on": subject, "reason": reason}
             yield Sample("cvo_gate_waiting_seconds", labels, (now() - since).total_seconds())
+        for task in progress.not_verified:
+            yield Sample("cvo_object_not_verified", {"object": task.identity.ref}, 1)
         for task, unrepaired in progress.drifting.items():
             for manager in unrepaired.managers:
                 yield Sample("cvo_drift_fight", {"object": task.identity.ref, "manager": manager}, 1)

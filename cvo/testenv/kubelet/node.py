@@ -10,13 +10,14 @@ from cvo.kube.errors import ApiError
 from cvo.kube.informer import Informer, Key
 from cvo.kube.resources import NODES, PODS
 from cvo.kube.retry import retry_transient
-from cvo.objects import Json, dig, is_terminating, mappings
+from cvo.objects import Json, condition, dig, is_terminating, mappings
 from cvo.testenv.binaries import KUBERNETES_VERSION
 from cvo.testenv.check_run_images import NODE, RUN_IMAGES
 from cvo.testenv.container_command import mapped_containers
 from cvo.testenv.kubelet.log_server import serve_logs
 from cvo.testenv.kubelet.pod_status import SIMULATE, ContainerState, pod_status, simulated_states
 from cvo.testenv.kubelet.process_pod import ProcessPod
+from cvo.testenv.kubelet.provisioner import SimulatedVolumes
 from cvo.testenv.reconcile_loop import reconcile_changes
 from cvo.testenv.statedir import ClusterSettings, StateDir
 from cvo.times import now, parse_timestamp, timestamp
@@ -39,6 +40,8 @@ class SimulatedNode:
         self._process_pods: dict[Key, ProcessPod] = {}
         self._pods = Informer(client, PODS)
         self._queue = reconcile_changes(group, self._pods, self._reconcile)
+        self._volumes = SimulatedVolumes(client, group)
+        self._volumes.claims.listen(self._retry_unscheduled)
 
     async def start(self) -> None:
         port = await serve_logs(self._folder, lambda key: self._pods.objects.get(key))
@@ -119,7 +122,18 @@ class SimulatedNode:
             changes = {"metadata": {"uid": pod["metadata"]["uid"]}, "status": status}
             await self._client.patch(PODS, pod, changes, "status")
 
+    def _retry_unscheduled(self, _claim: Json | None) -> None:
+        for key, pod in self._pods.objects.items():
+            if not pod["spec"].get("nodeName"):
+                self._queue.add(key)
+
     async def _bind(self, pod: Json) -> float | None:
+        if why := await self._volumes.why_unschedulable(pod, _wanted_node(pod)):
+            refusal = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": why}
+            if condition(pod, "PodScheduled").get("message") != why:
+                refusal["lastTransitionTime"] = timestamp(now())
+                await self._client.patch(PODS, pod, {"status": {"conditions": [refusal]}}, "status")
+            return None
         binding = {
             "apiVersion": "v1",
             "kind": "Binding",

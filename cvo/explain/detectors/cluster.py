@@ -1,0 +1,56 @@
+"""What is wrong with the update as a whole, and with no one blocked object."""
+
+from collections.abc import Iterator
+
+from cvo.explain.detector_context import Analysis, Finding
+from cvo.explain.snapshot import POOL
+from cvo.explain.walk.node_problems import paused_pool
+from cvo.objects import CLUSTER_OPERATOR, Identity, condition, dig, explanation, holds
+
+
+def paused_pools(analysis: Analysis) -> Iterator[Finding]:
+    """OpenShift completes an update without the nodes of a paused pool."""
+    snapshot = analysis.snapshot
+    for pool in (
+        snapshot.ask_all(POOL) if snapshot.get(Identity(*CLUSTER_OPERATOR, "", "machine-config")) else ()
+    ):
+        is_behind = dig(pool, "status", "updatedMachineCount") != dig(pool, "status", "machineCount")
+        if (is_behind or not analysis.complete) and (problem := paused_pool(pool)):
+            yield Finding(
+                problem.code, f"The {Identity.of(pool)} {problem.state}.", problem.evidence, problem.advice
+            )
+
+
+def of_the_cluster(analysis: Analysis, *, stuck: bool) -> Iterator[Finding]:
+    snapshot, live = analysis.snapshot, analysis.snapshot.cluster_version
+    if (accepted := condition(live, "ReleaseAccepted")).get("status") == "False":
+        summary = "The last release that was offered was refused."
+        advice = (
+            "Resolve what it names, or override a precondition with force, which history records. "
+            "To stay, apply the current release again, or withdraw a request with `cvo upgrade --clear`."
+        )
+        yield Finding("ReleaseRefused", summary, (explanation(accepted),), advice)
+    if holds(live, "Invalid"):
+        summary = "Part of the ClusterVersion's spec is ignored."
+        message = explanation(condition(live, "Invalid"))
+        yield Finding("InvalidSpec", summary, (message,), "`kubectl edit clusterversion version`")
+    if stuck or not snapshot.history:
+        return
+    failing = condition(live, "Failing")
+    if (
+        holds(live, "Failing")
+        and snapshot.writer
+        and not analysis.blocked
+        and "luster operator" not in explanation(failing)
+    ):
+        advice = "See the log of the cluster's version operator."
+        yield Finding(
+            "Failing", "The ClusterVersion says that it is failing.", (explanation(failing),), advice
+        )
+    elif not analysis.complete and not snapshot.writer:
+        yield Finding(
+            "NoWriter",
+            f"Nothing is in the way of {snapshot.version} now, but nothing is applying it.",
+            ("No live process holds the Lease",),
+            "Run the same `cvo apply` again, or start the resident operator.",
+        )
