@@ -84,7 +84,10 @@ class Analysis:
         elif crd and crd.defines:
             namespaced = crd.defines.namespaced
         else:
-            namespaced = bool(target.namespace) and not self.snapshot.get(target._replace(namespace=""))
+            unplaced = target._replace(namespace="")
+            namespaced = bool(target.namespace) and not (
+                self.snapshot.get(unplaced) or self.snapshot.lacks(unplaced)
+            )
         if not namespaced:
             return target._replace(namespace="")
         return target if target.namespace else None

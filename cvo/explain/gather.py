@@ -118,7 +118,7 @@ class _Collector:
         reader, completed = self._reader, expected(cluster_version, plan)
         # All operators have been read, planned or not.
         tasks = (task for task in plan.task_of.values() if task.type != CLUSTER_OPERATOR)
-        gated = (task for task in tasks if must_stay_healthy(task.type, everything=plan.wait_for_all))
+        gated = (task for task in tasks if must_stay_healthy(task.type, everything=True))
         objects = await LiveObjects(self._client, self._discovery, plan.namespace).read(completed or gated)
         for obj in chain(objects.whole.values(), *objects.pods.values()):
             reader.add(obj)

@@ -47,11 +47,12 @@ def by_conventions(live: Json) -> Health:
     summary = _summary(conditions)
     # A controller that says which generation is ready has said all that matters.
     if not (summary and summary.type == "Ready" and summary.generation is not None):
-        phases = _of_phases(status, str(live.get("kind")), thorough=not found)
-        # What is ready may never stop scaling.
-        found += [
-            each for each in phases if not (summary and each.why.lower().startswith("phase is scaling"))
-        ]
+        found += _of_phases(
+            status,
+            str(live.get("kind")),
+            thorough=not found,
+            is_ready=bool(summary and summary.status == "True"),
+        )
         found += _of_flags(status)
     if not (summary and summary.type == "Ready"):
         found += _of_counts(live, status)
@@ -172,13 +173,15 @@ def _is_phase(key: str) -> bool:
     return bool(words) and words[-1] in _PHASES and words[0] not in _NOT_THE_PRESENT
 
 
-def _of_phases(status: Json, kind: str, *, thorough: bool) -> Iterator[Health]:
+def _of_phases(status: Json, kind: str, *, thorough: bool, is_ready: bool) -> Iterator[Health]:
     """With `thorough`, it also reads fields such as `clusterState` and `database.phase`."""
     runs_to_an_end = any(word in _RUN_TO_AN_END for word in words_of(kind)[-1:])
     own = [(key, value) for key, value in status.items() if _is_phase(key) and isinstance(value, str)]
     own = [pair for pair in own if pair[0] in _PHASES] or (own if thorough else [])
     message = next((text for key in ("message", "reason") if isinstance(text := status.get(key), str)), "")
     for path, value in own or (_nested_phases(status, depth=2) if thorough else ()):
+        if is_ready and words_of(value)[:1] == ["scaling"]:  # With an autoscaler, that may never end.
+            continue
         unfinished = own and runs_to_an_end and value.lower() == "running"
         if meaning := Meaning.BUSY if unfinished else meaning_of(value):
             yield Health(_STATES[meaning], f"{path} is {value}" + (f": {message}" if message else ""))

@@ -20,6 +20,7 @@ from tests.support.manifests import (
     namespace,
     operator,
     secret,
+    webhook_for_secrets,
     widget,
 )
 from tests.support.waiting import eventually
@@ -173,17 +174,7 @@ def test_a_missing_namespace_or_api(cluster, ns, group):
 
 
 def test_a_webhook_with_no_backend(cluster, ns):
-    hook = {
-        "name": "check.example.com",
-        "admissionReviewVersions": ["v1"],
-        "sideEffects": "None",
-        "clientConfig": {"service": {"namespace": ns, "name": "checker"}},
-        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": ns}},
-        "rules": [{"apiGroups": [""], "apiVersions": ["*"], "operations": ["*"], "resources": ["secrets"]}],
-    }
-    configuration = manifest(
-        "admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", ns, webhooks=[hook]
-    )
+    configuration = webhook_for_secrets(ns)
     cluster.apply(configuration)
     try:
         eventually(lambda: not cluster.try_apply(secret("probe", ns)).ok)

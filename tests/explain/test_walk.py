@@ -23,6 +23,7 @@ from tests.support.manifests import (
     reporting_crd,
     secret,
     using_claim,
+    webhook_for_secrets,
     widget,
     workload,
 )
@@ -163,17 +164,7 @@ def test_a_terminating_namespace_leads_to_the_finalizer(cluster, ns):
 
 
 def test_from_a_webhook_to_the_pod_behind_its_service(cluster, ns):
-    hook = {
-        "name": "check.example.com",
-        "admissionReviewVersions": ["v1"],
-        "sideEffects": "None",
-        "clientConfig": {"service": {"namespace": ns, "name": "checker"}},
-        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": ns}},
-        "rules": [{"apiGroups": [""], "apiVersions": ["*"], "operations": ["*"], "resources": ["secrets"]}],
-    }
-    configuration = manifest(
-        "admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", ns, webhooks=[hook]
-    )
+    configuration = webhook_for_secrets(ns)
     cluster.apply(deployment("backend", ns, simulate="crash"))
     cluster.apply(
         manifest(

@@ -12,6 +12,7 @@ from cvo.health.checks_by_kind import health_of
 from cvo.health.conventions import declares_health
 from cvo.health.in_files import Entry, judge_all
 from tests.support.manifests import claim_of, manifest, storage_class
+from tests.support.shapes import anything
 
 
 def conditions(*texts):
@@ -168,19 +169,6 @@ def test_a_built_in_kind(api_version, kind, status, state):
     assert (
         health_of(Observed(manifest(api_version, kind, "one", "shop", spec={}, status=status))).state == state
     )
-
-
-KEYS = ["conditions", "type", "status", "reason", "message", "phase", "state", "ready", "parents", "name"]
-KEYS += ["observedGeneration", "replicas", "readyReplicas", "parentRef"]
-
-
-def anything(lots, depth=4):
-    plain = lots.choice([None, True, 0, -1, 2.5, "", "Ready", "True", "False", "Failed", "²", "a/b", "/"])
-    if not depth or lots.random() < 0.3:
-        return plain
-    if lots.random() < 0.35:
-        return [anything(lots, depth - 1) for _ in range(lots.randint(0, 3))]
-    return {lots.choice(KEYS): anything(lots, depth - 1) for _ in range(lots.randint(0, 5))}
 
 
 def test_a_status_of_any_shape_gets_an_answer():

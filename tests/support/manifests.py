@@ -157,3 +157,16 @@ def claim_of(storage_class_name, name, ns):
 def using_claim(name):
     """The part of a pod's spec that names a claim."""
     return {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]}
+
+
+def webhook_for_secrets(ns):
+    """It is called for the Secrets of that namespace, at the Service `checker`."""
+    hook = {
+        "name": "check.example.com",
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "clientConfig": {"service": {"namespace": ns, "name": "checker"}},
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": ns}},
+        "rules": [{"apiGroups": [""], "apiVersions": ["*"], "operations": ["*"], "resources": ["secrets"]}],
+    }
+    return manifest("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", ns, webhooks=[hook])

@@ -13,7 +13,7 @@ from cvo.explain.walk.pod_problems import refusal_of_pods
 from cvo.explain.walk.spec_references import BUDGET, spec_references
 from cvo.explain.walk.steps import Link, LinkType
 from cvo.health.built_in import class_of
-from cvo.health.pods import selects, suspects
+from cvo.health.pods import creation_time, selects, suspects
 from cvo.objects import (
     API_SERVICE,
     CLAIM,
@@ -178,8 +178,9 @@ def _of_custom_resource(analysis: Analysis, obj: Json, _: Link | None) -> Iterat
         Kind(identity.group, ANY_KIND),
     )
     for kind in kinds if (uid := obj["metadata"].get("uid")) else ():
-        for owned in snapshot.ask_list(ObjectList(kind, identity.namespace, owner=uid)):
-            yield Link(LinkType.OWNER, Identity.of(owned))
+        owned = sorted(snapshot.ask_list(ObjectList(kind, identity.namespace, owner=uid)), key=creation_time)
+        for each in owned[-1:] if kind == JOB else owned:  # Earlier Jobs are history.
+            yield Link(LinkType.OWNER, Identity.of(each))
     yield from _related(analysis, obj)
     yield from _to_controller(analysis, identity)
 

@@ -91,7 +91,7 @@ def _terminating(analysis: Analysis, obj: Json) -> Problem:
         held = (each for each in mappings(obj, "status", "conditions") if each.get("status") == "True")
         lines += [evidence.quote(analysis, obj, each) for each in held]
         advice = "A deletion cannot be undone. Save any data that it holds. Once it is gone, `cvo apply`."
-        return Problem("BeingDeleted", "is being deleted", tuple(lines), advice)
+        return Problem("BeingDeleted", "is being deleted", tuple(lines), advice, SLOW_SECONDS, since)
     advice = (
         "A deletion cannot be undone, so save any data that it holds. Then get the controller of that "
         f"finalizer to run; `{identity.command('describe')}` may say why it has not finished. "
@@ -99,7 +99,7 @@ def _terminating(analysis: Analysis, obj: Json) -> Problem:
     )
     noun = "finalizers" if finalizers[1:] else "finalizer"
     state = f"is being deleted, and waits for the {noun} {evidence.some(finalizers)}"
-    return Problem("BeingDeleted", state, tuple(lines), advice)
+    return Problem("BeingDeleted", state, tuple(lines), advice, SLOW_SECONDS, since)
 
 
 def _by_its_health(analysis: Analysis, obj: Json, link: Link | None) -> Problem | None:

@@ -20,7 +20,6 @@ from cvo.objects import (
     Identity,
     Json,
     Kind,
-    dig,
 )
 
 BUDGET = Kind("policy", "PodDisruptionBudget")
@@ -83,7 +82,8 @@ def only_references(obj: Json) -> Json:
     spec = obj.get("spec")
     if not isinstance(spec, dict):
         return {}
-    counted = {word for key in dig(obj, "status") or () for word in words_of(str(key))[-1:]}
+    status = obj["status"] if isinstance(obj.get("status"), dict) else {}
+    counted = {word for key in status for word in words_of(key)[-1:]}
     plain = {
         key: value
         for key, value in spec.items()
