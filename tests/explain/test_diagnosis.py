@@ -184,7 +184,7 @@ def test_a_webhook_with_no_backend(cluster, ns):
         forget_journal(cluster)
         reported = f'Could not update secret "{ns}/s" (1 of 2): the server is reporting an internal error'
         as_upstream(cluster, "UpdatePayloadClusterError", reported)
-        await_finding(cluster, "WebhookWithoutBackend", "That likely holds up")
+        await_finding(cluster, "WebhookWithoutBackend", "That is likely what holds up")
     finally:
         cluster.delete(configuration)
 

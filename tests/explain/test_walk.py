@@ -62,9 +62,7 @@ def test_from_a_custom_resource_to_the_class_of_its_claim(cluster, ns, awaited):
     cluster.apply(deployment("bystander", ns, simulate="crash"))
     cluster.apply(claim_of("fast", "data", ns))
     cluster.apply(owned(workload("StatefulSet", "db", ns, pod=using_claim("data")), live))
-    text = await_finding(
-        cluster, "MissingReference", f'pod "{ns}/db-0" needs persistentvolumeclaim "{ns}/data"'
-    )
+    text = await_finding(cluster, "StuckWorkload", f'pod "{ns}/db-0" needs persistentvolumeclaim "{ns}/data"')
     assert text.startswith(f'The storageclass "fast" does not exist. That holds up the widget "{ns}/one".')
     archive = archive_of(cluster)
     assert ("db-0" in archive, "bystander" in archive, "private" in archive) == (True, False, False)
@@ -76,7 +74,7 @@ def test_workloads_that_share_a_cause_are_one_finding(cluster, ns):
         for name in "ab"
     }
     cluster.start("1.0.0", files)
-    await_finding(cluster, "MissingReference", f'holds up the deployment "{ns}/a", the deployment "{ns}/b".')
+    await_finding(cluster, "StuckWorkload", f'holds up the deployment "{ns}/a", the deployment "{ns}/b".')
 
 
 def test_a_reference_to_nothing(cluster, ns, awaited):

@@ -8,7 +8,7 @@ from cvo.explain import evidence
 from cvo.explain.blocked_objects import BlockedObject
 from cvo.explain.detector_context import Analysis, Finding
 from cvo.explain.journal_replay import position
-from cvo.explain.walk.pod_problems import to_run_again
+from cvo.explain.walk.pod_problems import STUCK, to_run_again
 from cvo.explain.walk.problems import WEBHOOK
 from cvo.explain.walk.steps import Chain, LinkType, Step, is_certain
 from cvo.objects import API_SERVICE, CLUSTER_OPERATOR, JOB, NAMESPACE, NODE, POD, SERVICE, WORKLOADS, Identity
@@ -70,13 +70,15 @@ def _subject(chain: Chain) -> Step:
 
 
 def _code(blocked: BlockedObject, chain: Chain) -> str:
-    """Why a request fails keeps its own code, whatever lies behind it."""
+    """A request that fails, or a workload that is stuck, keeps its code whatever lies behind it."""
+    if chain[-1].problem.code == "WaitsOnLaterLevel":
+        return chain[-1].problem.code
     for step in chain:
         if step.problem.code == WEBHOOK or step.identity.type == API_SERVICE:
             return step.problem.code
         if step.link and step.identity.type == NAMESPACE and blocked.is_error:
             return "MissingNamespace"
-    return chain[-1].problem.code
+    return STUCK if any(step.problem.code == STUCK for step in chain) else chain[-1].problem.code
 
 
 def _consequence(traced: Sequence[Traced], subject: Identity) -> str:
