@@ -112,6 +112,10 @@ def holds(obj: Json | None, name: str) -> bool:
     return condition(obj, name).get("status") == "True"
 
 
+def owner_uids(obj: Json) -> set[str]:
+    return {str(owner.get("uid")) for owner in mappings(obj, "metadata", "ownerReferences")}
+
+
 def is_terminating(obj: Json | None) -> bool:
     return bool(dig(obj, "metadata", "deletionTimestamp"))
 

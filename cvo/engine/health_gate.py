@@ -1,7 +1,7 @@
 """A gate waits, on a watch, until one object is healthy."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
 from contextlib import AsyncExitStack, ExitStack, contextmanager
 
 from cvo.apply.errors import error_blocker
@@ -13,9 +13,9 @@ from cvo.health.checks_by_kind import HealthCheck, Judge
 from cvo.health.pods import owned_by, selector_of
 from cvo.kube.errors import ApiError
 from cvo.kube.informer import Informer, Key, key_of, version_of
-from cvo.kube.resources import NODES, PODS, STORAGE_CLASSES, Resource
+from cvo.kube.resources import NODES, PODS, STORAGE_CLASSES, WORKLOAD_RESOURCES, Resource
 from cvo.kube.retry import retry_transient
-from cvo.objects import CLAIM, JOB, Json, dig, holds, is_terminating
+from cvo.objects import CLAIM, JOB, Identity, Json, dig, holds, is_terminating, owner_uids
 from cvo.payload.task import Task
 
 # Most rollouts on a quick cluster end sooner than a watch of their pods would pay for itself.
@@ -45,6 +45,7 @@ class Gate:
         self._judged: Json | None = None
         self._passed: tuple[Judge, Json] | None = None
         self._has_old_pods = False
+        self._workloads: list[tuple[Informer, Json]] = []
         self._changed = asyncio.Event()
 
     @contextmanager
@@ -76,6 +77,14 @@ class Gate:
         if known and (metadata is None or version_of(metadata) > version_of(known)):
             await self._read_again()
 
+    def follow(self, workloads: Iterable[Json]) -> None:
+        """Of these, as the server holds them now, those that it owns are judged with it."""
+        uid, informers = dig(self._written, "metadata", "uid"), self._cluster.informers
+        own = (each for each in workloads if uid in owner_uids(each))
+        self._workloads = [(informers.of(WORKLOAD_RESOURCES[Identity.of(each).type]), each) for each in own]
+        if self._workloads:
+            self._passed = None
+
     def is_open(self, judge: Judge) -> bool:
         if not self._written:
             return True
@@ -91,6 +100,8 @@ class Gate:
         pods: Informer | None = None
         watch_pods_at = clock() + _WATCH_PODS_AFTER
         async with AsyncExitStack() as stack:
+            for informer, workload in self._workloads:
+                stack.enter_context(informer.listening(lambda _: self.wake(), key_of(workload)))
             while self._written:
                 self._changed.clear()
                 live = self._current(judge)
@@ -170,7 +181,12 @@ class Gate:
         own = owned_by(live, pods)
         nodes = self._cluster.informers.of(NODES).objects if own else {}
         down = {name for (_, name), node in nodes.items() if not node["ready"]}
-        return judge(Observed(live, self.task, own, down, self._classes.by_name() if self._classes else None))
+        workloads = (
+            read if informer.version < version_of(read) else informer.objects.get(key_of(read))
+            for informer, read in self._workloads
+        )
+        classes = self._classes.by_name() if self._classes else None
+        return judge(Observed(live, self.task, own, down, classes, [*filter(None, workloads)]))
 
     async def _read_pods(self, live: Json) -> list[Json]:
         selectors = {"labelSelector": selector_of(live)}

@@ -10,6 +10,7 @@ from cvo.engine.preflight import CheckedRelease
 from cvo.engine.verification import ReportingClock, Verification
 from cvo.health.status_age import applied_at, status_predates_apply
 from cvo.objects import Identity
+from cvo.payload.kinds import is_built_in
 
 
 class ObjectGates:
@@ -43,7 +44,7 @@ class ObjectGates:
         verification.has_time = False
         verification.report()
         self._verifications[task.identity] = verification
-        self._passed.add(gate, judge, judge)
+        self._passed.add(gate, judge, judge, has_workloads=not is_built_in(task.type))
 
     def report(self) -> None:
         """An object may have reported since its time ran out."""

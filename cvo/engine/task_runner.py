@@ -51,7 +51,7 @@ class TaskRunner:
         self._objects = AppliedObjects(cluster, self._applier, self._retry, hooks)
         self._precreated: set[Task] = set()
         self.jobs = JobRunner(cluster, release, self._applier, self._retry, journal, hooks)
-        self.gates = PassedGates(self._objects, cluster.bus)
+        self.gates = PassedGates(cluster, self._objects, self._retry)
         self._object_gates = ObjectGates(cluster, release, self.gates)
         self._schemas = StatusSchemas(cluster.client, release.payload, release.plan)
         self._deletes = DeleteRunner(cluster, release, self._applier, self._retry)

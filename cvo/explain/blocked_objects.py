@@ -8,8 +8,9 @@ from datetime import datetime
 from cvo.explain.journal_replay import RolloutProgress
 from cvo.explain.snapshot import Snapshot, parse_time
 from cvo.health.check_types import Blocker, Severity
-from cvo.health.checks_by_kind import CHECKS, NOT_READY, SILENT, check_for, judge
+from cvo.health.checks_by_kind import CHECKS, FAILED, NOT_READY, SILENT, check_for, judge
 from cvo.objects import CLUSTER_OPERATOR, JOB, Identity, Json, condition, holds, mappings
+from cvo.payload.kinds import is_built_in
 from cvo.payload.task import Task
 from cvo.status.object_health import expected, fault_of, must_stay_healthy
 
@@ -143,6 +144,8 @@ def _judged(snapshot: Snapshot, blocked: BlockedObject) -> BlockedObject | None:
     """With its live state, or None if it no longer blocks."""
     identity, observed = blocked.identity, snapshot.observe(blocked.identity, blocked.task)
     blocked = replace(blocked, live=snapshot.ask(identity))
+    if observed and blocked.reason in (NOT_READY, FAILED) and not is_built_in(identity.type):
+        observed = replace(observed, workloads=snapshot.ask_workloads_of(observed.live))
     blocker = judge(observed) if observed else None
     # Deleting a failed Job is the way to run it again.
     to_rerun = identity.type == JOB and snapshot.is_applied(identity) and snapshot.lacks(identity)

@@ -16,6 +16,7 @@ from cvo.objects import (
     NODE,
     POD,
     STORAGE_CLASS,
+    WORKLOADS,
     Identity,
     Json,
     Kind,
@@ -113,6 +114,11 @@ class Snapshot:
     def ask_pods_of(self, workload: Json) -> list[Json]:
         self.ask_selected(workload)
         return self.pods_of(workload)
+
+    def ask_workloads_of(self, owner: Json) -> list[Json]:
+        namespace, uid = Identity.of(owner).namespace, owner["metadata"].get("uid")
+        lists = (ObjectList(kind, namespace, owner=uid) for kind in sorted(WORKLOADS) if uid)
+        return [workload for wanted in lists for workload in self.ask_list(wanted)]
 
     def ask_related(self, obj: Json) -> dict[Identity, Json]:
         if mappings(obj, "status", "relatedObjects"):

@@ -21,6 +21,8 @@ class Observed:
     down_nodes: Collection[str] = ()
     storage_classes: Mapping[str, Json] | None = None
     """By name. None where they are not known."""
+    workloads: Sequence[Json] = ()
+    """Those that a custom resource owns."""
     installing: bool = False
     release_version: str = ""
     """For a cluster with no journal, where by custom an operator reports the release's version."""

@@ -113,7 +113,17 @@ def _optional(rule: Rule, waits: str = "until ready") -> HealthCheck:
     return HealthCheck(_not_ready, waits, after_completion=_no_longer_ready, rule=rule)
 
 
-_BY_CONVENTIONS = _optional(lambda observed: by_conventions(observed.live))
+def _custom_resource(observed: Observed) -> Health:
+    """An operator may call a new spec ready while the pods of the old one still serve."""
+    health = by_conventions(observed.live)
+    updating = next(filter(workloads.is_updating, observed.workloads), None)
+    if updating and health.state in (State.CURRENT, State.UNKNOWN):
+        state, why = health_of(Observed(updating))
+        return Health(state, f"its {why}")
+    return health
+
+
+_BY_CONVENTIONS = _optional(_custom_resource)
 
 CHECKS: dict[Kind, HealthCheck] = {
     CLUSTER_OPERATOR: HealthCheck(

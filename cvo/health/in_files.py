@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from cvo.health.check_types import Health, Observed, State
 from cvo.health.checks_by_kind import CHECKS, health_of
 from cvo.health.pods import owned_by
-from cvo.objects import POD, STORAGE_CLASS, Identity, Json, dig
+from cvo.objects import POD, STORAGE_CLASS, WORKLOADS, Identity, Json, dig, owner_uids
 from cvo.payload.errors import LineError
 from cvo.payload.yaml_documents import decode, to_text
 
@@ -37,17 +37,20 @@ def entries_of(file: str, data: bytes) -> Iterator[Entry]:
 
 
 def judge_all(entries: Sequence[Entry]) -> list[Judged]:
-    """The pods and StorageClasses among them are taken into account."""
+    """The pods, workloads and StorageClasses among them are taken into account."""
     objects = [_completed(entry.live) for entry in entries]
     pods = [each for each in objects if Identity.of(each).type == POD]
     classes = {each["metadata"]["name"]: each for each in objects if Identity.of(each).type == STORAGE_CLASS}
+    workloads = [each for each in objects if Identity.of(each).type in WORKLOADS]
     return [
-        Judged(Identity.of(live), _health(entry, live, pods, classes))
+        Judged(Identity.of(live), _health(entry, live, pods, classes, workloads))
         for entry, live in zip(entries, objects, strict=True)
     ]
 
 
-def _health(entry: Entry, live: Json, pods: list[Json], classes: dict[str, Json]) -> Health:
+def _health(
+    entry: Entry, live: Json, pods: list[Json], classes: dict[str, Json], workloads: list[Json]
+) -> Health:
     if entry.problem or not live["kind"] or not live["apiVersion"]:
         problem = entry.problem or "it is not a Kubernetes object: it needs an apiVersion and a kind"
         return Health(State.UNKNOWN, f"{entry.place}: {problem}")
@@ -57,7 +60,8 @@ def _health(entry: Entry, live: Json, pods: list[Json], classes: dict[str, Json]
         own = owned_by(live, near) if check and check.has_pods else []
         # A class that is not in the files may still be in the cluster.
         known = classes if str(dig(live, "spec", "storageClassName")) in classes else None
-        return health_of(Observed(live, pods=own, storage_classes=known))
+        operands = [each for each in workloads if live["metadata"].get("uid") in owner_uids(each)]
+        return health_of(Observed(live, pods=own, storage_classes=known, workloads=operands))
     except (AttributeError, LookupError, TypeError):  # No API server has validated it.
         return Health(State.UNKNOWN, f"{entry.place}: its spec or status is not that of a {live['kind']}")
 

@@ -123,6 +123,21 @@ def rolled_out(workload: Observed) -> Blocker | None:
     return blocker
 
 
+def is_updating(workload: Json) -> bool:
+    """Whether it has yet to replace the pods of an earlier spec. A pod that only restarts does not count."""
+    kind, status = Identity.of(workload).type, workload.get("status") or {}
+    generation = workload["metadata"].get("generation", 0)
+    if generation <= 1 or not rolled_out(Observed(workload)):
+        return False
+    counts = _COUNTS[kind](workload["spec"], status)
+    if status.get("observedGeneration", 0) < generation or counts.updated < counts.to_update:
+        return True
+    if kind == STATEFUL_SET:
+        return bool(status.get("currentRevision") != status.get("updateRevision"))
+    # A DaemonSet does not record that a rollout has ended.
+    return counts.surplus > 0 or condition(workload, "Progressing").get("reason") != "NewReplicaSetAvailable"
+
+
 def abandoned_pod(workload: Json, pods: Sequence[Json]) -> podset.PodProblem | None:
     """A StatefulSet waits for ever for a broken pod to turn ready, even once its spec has been corrected."""
     spec, status = workload["spec"], workload.get("status") or {}

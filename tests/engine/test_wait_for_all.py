@@ -6,13 +6,16 @@ import pytest
 
 from cvo.engine import verification
 from cvo.health.status_age import applied_at
+from cvo.objects import holds
 from cvo.times import now, timestamp
+from tests.support.diagnoses import await_finding
 from tests.support.manifests import (
     claim,
     claim_of,
     config_map,
     deployment,
     manifest,
+    owned,
     pod_template,
     ready,
     reporting_crd,
@@ -91,6 +94,33 @@ def test_the_status_of_the_generation_before_opens_nothing(cluster, files, say, 
     assert not run.of("TaskStarted", "after")
     say(ready(observedGeneration=2))
     assert run.wait().ending["notVerified"] == []
+
+
+@pytest.mark.parametrize("kind", ["StatefulSet", "Deployment", "DaemonSet"])
+def test_ready_on_the_old_pods_opens_nothing(cluster, files, say, group, ns, kind):
+    def run_pods(image, **template):
+        live = cluster.get(widget(group, ns))
+        return cluster.apply(owned(workload(kind, "db", ns, image, **template), live))
+
+    install(cluster, files(), say, ready(observedGeneration=1))
+    run_pods("app.invalid/db:1")
+    eventually(lambda: [holds(pod, "Ready") for pod in cluster.pods(ns)] == [True])
+    run = cluster.start("1.0.1", files(2), **ALL)
+    run.blocked("one", "has not seen generation 2")
+    run_pods("app.invalid/db:2", simulate="crash")
+    say(ready(observedGeneration=2))
+    unfinished = f"its {kind.lower()} {ns}/db has not finished rolling out"
+    run.blocked("one", unfinished)
+    await_finding(cluster, "StuckWorkload", f'holds up the widget "{ns}/one"')
+    run.stop()
+    run = cluster.start("1.0.1", files(2), **ALL)
+    run.blocked("one", unfinished)
+    assert not run.of("TaskStarted", "after")
+    run_pods("app.invalid/db:3")
+    if kind == "StatefulSet":  # It does not replace a broken pod.
+        eventually(lambda: cluster.get(workload(kind, "db", ns))["status"]["observedGeneration"] == 3)
+        cluster.delete(manifest("v1", "Pod", "db-0", ns))
+    assert run.wait().outcome("after") == "configured"
 
 
 def test_with_no_generation_the_status_must_move_even_after_an_interruption(cluster, files, say, group, ns):

@@ -94,6 +94,18 @@ def test_a_name_in_a_message_is_followed(cluster, ns, awaited):
     await_finding(cluster, "MissingReference", f'The secret "{ns}/login" does not exist. That holds up')
 
 
+def test_a_workload_that_the_operator_could_not_make_is_a_symptom(cluster, ns, awaited):
+    message = f'statefulset {ns}/db-one not found; storage class "fast" does not exist'
+    awaited({"storageClassName": "fast"}, message)
+    text = await_finding(cluster, "MissingReference", 'The storageclass "fast" does not exist.')
+    assert (len(findings_of(cluster)), "A claim cannot" in text) == (1, False)
+
+
+def test_a_workload_that_the_spec_names_is_a_cause(cluster, ns, awaited):
+    awaited({"scaleTargetRef": {"name": "web"}}, 'deployments.apps "web" not found')
+    await_finding(cluster, "MissingReference", f'The deployment "{ns}/web" does not exist.')
+
+
 def test_a_reference_to_another_custom_resource_and_a_cycle_of_owners(cluster, group, ns, awaited):
     cluster.apply(reporting_crd(group, kind="Issuer"))
     _, live = awaited({"issuerRef": {"name": "ca"}})

@@ -207,3 +207,32 @@ def test_real_custom_resources(reference, aside, least_stopped, most_stopped):
     print(shares)
     assert shares[False] >= least_stopped
     assert shares[True] <= most_stopped
+
+
+ROLLED = {"type": "Progressing", "status": "True", "reason": "NewReplicaSetAvailable"}
+ROLLING = ROLLED | {"reason": "ReplicaSetUpdated"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "generation", "status", "expected"),
+    [
+        ("Deployment", 1, {}, "Current"),
+        ("Deployment", 3, {"availableReplicas": 1}, "InProgress"),
+        ("Deployment", 2, {"availableReplicas": 1, "replicas": 2, "conditions": [ROLLED]}, "InProgress"),
+        ("Deployment", 2, {"conditions": [ROLLING]}, "InProgress"),
+        ("Deployment", 2, {"conditions": [ROLLED]}, "Current"),
+        ("Deployment", 2, {"conditions": [{"type": "ReplicaFailure", "status": "True"}]}, "Failed"),
+        ("StatefulSet", 2, {"currentRevision": "a", "updateRevision": "b"}, "InProgress"),
+        ("StatefulSet", 2, {"currentRevision": "b", "updateRevision": "b"}, "Current"),
+        ("DaemonSet", 2, {"desiredNumberScheduled": 2, "updatedNumberScheduled": 1}, "InProgress"),
+        ("DaemonSet", 2, {"desiredNumberScheduled": 0}, "Current"),
+    ],
+)
+def test_a_ready_resource_is_held_only_by_an_update_of_its_own_workload(kind, generation, status, expected):
+    owner, bystander = thing(conditions("Ready=True")), thing(conditions("Ready=True"))
+    owner["metadata"]["uid"] = "1"
+    status = {"observedGeneration": 2, "replicas": 1, "updatedReplicas": 1} | status
+    pods = manifest("apps/v1", kind, "db", spec={}, status=status)
+    pods["metadata"] |= {"generation": generation, "ownerReferences": [{"uid": "1"}]}
+    judged = judge_all([Entry("f:1", each) for each in (owner, bystander, pods)])
+    assert [each.health.state for each in judged[:2]] == [expected, "Current"]

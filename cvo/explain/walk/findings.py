@@ -45,6 +45,7 @@ def finding_for(analysis: Analysis, traced: Sequence[Traced]) -> Finding:
     if subject is not chain[-1] and subject.problem.state == "has failed":
         state, advice = subject.problem.state, advice + to_run_again(subject.identity)
     lines = [line for end in list(ends.values())[:_MAX_NODES] or [chain[-1]] for line in end.problem.evidence]
+    lines += cause.pace
     lines += evidence.log_tail(analysis, cause.log_of) if cause.log_of else ()
     lines += _way_back(chain)
     held_up = list({each.blocked.identity: each.blocked for each in traced}.values())

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from cvo.explain import evidence
 from cvo.explain.detector_context import Analysis
@@ -168,11 +169,16 @@ def _of_operator(analysis: Analysis, operator: Json, _: Link | None) -> Iterator
 def _of_custom_resource(analysis: Analysis, obj: Json, _: Link | None) -> Iterator[Link]:
     identity, snapshot = Identity.of(obj), analysis.snapshot
     said = "\n".join([evidence.complaints(obj), *map(explanation, snapshot.ask_warnings_about(obj)[:2])])
-    for target, field, is_input in spec_references(obj):
+    references = list(spec_references(obj))
+    for target, field, is_input in references:
         if placed := analysis.placed(target):
             named = target.name in words_in(said)
             yield Link(LinkType.SPEC, placed, named, is_input or named, field)
-    yield from named_in(analysis, said, identity.namespace)
+    inputs = {each.target.name for each in references}
+    for link in named_in(analysis, said, identity.namespace):
+        # A workload that its controller has not made yet is a symptom.
+        is_its_own = link.target.type in (*WORKLOADS, JOB, POD) and link.target.name not in inputs
+        yield replace(link, required=False) if is_its_own else link
     kinds = (
         *(kind for kind in _OFTEN_OWNED if identity.namespace or kind != POD),
         Kind(identity.group, ANY_KIND),

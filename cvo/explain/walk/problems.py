@@ -71,10 +71,11 @@ def of_absent(analysis: Analysis, link: Link, blocked: Task | None) -> Problem |
     elif target.type == STORAGE_CLASS:
         others = [each["metadata"]["name"] for each in snapshot.ask_all(STORAGE_CLASS)]
         lines = (f"The cluster's StorageClasses: {evidence.some(others) or 'none'}",)
-        advice = (
-            "Create that StorageClass, or name one from `kubectl get storageclasses`. "
-            "A claim cannot change its class: one that is still Pending holds no data, and must be deleted."
-        )
+        advice = "Create that StorageClass, or name one from `kubectl get storageclasses`."
+        if not link.note:  # It is a claim's.
+            advice += (
+                " A claim cannot change its class: one that is Pending holds no data, and must be deleted."
+            )
     elif link.type is LinkType.SPEC and link.note:
         advice = f"Create it, or correct {link.note}."
     # A controller may be about to make what only its own resource refers to.
@@ -122,10 +123,11 @@ def _by_its_health(analysis: Analysis, obj: Json, link: Link | None) -> Problem 
         return Problem(
             "Paused", f"is not ready, and spec.{switch} is true", tuple(lines), advice, is_cause=True
         )
+    pace: tuple[str, ...] = ()
     if changed:
         moving = analysis.snapshot.seconds_since(changed) < _STILL_SECONDS
         verdict = "it may still be moving" if moving else "nothing is moving"
-        lines.append(f"Its status last changed {analysis.ago(changed)}, so {verdict}")
+        pace = (f"Its status last changed {analysis.ago(changed)}, so {verdict}",)
         advice += " If it goes on changing, it is only slow." * moving
     if not status:
         advice = f"Check that its operator is installed, and runs. {advice}"
@@ -134,7 +136,9 @@ def _by_its_health(analysis: Analysis, obj: Json, link: Link | None) -> Problem 
         health.state is State.FAILED,
     )
     state = "is unhealthy" if has_failed else "is not ready" if bad or not busy else "has not finished"
-    return Problem(code, state, tuple(lines), advice, 0 if has_failed else ONLY_IF_STALLED, changed)
+    return Problem(
+        code, state, tuple(lines), advice, 0 if has_failed else ONLY_IF_STALLED, changed, pace=pace
+    )
 
 
 def _of_claim(analysis: Analysis, claim: Json, _: Link | None) -> Problem | None:

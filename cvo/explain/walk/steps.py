@@ -55,6 +55,8 @@ class Problem:
     """The walk ends here."""
     log_of: Json | None = None
     """The pod whose log is evidence too."""
+    pace: tuple[str, ...] = ()
+    """Whether it still moves. That is evidence only where nothing lies behind it."""
 
 
 @dataclass(frozen=True, slots=True)
