@@ -39,15 +39,8 @@ async def apply(
     last_applied: LastApplied | None = None,
     autoscaled: Callable[[], bool] = lambda: False,
 ) -> Applied:
-    # A digest of a short password, kept where anyone may read it, would give the password away.
-    digest = "" if resource.type == SECRET else hashlib.sha256(orjson.dumps(body)).hexdigest()[:16]
-    live = await live_object.read(client, resource, body)
-    if (
-        live
-        and digest
-        and (unchanged := Applied(ApplyResult.UNCHANGED, live, digest)).last_applied == last_applied
-        and not has_deploy_tool(live, resource.type)
-    ):
+    digest, live = digest_of(resource, body), await live_object.read(client, resource, body)
+    if unchanged := if_unchanged(resource, live, digest, last_applied):
         return unchanged
 
     request = ValidatedRequest(client, resource, body)
@@ -74,6 +67,21 @@ async def apply(
         new_spec=bool(live)
         and dig(live, "metadata", "generation") != dig(reply.body, "metadata", "generation"),
     )
+
+
+def digest_of(resource: Resource, body: Json) -> str:
+    """A digest of a short password, kept where anyone may read it, would give the password away."""
+    return "" if resource.type == SECRET else hashlib.sha256(orjson.dumps(body)).hexdigest()[:16]
+
+
+def if_unchanged(
+    resource: Resource, live: Json | None, digest: str, last: LastApplied | None
+) -> Applied | None:
+    """The result, if the body of that digest need not be sent. The object's metadata is enough."""
+    if not (live and digest):
+        return None
+    unchanged = Applied(ApplyResult.UNCHANGED, live, digest)
+    return unchanged if unchanged.last_applied == last and not has_deploy_tool(live, resource.type) else None
 
 
 async def _valid_if_new(request: ValidatedRequest, error: ApiError) -> bool:

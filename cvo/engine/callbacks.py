@@ -10,6 +10,9 @@ from cvo.plan.graph import Node
 class Hooks:
     """These do nothing. The harness pauses a rollout with them, and the resident tracks drift."""
 
+    needs_content = False
+    """Otherwise `after_apply` may be given only the metadata of an object that is unchanged."""
+
     async def before_stage(self, stage: Sequence[Node]) -> None:
         return
 

@@ -12,12 +12,13 @@ from cvo.apply.errors import ManifestError, StaleSchemaError
 from cvo.apply.proxy_and_tls import inject
 from cvo.apply.request_body import normalize
 from cvo.apply.result import Applied, ApplyResult, LastApplied
-from cvo.apply.server_side import apply, check_as_new
+from cvo.apply.server_side import apply, check_as_new, digest_of, if_unchanged
 from cvo.deletion.guard import DeleteGuard, Purpose
 from cvo.deletion.recreate import Recreator
 from cvo.deletion.reshape_placeholder import reshape
 from cvo.engine.context import ClusterContext
 from cvo.engine.preflight import CheckedRelease, field_check
+from cvo.engine.read_ahead import ReadAhead
 from cvo.kube.errors import ApiError, NotServedError
 from cvo.kube.informer import Key
 from cvo.kube.resources import CLUSTER_OPERATORS, CRDS, Resource
@@ -31,7 +32,7 @@ Amend = Callable[[Json], None]
 
 
 class Applier:
-    def __init__(self, cluster: ClusterContext, release: CheckedRelease) -> None:
+    def __init__(self, cluster: ClusterContext, release: CheckedRelease, *, read_ahead: bool = False) -> None:
         self._cluster, self._client, self._warn = cluster, cluster.client, cluster.bus.warn
         self._payload, self._plan, self._inventory = release.payload, release.plan, release.inventory
         self._server_warnings: set[str] = set()
@@ -39,6 +40,7 @@ class Applier:
         self._guard = DeleteGuard(
             cluster.client, cluster.discovery, self._payload, self._inventory, self._warn
         )
+        self._ahead = ReadAhead(cluster, self._plan, self._inventory) if read_ahead else None
         self._backups = cluster.backups
         self._recreator = Recreator(cluster.client, self._guard, self._backups)
 
@@ -160,6 +162,10 @@ class Applier:
             return await create_if_absent(self._client, resource, body, required)
         entry, recreates = self._inventory.get(task.identity), self._payload.manifest(task).recreates
         last_applied = _last_applied(entry) if entry else None
+        if self._ahead and entry and entry.digest and entry.digest == digest_of(resource, body):
+            metadata = await self._ahead.metadata_of(task)
+            if unchanged := if_unchanged(resource, metadata, entry.digest, last_applied):
+                return unchanged
         autoscaled = partial(autoscalers.in_release, self._payload, body)
         send = partial(apply, self._client, resource, body, last_applied=last_applied, autoscaled=autoscaled)
         applied = await self._recreator.apply(resource, body, send, may_recreate=recreates)

@@ -46,7 +46,7 @@ class TaskRunner:
         self._cluster, self._bus, self._hooks = cluster, cluster.bus, hooks
         self._resumed_from = release.resumed_from
         self._plan, self._wait_workloads = release.plan, release.options.wait_workloads
-        self._applier = Applier(cluster, release)
+        self._applier = Applier(cluster, release, read_ahead=not hooks.needs_content)
         self._retry = RetryPolicy(release.plan, cluster.bus, forever=retry_forever)
         self._objects = AppliedObjects(cluster, self._applier, self._retry, hooks)
         self._precreated: set[Task] = set()

@@ -53,6 +53,8 @@ class _Tracked:
 
 
 class DriftReconciler(Hooks):
+    needs_content = True
+
     def __init__(self, cluster: ClusterContext, group: asyncio.TaskGroup, release: CheckedRelease) -> None:
         self._cluster, self._payload, self._emit = cluster, release.payload, cluster.bus
         self._applier = Applier(cluster, release)
