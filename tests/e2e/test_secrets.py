@@ -117,7 +117,10 @@ def test_a_secret_that_no_pod_uses_is_masked_by_commands_that_have_no_payload(cl
     masked = "Tried ***, *** and *** in vain"
     assert masked in run("apply", "--payload", minor)  # A precondition refuses it.
     assert masked in run("diff", "--payload", minor)
-    assert masked in json.dumps(cluster.start("1.0.1", files, ["1.0.0"], timeout=0.5).wait("timeout").events)
+    update = cluster.start("1.0.1", files, ["1.0.0"])
+    update.blocked("app", masked)
+    update.stop()
+    written["events"] = json.dumps(update.events)
     assert masked in run("status", "-o", "json")
     assert masked in run("explain", "-o", "json")
     run("gather", "-o", tmp_path / "a.tar.gz")
