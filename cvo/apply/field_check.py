@@ -106,7 +106,9 @@ class FieldCheck:
                 known[kind.name] = [own]
             if not crd or crd.create_only:
                 asked.add(kind.name)
-        for name, schema in (await read_schemas(self._client, self._discovery, api_version, asked)).items():
+        async with self._client.kinds_at_once:
+            served = await read_schemas(self._client, self._discovery, api_version, asked)
+        for name, schema in served.items():
             if schema is None:
                 self._warn(f"the server has no schema for {name} in {api_version}, so it is not validated")
             known.setdefault(name, []).append(schema or schemas.ANY_RESOURCE)

@@ -37,6 +37,8 @@ class Client:
     ) -> None:
         self.manager = manager
         self.transport = transport
+        self.kinds_at_once = asyncio.Semaphore(8)
+        """For reads of a whole release. Each request under way needs a connection, and its buffers."""
         self._guard = guard
 
     async def get(self, resource: Resource, name: str, namespace: str = "") -> Json | None:

@@ -14,6 +14,7 @@ class Discovery:
         self._client = client
         self._known: dict[tuple[str, str], Resource] = {}
         self._asking: dict[str, asyncio.Task[None]] = {}
+        self._at_once = asyncio.Semaphore(8)  # A release can have dozens of API versions.
 
     async def resolve(self, api_version: str, kind: str) -> Resource:
         """Raises NotServedError only on the server's word. An API that is down is an ApiError."""
@@ -104,7 +105,8 @@ class Discovery:
 
     async def _read(self, path: str) -> Json:
         try:
-            return (await self._client.transport.request("GET", path)).body
+            async with self._at_once:
+                return (await self._client.transport.request("GET", path)).body
         except ApiError as error:
             if error.code == 404:
                 return {}

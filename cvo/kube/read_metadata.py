@@ -16,6 +16,11 @@ _AT_ONCE = 16
 
 async def read_metadata(client: Client, resource: Resource, keys: Collection[Key]) -> dict[Key, Json]:
     """Those that exist. Only one page is listed, however many objects others have of this kind."""
+    async with client.kinds_at_once:
+        return await _read(client, resource, keys)
+
+
+async def _read(client: Client, resource: Resource, keys: Collection[Key]) -> dict[Key, Json]:
     found: dict[Key, Json] = {}
     if len(keys) >= _WORTH_A_LIST:
         first, *others = {namespace for namespace, _ in keys}
