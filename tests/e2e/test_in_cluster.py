@@ -47,10 +47,10 @@ def files_of(version, signer):
     }
 
 
-def kubectl(cluster, *args):
+def kubectl(cluster, *args, check=True):
     command = ["kubectl", f"--kubeconfig={cluster.kubeconfig}", f"--namespace={HOME}", *args]
     result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
+    assert result.returncode == 0 or not check, result.stderr
     return result.stdout
 
 
@@ -147,7 +147,8 @@ def deployed(shared_kind, image_builds, signer, tmp_path_factory):
 @pytest.fixture
 def resident(deployed):
     yield deployed
-    print(kubectl(deployed, "logs", "--selector=app.kubernetes.io/name=cvo", "--prefix", "--tail=100"))
+    logs = ["logs", "--selector=app.kubernetes.io/name=cvo", "--prefix", "--tail=100", "--ignore-errors"]
+    print(kubectl(deployed, *logs, check=False))  # A replaced pod can go while they are read.
 
 
 @pytest.fixture
