@@ -14,7 +14,9 @@ class Discovery:
         self._client = client
         self._known: dict[tuple[str, str], Resource] = {}
         self._asking: dict[str, asyncio.Task[None]] = {}
-        self._at_once = asyncio.Semaphore(8)  # A release can have dozens of API versions.
+        # A release can have dozens of API versions. Sharing the client's `kinds_at_once` would deadlock:
+        # those who hold it wait for discovery.
+        self._at_once = asyncio.Semaphore(8)
 
     async def resolve(self, api_version: str, kind: str) -> Resource:
         """Raises NotServedError only on the server's word. An API that is down is an ApiError."""
