@@ -76,11 +76,15 @@ def test_two_checkouts_with_a_fault_in_the_new_one(project, tmp_path):
         rbac.write(f"---\n{ADMIN}")
     (old / "manifests/05_dropped.json").write_text(json.dumps(config_map("dropped")))
     (new / "manifests/notes.YAML").touch()
-    (tmp_path / "cvo-test.toml").write_text('[[waiver]]\nrule = "A6"\nreason = "Mended long ago."\n')
+    # No pod appears within that `overlap`, and the neighbour must start late all the same.
+    (tmp_path / "cvo-test.toml").write_text(
+        "neighbours.monitoring = 70\nthresholds.overlap = 0.001\n"
+        '[[waiver]]\nrule = "A6"\nreason = "Mended long ago."\n'
+    )
 
     flags = ["--from", "old", "--to", "new/manifests", "--add", "vendor/*.yaml", "--junit", "out/junit.xml"]
     flags += ["--run-from", "python3 old/main.py", "--run-to", "shop.invalid/operator=python3 new/main.py"]
-    skipped = [f"--skip={step}" for step in STEPS if step not in ("slow-rollouts", "fresh-install")]
+    skipped = [f"--skip={s}" for s in STEPS if s not in ("late-start", "slow-rollouts", "fresh-install")]
     result = cvo("test", *flags, *skipped, cwd=tmp_path)
     assert result.returncode == 1, result.stderr
     assert "notes.YAML is not read" in result.stderr
@@ -95,7 +99,7 @@ def test_two_checkouts_with_a_fault_in_the_new_one(project, tmp_path):
         "release fresh-install",
     ]
     assert "namespace \"shop\": metadata.labels.legacy is 'yes' after the update" in result.stdout
-    assert (found["web C1"], found["web D6"]) == ([], ["skipped"])
+    assert (found["web B4"], found["web C1"], found["web D6"]) == ([], [], ["skipped"])
     assert "the waiver of A6 excused nothing" in result.stdout
 
     saved = tmp_path / "cvo-artifacts"

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 
 from cvo.engine.callbacks import Hooks
 from cvo.errors import UsageError
-from cvo.objects import CRD, NAMESPACE, WORKLOADS, Json, dig
+from cvo.objects import CRD, NAMESPACE, WORKLOADS, Identity, Json, dig
+from cvo.payload.task import Task
 from cvo.plan.graph import Mode, Node
 from cvo.plan.model import Plan
 from cvo.testing.contract.checker import check_contract
@@ -206,15 +207,34 @@ class _LateStart(Hooks):
         session = self._session
         plans = [session.plans[name] for name in session.under_test()]
         first = any(task.type in (*WORKLOADS, CRD, NAMESPACE) for task in node.tasks)
-        if not first and all(plan["chain"] != chain_of(node.tasks[0]) for plan in plans):
-            own = {ref for plan in plans for ref in plan["workloads"]}
+        if first or any(plan["chain"] == chain_of(node.tasks[0]) for plan in plans):
+            return
+        awaited = [refs for plan in plans if (refs := self._startable(plan["workloads"], node))]
 
-            def running() -> list[bool]:
-                pods = session.observer.latest("pod")
-                return [pod.data["running"] for pod in pods if pod.data["workload"] in own]
+        def all_run() -> bool:
+            running = {pod.data["workload"] for pod in session.observer.latest("pod") if pod.data["running"]}
+            return all(refs & running for refs in awaited)
 
-            if await poll(running, session.thresholds.overlap):
-                await poll(lambda: any(running()), session.thresholds.settle / 2)
+        # A pod may need the component in a way that no manifest shows, and `finish` is running meanwhile.
+        await poll(all_run, min(session.thresholds.settle, session.thresholds.finish / 2))
+
+    def _startable(self, workloads: Collection[str], held: Node) -> set[str]:
+        """Those that can have a pod before `held` is applied."""
+        rollout, payload = self._session.rollouts[-1].progress.rollout, self._session.payloads[-1]
+        assert rollout
+        withheld = {task.identity for task in held.tasks}
+
+        def account(task: Task) -> Identity:
+            name = dig(payload.body(task), "spec", "template", "spec", "serviceAccountName")
+            return Identity("", "ServiceAccount", task.identity.namespace, name or "")
+
+        return {
+            task.identity.ref
+            for task in rollout.plan.applied
+            if task.identity.ref in workloads
+            and rollout.plan.graph.node_of[task].stage <= held.stage
+            and account(task) not in withheld
+        }
 
 
 class _UpdateHooks(Hooks):
