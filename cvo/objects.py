@@ -1,5 +1,6 @@
 """Kubernetes objects as plain dicts: their identity, and reading their nested fields."""
 
+import re
 import shlex
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -32,6 +33,12 @@ STATEFUL_SET = Kind("apps", "StatefulSet")
 STORAGE_CLASS = Kind("storage.k8s.io", "StorageClass")
 VOLUME = Kind("", "PersistentVolume")
 WORKLOADS = frozenset({DEPLOYMENT, DAEMON_SET, STATEFUL_SET})
+WEBHOOK_CONFIGURATIONS = frozenset(
+    Kind("admissionregistration.k8s.io", f"{verb}WebhookConfiguration") for verb in ("Mutating", "Validating")
+)
+NAMESPACE_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+GIVEN_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease", "openshift-cluster-version")
+"""Kubernetes creates these, or cvo does before the first manifest."""
 POD_SPECS: dict[Kind, tuple[str, ...]] = {
     **dict.fromkeys((*WORKLOADS, JOB), ("spec", "template", "spec")),
     Kind("batch", "CronJob"): ("spec", "jobTemplate", "spec", "template", "spec"),

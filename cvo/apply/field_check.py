@@ -128,12 +128,12 @@ def _unknown_to_all(body: Json, known: list[Json]) -> list[UnknownField]:
 
 
 def _located(payload: Payload, refused: list[tuple[Task, UnknownField]]) -> list[Problem]:
-    """The files are read again, since their text is not kept."""
-    release, lines = payload.release, FieldLines({})
-    with suppress(UsageError):
-        again = load_release(
-            Path(release.source), image=release.image, profile=release.profile, keep_texts=True
-        )
-        lines = FieldLines(again.texts)
+    """The files of a numbered layout are read again, since their text is not kept."""
+    release, lines = payload.release, FieldLines(payload.release.texts)
+    if not release.texts:
+        with suppress(UsageError):
+            source = Path(release.source)
+            again = load_release(source, image=release.image, profile=release.profile, keep_texts=True)
+            lines = FieldLines(again.texts)
     manifests = [(payload.manifest(task), field) for task, field in refused]
     return [Problem(m.file.path, lines.of(m, field.path), f"{m.identity}: {field}") for m, field in manifests]

@@ -22,6 +22,8 @@ class Purpose(Enum):
     ANNOTATION = auto()
     """The release names the object, and asks for it to be deleted."""
     RECREATE = auto()
+    HOOK = auto()
+    """A chart's hook has had its turn, and its delete policy asks for it."""
     STAND_IN = auto()
     """A placeholder CRD gives way, and its objects are carried over."""
 
@@ -127,8 +129,8 @@ def refusal_by_object(live: Json, purpose: Purpose, manager: str, *, known: bool
     if marker := claims.keep_marker(live):
         advice = "If it may go, remove that label or annotation from the object in the cluster first."
         return RefusedWriteError(f"it is marked to be kept, with {marker}", advice)
-    if identity.type in HOLDS_DATA and purpose in (Purpose.PRUNE, Purpose.RECREATE):
-        verb = "prunes" if purpose is Purpose.PRUNE else "recreates"
+    verbs = {Purpose.PRUNE: "prunes", Purpose.RECREATE: "recreates", Purpose.HOOK: "cleans up"}
+    if identity.type in HOLDS_DATA and (verb := verbs.get(purpose)):
         return RefusedWriteError(
             f"cvo never {verb} a {identity.kind}, since its data would go with it",
             "Keep that field as it is, or give the object a new name.",

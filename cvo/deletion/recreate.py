@@ -15,12 +15,13 @@ from cvo.kube.client import Client
 from cvo.kube.errors import ApiError, KubeError
 from cvo.kube.resources import Resource
 from cvo.kube.retry import retry_transient
-from cvo.objects import JOB, Identity, Json
+from cvo.objects import JOB, POD, Identity, Json
 from cvo.payload.manifests import RECREATE
 from cvo.state.backups import Backup, Backups
 
 Send = Callable[[], Awaitable[Applied]]
 
+_RUN = (JOB, POD)
 _PAUSES = (0.02, 0.05, 0.1, 0.2, 0.5, 1)
 _SECONDS = 5
 """How long a busy server may keep the new object out before the old one is put back."""
@@ -74,7 +75,7 @@ class Recreator:
     async def remove(self, resource: Resource, live: Json, body: Json) -> None:
         """Returns once the object is gone."""
         await self._check(resource, live, body)
-        if resource.type == JOB:  # Its pods must not overlap the next run's. To put it back would run it.
+        if resource.type in _RUN:  # Its pods must not overlap the next run's. To put it back would run it.
             await self._guard.delete(resource, live, Purpose.RECREATE, propagationPolicy="Foreground")
         else:
             if not self._client.dry_run:
@@ -89,7 +90,7 @@ class Recreator:
 
     async def _create(self, identity: Identity, send: Send) -> Applied:
         """For an object that may have been removed, by this process or an earlier one."""
-        if self._client.dry_run or identity.type == JOB:
+        if self._client.dry_run or identity.type in _RUN:
             return await send()
         try:
             applied = await retry_transient(send, seconds=_SECONDS)

@@ -14,6 +14,7 @@ from cvo.plan.model import Plan
 DEPENDENCY_PENDING = "DependencyPending"
 
 _QUIET_TRIES = 2
+_WEBHOOK_IS_DOWN = "failed calling webhook"
 _PLACEHOLDERS = "Add it to the payload, create it in the cluster, or pass --stand-ins."
 
 
@@ -64,6 +65,8 @@ def triage(
         return Triage(None)
     if dependency and isinstance(error, StaleSchemaError):
         return Triage(_schema_pending(task, dependency, error))
+    if plan.has_components and _WEBHOOK_IS_DOWN in str(error):  # It may have only just started.
+        return Triage(replace(error_blocker(task, error, advice), severity=Severity.GRACE, stuck=True))
     return Triage(error_blocker(task, error, advice))
 
 

@@ -32,14 +32,17 @@ class JobApplier:
         self._client, self._warn, self._applier = cluster.client, cluster.bus.warn, applier
         self._payload, self._plan, self._options = release.payload, release.plan, release.options
 
-    async def read(self, task: Task, entry: InventoryEntry | None) -> JobState:
+    async def read(self, task: Task, entry: InventoryEntry | None, *, first: bool = True) -> JobState:
+        """`first` says that this run has not started the Job yet."""
         resource = await self._applier.resource_of(task)
         live = await self._client.get(resource, task.name, self._applier.namespace_of(task))
         entry = None if entry and entry.deleted else entry
         completed = self._plan.mode is Mode.RECONCILE
         step = next_step(
-            live, entry, self._plan.release_id, recreate=self._recreates(task), completed=completed
+            live, entry, self._plan.run_id(task), recreate=self._recreates(task), completed=completed
         )
+        if first and task.hook and task.hook.replace_failed and holds(live, "Failed"):
+            step = JobStep.REPLACE
         if step is JobStep.EXPIRED and (self._options.force or ttl_of(self._payload.body(task)) is None):
             step = JobStep.RUN_AGAIN
         return JobState(step, live, entry)
@@ -58,9 +61,9 @@ class JobApplier:
             return Applied(ApplyResult.UNCHANGED, live, entry.digest)
         is_new = live is None or step is JobStep.REPLACE
         # Nobody might come back to give it its time to live, if nobody waits for it.
-        withhold = self._options.wait_workloads if is_new else withheld_ttl(live) is not None
+        withhold = self._waits_for(task) if is_new else withheld_ttl(live) is not None
         amend = partial(
-            stamp, release_id=self._plan.release_id, recreate=self._recreates(task), withhold_ttl=withhold
+            stamp, release_id=self._plan.run_id(task), recreate=self._recreates(task), withhold_ttl=withhold
         )
         if live and step is JobStep.REPLACE:
             applied = await self._applier.replace(task, live, amend, before_run)
@@ -71,16 +74,19 @@ class JobApplier:
             applied = await self._applier.apply(task, amend)
         if live and applied.outcome in (ApplyResult.CREATED, ApplyResult.RECREATED):
             self._announce_run(task, job)
-        elif live and step is JobStep.INHERIT and not holds(live, "Failed"):
+        elif live and step is JobStep.INHERIT and not holds(live, "Failed") and not self._plan.has_components:
             self._announce_no_run(task)
         return applied
 
     def _recreates(self, task: Task) -> bool:
-        return self._payload.manifest(task).recreates and not task.create_only
+        return bool(task.hook) or (self._payload.manifest(task).recreates and not task.create_only)
+
+    def _waits_for(self, task: Task) -> bool:
+        return self._options.wait_workloads and not task.no_wait
 
     def _is_final(self, task: Task, live: Json, entry: InventoryEntry) -> bool:
         """Sending the manifest again would change nothing, and might race with a time to live."""
-        recorded = (entry.uid, entry.release_id) == (live["metadata"]["uid"], self._plan.release_id)
+        recorded = (entry.uid, entry.release_id) == (live["metadata"]["uid"], self._plan.run_id(task))
         return recorded and has_ended(live) and len(self._plan.applying[task.identity]) == 1
 
     def _expired(self, task: Task) -> None:
@@ -89,16 +95,17 @@ class JobApplier:
             "Check whether its work was done. If it is safe to run twice, run `cvo apply` again with "
             f"--force. To go on without it, pass --unmanaged {task.identity.ref}."
         )
-        if self._options.wait_workloads and self._plan.mode is not Mode.RECONCILE:
+        if self._waits_for(task) and self._plan.mode is not Mode.RECONCILE:
             raise RefusedWriteError(problem, advice)
         self._warn(f"{task.identity} is not run again: {problem}")
 
     def _announce_run(self, task: Task, job: JobState) -> None:
         """Unless it is the first run, or one that the manifest asks for."""
         entry, name = job.entry, task.identity
-        if entry and entry.release_id == self._plan.release_id:
-            self._warn(f"{name} is gone, and was not seen to succeed, so it runs again")
-        elif (entry or job.live) and not self._recreates(task):
+        if entry and entry.release_id == self._plan.run_id(task):
+            if not task.hook:
+                self._warn(f"{name} is gone, and was not seen to succeed, so it runs again")
+        elif (entry or job.live) and not self._recreates(task) and not self._plan.has_components:
             self._warn(f"{name} was started by an earlier release and is not kept, so it runs again")
 
     def _announce_no_run(self, task: Task) -> None:

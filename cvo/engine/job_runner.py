@@ -50,7 +50,7 @@ class JobRunner:
         key = self._applier.key_of(task, resource)
         gate = Gate(self._cluster, resource, key, task, CHECKS[JOB], partial(self._start, task, WorkerSlot()))
         with gate.listening():
-            gate.written(await self._start(task, slot))
+            gate.written(await self._start(task, slot, first=True))
             while blocker := await slot.idle(gate.wait(self._judge(task) if wait else jobs.failure)):
                 # Deleting it is how a person asks a resident for another run, so no time to live may do that.
                 await self._record(task, gate.live, keep=self._retry.forever)
@@ -71,14 +71,14 @@ class JobRunner:
 
         return judge
 
-    async def _start(self, task: Task, slot: WorkerSlot) -> Json | None:
+    async def _start(self, task: Task, slot: WorkerSlot, *, first: bool = False) -> Json | None:
         """The Job to wait for."""
         before = self._journal.entry(task.identity)
 
         async def once() -> Json | None:
-            job = await self._jobs.read(task, self._journal.entry(task.identity))
+            job = await self._jobs.read(task, self._journal.entry(task.identity), first=first)
             if job.live is None and job.entry != before:  # The note of a refused try is no sign of a run.
-                job = await self._jobs.read(task, before)
+                job = await self._jobs.read(task, before, first=first)
             applied = await self._jobs.apply(task, job, partial(self._journal.note_job, task))
             if applied is None:
                 self._cluster.bus(TaskApplied(task, ApplyResult.UNCHANGED, None))
@@ -98,7 +98,7 @@ class JobRunner:
         if live is None or not has_ended(live):
             return
         succeeded = holds(live, "Complete")
-        if succeeded and task is not self._plan.applying[task.identity][-1]:
+        if succeeded and not task.hook and task is not self._plan.applying[task.identity][-1]:
             return  # A later manifest of this Job has the last word.
         is_saved = await self._journal.note_job(task, succeeded=succeeded)
         if is_saved and not keep and (seconds := withheld_ttl(live)) is not None:

@@ -123,6 +123,12 @@ class Applier:
             await self._guard.delete(resource, live, Purpose.ANNOTATION)
         return Applied(ApplyResult.DELETED, live)
 
+    async def delete_hook(self, task: Task, uid: str) -> None:
+        """Only the very object that was applied for the hook."""
+        found = await self._cluster.discovery.locate(task.identity, task.api_version, self.namespace_of(task))
+        if found and found[1]["metadata"]["uid"] == uid and not is_terminating(found[1]):
+            await self._guard.delete(*found, Purpose.HOOK)
+
     async def _apply_operator(self, task: Task, annotations: dict[str, str]) -> Applied:
         """Only its metadata: the status is the operator's to write."""
         body = normalize(self._payload.body(task) | {"spec": {}}, CLUSTER_OPERATORS, "")
@@ -161,6 +167,7 @@ class Applier:
             required = kept_fields.fields_named(self._payload.body(crd), body) if crd else set()
             return await create_if_absent(self._client, resource, body, required)
         entry, recreates = self._inventory.get(task.identity), self._payload.manifest(task).recreates
+        recreates |= bool(task.hook) or (self._plan.has_components and task.type == JOB)
         last_applied = _last_applied(entry) if entry else None
         if self._ahead and entry and entry.digest and entry.digest == digest_of(resource, body):
             metadata = await self._ahead.metadata_of(task)
@@ -198,7 +205,8 @@ class Applier:
     def merged_body(self, task: Task) -> Json:
         """Several files may hold one object. Their labels and annotations add up, and the last one wins."""
         duplicates, body_of = self._plan.applying[task.identity], self._payload.body
-        if len(duplicates) == 1:
+        duplicates = [other for other in duplicates if not other.hook]
+        if task.hook or len(duplicates) == 1:
             return body_of(task)
         # Only an ordered rollout can take an object through the files in turn; another would make it flap.
         chosen = task if self._plan.graph.by_levels or task.type == JOB else duplicates[-1]

@@ -16,6 +16,7 @@ from cvo.apply.server_side import ImmutableError
 from cvo.apply.unknown_fields import drop_field
 from cvo.engine.context import ClusterContext
 from cvo.engine.error_triage import triage
+from cvo.engine.hook_rules import has_run
 from cvo.engine.job_applier import JobApplier
 from cvo.engine.manifest_applier import Applier
 from cvo.engine.preflight import CheckedRelease
@@ -25,10 +26,21 @@ from cvo.health.checks_by_kind import CHECKS, judge
 from cvo.kube.errors import ApiError, KubeError, NotServedError
 from cvo.kube.resources import Resource
 from cvo.kube.retry import backoff
-from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, NAMESPACE, Identity, Json, Kind, dig, is_terminating
+from cvo.objects import (
+    CLUSTER_OPERATOR,
+    CRD,
+    GIVEN_NAMESPACES,
+    JOB,
+    NAMESPACE,
+    Identity,
+    Json,
+    Kind,
+    dig,
+    is_terminating,
+)
 from cvo.payload.kinds import Definition
 from cvo.payload.task import Task
-from cvo.plan.dependencies import GIVEN_KINDS, GIVEN_NAMESPACES
+from cvo.plan.dependencies import GIVEN_KINDS
 from cvo.redact import without_values_of
 from cvo.state.names import GATE_ANNOTATION
 
@@ -101,8 +113,13 @@ class Differ:
     async def _task(self, task: Task) -> Change:
         if why := self._plan.why_skipped(task):
             return Change(task, Action.SKIP, why=why)
+        if task.hook:
+            if has_run(self._plan, task, self._inventory.get(task.identity)):
+                return Change(task, Action.UNCHANGED, why="it has already run for this release")
+            turn = "after" if task.hook.post else "before"
+            return Change(task, Action.CREATE, why=f"a hook, which runs {turn} the rest of {task.component}")
         if task.applies:
-            duplicates = self._plan.applying[task.identity]
+            duplicates = [other for other in self._plan.applying[task.identity] if other.stays]
             winner = next((other for other in reversed(duplicates) if not other.create_only), duplicates[0])
             if task is not winner:
                 return Change(task, Action.UNCHANGED, why=f"{winner.source} has the last word on it")

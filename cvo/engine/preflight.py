@@ -8,12 +8,14 @@ from cvo.apply.field_check import FieldCheck
 from cvo.apply.placeholder_crds import is_placeholder
 from cvo.engine.context import ClusterContext
 from cvo.engine.prune_candidates import inherit
+from cvo.engine.render_release import render_release
 from cvo.engine.upgradeable_reader import UpgradeInputsReader
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import KubeError
 from cvo.kube.resources import CLUSTER_OPERATORS, CRDS
 from cvo.kube.retry import retry_transient
 from cvo.objects import Json, Kind
+from cvo.payload.exclusion_rules import Selection
 from cvo.payload.kinds import is_built_in
 from cvo.payload.options import LoadOptions
 from cvo.payload.release import LoadedRelease
@@ -66,19 +68,23 @@ async def propose(
 ) -> Proposal:
     """`earlier` is used again if nothing that selected it has changed."""
     state, journal = await cluster.store.read()
-    namespaced = (
-        earlier.selection.namespaced if earlier else await _namespaced_kinds(cluster.discovery, release)
-    )
     namespace = cluster.client.transport.credentials.namespace
     state = state.with_namespace(release, load_options.namespace or namespace)
     journal = replace(journal, plan=state.plan)
-    by_cluster = replace(state.selection(release.version, namespace), namespaced=namespaced)
-    selection = load_options.over(by_cluster)
-    if earlier and earlier.selection == selection:
+    selection = load_options.over(state.selection(release.version, namespace))
+    release = await render_release(
+        cluster, release, journal, selection.namespace, earlier.release if earlier else None
+    )
+    if earlier:
+        known = earlier.selection
+        selection = replace(selection, namespaced=known.namespaced, cluster_scoped=known.cluster_scoped)
+    else:
+        selection = await _with_scopes(cluster.discovery, release, selection)
+    if earlier and earlier.selection == selection and (not release.components or earlier.release is release):
         if state.is_at(release):  # A resident learns here of a Secret that has changed.
             await _hide_secrets(cluster, earlier, journal)
         return Proposal(earlier, state, journal)
-    if selection.profile != release.profile:
+    if selection.profile != release.profile and not release.components:  # Those have no templates.
         release = load_options.load(selection.profile)
     await _hide_secrets(cluster, payload := select(release, selection), journal)
     return Proposal(payload, state, journal)
@@ -113,21 +119,21 @@ async def check(
 
 
 def field_check(cluster: ClusterContext, payload: Payload, options: RolloutOptions) -> FieldCheck:
-    return FieldCheck(
-        cluster.client, cluster.discovery, payload, cluster.bus.warn, strict=options.strict_fields
-    )
+    strict = bool(payload.release.components) if options.strict_fields is None else options.strict_fields
+    return FieldCheck(cluster.client, cluster.discovery, payload, cluster.bus.warn, strict=strict)
 
 
-async def _namespaced_kinds(discovery: Discovery, release: LoadedRelease) -> frozenset[Kind]:
+async def _with_scopes(discovery: Discovery, release: LoadedRelease, selection: Selection) -> Selection:
     unplaced = {
         (m.api_version, m.identity.type)
         for m in release.manifests
-        if not m.identity.namespace and not is_built_in(m.identity.type)
+        if (release.components or not m.identity.namespace) and not is_built_in(m.identity.type)
     }
+    scopes: dict[bool, set[Kind]] = {True: set(), False: set()}
 
-    async def is_namespaced(api_version: str, kind: Kind) -> Kind | None:
+    async def ask(api_version: str, kind: Kind) -> None:
         with suppress(KubeError):  # Such a kind gets its namespace when it is applied.
-            return kind if (await discovery.resolve(api_version, kind.name)).namespaced else None
-        return None
+            scopes[(await discovery.resolve(api_version, kind.name)).namespaced].add(kind)
 
-    return frozenset(filter(None, await asyncio.gather(*(is_namespaced(*pair) for pair in unplaced))))
+    await asyncio.gather(*(ask(*pair) for pair in unplaced))
+    return replace(selection, namespaced=frozenset(scopes[True]), cluster_scoped=frozenset(scopes[False]))

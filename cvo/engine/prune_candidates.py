@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from cvo.deletion.dependents import HOLDS_DATA
 from cvo.kube.resources import CLUSTER_VERSIONS, LEASES
-from cvo.objects import CONFIG_MAP, DEPLOYMENT, Identity, Json
+from cvo.objects import CONFIG_MAP, DEPLOYMENT, SECRET, Identity, Json
 from cvo.payload.exclusion_rules import why_unmanaged
 from cvo.payload.selected_payload import Payload
 from cvo.plan.model import Plan
@@ -47,6 +47,8 @@ def inherit(inventory: Inventory, earlier: Plan | None, plan: Plan) -> dict[Iden
     related, moved = are_related(earlier, plan), f'"{earlier.namespace}" to "{plan.namespace}"'
     stays = dict.fromkeys(left_behind(earlier, plan), f"it stayed when the namespace changed from {moved}")
     stays |= {key: f"it was left out because {why}" for key, why in left_out(earlier, plan).items()}
+    secrets = (task.identity for task in earlier.tasks if task.made_up and task.type == SECRET)
+    stays |= dict.fromkeys(secrets, "its chart made up what it holds, which could not be made again")
 
     def inherited(identity: Identity, entry: InventoryEntry) -> InventoryEntry:
         if identity in plan.task_of or identity in stays or not related:
@@ -67,7 +69,7 @@ def candidates(inventory: Inventory, payload: Payload, ref: ReleaseRef) -> Itera
     in_use = {entry.uid for identity, entry in inventory.items() if identity in present}
     mentions = _mentions(payload)
     for identity, entry in sorted(inventory.items(), key=lambda pair: pair[1].index)[::-1]:
-        if identity not in present and entry.uid not in in_use and not entry.deleted:
+        if identity not in present and entry.uid not in in_use and not entry.deleted and not entry.hook:
             same_name = mentions.get(identity._replace(namespace=""), {})
             why_kept = (
                 entry.never_pruned

@@ -105,9 +105,10 @@ class Rollout:
         Returns once each has been judged.
         """
         jobs = [tasks[-1] for identity, tasks in self._plan.applying.items() if identity.type == JOB]
+        jobs = [task for task in jobs if task.stays]
         runner = self._runner(cluster, Policy(Hooks(), retry_forever=True))
         waits = {
-            task: group.create_task(runner.jobs.run(task, WorkerSlot(), wait=True))
+            task: group.create_task(runner.jobs.run(task, WorkerSlot(), wait=not task.no_wait))
             for task in jobs
             if not ((entry := self._journal.entry(task.identity)) and entry.succeeded)
         }

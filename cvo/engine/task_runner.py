@@ -9,11 +9,13 @@ from functools import partial
 from cvo.apply.result import Applied, ApplyResult
 from cvo.engine.applied_objects import AppliedObjects
 from cvo.engine.callbacks import Hooks
+from cvo.engine.component_order import ComponentOrder
 from cvo.engine.context import ClusterContext
 from cvo.engine.delete_runner import DeleteRunner
 from cvo.engine.events import TaskApplied, TaskFinished, TaskSkipped, TaskStarted
 from cvo.engine.gate_recheck import PassedGates
 from cvo.engine.health_gate import Gate
+from cvo.engine.hook_runner import HookRunner
 from cvo.engine.job_runner import JobRunner
 from cvo.engine.manifest_applier import Applier
 from cvo.engine.not_awaited import warn_if_not_ready
@@ -55,6 +57,8 @@ class TaskRunner:
         self._object_gates = ObjectGates(cluster, release, self.gates)
         self._schemas = StatusSchemas(cluster.client, release.payload, release.plan)
         self._deletes = DeleteRunner(cluster, release, self._applier, self._retry)
+        self._chart_hooks = HookRunner(cluster, release, self._applier, self._retry, journal, self.jobs)
+        self._order = ComponentOrder(cluster, release, self._applier, self._retry)
 
     async def recheck(self, *, final: bool) -> None:
         await self.gates.recheck(final=final)
@@ -79,23 +83,35 @@ class TaskRunner:
         if why := self._plan.why_skipped(task):
             self._bus(TaskSkipped(task, why))
             return None
+        await self._order.before_hook(task, slot)
         self._hooks.before_task(task)
         self._bus(TaskStarted(task))
-        self.gates.discard(task)
+        if not task.hook:
+            self.gates.discard(task)
         if task.delete:
             await self._objects.forget(task.identity)
             if later := await self._deletes.run(task, slot):
                 return later
+        elif task.hook:
+            await self._chart_hooks.run(task, slot)
+        elif task.type == JOB and self._plan.has_components:
+            return BackgroundWait(self._job(task, WorkerSlot()), blocks_level=True)
         elif task.type == JOB:
-            await self.jobs.run(task, slot, wait=self._wait_workloads)
-        elif task.type == CLUSTER_OPERATOR:
+            await self._job(task, slot)
+            return None
+        elif task.type == CLUSTER_OPERATOR and not task.no_wait:
             return await self._operator(task, slot, rollouts)
         else:
             return await self._object(task, slot)
         self._bus(TaskFinished(task))
         return None
 
+    async def _job(self, task: Task, slot: WorkerSlot) -> None:
+        await self.jobs.run(task, slot, wait=self._wait_workloads and not task.no_wait)
+        self._bus(TaskFinished(task))
+
     async def _object(self, task: Task, slot: WorkerSlot) -> BackgroundWait | None:
+        await self._order.before_object(task, slot)
         gate = await self._gate_if_any(task, slot)
         applied = await self._objects.apply(task, slot)
         if applied.pending and (crd := self._plan.schema_of(task)):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from cvo.objects import Identity
 from cvo.payload.task import Task
-from cvo.plan.graph import Graph, Mode, build
+from cvo.plan.graph import Graph, Mode, build, of_components
 from cvo.plan.model import Plan
 from cvo.state.timeline import BlockedRecord, ClearedRecord, PassRecord, Record, TaskRecord
 
@@ -75,7 +75,10 @@ def _as_rolled_out(plan: Plan, records: Sequence[Record]) -> Plan:
     """A reconcile with other contents replaces the plan, and has neither the rollout's mode nor its order."""
     for record in reversed(records) if plan.mode is Mode.RECONCILE else ():
         if isinstance(record, PassRecord) and record.image == plan.image and record.mode is not plan.mode:
-            graph = build(plan.tasks, record.mode, install_by_levels=bool(record.by_levels))
+            if plan.has_components:
+                graph = of_components(plan.tasks, by_levels=bool(record.by_levels))
+            else:
+                graph = build(plan.tasks, record.mode, install_by_levels=bool(record.by_levels))
             return replace(plan, mode=record.mode, graph=graph)
     return plan
 

@@ -101,6 +101,16 @@ def _not_ready(observed: Observed) -> Blocker | None:
     )
 
 
+def pod_succeeded(pod: Observed) -> Blocker | None:
+    """For a hook, which is done only when it has ended."""
+    if dig(pod.live, "status", "phase") == "Succeeded":
+        return None
+    ref = pod.identity.ref
+    return _not_ready(pod) or Blocker(
+        NOT_READY, Severity.WAIT, ref, f"pod {pod.identity.place} is still running"
+    )
+
+
 def _no_longer_ready(observed: Observed) -> Blocker | None:
     """At rest nothing is expected to be in progress, but for a change that is still to be seen."""
     blocker = _not_ready(observed)

@@ -71,6 +71,13 @@ class Discovery:
         await asyncio.gather(*map(self._ask, versions), return_exceptions=True)
         return sorted(self._known.values(), key=lambda resource: resource.api_version.count("/"))
 
+    async def served(self) -> set[str]:
+        """Each `GROUP/VERSION` and `GROUP/VERSION/KIND`. The kinds of an API that is down are left out."""
+        groups = mappings(await self._read("/apis"), "groups")
+        versions = ["v1", *(each["groupVersion"] for group in groups for each in mappings(group, "versions"))]
+        await asyncio.gather(*map(self._ask, versions), return_exceptions=True)
+        return {*versions, *(f"{version}/{kind}" for version, kind in self._known)}
+
     async def plurals(self, group: str) -> set[str]:
         """The resources that a group serves, at any version."""
         pages = [await self._read(version_path(version)) for version in await self._versions(group)]

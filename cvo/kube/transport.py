@@ -43,7 +43,7 @@ class Reply:
 class Transport:
     def __init__(self, options: ConnectionOptions, credentials: Credentials) -> None:
         self.credentials = credentials
-        self._options = options
+        self.options = options
         self._reloading: asyncio.Task[Credentials] | None = None
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
@@ -162,7 +162,7 @@ class Transport:
         if self._reloading is None or self._reloading.done():
             # By name, so that a `kubectl config use-context` meanwhile cannot redirect a rollout.
             context = self.credentials.context
-            options = ConnectionOptions(self._options.kubeconfig, None if context == IN_CLUSTER else context)
+            options = ConnectionOptions(self.options.kubeconfig, None if context == IN_CLUSTER else context)
             self._reloading = asyncio.create_task(asyncio.to_thread(load_credentials, options))
         try:
             fresh = await asyncio.shield(self._reloading)

@@ -20,9 +20,9 @@ from cvo.plan.model import Plan
 
 
 class LintContext:
-    def __init__(self, load_options: LoadOptions, *, install_by_levels: bool = False) -> None:
+    def __init__(self, load_options: LoadOptions, *, install_by_levels: bool | None = None) -> None:
         """Raises UsageError for a payload that cannot be loaded."""
-        release = load_options.load(keep_texts=True)
+        release = load_options.load_offline(installing=True, keep_texts=True)
         self.layout, self.texts = release.layout, release.texts
         self.payload = select(release, load_options.over(Selection()))
         self.plan = Plan.of(self.payload, Mode.UPDATE)

@@ -9,6 +9,7 @@ from cvo.errors import UsageError
 from cvo.kube.errors import KubeError
 from cvo.operator.context import OperatorContext
 from cvo.operator.verify_and_pull import RetrievalError, Retrieved, Retriever
+from cvo.payload.components.detect import ComponentOptions
 from cvo.payload.options import LoadOptions
 from cvo.payload.release import LoadedRelease
 from cvo.status.conditions import Condition
@@ -85,7 +86,13 @@ class ReleaseFetcher:
             return failed(
                 "RetrievePayload", request, str(error) or f"it took more than {_SECONDS // 60} minutes"
             )
-        load_options = replace(load_options, source=retrieved.folder, image=request.image, version=None)
+        load_options = replace(
+            load_options,
+            source=retrieved.folder,
+            image=request.image,
+            version=None,
+            components=ComponentOptions(is_image=True),
+        )
         try:
             release = await asyncio.to_thread(load_options.load, profile)
         except UsageError as error:

@@ -135,7 +135,8 @@ class TargetChooser:
         return self._fetcher.get(wanted, self._own.load_options, own.payload.selection.profile)
 
     async def _propose(self, fetched: FetchedRelease) -> Proposal:
-        earlier = self._active if self._active and self._active.release is fetched.release else None
+        is_active = self._active and self._active.release.origin is fetched.release.origin
+        earlier = self._active if is_active else None
         return await preflight.propose(self._context.cluster, fetched.load_options, fetched.release, earlier)
 
     async def _look_up_own(self, live: Json) -> None:

@@ -56,7 +56,7 @@ class HealthMonitor:
     async def warn_of_others(self) -> None:
         """Of the objects that are not watched, because the release does not wait for them."""
         if not self._plan.wait_for_all:
-            await warn_if_not_ready(self._cluster, self._plan, self._plan.applied)
+            await warn_if_not_ready(self._cluster, self._plan, (t for t in self._plan.applied if t.stays))
 
     async def _watch(self, tasks: list[Task], judge: Judge, is_optional: bool) -> None:
         resource = await self._resource_of(tasks[0])

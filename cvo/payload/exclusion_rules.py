@@ -65,6 +65,8 @@ class Selection:
     namespace: str = "default"
     namespaced: frozenset[Kind] = field(default_factory=frozenset)
     """Kinds that the cluster says are namespaced, beyond Kubernetes's own and the release's."""
+    cluster_scoped: frozenset[Kind] = field(default_factory=frozenset)
+    """And those that it says are not."""
 
 
 def profiles(manifest: Manifest) -> list[str]:
@@ -76,6 +78,8 @@ def profiles(manifest: Manifest) -> list[str]:
 def why_excluded(manifest: Manifest, selection: Selection, major: int, by_profile: bool) -> str | None:
     """An excluded manifest is no part of the payload: not of its total, its graph or its hash."""
     annotations = manifest.annotations
+    if manifest.left_out:
+        return manifest.left_out
     if selection.exclude and annotations.get(EXCLUDE_PREFIX + selection.exclude) == "true":
         return f"it is marked {EXCLUDE_PREFIX}{selection.exclude}"
     if by_profile and annotations.get(PROFILE_PREFIX + selection.profile) != "true":

@@ -6,12 +6,14 @@ from typing import Any
 from cvo.objects import FieldPath
 
 
-def strings(value: Any, at: FieldPath = ()) -> Iterator[tuple[FieldPath, str]]:
+def strings(value: Any, at: FieldPath = (), *, keys: bool = False) -> Iterator[tuple[FieldPath, str]]:
     if isinstance(value, str):
         yield at, value
     elif isinstance(value, dict | list):
         for step, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from strings(item, (*at, step))
+            if keys and isinstance(step, str):
+                yield (*at, step), step
+            yield from strings(item, (*at, step), keys=keys)
 
 
 def spelled(path: FieldPath) -> str:

@@ -1,15 +1,48 @@
-"""Finds the manifests that another tool's annotations keep out of an install and an update."""
+"""Reads other tools' annotations: what an install or update leaves out, and when a hook runs."""
 
+import re
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from cvo.text import comma_separated
 
+HOOK = "helm.sh/hook"
+
 _LOCAL_CONFIG = "config.kubernetes.io/local-config"
-# For each annotation, the hooks that run in an install or an update. cvo applies those in their place.
+# For each annotation, the hooks that run in an install or an update. A numbered layout applies them in place.
 _APPLIED = {
-    "helm.sh/hook": {"pre-install", "post-install", "pre-upgrade", "post-upgrade", "crd-install"},
+    HOOK: {"pre-install", "post-install", "pre-upgrade", "post-upgrade", "crd-install"},
     "argocd.argoproj.io/hook": {"presync", "sync", "postsync"},
 }
+
+
+class Hook(NamedTuple):
+    """One turn of a Helm hook."""
+
+    post: bool
+    replace_failed: bool
+    delete_on_success: bool
+    delete_on_failure: bool
+
+
+def turns(annotations: Mapping[str, str], *, installing: bool) -> list[Hook] | None:
+    """None for a manifest that is no hook."""
+    named = comma_separated(annotations.get(HOOK, "").lower())
+    if not named or "crd-install" in named or why_skipped(annotations):
+        return None
+    default = "before-hook-creation"
+    policies = comma_separated(annotations.get(f"{HOOK}-delete-policy", "").lower()) or [default]
+    return [
+        Hook(when == "post", *(each in policies for each in (default, "hook-succeeded", "hook-failed")))
+        for when in ("pre", "post")
+        if f"{when}-{'install' if installing else 'upgrade'}" in named
+    ]
+
+
+def weight(annotations: Mapping[str, str]) -> int:
+    """Helm takes anything but a whole number for 0."""
+    text = annotations.get(f"{HOOK}-weight", "")
+    return int(text) if re.fullmatch(r"[-+]?[0-9]{1,18}", text) else 0
 
 
 def why_skipped(annotations: Mapping[str, str]) -> str | None:

@@ -23,6 +23,10 @@ class File:
     """None for a file of a release that is not named 0000_LEVEL_COMPONENT_."""
     component: str
     templated: bool = False
+    namespace: str = ""
+    """Its component's, for the objects that name none."""
+    chart: str = ""
+    """If a chart has rendered it, a digest of that chart and its values."""
 
     @property
     def name(self) -> str:

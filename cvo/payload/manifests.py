@@ -1,7 +1,7 @@
 """Turns a file's documents into Manifests, checking all that can be checked with no cluster."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from cvo.objects import CLUSTER_OPERATOR, CRD, SECRET, FieldPath, Identity, Json
 from cvo.payload import hooks, sops, tool_files
 from cvo.payload.errors import LineError, Problem
 from cvo.payload.field_paths import spelled
+from cvo.payload.health_rules import HealthRule
 from cvo.payload.layout import File
 from cvo.payload.yaml_documents import Document, decode
 
@@ -38,6 +39,18 @@ class Manifest:
     """The object as compact JSON with sorted keys: immutable, and a tenth of the size of a dict."""
     place: FieldPath = ()
     """Where it is in its document, if that is a list of objects."""
+    # The rest is only for a component's manifest.
+    left_out: str = ""
+    """Why it is not applied."""
+    hook: hooks.Hook | None = None
+    no_wait: bool = False
+    require_health: bool = False
+    rule: HealthRule | None = None
+    ignored_fields: tuple[str, ...] = ()
+    made_up: tuple[FieldPath, ...] = ()
+    """The fields to which its chart gives a new value on each render."""
+    is_implied: bool = False
+    """A component's namespace, which no file defines."""
 
     def body(self) -> Json:
         """A copy of the object, which the caller may change."""
@@ -67,7 +80,10 @@ class Manifest:
         )
 
 
-def read_manifests(file: File, text: str) -> Iterator[Manifest | Problem]:
+def read_manifests(
+    file: File, text: str, prepare: Callable[[Document], Any] | None = None
+) -> Iterator[Manifest | Problem]:
+    """For a component's file, `prepare` gives each document's value, or raises a group of LineErrors."""
     seen: dict[Identity, int] = {}
     for document in decode(text):
         if isinstance(document, LineError):
@@ -77,10 +93,16 @@ def read_manifests(file: File, text: str) -> Iterator[Manifest | Problem]:
             problem = f"the document is encrypted with SOPS, at {spelled(field)}; {sops.ADVICE}"
             yield Problem(file.path, document.line_of(field), problem)
             continue
-        for path, value in _objects(document.value, ()):
+        try:
+            content = prepare(document) if prepare else document.value
+        except ExceptionGroup as group:
+            errors = (each for each in group.exceptions if isinstance(each, LineError))
+            yield from (Problem(file.path, error.line, str(error)) for error in errors)
+            continue
+        for path, value in _objects(content, ()):
             for result in _manifest(file, document, path, value):
-                # A chart may give one name to an install hook and a delete hook.
-                if isinstance(result, Problem) or hooks.why_skipped(result.annotations):
+                # A chart may give one name to several hooks, and kubectl lets a vendor's file repeat itself.
+                if isinstance(result, Problem) or prepare or hooks.why_skipped(result.annotations):
                     yield result
                 elif result.identity in seen:
                     problem = f"duplicate resource: {result.identity} is also on line {seen[result.identity]}"

@@ -26,10 +26,16 @@ class Metadata:
     channels: tuple[str, ...] = ()
     multi_architecture: bool = False
     warnings: tuple[str, ...] = ()
+    any_previous: bool = False
+    """An update to it may skip minor versions, or change the major one."""
 
 
 def is_version(text: object) -> bool:
     return isinstance(text, str) and text == text.strip() and semver.Version.is_valid(text)
+
+
+def without_v(version: str) -> str:
+    return version.removeprefix("v")
 
 
 def read_metadata(text: str) -> Metadata:

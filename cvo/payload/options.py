@@ -1,11 +1,15 @@
 """What the user asked for on the command line: which release, and which of its contents."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 
 from cvo.objects import Json
+from cvo.payload.cluster_facts import ClusterFacts
+from cvo.payload.components.assemble import Assembler
+from cvo.payload.components.detect import ComponentOptions, read_source
+from cvo.payload.components.model import Source
 from cvo.payload.exclusion_rules import Selection, Unmanaged
-from cvo.payload.release import DEFAULT_PROFILE, LoadedRelease, load_release
+from cvo.payload.release import DEFAULT_PROFILE, LoadedRelease, checked_version, load_release
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,14 +26,27 @@ class LoadOptions:
     capabilities: Json | None = None
     unmanaged: tuple[Unmanaged, ...] = ()
     namespace: str | None = None
+    components: ComponentOptions = field(default_factory=ComponentOptions)
 
     def load(self, profile: str = DEFAULT_PROFILE, *, keep_texts: bool = False) -> LoadedRelease:
-        profile = self.profile or profile
+        """A chart has no manifests yet: it is rendered once the cluster is known."""
+        profile, version = self.profile or profile, checked_version(self.version)
+        found = read_source(self.source, version, self.components)
+        if isinstance(found, Source):
+            return Assembler(found, str(self.source), self.image, profile).release(None)
         return load_release(
-            self.source, version=self.version, image=self.image, profile=profile, keep_texts=keep_texts
+            self.source, tree=found, version=version, image=self.image, profile=profile, keep_texts=keep_texts
         )
+
+    def load_offline(self, *, installing: bool, keep_texts: bool = False) -> LoadedRelease:
+        """For a command that has no cluster."""
+        release = self.load(keep_texts=keep_texts)
+        if not (components := release.components):
+            return release
+        names = frozenset(components.namespaces if installing else ())
+        return components.release(ClusterFacts(names, self.namespace or Selection().namespace))
 
     def over(self, base: Selection) -> Selection:
         """Each option that is set replaces the field of the same name."""
-        options = {field.name: getattr(self, field.name, None) for field in fields(base)}
+        options = {each.name: getattr(self, each.name, None) for each in fields(base)}
         return replace(base, **{name: value for name, value in options.items() if value is not None})

@@ -4,14 +4,15 @@ import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from cvo.errors import UsageError
 from cvo.payload import templates, tool_files
+from cvo.payload.cluster_facts import ClusterFacts
 from cvo.payload.errors import LineError, PayloadError, Problem
 from cvo.payload.layout import File, Layout, detect_layout
 from cvo.payload.manifests import Manifest, read_manifests
-from cvo.payload.metadata import Metadata, is_version, read_date, read_images, read_metadata
+from cvo.payload.metadata import Metadata, is_version, read_date, read_images, read_metadata, without_v
 from cvo.payload.sources import Tree, looks_like_payload_file, read_tree
 from cvo.payload.unread_files import find_unread, is_empty
 from cvo.payload.yaml_documents import MAX_DOCUMENTS, to_text
@@ -23,6 +24,22 @@ CONTENT_IMAGE = "payload.invalid/release"
 MAX_TEXT = MAX_DECODED = 256 * 2**20
 
 T = TypeVar("T")
+
+
+class Components(Protocol):
+    """What a release of components is made from. Its manifests depend on the cluster."""
+
+    digest: str
+
+    @property
+    def namespaces(self) -> Mapping[str, str | None]:
+        """By the name of each component."""
+
+    @property
+    def has_charts(self) -> bool: ...
+
+    def release(self, facts: ClusterFacts | None) -> "LoadedRelease":
+        """With no `facts`, charts are left out. Raises PayloadError."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,27 +54,44 @@ class LoadedRelease:
     """The profile that the templates were rendered for."""
     date: float
     texts: Mapping[str, str]
-    """Only with `keep_texts`: each file of manifests, with its templates rendered."""
+    """For components, or with `keep_texts`: each file of manifests, with its templates rendered."""
     unread: tuple[str, ...] = ()
     """A sentence about each file that looks like a manifest, and gives none."""
+    components: Components | None = None
+    """None for a numbered layout."""
+    installing: frozenset[str] = frozenset()
+    """The components whose charts and hooks are as for an install."""
+    namespace: str = ""
+    """What the components that name none were rendered for."""
 
     @property
     def version(self) -> str:
         return self.metadata.version
 
+    @property
+    def origin(self) -> object:
+        """The same for all that one load has given, whichever cluster it was rendered for."""
+        return self.components or self
+
+
+def checked_version(flag: str | None) -> str | None:
+    if flag is not None and not is_version(without_v(flag)):
+        raise UsageError(f'--version "{flag}" is not a semantic version', "Write it like 1.2.3.")
+    return flag and without_v(flag)
+
 
 def load_release(
     source: Path,
     *,
+    tree: Tree | None = None,
     version: str | None = None,
     image: str | None = None,
     profile: str = DEFAULT_PROFILE,
     keep_texts: bool = False,
 ) -> LoadedRelease:
-    """Raises PayloadError with every problem found."""
-    if version is not None and not is_version(version):
-        raise UsageError(f'--version "{version}" is not a semantic version', "Write it like 1.2.3.")
-    reader = _Reader(read_tree(source))
+    """For a numbered layout. `tree` has its files, if known. Raises PayloadError with every problem."""
+    version = checked_version(version)
+    reader = _Reader(read_tree(source) if tree is None else tree)
     layout = detect_layout(reader.tree)
     declared = reader.parse(layout.metadata, read_metadata)
     if declared and version not in (None, declared.version):
@@ -69,7 +103,7 @@ def load_release(
     for file in layout.files:
         reader.parse(file.path, str)
     empty = [f"{file.path} is empty" for file in layout.files if is_empty(reader.texts.get(file.path, ""))]
-    unread = dict(find_unread(reader.tree, layout, reader.texts))
+    unread = dict(find_unread(reader.tree, layout.paths, reader.texts))
     # The layout warns of those that it knows by their names.
     skipped = (*layout.warnings, *(why for path, why in unread.items() if not looks_like_payload_file(path)))
     image = image or _content_image(metadata.version, reader.texts)
@@ -160,5 +194,6 @@ def _content_image(version: str, texts: dict[str, str]) -> str:
 def _no_manifests_error(source: Path, warnings: tuple[str, ...]) -> UsageError:
     return UsageError(
         "\n  ".join([f"the payload {source} holds no manifests", *warnings]),
-        "A payload is a folder of .yaml, .yml or .json files, or one that holds release-manifests/.",
+        "A payload is a folder of .yaml, .yml or .json files, or one that holds release-manifests/. "
+        "To read subfolders too, pass -R.",
     )

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from cvo.errors import UsageError
-from cvo.objects import CRD, Json
+from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, Identity, Json, Kind
 from cvo.payload import capabilities, exclusion_rules, hooks
 from cvo.payload.capabilities import Capabilities
+from cvo.payload.errors import PayloadError, Problem
 from cvo.payload.exclusion_rules import Selection
-from cvo.payload.kinds import Definition, is_built_in_and_namespaced
+from cvo.payload.kinds import Definition, is_built_in, is_built_in_and_namespaced
 from cvo.payload.manifests import Manifest
 from cvo.payload.release import CONTENT_IMAGE, LoadedRelease
 from cvo.payload.task import Task
@@ -41,7 +42,14 @@ def select(release: LoadedRelease, selection: Selection) -> Payload:
     major = int(release.version.partition(".")[0])
     by_profile = any(exclusion_rules.profiles(manifest) for manifest in release.manifests)
     verdicts = [(m, exclusion_rules.why_excluded(m, selection, major, by_profile)) for m in release.manifests]
-    included = _with_namespaces([manifest for manifest, why in verdicts if not why], selection)
+    included = [manifest for manifest, why in verdicts if not why]
+    if release.components:
+        included = _placed(included, selection)
+        _check_components_are_apart(release, included)
+    else:
+        included = _with_namespaces(included, selection)
+    if not verdicts:
+        raise UsageError(f"the payload {release.source} holds no manifests")
     if not included:
         raise _nothing_included(release, verdicts[0])
 
@@ -63,28 +71,68 @@ def select(release: LoadedRelease, selection: Selection) -> Payload:
         tuple(tasks),
         tuple(included),
         excluded=tuple((manifest, why) for manifest, why in verdicts if why),
-        version_hash=_version_hash(included),
-        warnings=(*release.warnings, *_warnings(release, included, by_profile), *_skipped_hooks(verdicts)),
-        release_id=_release_id(release),
+        version_hash=_version_hash(release, included, selection),
+        warnings=(
+            *release.warnings,
+            *_warnings(release, included, by_profile),
+            *(() if release.components else _skipped_hooks(verdicts)),
+        ),
+        release_id=release_id(release),
     )
 
 
 def _with_namespaces(manifests: list[Manifest], selection: Selection) -> list[Manifest]:
     """Fills in omitted namespaces, for the kinds that are known to need one."""
-    omitted = {m.identity.type for m in manifests if not m.identity.namespace}
-    groups = {kind.group for kind in omitted}
-    namespaced = {kind for kind in omitted if is_built_in_and_namespaced(kind)} | selection.namespaced
+    scopes = _scopes({m.identity.type for m in manifests if not m.identity.namespace}, manifests, selection)
+    return [
+        replace(m, identity=m.identity._replace(namespace=selection.namespace))
+        if not m.identity.namespace and scopes.get(m.identity.type)
+        else m
+        for m in manifests
+    ]
+
+
+def _placed(manifests: list[Manifest], selection: Selection) -> list[Manifest]:
+    """The same for components. Charts often give a namespace to a kind that has none, so that goes."""
+    scopes = _scopes({m.identity.type for m in manifests}, manifests, selection)
+
+    def namespace(manifest: Manifest) -> str:
+        named = manifest.identity.namespace or manifest.file.namespace
+        if (is_namespaced := scopes.get(manifest.identity.type)) is None:
+            return named
+        return named or selection.namespace if is_namespaced else ""
+
+    return [replace(m, identity=m.identity._replace(namespace=namespace(m))) for m in manifests]
+
+
+def _scopes(kinds: set[Kind], manifests: list[Manifest], selection: Selection) -> dict[Kind, bool]:
+    """Whether each kind is namespaced, as far as that is known."""
+    groups = {kind.group for kind in kinds}
+    scopes = {kind: is_built_in_and_namespaced(kind) for kind in kinds if is_built_in(kind)}
+    scopes |= dict.fromkeys(selection.namespaced, True)
+    scopes |= dict.fromkeys((CLUSTER_OPERATOR, *selection.cluster_scoped), False)
     for manifest in manifests:
         identity = manifest.identity
         if identity.type == CRD and not manifest.deletes and identity.name.partition(".")[2] in groups:
             definition = Definition.of(manifest.body())
-            (namespaced.add if definition.namespaced else namespaced.discard)(definition.kind)
-    return [
-        replace(m, identity=m.identity._replace(namespace=selection.namespace))
-        if not m.identity.namespace and m.identity.type in namespaced
-        else m
-        for m in manifests
-    ]
+            scopes[definition.kind] = definition.namespaced
+    return scopes
+
+
+def _check_components_are_apart(release: LoadedRelease, included: list[Manifest]) -> None:
+    """Each would undo the other's changes."""
+    first: dict[Identity, Manifest] = {}
+    problems, advice = [], ""
+    for manifest in included:
+        identity = manifest.identity
+        other = manifest if manifest.is_implied else first.setdefault(identity, manifest)
+        if other.file.component != manifest.file.component:
+            both = f'"{manifest.file.component}" and in "{other.file.component}", at {other.source}'
+            problems.append(Problem(manifest.file.path, manifest.line, f"{identity} is both in {both}"))
+            advice = advice or f'ignore = [{{ kind = "{identity.kind}", name = "{identity.name}" }}]'
+    if problems:
+        advice = f"Leave each out of one component. In cvo.toml, write: {advice}"
+        raise PayloadError(release.source, problems, advice)
 
 
 def _check_unmanaged(selection: Selection, release: LoadedRelease, included: list[Manifest]) -> None:
@@ -99,16 +147,24 @@ def _check_unmanaged(selection: Selection, release: LoadedRelease, included: lis
             )
 
 
-def _version_hash(manifests: Iterable[Manifest]) -> str:
-    digest = hashlib.sha256()
+def _version_hash(release: LoadedRelease, manifests: Iterable[Manifest], selection: Selection) -> str:
+    digest = hashlib.sha256(
+        f"{release.components.digest} {selection.namespace}".encode() if release.components else b""
+    )
     for manifest in manifests:
-        digest.update(manifest.identity.namespace.encode() + manifest.encoded)
+        if not release.components:
+            digest.update(manifest.identity.namespace.encode() + manifest.encoded)
+        elif not manifest.file.chart or manifest.identity.type == JOB:
+            # A chart may render otherwise once its objects exist. Only a new Job makes that an update.
+            digest.update(f"{manifest.identity.kind}/{manifest.identity.name} ".encode())
     return base64.urlsafe_b64encode(digest.digest()[:8]).decode()
 
 
-def _release_id(release: LoadedRelease) -> str:
+def release_id(release: LoadedRelease) -> str:
     digest = hashlib.sha256(f"{release.version} {release.image}".encode())
-    if not release.image.startswith(CONTENT_IMAGE):  # Such a name is a digest of the manifests already.
+    if release.components:
+        digest.update(release.components.digest.encode())
+    elif not release.image.startswith(CONTENT_IMAGE):  # Such a name is a digest of the manifests already.
         for manifest in release.manifests:
             digest.update(manifest.encoded)
     return digest.hexdigest()[:16]

@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 from cvo.errors import UsageError
 from cvo.payload.tar import Archive
@@ -48,13 +49,15 @@ def read_tree(source: Path) -> Tree:
     try:
         if source.is_dir():
             return {path: partial(read_file, source / path) for path in _walk(source)}
-        return _read_archive(source)
+        with source.open("rb") as file:
+            return read_archive(file)
     except FileNotFoundError:
         raise UsageError(f"the payload {source} does not exist") from None
     except tarfile.ReadError:
         raise UsageError(
             f"the payload {source} is neither a folder nor a whole tar archive",
-            "Give --payload the folder that holds the manifests, or a .tar, .tar.gz or .tar.xz of it.",
+            "Give --payload the folder that holds the manifests, or a .tar, .tar.gz or .tar.xz of it. "
+            "A single file's name must end in .yaml, .yml or .json.",
         ) from None
     except (OSError, EOFError, tarfile.TarError, lzma.LZMAError, zlib.error) as error:
         raise UsageError(f"cannot read the payload {source}: {error}") from None
@@ -103,10 +106,10 @@ def _within_limit(data: bytes) -> bytes:
     return data
 
 
-def _read_archive(source: Path) -> Tree:
+def read_archive(source: BinaryIO) -> Tree:
     contents: dict[str, bytes] = {}
     links: dict[str, str] = {}
-    with Archive.open(source) as archive:
+    with Archive.open(fileobj=source) as archive:
         for count, member in enumerate(iter(archive.next, None)):
             if archive.offset > MAX_ARCHIVE_SIZE or count >= MAX_FILES:
                 raise OSError(f"it holds more than {MAX_ARCHIVE_SIZE // 2**20} MiB or {MAX_FILES} files")

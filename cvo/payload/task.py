@@ -2,7 +2,9 @@
 
 import msgspec
 
-from cvo.objects import CLUSTER_OPERATOR, CRD, Identity, Json, Kind, versions_of
+from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, POD, Identity, Json, Kind, versions_of
+from cvo.payload.health_rules import HealthRule
+from cvo.payload.hooks import Hook
 from cvo.payload.kinds import Definition
 from cvo.payload.manifests import Manifest
 
@@ -51,6 +53,12 @@ class Task(ManifestInfo, frozen=True, kw_only=True):
     """For a ClusterOperator, each name and version that it must report."""
     defines: Definition | None = None
     """For a CRD."""
+    hook: Hook | None = None
+    no_wait: bool = False
+    require_health: bool = False
+    rule: HealthRule | None = None
+    made_up: bool = False
+    """It has values that its chart made up, and could not make again."""
 
     @classmethod
     def of(
@@ -66,11 +74,26 @@ class Task(ManifestInfo, frozen=True, kw_only=True):
             create_only=manifest.create_only,
             versions=tuple(versions_of(manifest.body())) if kind == CLUSTER_OPERATOR else (),
             defines=Definition.of(manifest.body()) if kind == CRD and not manifest.deletes else None,
+            hook=manifest.hook,
+            no_wait=manifest.no_wait,
+            require_health=manifest.require_health,
+            rule=manifest.rule,
+            made_up=bool(manifest.made_up),
         )
 
     @property
     def applies(self) -> bool:
         return not self.skip and not self.delete
+
+    @property
+    def stays(self) -> bool:
+        """Its object is kept in place. A hook's is only there for its turn."""
+        return self.applies and not self.hook
+
+    @property
+    def runs(self) -> bool:
+        """It does its work once, and ends."""
+        return self.type == JOB or bool(self.hook and self.type == POD)
 
     def __str__(self) -> str:
         return f"{self.identity} ({self.index} of {self.total})"

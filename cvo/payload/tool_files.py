@@ -7,8 +7,8 @@ from cvo.objects import dig
 from cvo.payload.yaml_documents import Document, decode
 
 KUSTOMIZATION = (
-    "this is a Kustomization, not a manifest, and cvo does not render it; "
-    "use the output of `kustomize build` as the payload"
+    "this is a Kustomization, not a manifest. cvo renders one only as the kustomization.yaml of a folder "
+    "that --payload or a component names; otherwise use the output of `kustomize build`"
 )
 KUSTOMIZATION_FILE = "Kustomization"
 """The one name that kustomize reads and that has no extension."""
@@ -31,7 +31,11 @@ _OTHER_TOOLS = (
 # By the file's name, less its extension.
 _NAMES = {
     r"kustomization": ToolFile(KUSTOMIZATION, refused=True),
-    r"chart": _rendered_by("a Helm chart's Chart.yaml", "helm template"),
+    r"chart": ToolFile(
+        "this is a Helm chart's Chart.yaml, not a manifest. cvo renders a chart only if --payload or a "
+        "component's `chart` names its folder or .tgz; otherwise use the output of `helm template`",
+        refused=True,
+    ),
     r"helmfile": _rendered_by("a helmfile", "helmfile template"),
     r"(.*[-_.])?values([-_.].*)?": ToolFile("it holds a Helm chart's values"),
     r"\.sops": ToolFile("it is the configuration of SOPS"),
@@ -47,6 +51,10 @@ def recognise(name: str, text: str) -> ToolFile | None:
     if found and all(isinstance(each, Document) and not _is_object(each.value) for each in decode(text)):
         return found
     return None
+
+
+def holds_no_manifest(text: str) -> bool:
+    return not any(isinstance(each, Document) and _is_object(each.value) for each in decode(text))
 
 
 def is_kustomization(value: Any) -> bool:

@@ -2,10 +2,10 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from cvo.payload.errors import LineError
-from cvo.payload.layout import EXTENSIONS, Layout
+from cvo.payload.layout import EXTENSIONS
 from cvo.payload.sources import IMAGE_REFERENCES, METADATA, FileTooLargeError, Tree
 from cvo.payload.yaml_documents import to_text
 
@@ -30,10 +30,10 @@ def is_named_like_a_manifest(name: str) -> bool:
     )
 
 
-def find_unread(tree: Tree, layout: Layout, texts: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    """Each such file that the layout leaves out, and a sentence about it. `texts` are the files read."""
+def find_unread(tree: Tree, paths: Iterable[str], texts: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Each such file among `paths`, and a sentence about it. `texts` are the files that are read."""
     folders, copies = {"", *map(posixpath.dirname, texts)}, set(texts.values())
-    for path in layout.paths:
+    for path in paths:
         folder, name = posixpath.split(path)
         if not name:
             yield path, f"the folder {path} cannot be searched for manifests"

@@ -3,7 +3,16 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cvo.objects import CLUSTER_OPERATOR, CONFIG_MAP, NAMESPACE, FieldPath, Identity, Json, Kind
+from cvo.objects import (
+    CLUSTER_OPERATOR,
+    CONFIG_MAP,
+    GIVEN_NAMESPACES,
+    NAMESPACE,
+    FieldPath,
+    Identity,
+    Json,
+    Kind,
+)
 from cvo.payload.kinds import is_built_in, is_built_in_and_namespaced
 from cvo.payload.pod_references import PodReference, references
 from cvo.payload.task import Task
@@ -19,7 +28,6 @@ CA_INJECTORS = {
 """Each label or annotation that asks for a CA bundle, and the ClusterOperator that fills it in."""
 
 # Kubernetes creates these, or cvo does before the first manifest.
-GIVEN_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease", "openshift-cluster-version")
 GIVEN_KINDS = (CLUSTER_OPERATOR, Kind("config.openshift.io", "ClusterVersion"))
 _GIVEN_IN_A_NAMESPACE = ((SERVICE_ACCOUNT, "default"), (CONFIG_MAP, "kube-root-ca.crt"))
 

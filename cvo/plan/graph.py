@@ -73,6 +73,14 @@ def build(tasks: Sequence[Task], mode: Mode, *, install_by_levels: bool = False)
     return Graph(tuple(nodes), by_levels)
 
 
+def of_components(tasks: Sequence[Task], *, by_levels: bool) -> Graph:
+    """Each component is one chain, which a Job does not cut."""
+    chains = [tuple(run) for _, run in groupby(tasks, _chain_key)]
+    levels = list(dict.fromkeys(chain[0].level for chain in chains))
+    nodes = (Node(run, levels.index(run[0].level) * by_levels, number) for number, run in enumerate(chains))
+    return Graph(tuple(nodes), by_levels)
+
+
 def _chain_key(task: Task) -> tuple[str | None, str]:
     return task.level, task.component
 

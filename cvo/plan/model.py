@@ -9,7 +9,7 @@ from cvo.health.checks_by_kind import HealthCheck, check_for
 from cvo.objects import CLUSTER_OPERATOR, JOB, NAMESPACE, WORKLOADS, Identity, Kind
 from cvo.payload.selected_payload import Payload
 from cvo.payload.task import Excluded, Task
-from cvo.plan.graph import Graph, Mode, build
+from cvo.plan.graph import Graph, Mode, build, of_components
 
 
 class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, rename="camel"):
@@ -33,6 +33,9 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, rename="camel")
     """How many earlier runs left this release unfinished."""
     graph: Graph
     wait_for_all: bool = False
+    has_components: bool = False
+    installing: tuple[str, ...] = ()
+    """The components that were new to the cluster."""
 
     @classmethod
     def of(
@@ -40,13 +43,18 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, rename="camel")
         payload: Payload,
         mode: Mode,
         *,
-        install_by_levels: bool = False,
+        install_by_levels: bool | None = None,
         attempt: int = 0,
-        wait_for_all: bool = False,
+        wait_for_all: bool | None = None,
     ) -> "Plan":
+        """None leaves a choice to the kind of release."""
         release, selection = payload.release, payload.selection
-        # A plain folder's levels hold in an install too.
-        graph = build(payload.tasks, mode, install_by_levels=install_by_levels or release.layout.plain)
+        if has_components := release.components is not None:
+            graph = of_components(
+                payload.tasks, by_levels=mode is not Mode.INSTALL or install_by_levels is not False
+            )
+        else:  # A plain folder's levels hold in an install too.
+            graph = build(payload.tasks, mode, install_by_levels=install_by_levels or release.layout.plain)
         return cls(
             version=release.version,
             image=release.image,
@@ -63,7 +71,9 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, rename="camel")
             mode=mode,
             attempt=attempt,
             graph=graph,
-            wait_for_all=wait_for_all,
+            wait_for_all=has_components if wait_for_all is None else wait_for_all,
+            has_components=has_components,
+            installing=tuple(sorted(release.installing)),
         )
 
     def has_same_contents(self, other: "Plan") -> bool:
@@ -83,12 +93,27 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, rename="camel")
 
     def check_of(self, task: Task) -> HealthCheck | None:
         """None where the task has no gate."""
+        if task.no_wait or (task.hook and task.type != JOB):
+            return None
         return check_for(task.type, everything=self.wait_for_all)
 
     def why_skipped(self, task: Task) -> str | None:
         if task.delete and not task.skip and self.mode is not Mode.UPDATE:
             return "it is marked for deletion, which only an update does"
+        if task.hook and not task.skip and self.mode is Mode.RECONCILE:
+            return "it is a hook, and its release is complete"
         return task.skip
+
+    def run_id(self, task: Task) -> str:
+        """What a Job runs once for: the release, or one of its two turns for hooks."""
+        return self.release_id + "-post" * bool(task.hook and task.hook.post)
+
+    def hooks_with(self, hook: Task) -> list[Task]:
+        """The hooks of its component that run in the same turn, in order."""
+        chain = self.graph.chain_of(hook)
+        return [
+            task for task in chain if task.hook and task.applies and self.run_id(task) == self.run_id(hook)
+        ]
 
     @cached_property
     def applied(self) -> list[Task]:
@@ -130,6 +155,8 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, rename="camel")
 
     def later_in_file(self, job: Task) -> list[Task]:
         """What follows a Job in its own file, and so is not applied until the Job has succeeded."""
+        if self.has_components:
+            return []
         return [t for t in self.applied if t.file == job.file and t.index > job.index and t.type != JOB]
 
     def workloads_of(self, operator: Task) -> list[Task]:

@@ -34,6 +34,8 @@ class InventoryEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     """A Job that has a time to live, and that has not been seen to fail."""
     not_verified: str = ""
     """Why its health is not known, if it was awaited and did not report."""
+    hook: bool = False
+    """It was there for a chart's hook. Its delete policy says when it goes, and pruning does not."""
 
 
 Inventory = Mapping[Identity, InventoryEntry]

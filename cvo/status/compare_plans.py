@@ -43,7 +43,8 @@ def left_out(earlier: Plan, plan: Plan) -> dict[Identity, str]:
     why: dict[Identity, str] = {}
     for one in plan.excluded:
         why[one.identity] = why[one.identity._replace(namespace=one.namespace or plan.namespace)] = one.why
-    return {key: why[key] for key in earlier.applying if key in why and key not in plan.task_of}
+    kept = (key for key, tasks in earlier.applying.items() if any(task.stays for task in tasks))
+    return {key: why[key] for key in kept if key in why and key not in plan.task_of}
 
 
 def left_behind(earlier: Plan, plan: Plan) -> list[Identity]:

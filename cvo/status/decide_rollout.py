@@ -19,18 +19,18 @@ from cvo.status.upgradeable import UpgradeInputs, upgrade_blocker
 
 @dataclass(frozen=True, slots=True)
 class RolloutOptions:
-    """What the user asks of a rollout."""
+    """What the user asks of a rollout. None leaves a choice to the kind of release."""
 
     timeout: float | None = 1800
     force: bool = False
     placeholders: bool = False
     """The flag is --stand-ins."""
     workers: int | None = None
-    install_by_levels: bool = False
+    install_by_levels: bool | None = None
     wait_workloads: bool = True
-    wait_for_all: bool = False
+    wait_for_all: bool | None = None
     prune: bool = False
-    strict_fields: bool = False
+    strict_fields: bool | None = None
     """The flag is --validate strict."""
 
 
@@ -77,7 +77,8 @@ def decide(
         current = dig(live, "status", "desired", "version") or ""
         progressing = holds(live, "Progressing")
         blocker = upgrade_blocker(live["spec"], current, inputs.upgrade, progressing=progressing)
-        results += preconditions.check(live, release.version, release.metadata.previous, blocker)
+        previous = (current,) if release.metadata.any_previous else release.metadata.previous
+        results += preconditions.check(live, release.version, previous, blocker)
         results += preconditions.recommended(live, release.version) if inputs.requested else []
     if not state.is_at(release):
         results += _removed_stored_versions(payload, plan, inputs.crds)

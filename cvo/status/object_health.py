@@ -72,7 +72,8 @@ def expected(cluster_version: Json | None, plan: Plan | None) -> list[Task]:
         return []
     # An override may be newer than the Plan.
     now = Selection(overrides=tuple(mappings(cluster_version, "spec", "overrides")))
-    tasks = (task for task in plan.task_of.values() if task.applies and task.type != CLUSTER_OPERATOR)
+    latest = {task.identity: task for task in plan.tasks if not task.hook}
+    tasks = (task for task in latest.values() if task.applies and task.type != CLUSTER_OPERATOR)
     return [task for task in tasks if not why_unmanaged(task.identity, now)]
 
 

@@ -154,7 +154,10 @@ def _rollback(
 
 
 def _giant_hop(current: Version, target: Version) -> Iterator[PreconditionResult]:
-    advice = f'Go through the releases between, or list {current} under "previous" in its release-metadata.'
+    advice = (
+        f'Go through the releases between, or list {current} under "previous" in its release-metadata '
+        "or cvo.toml."
+    )
     if target.major > current.major:
         if current.major == 4 and _minor(target) == (5, 0):
             return

@@ -22,6 +22,8 @@ async def check_mapped_images(
 ) -> None:
     if not client.transport.credentials.context.startswith("cvo-"):
         return
+    if release.components and release.components.has_charts:  # Their images are not known yet.
+        return
     with needing_rights():
         node = await retry_transient(lambda: client.get(NODES, NODE))
     patterns = (dig(node, "metadata", "annotations", RUN_IMAGES) or "").split()

@@ -21,7 +21,7 @@ from cvo.redact import Redactor
 @options.install_order
 @content_options()
 @options.output
-def lint(strict: bool, install_by_levels: bool, content: ContentFlags, output: options.Format) -> None:
+def lint(strict: bool, install_by_levels: bool | None, content: ContentFlags, output: options.Format) -> None:
     """Find what would make a release fail or hang. Needs no cluster."""
     context = LintContext(content.load_options(), install_by_levels=install_by_levels)
     hide_payload_secrets(redactor := Redactor(), context.payload)

@@ -29,11 +29,17 @@ class PlanFormat(StrEnum):
 @content_options()
 @click.option("--output", "-o", type=OneOf(PlanFormat), default="text", help="dot is for Graphviz.")
 def plan(
-    mode: Mode, install_by_levels: bool, wait_for_all: bool, content: ContentFlags, output: PlanFormat
+    mode: Mode,
+    install_by_levels: bool | None,
+    wait_for_all: bool | None,
+    content: ContentFlags,
+    output: PlanFormat,
 ) -> None:
     """Show the order in which a release is applied. Needs no cluster."""
     load_options = content.load_options()
-    contents = select(load_options.load(), load_options.over(Selection()))
+    contents = select(
+        load_options.load_offline(installing=mode is Mode.INSTALL), load_options.over(Selection())
+    )
     for warning in contents.warnings:
         print_warning(warning)
     ordered = Plan.of(contents, mode, install_by_levels=install_by_levels, wait_for_all=wait_for_all)

@@ -104,8 +104,9 @@ def start(
         UpdateSettings(update_service or "", enable_auto_update, allow_unsigned, prometheus),
     )
 
+    release = load_options.load()
+
     async def run() -> None:
-        release = load_options.load()
         gc.set_threshold(700, 10, 10)  # Python's default again: closed connections leave cycles behind.
         bus = EventBus(line_writer(as_json=output is options.Format.JSON))
         with bus.redactor.masking_errors():

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from cvo.cli.options.types import PATH, Decorator, OneOf
+from cvo.cli.options.types import PATH, Decorator, OneOf, if_given
 
 
 class Format(StrEnum):
@@ -32,7 +32,8 @@ payload = click.option(
     "--payload",
     required=True,
     metavar="PATH",
-    help="A release or a folder of manifests, a tar archive of either, or oci://IMAGE.",
+    help="A folder of manifests or with cvo.toml, a file, -, a chart, a kustomization, a tar archive, "
+    "or oci://IMAGE.",
 )
 archive = click.option(
     "--from", "archive", type=PATH, metavar="ARCHIVE", help="Read what `cvo gather` wrote, not a cluster."
@@ -49,14 +50,14 @@ install_order = click.option(
     "install_by_levels",
     type=click.Choice(["parallel", "levels"]),
     default="parallel",
-    callback=lambda _context, _option, order: order == "levels",
-    help="levels orders an install like an update.",
+    callback=if_given("levels"),
+    help="levels orders an install like an update, and is the default for components.",
 )
 wait_for = click.option(
     "--wait-for",
     "wait_for_all",
     type=click.Choice(["workloads", "all"]),
     default="workloads",
-    callback=lambda _context, _option, which: which == "all",
-    help="all also waits until custom resources, claims, APIServices and pods are ready.",
+    callback=if_given("all"),
+    help="all, the default for components, also waits for custom resources, claims, APIServices and pods.",
 )

@@ -2,14 +2,17 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 import click
 
-from cvo.cli.options.payload_source import locate
-from cvo.cli.options.types import Decorator, bundle
+from cvo.cli.options.payload_source import locate, read_pipe
+from cvo.cli.options.types import PATH, Decorator, bundle
 from cvo.errors import UsageError
+from cvo.objects import NAMESPACE_NAME
 from cvo.payload import exclusion_rules
 from cvo.payload.capabilities import parse_flag
+from cvo.payload.components.detect import ComponentOptions
 from cvo.payload.options import LoadOptions
 from cvo.text import comma_separated
 
@@ -28,16 +31,22 @@ class ContentFlags:
     feature_gates: str | None
     capabilities: str | None
     unmanaged: tuple[str, ...]
+    recursive: bool
+    values: tuple[Path, ...]
+    sets: tuple[str, ...]
+    release_name: str | None
 
     def load_options(self) -> LoadOptions:
         feature_set, namespace, image = self.feature_set, self.namespace, self.release_image
         if feature_set not in (None, *exclusion_rules.FEATURE_SETS):
             known = ", ".join(exclusion_rules.FEATURE_SETS)
             raise UsageError(f'--feature-set "{feature_set}" is not one of {known}')
-        if namespace is not None and not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):
+        if namespace is not None and not NAMESPACE_NAME.fullmatch(namespace):
             raise UsageError(f'--namespace "{namespace}" is not a valid name for a namespace')
         if image is not None and not re.fullmatch(r"[-\w.:/@+\[\]]+", image, re.ASCII):
             raise UsageError(f'--release-image "{image}" is not an image reference')
+        if any("=" not in each[1:] for each in self.sets):
+            raise UsageError("--set must read KEY=VALUE")
         source, pulled = locate(self.payload)
         gates = self.feature_gates
         return LoadOptions(
@@ -51,6 +60,14 @@ class ContentFlags:
             None if self.capabilities is None else parse_flag(self.capabilities),
             tuple(map(exclusion_rules.Unmanaged.parse, self.unmanaged)),
             namespace,
+            ComponentOptions(
+                self.recursive,
+                self.values,
+                self.sets,
+                self.release_name,
+                read_pipe(self.payload),
+                bool(pulled),
+            ),
         )
 
 
@@ -67,9 +84,21 @@ def content_options(*, with_release_image: bool = True) -> Decorator:
     return bundle(
         "content",
         ContentFlags,
+        click.option("--recursive", "-R", is_flag=True, help="Read the folder's subfolders too."),
         click.option(
-            "--version", metavar="X.Y.Z", help="For a payload with no release-metadata. Default: 0.0.0."
+            "--values",
+            multiple=True,
+            type=PATH,
+            metavar="FILE",
+            help="For cvo.toml or a chart. May be repeated.",
         ),
+        click.option(
+            "--set", "sets", multiple=True, metavar="KEY=VALUE", help="One such value. May be repeated."
+        ),
+        click.option(
+            "--release-name", metavar="NAME", help="Helm's, for a lone chart. Default: the chart's name."
+        ),
+        click.option("--version", metavar="X.Y.Z", help="For a payload that states none. Default: 0.0.0."),
         *([release_image] if with_release_image else []),
         click.option(
             "--namespace",

@@ -1,12 +1,29 @@
 """Finds what `--payload` names, and pulls it if it is an image."""
 
+import os
 import re
 from pathlib import Path
 
+import click
+
 from cvo.errors import UsageError
+from cvo.payload.sources import MAX_FILE_SIZE
 from cvo.text import public_url
 
 OCI = "oci://"
+
+
+def read_pipe(payload: str) -> bytes | None:
+    """What is in standard input, or in a pipe such as the shell's `<(...)`. None for any other source."""
+    if payload != "-" and not (os.path.exists(payload) and Path(payload).is_fifo()):  # noqa: PTH110
+        return None
+    with click.open_file(payload, "rb") as stream:
+        if stream.isatty():
+            raise UsageError("--payload - reads manifests from standard input, and that is a terminal")
+        data: bytes = stream.read(MAX_FILE_SIZE + 1)
+    if len(data) > MAX_FILE_SIZE:
+        raise UsageError(f"standard input holds more than {MAX_FILE_SIZE // 2**20} MiB", "Use a folder.")
+    return data
 
 
 def locate(payload: str) -> tuple[Path, str | None]:

@@ -3,7 +3,7 @@
 import click
 
 from cvo.cli.options import install_order, wait_for
-from cvo.cli.options.types import Integer, bundle
+from cvo.cli.options.types import Integer, bundle, if_given
 from cvo.status.decide_rollout import RolloutOptions
 
 validate = click.option(
@@ -11,8 +11,8 @@ validate = click.option(
     "strict_fields",
     type=click.Choice(["warn", "strict"]),
     default="warn",
-    callback=lambda _context, _option, mode: mode == "strict",
-    help="strict refuses any unknown field; warn drops those that change no meaning.",
+    callback=if_given("strict"),
+    help="strict, the default for components, refuses any unknown field; warn drops the harmless ones.",
 )
 # A command that has --timeout declares it itself, and it is bundled with these.
 rollout_options = bundle(

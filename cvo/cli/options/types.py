@@ -40,6 +40,16 @@ class Number(click.FloatRange):
         return number
 
 
+def if_given(choice: str) -> Callable[[click.Context, click.Parameter, str], bool | None]:
+    """A callback that says whether this was the choice. None leaves the default to the kind of release."""
+
+    def callback(context: click.Context, option: click.Parameter, value: str) -> bool | None:
+        is_default = context.get_parameter_source(option.name or "") is click.core.ParameterSource.DEFAULT
+        return None if is_default else value == choice
+
+    return callback
+
+
 def bundle(name: str, kind: type["DataclassInstance"], *options: Decorator) -> Decorator:
     """Adds the options. The command gets one `kind` in place of all the values named like its fields."""
 

@@ -48,7 +48,7 @@ def as_text(plan: Plan) -> str:
     size = f"{counted(total, 'manifest')} in {counted(len(stages), 'step')}"
     lines = [f"{plan.mode.title()} of {plan.version}: {size}{left_out}"]
     for number, stage in enumerate(stages, 1):
-        lines += ["", f"Step {number}: {_stage_title(graph, stage)}"]
+        lines += ["", f"Step {number}: {_stage_title(plan, stage)}"]
         for node in stage:
             first = node.tasks[0]
             level = f" (level {first.level})" if first.level and not graph.by_levels else ""
@@ -67,12 +67,12 @@ def _numbered(graph: Graph) -> Iterator[tuple[int, Node, list[int]]]:
             yield numbers[node], node, [numbers[earlier] for earlier in before]
 
 
-def _stage_title(graph: Graph, stage: list[Node]) -> str:
+def _stage_title(plan: Plan, stage: list[Node]) -> str:
     first = stage[0].tasks[0]
-    if first.type == JOB:
+    if first.type == JOB and not plan.has_components:
         return "a Job, alone"
     level = f"level {first.level}" if first.level else "no level"
-    where = level if graph.by_levels else "all levels"
+    where = level if plan.graph.by_levels else "all levels"
     return f"{where}, {len(stage)} chains side by side" if len(stage) > 1 else where
 
 
@@ -83,6 +83,11 @@ def _note(task: Task, plan: Plan) -> str:
         return "delete" if plan.mode is Mode.UPDATE else "skipped: only an update deletes"
     if task.create_only:
         return "create only"
+    if task.hook:
+        waits = ", waits until it succeeds" * (task.runs and not task.no_wait)
+        return f"{'post' if task.hook.post else 'pre'} hook{waits}"
+    if task.no_wait:
+        return "no-wait"
     if task.type == CLUSTER_OPERATOR:
         versions = ", ".join(f"{name}={version}" for name, version in task.versions)
         return f"waits for {versions}" if versions else "will fail: it declares no versions"

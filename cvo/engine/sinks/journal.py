@@ -67,7 +67,8 @@ class JournalWriter:
         blank = InventoryEntry(task.api_version, plan.image, "", "", "", False, False, False)
         after = msgspec.structs.replace(
             before or blank,
-            release_id=plan.release_id,
+            release_id=plan.run_id(task),
+            hook=before.hook if before else bool(task.hook),
             deleted=False,
             succeeded=succeeded,
             may_expire=may_expire,
@@ -239,7 +240,7 @@ class JournalWriter:
 
 def _entry_after(before: InventoryEntry | None, event: events.TaskApplied, plan: Plan) -> InventoryEntry:
     task, applied = event.task, event.last_applied
-    release_id = plan.release_id if task.delete or task.type == JOB else ""
+    release_id = plan.run_id(task) if task.delete or task.hook or task.type == JOB else ""
     is_current = before and (before.release, before.release_id) == (plan.image, release_id)
     if before and is_current and event.outcome is ApplyResult.UNCHANGED:
         # A status write moves the version too. Noting that would make every idle run write the journal.
@@ -259,4 +260,5 @@ def _entry_after(before: InventoryEntry | None, event: events.TaskApplied, plan:
         release_id=release_id,
         may_expire=bool(before and before.release_id == release_id and before.may_expire),
         not_verified=before.not_verified if before else "",
+        hook=not any(each.stays for each in plan.applying.get(task.identity, ())) and bool(task.hook),
     )

@@ -59,7 +59,7 @@ class DriftReconciler(Hooks):
         self._cluster, self._payload, self._emit = cluster, release.payload, cluster.bus
         self._applier = Applier(cluster, release)
         # A Job runs once, and is not kept. Of several manifests for one object, the last counts.
-        latest = {task.identity: task for task in release.plan.tasks if not task.skip}
+        latest = {task.identity: task for task in release.plan.tasks if not task.skip and not task.hook}
         self._tasks = {key: task for key, task in latest.items() if task.applies and key.type != JOB}
         self._tracked: dict[Identity, _Tracked] = {}
         self._outdated: set[Identity] = set()
@@ -85,7 +85,7 @@ class DriftReconciler(Hooks):
 
     def before_task(self, task: Task) -> None:
         """Stops tracking an object for which another manifest is about to be applied."""
-        if tracked := self._tracked.pop(task.identity, None):
+        if not task.hook and (tracked := self._tracked.pop(task.identity, None)):
             self._queue.cancel(task.identity)
             self._emit(events.DriftCleared(tracked.task))
 

@@ -1,0 +1,159 @@
+"""Chooses between the values that a chart has just made up and those that the cluster has. Pure."""
+
+import base64
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from cvo.objects import JOB, POD, SECRET, FieldPath, Json, dig
+from cvo.payload.field_paths import spelled
+from cvo.payload.manifests import Manifest
+
+RENDERED_FROM = "cvo/rendered-from"
+"""On an object with made-up values: a digest of its chart and that chart's values."""
+
+_POD_ANNOTATIONS = ("spec", "template", "metadata", "annotations")
+_CA_BUNDLE = "caBundle"
+
+
+class MadeUp(NamedTuple):
+    manifest: Manifest
+    live: Json | None
+
+
+class _Field(NamedTuple):
+    manifest: Manifest
+    body: Json
+    path: FieldPath
+    rendered: Any
+    live: Any
+    """In the form that the manifest uses. None if the cluster has none."""
+    chart_changed: bool
+
+    @property
+    def is_secret(self) -> bool:
+        return self.manifest.identity.type == SECRET
+
+    def __str__(self) -> str:
+        return f"{spelled(self.path)} of {self.manifest.identity}"
+
+
+def settle(objects: Sequence[MadeUp]) -> tuple[list[Json], list[str]]:
+    """For the objects of one chart: the bodies to apply, and warnings.
+
+    A value stays as the cluster has it, and every copy of one value stays the same as the others.
+    """
+    bodies = [each.manifest.body() for each in objects]
+    fields = [field for each, body in zip(objects, bodies, strict=True) for field in _fields(each, body)]
+    new = [field for field in fields if field.is_secret and field.live is None]
+    kept = [field for field in fields if field.live is not None and not _must_change(field, new)]
+    # Last, so that a Secret has the last word.
+    known = {
+        rendered: live
+        for field in sorted(kept, key=lambda field: field.is_secret)
+        for rendered, live in _spellings(field.rendered, field.live)
+    }
+    for field in fields:
+        if any(field is each for each in kept):
+            _set(field.body, field.path, field.live)
+        elif isinstance(field.rendered, str):
+            _set(field.body, field.path, _with_known(field.rendered, known))
+    return bodies, list(_warnings(fields, kept, known))
+
+
+def _fields(made_up: MadeUp, body: Json) -> Iterator[_Field]:
+    manifest, live = made_up
+    # A hook that runs is created anew. A value that only such a Job has is nobody's to keep.
+    live = None if manifest.hook and manifest.identity.type in (JOB, POD) else live
+    changed = dig(live, "metadata", "annotations", RENDERED_FROM) not in (None, manifest.file.chart)
+    metadata = body["metadata"]
+    metadata["annotations"] = (metadata.get("annotations") or {}) | {RENDERED_FROM: manifest.file.chart}
+    for path in manifest.made_up:
+        rendered, found = _counterparts(body, live, path)
+        if manifest.identity.type == SECRET and path[0] == "stringData" and len(path) == 2:
+            _, found = _counterparts(body | {"data": body["stringData"]}, live, ("data", path[1]))
+            found = found and _decoded(found)
+        yield _Field(manifest, body, path, rendered, found or None, changed)
+
+
+def _must_change(field: _Field, new_in_secrets: Sequence[_Field]) -> bool:
+    if field.is_secret:
+        return False
+    if field.path[:4] == _POD_ANNOTATIONS:  # Such as a checksum, which restarts pods on a new configuration.
+        return field.chart_changed or bool(new_in_secrets)
+    if field.path[-1] == _CA_BUNDLE:
+        return any(_is_certificate(each.rendered) for each in new_in_secrets)
+    return any(field.rendered == one for each in new_in_secrets for one, _ in _spellings(each.rendered, ""))
+
+
+def _warnings(fields: Sequence[_Field], kept: Sequence[_Field], known: dict[str, str]) -> Iterator[str]:
+    advice = "To choose it yourself, set it in the chart's values"
+    if stale := [field for field in kept if field.chart_changed and field.path[-1] != _CA_BUNDLE]:
+        yield (
+            f"{stale[0].manifest.source}: the chart makes up {', '.join(map(str, stale))} on each render, "
+            f"so what the cluster has is kept. {advice}"
+        )
+    if any(field.is_secret and _is_certificate(field.live) for field in kept):
+        for field in fields:
+            if field.path[-1] == _CA_BUNDLE and field.live is None and field.rendered not in known:
+                yield (
+                    f"{field.manifest.source}: {field} is made up anew, and does not match the certificate "
+                    "that the cluster has. To renew both, delete its Secret and apply again"
+                )
+
+
+def _counterparts(body: Any, live: Any, path: FieldPath) -> tuple[Any, Any]:
+    """The value at `path` in the manifest, and in the live object, where a list may have another order."""
+    for step in path:
+        body = body[step]
+        if isinstance(step, str):
+            live = dig(live, step)
+        elif name := dig(body, "name"):
+            live = next((item for item in _items(live) if dig(item, "name") == name), None)
+        else:
+            live = next(iter(_items(live)[step:]), None)
+    return body, live
+
+
+def _items(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _set(body: Any, path: FieldPath, value: Any) -> None:
+    for step in path[:-1]:
+        body = body[step]
+    body[path[-1]] = value
+
+
+def _spellings(rendered: Any, live: Any) -> Iterator[tuple[str, str]]:
+    """A Secret has in base64 what another object may have as text."""
+    if isinstance(rendered, str) and isinstance(live, str) and rendered:
+        yield rendered, live
+        if (text := _decoded(rendered)) and (live_text := _decoded(live)) is not None:
+            yield text, live_text
+        yield _encoded(rendered), _encoded(live)
+
+
+def _with_known(text: str, known: dict[str, str]) -> str:
+    """A password may be part of a longer value, such as a URL."""
+    if text in known:
+        return known[text]
+    plain = _decoded(text)
+    result = plain or text
+    for rendered, live in known.items():
+        result = result.replace(rendered, live) if len(rendered) >= 8 else result
+    return _encoded(result) if plain else result
+
+
+def _is_certificate(value: Any) -> bool:
+    return isinstance(value, str) and "BEGIN CERTIFICATE" in (_decoded(value) or value)
+
+
+def _decoded(text: str) -> str | None:
+    try:
+        return base64.b64decode(text, validate=True).decode()
+    except ValueError:
+        return None
+
+
+def _encoded(text: str) -> str:
+    return base64.b64encode(text.encode()).decode()

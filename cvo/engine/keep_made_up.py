@@ -1,0 +1,36 @@
+"""Where a chart makes up a value on each render, puts in the one that the cluster already has."""
+
+import asyncio
+from dataclasses import replace
+
+import orjson
+
+from cvo.apply.made_up import MadeUp, settle
+from cvo.engine.context import ClusterContext
+from cvo.payload.manifests import Manifest
+from cvo.payload.release import LoadedRelease
+
+
+async def keep_made_up(cluster: ClusterContext, release: LoadedRelease) -> LoadedRelease:
+    """Returns `release` itself if there is nothing to change."""
+
+    async def read(manifest: Manifest) -> MadeUp:
+        namespace = manifest.file.namespace or release.namespace
+        found = await cluster.discovery.locate(manifest.identity, manifest.api_version, namespace)
+        return MadeUp(manifest, found[1] if found else None)
+
+    found = await asyncio.gather(*(read(m) for m in release.manifests if m.made_up and not m.left_out))
+    settled: dict[int, bytes] = {}
+    warnings = dict.fromkeys(release.warnings)
+    for component in dict.fromkeys(each.manifest.file.component for each in found):
+        own = [each for each in found if each.manifest.file.component == component]
+        bodies, doubts = settle(own)
+        warnings |= dict.fromkeys(doubts)
+        for each, body in zip(own, bodies, strict=True):
+            settled[id(each.manifest)] = orjson.dumps(body, option=orjson.OPT_SORT_KEYS)
+    if all(settled[id(each.manifest)] == each.manifest.encoded for each in found):
+        return release
+    manifests = tuple(
+        replace(m, encoded=settled[id(m)]) if id(m) in settled else m for m in release.manifests
+    )
+    return replace(release, manifests=manifests, warnings=tuple(warnings))

@@ -1,0 +1,1 @@
+"""Releases made of components: files, folders, charts and kustomizations, ordered without numbering."""

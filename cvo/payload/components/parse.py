@@ -1,0 +1,117 @@
+"""Turns one component's rendering into its manifests, in order, with its settings applied."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from cvo.objects import CRD, NAMESPACE, dig
+from cvo.payload import hooks
+from cvo.payload.components import made_up, order, values
+from cvo.payload.components.model import Component, Match, Rendering, Source, Text
+from cvo.payload.errors import Problem
+from cvo.payload.layout import File
+from cvo.payload.manifests import Manifest, read_manifests
+from cvo.payload.yaml_documents import Document
+
+
+@dataclass(slots=True)
+class Parsed:
+    texts: Sequence[Text] = ()
+    manifests: list[Manifest] = field(default_factory=list)
+    """In the order in which they are written."""
+    problems: list[Problem] = field(default_factory=list)
+    warnings: Sequence[str] = ()
+    unread: Sequence[str] = ()
+
+
+def parse(source: Source, component: Component, rendering: Rendering) -> Parsed:
+    first = _read(source, component, rendering.texts)
+    second = _read(source, component, rendering.again) if rendering.again and not first.problems else first
+    if second is not first:
+        names = made_up.steady_names(first.manifests, second.manifests, component.contents.digest)
+        if isinstance(names, Problem):
+            return Parsed(problems=[names])
+        if names:
+            first, second = (
+                _read(source, component, _renamed(each.texts, names)) for each in (first, second)
+            )
+    if (second is not first or rendering.blind) and not first.problems:
+        first.manifests = made_up.with_made_up_fields(
+            first.manifests, second.manifests, blind=rendering.blind
+        )
+    return replace(first, warnings=rendering.warnings, unread=rendering.unread)
+
+
+def arrange(source: Source, component: Component, parsed: Parsed, *, installing: bool) -> list[Manifest]:
+    """A hook is there once for each of its turns."""
+    settings, rules = component.settings, {rule.type: rule for rule in source.rules}
+    arranged: list[Manifest] = []
+    for manifest in parsed.manifests:
+        ignores = [each for each in settings.ignore if _matches(each, manifest)]
+        manifest = replace(
+            manifest,
+            left_out="cvo.toml ignores it" if any(not each.fields for each in ignores) else "",
+            ignored_fields=tuple(name for each in ignores for name in each.fields or ()),
+            no_wait=any(_matches(each, manifest) for each in settings.no_wait),
+            require_health=settings.require_health,
+            rule=rules.get(manifest.identity.type),
+        )
+        # To delete one of these after its turn would delete all that it holds.
+        is_kept = manifest.identity.type in (CRD, NAMESPACE)
+        turns = None if is_kept else hooks.turns(manifest.annotations, installing=installing)
+        if turns is None:
+            arranged.append(manifest)
+        elif turns:
+            arranged += [replace(manifest, hook=turn) for turn in turns]
+        else:
+            why = f"it is a hook, and not for {'an install' if installing else 'an update'}"
+            arranged.append(replace(manifest, left_out=manifest.left_out or why))
+    return order.in_order(arranged, {text.path for text in parsed.texts if text.first})
+
+
+def idle_settings(component: Component, manifests: Sequence[Manifest]) -> Iterator[Problem]:
+    """A mistyped name would leave managed the very object that the user means to protect."""
+    settings = component.settings
+    for key, entries in (("ignore", settings.ignore), ("no-wait", settings.no_wait)):
+        for index, entry in enumerate(entries):
+            if not any(_matches(entry, manifest) for manifest in manifests):
+                yield component.locate((key, index), f'{key} {entry} matches no object of "{settings.name}"')
+
+
+def _matches(match: Match, manifest: Manifest) -> bool:
+    identity = manifest.identity
+    return match.matches(identity._replace(namespace=identity.namespace or manifest.file.namespace))
+
+
+def _read(source: Source, component: Component, texts: Sequence[Text]) -> Parsed:
+    settings, contents, parsed = component.settings, component.contents, Parsed(texts)
+    chart = contents.digest[:16] if contents.is_chart else ""
+
+    def prepare(document: Document) -> Any:
+        value = document.value
+        if settings.substitute and not chart and "${" in document.text:
+            if missing := list(values.missing_values(document, source.values)):
+                raise ExceptionGroup("values are missing", missing)
+            value = values.filled(value, source.values)
+        prefix = dig(value, "metadata", "generateName")
+        if isinstance(prefix, str) and dig(value, "metadata", "annotations", hooks.HOOK):
+            value = value | {"metadata": {"name": prefix + contents.digest[:5]} | value["metadata"]}
+        return value
+
+    for path, text, _ in texts:
+        file = File(path, str(settings.level), settings.name, namespace=settings.namespace or "", chart=chart)
+        for result in read_manifests(file, text, prepare):
+            if isinstance(result, Problem):
+                parsed.problems.append(result)
+            else:
+                parsed.manifests.append(result)
+    return parsed
+
+
+def _renamed(texts: Sequence[Text], names: dict[str, str]) -> list[Text]:
+    def rename(text: str) -> str:
+        for old, new in names.items():
+            text = text.replace(old, new)
+        return text
+
+    return [each._replace(text=rename(each.text)) for each in texts]
