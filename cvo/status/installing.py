@@ -13,7 +13,7 @@ def new_components(
     if earlier is None:
         return frozenset(names)
     if earlier.release_id == release_id:  # A second run must render what the first one did.
-        return frozenset(earlier.installing)
+        return frozenset(names).intersection(earlier.installing)
     unfinished = {task.component for task in earlier.applied if not is_done(task)}
     installed = {task.component for task in earlier.tasks} - unfinished.intersection(earlier.installing)
     return frozenset(names) - installed

@@ -10,6 +10,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import cvo
+from hack.benchmark.addons import addons
 from hack.benchmark.explain import explain
 from hack.benchmark.gates import gates
 from hack.benchmark.harness import harness
@@ -19,7 +20,7 @@ from hack.benchmark.resident import resident
 from hack.benchmark.scale import scale
 from hack.benchmark.update import CRITICAL_PATH, update
 
-PARTS = {part.__name__: part for part in (install, update, gates, real, scale, harness, resident, explain)}
+PARTS = {part.__name__: part for part in (install, update, gates, real, addons, scale, harness, resident, explain)}
 # A figure, what it is divided by, and the most that the result may be.
 TARGETS = [
     ("install", "kubectl", 1.25),
@@ -35,6 +36,8 @@ TARGETS = [
         for step in ("install", "update")
         for unit in ("ms", "KiB")
     ),
+    *((f"add-ons {step}", f"add-ons {step}, kubectl", 1) for step in ("install", "update")),
+    *((f"add-ons {step}, memory [MiB]", "", 200) for step in ("install", "update")),
     ("test, local", "", 10),
     ("test, local", "test, kind", 1 / 3),
     ("explain", "", 2),

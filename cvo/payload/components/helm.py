@@ -77,7 +77,7 @@ class _Renderer:
             self._server_flags = []  # With a cluster, Helm refuses a kind that the release has yet to add.
             texts = self._template()
         # Helm creates a chart's `crds/` before it renders the rest.
-        if chart.files.asked and (own := set(_apis_in(texts)) - self._apis):
+        if own := set(_apis_in(texts)) - self._apis:
             self._apis |= own
             texts = self._template()
         if chart.may_call("now"):

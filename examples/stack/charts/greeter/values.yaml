@@ -1,0 +1,3 @@
+image: python:3.13-slim
+webhook: true
+language: en

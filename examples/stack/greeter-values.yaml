@@ -1,0 +1,3 @@
+image: ${image}
+webhook: ${webhook}
+language: en

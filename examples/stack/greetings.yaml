@@ -1,0 +1,6 @@
+apiVersion: greeter.example.com/v1
+kind: Greeting
+metadata:
+  name: front-page
+spec:
+  text: Hello, ${audience}

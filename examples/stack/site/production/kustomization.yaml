@@ -1,0 +1,4 @@
+resources: [../base]
+configMapGenerator:
+- name: pages
+  literals: [index.html=Welcome]
