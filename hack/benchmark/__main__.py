@@ -20,7 +20,9 @@ from hack.benchmark.resident import resident
 from hack.benchmark.scale import scale
 from hack.benchmark.update import CRITICAL_PATH, update
 
-PARTS = {part.__name__: part for part in (install, update, gates, real, addons, scale, harness, resident, explain)}
+PARTS = {
+    part.__name__: part for part in (install, update, gates, real, addons, scale, harness, resident, explain)
+}
 # A figure, what it is divided by, and the most that the result may be.
 TARGETS = [
     ("install", "kubectl", 1.25),

@@ -8,8 +8,7 @@ from pathlib import Path
 from cvo.objects import CRD, JOB, WORKLOADS
 from cvo.payload.task import Task
 from cvo.testenv.binaries import find_programs
-from hack.benchmark.rig import CVO, RELEASES, Figures, applying, cluster, has_real_releases, timed
-from hack.benchmark.scale import measured
+from hack.benchmark.rig import CVO, RELEASES, Figures, applying, cluster, has_real_releases, measured, timed
 from tests.support.addons import ADDONS, unpack
 from tests.support.components import offline
 
@@ -22,7 +21,13 @@ def addons(scratch: Path) -> Figures:
     os.environ["PATH"] += f"{os.pathsep}{find_programs()}"
     folder = unpack(RELEASES.parent, scratch)
     with cluster(scratch) as fresh:
-        kubectl = [find_programs() / "kubectl", "--kubeconfig", fresh.kubeconfig, "--cache-dir", scratch / "cache"]
+        kubectl = [
+            find_programs() / "kubectl",
+            "--kubeconfig",
+            fresh.kubeconfig,
+            "--cache-dir",
+            scratch / "cache",
+        ]
         for step, age in STEPS.items():
             lines = (shlex.join(map(str, [*kubectl, *words])) for words in _script(folder, age))
             yield f"add-ons {step}, kubectl", timed("sh", "-ec", "\n".join(lines))
@@ -31,7 +36,15 @@ def addons(scratch: Path) -> Figures:
             seconds, kibibytes = measured(*applying(fresh, folder / f"{age}.toml", "--prune"))
             yield f"add-ons {step}", seconds
             yield f"add-ons {step}, memory [MiB]", kibibytes / 1024
-            diff = (*CVO, "diff", "--kubeconfig", fresh.kubeconfig, "--payload", folder / f"{age}.toml", "--prune")
+            diff = (
+                *CVO,
+                "diff",
+                "--kubeconfig",
+                fresh.kubeconfig,
+                "--payload",
+                folder / f"{age}.toml",
+                "--prune",
+            )
             yield f"add-ons {step}, empty diff", timed(*diff, settle=0)
 
 
@@ -44,11 +57,15 @@ def _script(folder: Path, age: str) -> Iterator[list[object]]:
                 own = [task for task in tasks if task.component == name]
                 yield from _applying(folder / name / age, namespace, own, installing=age == "old")
         for task in (task for task in tasks if task.level == str(level) and task.type in WORKLOADS):
-            if task.component != "vault" or task.kind == "Deployment":  # kubectl refuses to wait for OnDelete.
+            if (
+                task.component != "vault" or task.kind == "Deployment"
+            ):  # kubectl refuses to wait for OnDelete.
                 yield ["-n", task.namespace, "rollout", "status", f"{task.kind}/{task.name}"]
 
 
-def _applying(path: Path, namespace: str | None, tasks: list[Task], *, installing: bool) -> Iterator[list[object]]:
+def _applying(
+    path: Path, namespace: str | None, tasks: list[Task], *, installing: bool
+) -> Iterator[list[object]]:
     apply: list[object] = ["apply", "--server-side", "--force-conflicts"]
     if namespace and installing:
         yield ["create", "namespace", namespace]

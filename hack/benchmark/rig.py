@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
@@ -18,6 +19,13 @@ CVO = (sys.executable, "-m", "cvo")
 RELEASES = Path(os.environ.get("CVO_REFERENCE_DATA") or Path(__file__).parents[3] / "shared") / "releases"
 # The controllers are still starting when a cluster is first ready, and would take a core from either side.
 SETTLE_SECONDS = 3
+# A child's peak starts from its parent's, so the parent must be small.
+_WEIGH = """
+import os, sys
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[2], sys.argv[2:], os.environ), 0)
+open(sys.argv[1], "w").write(str(usage.ru_maxrss))
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
 
 
 def cluster(
@@ -37,6 +45,12 @@ def timed(*command: object, code: int = 0, settle: float = SETTLE_SECONDS) -> fl
     if result.returncode != code:
         sys.exit(f"{command} failed:\n{result.stderr[-2000:]}")
     return time.monotonic() - began
+
+
+def measured(*command: object) -> tuple[float, int]:
+    """Its time, and its peak memory in KiB."""
+    with tempfile.NamedTemporaryFile() as peak:
+        return timed(sys.executable, "-S", "-c", _WEIGH, peak.name, *command), int(peak.read())
 
 
 def processor_seconds(fresh: Cluster) -> float:
