@@ -61,7 +61,7 @@ class RegistryLogin:
             if self._credentials
             else f"{host} denies access, and there are no credentials for it"
         )
-        advice = "Check the image's name. Log in with docker or podman, or set REGISTRY_AUTH_FILE."
+        advice = "Check the image's name. Log in with docker or podman or helm, or set REGISTRY_AUTH_FILE."
         return RegistryError(f"{problem}: {detail}" if detail else problem, advice)
 
     def masked(self, text: str) -> str:

@@ -1,4 +1,4 @@
-"""Unpacked payloads by digest. One rename adds or removes an entry, so writers need no lock."""
+"""Unpacked payloads, and charts, by digest. One rename adds or removes an entry, so writers need no lock."""
 
 import os
 import re
@@ -31,6 +31,8 @@ _ENTRY = re.compile(r"sha(256|512)-[0-9a-f]{64,128}-\w*")
 @dataclass(frozen=True, slots=True)
 class Cache:
     root: Path
+    of_charts: bool = False
+    """Their entries have other names, so that a chart is never found where an image is asked for."""
 
     @classmethod
     def open(cls, root: Path | None) -> "Cache":
@@ -85,7 +87,7 @@ class Cache:
 
     def _entry(self, digest: str) -> Path:
         # An index unpacks differently on machines that may share a home.
-        return self.root / f"{digest.replace(':', '-')}-{own_architecture()}"
+        return self.root / f"{digest.replace(':', '-')}-{'chart' if self.of_charts else own_architecture()}"
 
 
 def hold(entry: Path) -> None:

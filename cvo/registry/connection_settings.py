@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -76,9 +77,13 @@ def _config_files() -> list[Path]:
     """Later files override earlier ones."""
     home = Path(os.path.expanduser("~"))  # noqa: PTH111 (Path.home fails for a user that has none.)
     runtime = _variable("XDG_RUNTIME_DIR")
+    settings = _variable("XDG_CONFIG_HOME")
+    usual = home / ("Library/Preferences" if sys.platform == "darwin" else ".config")
+    helm = _variable("HELM_CONFIG_HOME") or (settings or usual) / "helm"
     files = (
+        _variable("HELM_REGISTRY_CONFIG") or helm / "registry/config.json",
         (_variable("DOCKER_CONFIG") or home / ".docker") / "config.json",
-        (_variable("XDG_CONFIG_HOME") or home / ".config") / "containers/auth.json",
+        (settings or home / ".config") / "containers/auth.json",
         runtime / "containers/auth.json" if runtime else None,
         _variable("REGISTRY_AUTH_FILE"),
     )

@@ -1,4 +1,4 @@
-"""The error that this package raises."""
+"""The errors that this package raises."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +13,10 @@ class RegistryError(CvoError):
     def __init__(self, message: str, advice: str = "") -> None:
         line = one_line(message)
         super().__init__(line if len(line) <= 1000 else f"{line[:997]}...", advice)
+
+
+class NotFoundError(RegistryError):
+    pass
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Image manifests and indexes, in OCI's format and in Docker's schema 2."""
+"""The manifests of images, indexes and Helm charts, in OCI's format and in Docker's schema 2."""
 
 import json
 from dataclasses import dataclass, field
@@ -33,6 +33,8 @@ DOCKER = ImageFormat(
     "application/vnd.docker.container.image.v1+json",
     "application/vnd.docker.image.rootfs.diff.tar.gzip",
 )
+_CHART_CONFIG = "application/vnd.cncf.helm.config.v1+json"
+_CHART_LAYERS = ("application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip")
 ACCEPTED = (OCI.manifest, OCI.listing, DOCKER.manifest, DOCKER.listing)
 
 
@@ -83,6 +85,12 @@ class Index:
         raise RegistryError(f"it has no image for linux/{architecture}, only for {offered}")
 
 
+@dataclass(frozen=True, slots=True)
+class ChartManifest:
+    digest: str
+    archive: Descriptor
+
+
 def read_object(content: bytes, what: str) -> Json:
     try:
         value = json.loads(content)
@@ -93,7 +101,7 @@ def read_object(content: bytes, what: str) -> Json:
     return value
 
 
-def read_manifest(content: bytes, digest: str) -> Image | Index:
+def read_manifest(content: bytes, digest: str) -> Image | Index | ChartManifest:
     """Uses only the content: the digest does not cover the Content-Type."""
     document = read_object(content, "the manifest")
     if document.get("schemaVersion") != 2:
@@ -112,6 +120,11 @@ def read_manifest(content: bytes, digest: str) -> Image | Index:
             raise RegistryError("the index lists no image")
         return Index(digest, kind, images)
     config = Descriptor.read(document.get("config"))
-    if (held := config.fields.get("mediaType")) not in (OCI.config, DOCKER.config):
+    if (held := config.fields.get("mediaType")) == _CHART_CONFIG:
+        archives = [layer for layer in descriptors if layer.fields.get("mediaType") in _CHART_LAYERS]
+        if len(archives) != 1:
+            raise RegistryError(f"it is a Helm chart with {len(archives)} archives, and must have one")
+        return ChartManifest(digest, archives[0])
+    if held not in (OCI.config, DOCKER.config):
         raise RegistryError(f"it is not a container image: its config is of type {held}")
     return Image(digest, kind, config, descriptors)

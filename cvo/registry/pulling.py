@@ -50,9 +50,11 @@ async def pull(image: str, access: RegistryAccess, cache: Path | None = None) ->
         if reference.digest and (folder := store.find(reference.digest)):
             return Pulled(folder, reference.digest)
         async with connect(reference, access) as repository:
-            named = await repository.manifest(reference.locator)
-            folder = store.find(named.digest) or await _fetch(repository, named, store)
-        return Pulled(folder, named.digest)
+            return await pull_named(repository, await repository.manifest(reference.locator), store)
+
+
+async def pull_named(repository: Repository, named: Image | Index, store: Cache) -> Pulled:
+    return Pulled(store.find(named.digest) or await _fetch(repository, named, store), named.digest)
 
 
 async def _image_of(repository: Repository, manifest: Image | Index) -> Image:

@@ -19,10 +19,11 @@ from cvo.objects import mappings
 from cvo.registry.auth_challenge import RegistryLogin
 from cvo.registry.connection_settings import RegistryAccess
 from cvo.registry.credentials import HUB, HUB_API, canonical
-from cvo.registry.errors import RegistryError
+from cvo.registry.errors import NotFoundError, RegistryError
 from cvo.registry.manifests import (
     ACCEPTED,
     MAX_DOCUMENT_SIZE,
+    ChartManifest,
     Descriptor,
     Image,
     Index,
@@ -77,9 +78,17 @@ class Repository:
         self._path = path
         self._scopes = [f"repository:{path}:{actions}"]
 
-    @_retry_transient
     async def manifest(self, locator: str, size: int | None = None) -> Image | Index:
         """`locator` is a tag or a digest."""
+        if isinstance(found := await self.any_manifest(locator, size), ChartManifest):
+            raise RegistryError(
+                "it is a Helm chart, not an image",
+                "Make a release image of it with `cvo release new` and `cvo release push`.",
+            )
+        return found
+
+    @_retry_transient
+    async def any_manifest(self, locator: str, size: int | None = None) -> Image | Index | ChartManifest:
         url = self._url(f"manifests/{locator}")
         async with self._request("GET", url, (200,), {"Accept": ", ".join(ACCEPTED)}) as reply:
             content = await http.read_at_most(reply.response, MAX_DOCUMENT_SIZE)
@@ -196,7 +205,7 @@ class Repository:
             return self._login.access_denied(detail)
         message = f"{response.url.origin()} answered {status}: {detail or response.reason}"
         if status not in (408, 429, 500, 502, 503, 504):
-            return RegistryError(message)
+            return NotFoundError(message) if status == 404 else RegistryError(message)
         error, retry_after = TransientError(message), response.headers.get("Retry-After", "")
         error.retry_after = float(retry_after) if retry_after.isdecimal() else 0
         return error

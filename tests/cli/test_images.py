@@ -18,6 +18,7 @@ from tests.support.runs import cvo
 def empty_home(folder):
     """An environment with no registry credentials and an empty cache."""
     names = ("DOCKER_CONFIG", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR", "XDG_CACHE_HOME", "REGISTRY_AUTH_FILE")
+    names += ("HELM_REGISTRY_CONFIG",)
     return {name: str(folder / name) for name in names}
 
 
@@ -51,7 +52,7 @@ def test_a_payload_stays_in_the_cache_while_its_process_lives(tmp_path, monkeypa
     payload = write_release(tmp_path / "payload", "1.0.0", {"10_a": config_map("c")})
     with running_registry(tmp_path / "registry") as registry:
         image = registry.push(payload, "a:1")
-        entry, name = payload_source.locate(f"oci://{registry.address}/a:1")
+        entry, name, _ = payload_source.locate(f"oci://{registry.address}/a:1")
     store = cache.Cache.open(None)
     assert (entry.parent, name) == (store.root, image)
     os.utime(entry, (0, 0))

@@ -30,7 +30,7 @@ def push(payload: str, to: str, base: str | None, version: str | None) -> None:
         access = RegistryAccess.from_environment()
     except RegistryError as error:
         raise UsageError(str(error), error.advice) from None
-    folder, _ = locate(payload)
+    folder = locate(payload).path
     # The image has no trace of an unread file, so `apply --prune` would take its objects for dropped.
     for unread in load_release(folder, version=version).unread:
         print_warning(unread)

@@ -33,7 +33,7 @@ payload = click.option(
     required=True,
     metavar="PATH",
     help="A folder of manifests or with cvo.toml, a file, -, a chart, a kustomization, a tar archive, "
-    "or oci://IMAGE.",
+    "or a release image or chart at oci://.",
 )
 archive = click.option(
     "--from", "archive", type=PATH, metavar="ARCHIVE", help="Read what `cvo gather` wrote, not a cluster."

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from cvo.cli.options.payload_source import locate, read_pipe
+from cvo.cli.options.payload_source import locate, pull_chart, read_pipe
 from cvo.cli.options.types import PATH, Decorator, bundle
 from cvo.errors import UsageError
 from cvo.objects import NAMESPACE_NAME
@@ -47,7 +47,7 @@ class ContentFlags:
             raise UsageError(f'--release-image "{image}" is not an image reference')
         if any("=" not in each[1:] for each in self.sets):
             raise UsageError("--set must read KEY=VALUE")
-        source, pulled = locate(self.payload)
+        source, pulled, is_chart = locate(self.payload, self.version)
         gates = self.feature_gates
         return LoadOptions(
             source,
@@ -66,7 +66,9 @@ class ContentFlags:
                 self.sets,
                 self.release_name,
                 read_pipe(self.payload),
-                bool(pulled),
+                is_image=bool(pulled),
+                is_chart=is_chart,
+                pull_chart=pull_chart,
             ),
         )
 
@@ -98,7 +100,11 @@ def content_options(*, with_release_image: bool = True) -> Decorator:
         click.option(
             "--release-name", metavar="NAME", help="Helm's, for a lone chart. Default: the chart's name."
         ),
-        click.option("--version", metavar="X.Y.Z", help="For a payload that states none. Default: 0.0.0."),
+        click.option(
+            "--version",
+            metavar="X.Y.Z",
+            help="For a payload that states none, or a chart at oci:// with no tag. Default: 0.0.0.",
+        ),
         *([release_image] if with_release_image else []),
         click.option(
             "--namespace",

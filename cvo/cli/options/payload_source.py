@@ -1,8 +1,9 @@
-"""Finds what `--payload` names, and pulls it if it is an image."""
+"""Finds what `--payload` names, and pulls it if it is in a registry."""
 
 import os
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
@@ -11,6 +12,14 @@ from cvo.payload.sources import MAX_FILE_SIZE
 from cvo.text import public_url
 
 OCI = "oci://"
+
+
+class Located(NamedTuple):
+    path: Path
+    image: str | None = None
+    """By digest, if it was pulled as a release image."""
+    is_chart: bool = False
+    """It was pulled as a chart."""
 
 
 def read_pipe(payload: str) -> bytes | None:
@@ -26,33 +35,46 @@ def read_pipe(payload: str) -> bytes | None:
     return data
 
 
-def locate(payload: str) -> tuple[Path, str | None]:
-    """Where the payload is on disk, once pulled if it is an image, and then that image's name by digest."""
+def locate(payload: str, version: str | None = None) -> Located:
+    """Where the payload is on disk. `version` chooses the tag of a chart that is named with none."""
     if not payload.startswith(OCI):
         if not payload or "://" in payload:
             raise UsageError(
                 f'--payload "{public_url(payload)}" is not a folder or a tar archive',
-                f"For a release image, write {OCI}HOST/REPOSITORY:TAG.",
+                f"For a release image or a chart, write {OCI}HOST/REPOSITORY:TAG.",
             )
         if re.fullmatch(r"[\w.:-]+/.+[:@][^/]+", payload) and not Path(payload).exists():
             raise UsageError(
                 f"the payload {payload} does not exist", f"For a release image, write {OCI}{payload}."
             )
-        return Path(payload), None
+        return Located(Path(payload))
 
+    return _pull(payload, version, only_chart=False)
+
+
+def pull_chart(reference: str, version: str | None) -> Path:
+    """For a component's `chart`."""
+    return _pull(reference, version, only_chart=True).path
+
+
+def _pull(source: str, version: str | None, *, only_chart: bool) -> Located:
     # Imported here so that `plan` and `lint` of a folder do not wait for aiohttp to load.
     import asyncio
 
+    from cvo.registry import charts
     from cvo.registry.cache import hold
     from cvo.registry.connection_settings import RegistryAccess
     from cvo.registry.errors import RegistryError
-    from cvo.registry.pulling import pull
-    from cvo.registry.references import Reference
 
-    image = payload.removeprefix(OCI)
+    name = source.removeprefix(OCI)
     try:
-        pulled = asyncio.run(pull(image, RegistryAccess.from_environment()))
+        access = RegistryAccess.from_environment()
+        found = asyncio.run(charts.pull_chart_or_image(name, version, access, only_chart=only_chart))
     except RegistryError as error:
         raise UsageError(str(error), error.advice) from None
-    hold(pulled.folder)  # A resident operator reads it again for as long as it runs.
-    return pulled.folder, str(Reference.parse(image).at(pulled.digest))
+    # A resident operator reads it again for as long as it runs.
+    if isinstance(found, Path):
+        hold(found.parent)
+        return Located(found, is_chart=True)
+    hold(found.folder)
+    return Located(found.folder, str(charts.parse(name).at(found.digest)))

@@ -33,6 +33,8 @@ class ComponentOptions:
     """The manifests, if the source can be read only once."""
     is_image: bool = False
     """The source was pulled from a registry as a release image."""
+    is_chart: bool = False
+    """The source was pulled from a registry as a chart."""
     pull_chart: Callable[[str, str | None], Path] = _no_registry
 
 
@@ -55,6 +57,8 @@ def _read(path: Path, options: ComponentOptions) -> Source | Tree:
         _refuse_values(options)
         files = Root(path).files("", {STANDARD_INPUT: lambda: options.piped or b""}, any_name=True)
         return implied.lone(files, STANDARD_INPUT)
+    if options.is_chart:
+        return _lone_chart(path, options)
     if os.path.isfile(path):  # noqa: PTH113  The other raises for a name that is too long.
         if path.suffix == ".toml":
             return _from_config(Root(path.parent), path.name, options)
@@ -73,14 +77,17 @@ def _read(path: Path, options: ComponentOptions) -> Source | Tree:
         and is_chart(tree)
         and (path.is_dir() or (path.suffix == ".tgz" and METADATA not in tree))
     ):
-        values = _value_files(options)
-        return implied.lone_chart(Root(path), ".", options.release_name, values, options.sets)
+        return _lone_chart(path, options)
     _refuse_values(options)
     if not is_built and kustomization_in(tree):
         return implied.with_metadata(implied.lone(root.manifests("."), str(path)).components, tree)
     if options.recursive and is_built:
         raise UsageError(f"-R is for a folder of manifests, and {path} is a built release", "Leave it out.")
     return implied.with_metadata(implied.recursive(root, tree), tree) if options.recursive else tree
+
+
+def _lone_chart(path: Path, options: ComponentOptions) -> Source:
+    return implied.lone_chart(Root(path), ".", options.release_name, _value_files(options), options.sets)
 
 
 def _is_rendered(tree: Tree) -> bool:
