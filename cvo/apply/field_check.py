@@ -59,7 +59,9 @@ class FieldCheck:
         results = await asyncio.gather(*map(self._as_far_as_known, by_version.values()))
         found = {task: fields for result in results for task, fields in result.items() if fields}
         if problems := await self._problems(found):
-            raise PayloadError(self._payload.release.source, problems, _ADVICE)
+            may_drop = not any(field.harm for fields in found.values() for field in fields)
+            advice = _ADVICE + " To have them dropped with a warning, pass --validate warn." * may_drop
+            raise PayloadError(self._payload.release.source, problems, advice)
         return {task: tuple(spelled(field.path) for field in fields) for task, fields in found.items()}
 
     async def before_sending(self, task: Task) -> None:

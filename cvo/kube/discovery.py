@@ -75,7 +75,10 @@ class Discovery:
         """Each `GROUP/VERSION` and `GROUP/VERSION/KIND`. The kinds of an API that is down are left out."""
         groups = mappings(await self._read("/apis"), "groups")
         versions = ["v1", *(each["groupVersion"] for group in groups for each in mappings(group, "versions"))]
-        await asyncio.gather(*map(self._ask, versions), return_exceptions=True)
+        for error in await asyncio.gather(*map(self._ask, versions), return_exceptions=True):
+            # A chart that missed an API would leave objects out, and they could be pruned.
+            if error and not (isinstance(error, ApiError) and error.code == 503):
+                raise error
         return {*versions, *(f"{version}/{kind}" for version, kind in self._known)}
 
     async def plurals(self, group: str) -> set[str]:

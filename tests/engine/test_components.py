@@ -19,6 +19,7 @@ from tests.support.manifests import (
     widget,
     write_files,
 )
+from tests.support.runs import Resident
 from tests.support.waiting import eventually
 
 BOTH = "pre-install,pre-upgrade"
@@ -233,3 +234,25 @@ def test_a_password_that_a_chart_looks_up_is_kept_even_when_helm_cannot_read_the
     run = chart(LOOKUP, crd(group), widget(group, ns), version="1.2.0")
     assert secret_data(cluster, ns) == {"password": "changed"}
     assert "its `lookup` finds nothing" in run.warnings
+
+
+def test_a_component_that_is_running_already_gets_upgrade_hooks_and_not_install_hooks(cluster, ns, begin):
+    cluster.apply(deployment("web", ns), "kubectl")
+    hooks = (hook(job(when, ns), f"pre-{when}") for when in ("install", "upgrade"))
+    assert begin("1.0.0", *hooks, deployment("web", ns)).wait().names("TaskFinished") == [
+        ns,
+        "upgrade",
+        "web",
+    ]
+
+
+def test_a_resident_runs_hooks_once_and_does_not_bring_them_back(cluster, ns, tmp_path, monkeypatch):
+    put_renderers_on_path(monkeypatch)
+    setting = hook(config_map("for-the-hook", ns), BOTH, delete="hook-succeeded")
+    source = write_chart(tmp_path, PASSWORD, setting, hook(job("work", ns), BOTH), config_map("kept", ns))
+    for mode in ("install", "reconcile"):
+        resident = cluster._track(Resident(cluster.kubeconfig, source, namespace=ns)).at_rest()
+        cluster.delete(config_map("kept", ns))
+        eventually(lambda: cluster.get(config_map("kept", ns)))
+        assert (resident.stop().modes, cluster.get(setting)) == ([mode], None)
+    assert resident.changes == {}
