@@ -52,7 +52,7 @@ class Assembler:
             raise PayloadError(self._shown, problems)
         installing = frozenset(facts.installing & self.namespaces.keys() if facts else ())
         manifests: list[Manifest] = []
-        warnings = [warning for each in parsed for warning in each.warnings]
+        warnings = [*self.source.warnings, *(warning for each in parsed for warning in each.warnings)]
         for component, each in zip(self._components, parsed, strict=True):
             own = arrange(self.source, component, each, installing=component.settings.name in installing)
             manifests += own

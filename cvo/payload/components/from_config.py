@@ -15,6 +15,7 @@ from cvo.payload.components.helm import Chart
 from cvo.payload.components.model import Component, Contents, Files, Locator, Source, Text
 from cvo.payload.errors import LineError, Problem
 from cvo.payload.metadata import without_v
+from cvo.payload.unread_files import is_empty
 from cvo.payload.yaml_documents import Document
 
 PullChart = Callable[[str, str | None], Path]
@@ -54,7 +55,18 @@ def read(root: Root, file: Text, value_files: Sequence[Text], sets: Sequence[str
         raise ProblemsError(*problems)
     previous = None if config.previous is None else tuple(map(without_v, config.previous))
     version = config.version and without_v(config.version)
-    return Source(tuple(components), config.name or "", version, previous, reader.values, config.health)
+    warnings = empty_files([*value_files, *reader.value_files])
+    return Source(
+        tuple(components), config.name or "", version, previous, reader.values, config.health, warnings
+    )
+
+
+def empty_files(files: Sequence[Text]) -> tuple[str, ...]:
+    """As a step that failed leaves its output. The defaults would take the place of the user's values."""
+    advice = "If that is meant, put a comment in it"
+    return tuple(
+        f"{file.path} is empty, and sets no value. {advice}" for file in files if is_empty(file.text)
+    )
 
 
 def chart_values(file: Text) -> list[Document]:
@@ -66,6 +78,7 @@ class _Reader:
     def __init__(self, root: Root, given: values.Values, pull: PullChart) -> None:
         self._root, self.values, self._pull = root, given, pull
         self.used: set[str] = set()
+        self.value_files: list[Text] = []
 
     def contents(self, config: ComponentConfig, locate: Locator) -> Contents:
         return self._chart(config, config.chart, locate) if config.chart else self._files(config)
@@ -92,6 +105,7 @@ class _Reader:
                 raise ProblemsError(
                     problem if problem.path else locate(("values", index), problem.text)
                 ) from None
+            self.value_files.append(file)
             texts += [self._filled(file, each, config.substitute) for each in chart_values(file)]
         return Chart(files, files.name if shown.startswith(OCI) else shown, tuple(texts))
 

@@ -9,7 +9,7 @@ from cvo.errors import UsageError
 from cvo.payload.components import chart_files
 from cvo.payload.components.config import why_bad_release_name
 from cvo.payload.components.contents import ProblemsError, Root, is_chart, joined, text_of
-from cvo.payload.components.from_config import chart_values
+from cvo.payload.components.from_config import chart_values, empty_files
 from cvo.payload.components.helm import Chart
 from cvo.payload.components.model import (
     DEFAULT_LEVEL,
@@ -47,7 +47,11 @@ def lone_chart(root: Root, path: str, name: str | None, files: Sequence[Text], s
     if not is_version(version):
         raise ProblemsError(Problem(chart_files.FILE, 0, f'"{found.version}" is not a semantic version'))
     chart = Chart(found, ".", texts, tuple(sets))
-    return Source((Component(ComponentSettings(name), chart, located_at(chart_files.FILE)),), version=version)
+    return Source(
+        (Component(ComponentSettings(name), chart, located_at(chart_files.FILE)),),
+        version=version,
+        warnings=empty_files(files),
+    )
 
 
 def with_metadata(components: Sequence[Component], tree: Tree) -> Source:

@@ -122,6 +122,7 @@ class Source:
     """With None, any version may update to this one."""
     values: Mapping[str, str] = field(default_factory=dict)
     rules: tuple[HealthRule, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 def located_at(path: str) -> Locator:

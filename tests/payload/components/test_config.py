@@ -146,3 +146,8 @@ def test_a_copy_is_the_same_release_and_a_new_value_is_another(tmp_path):
     config = "[values]\na = 1\n" + WEB
     one, copy = (load(tmp_path / name, config).release_id for name in ("one", "copy"))
     assert one == copy != load(tmp_path / "one", config, sets=("a=2",)).release_id
+
+
+def test_an_empty_file_of_values_is_warned_of(tmp_path):
+    payload = load(tmp_path, WEB, {"v.yaml": ""}, values=(tmp_path / "v.yaml",))
+    assert "v.yaml is empty, and sets no value" in payload.warnings[0]
