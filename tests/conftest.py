@@ -1,4 +1,5 @@
 import itertools
+import json
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -9,9 +10,11 @@ from hypothesis import settings
 
 from cvo.errors import UsageError
 from cvo.testenv import kind
+from cvo.testenv.binaries import find_programs
 from tests.support.clusters import kind_cluster, local_cluster
 from tests.support.examples import build_images
 from tests.support.manifests import config_map, namespace
+from tests.support.tools import tool
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -102,6 +105,22 @@ def name():
 def ns(cluster, name):
     cluster.apply(namespace(name))
     return name
+
+
+@pytest.fixture
+def run(cluster, ns, tmp_path):
+    """Runs kubectl or helm, with an object as its input."""
+
+    def run(program, *args, obj=None):
+        path = tool("helm") if program == "helm" else find_programs() / program
+        env = {"HOME": str(tmp_path), "KUBECONFIG": str(cluster.kubeconfig), "PATH": os.environ["PATH"]}
+        done = subprocess.run(
+            [path, "-n", ns, *args], input=json.dumps(obj), env=env, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run
 
 
 @pytest.fixture

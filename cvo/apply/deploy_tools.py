@@ -1,5 +1,6 @@
 """Tells the field managers that write whole manifests from those that edit an object. Pure."""
 
+HELM, KUBECTL = "Helm", "kubectl"
 # kubectl's other managers, such as kubectl-edit and kubectl-patch, are hand edits.
 _TOOLS = {
     "kubectl": "kubectl",  # `apply --server-side`, and `rollout undo`
@@ -33,6 +34,20 @@ KEEP_MARKERS = {
     "client.lifecycle.config.k8s.io/deletion": ("detach",),
 }
 """The labels and annotations, with their values, that ask a deploy tool never to delete an object."""
+HELM_RELEASE = "meta.helm.sh/release-name"
+TRACKED_BY = {
+    HELM_RELEASE: HELM,
+    "argocd.argoproj.io/tracking-id": "Argo CD",
+    "argocd.argoproj.io/instance": "Argo CD",
+    "kustomize.toolkit.fluxcd.io/name": "Flux",
+    "helm.toolkit.fluxcd.io/name": "Flux",
+    "kapp.k14s.io/app": "kapp",
+    "config.k8s.io/owning-inventory": "kpt",
+    "applyset.kubernetes.io/part-of": "a kubectl ApplySet",
+}
+"""The labels and annotations by which a tool that keeps a record of its objects finds them."""
+FILLERS = ("clusterrole-aggregation-controller", "cert-manager-cainjector")
+"""These use server-side apply to fill in an object that is someone else's."""
 
 
 def deploy_tool(manager: str) -> str | None:

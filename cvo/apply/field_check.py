@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cvo.apply import schemas
 from cvo.apply.errors import ManifestError
-from cvo.apply.schema_check import UnknownField, unknown_fields
+from cvo.apply.schema_check import UnknownField, has_path, unknown_fields
 from cvo.apply.schema_reader import read_schemas
 from cvo.errors import UsageError
 from cvo.kube.client import Client
@@ -20,6 +20,7 @@ from cvo.objects import CLUSTER_OPERATOR, Json, Kind
 from cvo.payload.errors import PayloadError, Problem
 from cvo.payload.field_lines import FieldLines
 from cvo.payload.field_paths import spelled
+from cvo.payload.ignored_fields import doubt
 from cvo.payload.kinds import is_built_in
 from cvo.payload.release import load_release
 from cvo.payload.selected_payload import Payload
@@ -92,8 +93,20 @@ class FieldCheck:
     async def _unknown(self, tasks: list[Task]) -> _Found:
         """The tasks are of one API version. Those of a kind that is not served yet are left out."""
         known = await self._schemas(tasks[0].api_version, {task.type for task in tasks}) if tasks else {}
+        for task in tasks:
+            self._check_ignored(task, known.get(task.kind, [schemas.ANYTHING]))
         body = self._payload.body
         return {task: _unknown_to_all(body(task), known[task.kind]) for task in tasks if task.kind in known}
+
+    def _check_ignored(self, task: Task, known: list[Json]) -> None:
+        """A mistyped path would leave managed the very field that the user means to protect."""
+        for field in self._payload.manifest(task).ignored_fields:
+            if field.fill or any(has_path(schema, field.path) for schema in known):
+                continue
+            if not doubt(field, task.type, [self._payload.body(task)]):  # That has its own warning.
+                self._warn(
+                    f'cvo.toml ignores {field} in "{task.component}", but no {task.kind} has such a field'
+                )
 
     async def _schemas(self, api_version: str, kinds: set[Kind]) -> dict[str, list[Json]]:
         """A kind has two if its CRD is create-only: the copy in the cluster stays, and may differ."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from cvo.apply.deploy_tools import is_controller
 from cvo.apply.field_sets import Steps, step_of, value_at, without
-from cvo.apply.managed_fields import KEEPER, entries_of, held_by
+from cvo.apply.managed_fields import IGNORER, KEEPER, entries_of, held_by
 from cvo.apply.merge import owned_by
 from cvo.objects import SECRET, Identity, Json, dig
 
@@ -39,7 +39,7 @@ def leave_filled(live: Json, body: Json, manager: str) -> Filled:
         if wanted == found:
             continue
         owners = {e.get("manager", "") for e in entries if dig(e, "fieldsV1", *path) is not None}
-        if manager in owners and (wanted in _EMPTY or KEEPER not in owners):
+        if owners & {manager, IGNORER} and (wanted in _EMPTY or KEEPER not in owners):
             continue  # The value is that of an earlier manifest.
         by_anyone = path[-1] == "f:caBundle"  # Scripts and people fill it too.
         value = _fill(wanted, found, by_anyone or any(map(is_controller, owners)))

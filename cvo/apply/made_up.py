@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from cvo.objects import JOB, POD, SECRET, FieldPath, Json, dig
 from cvo.payload.field_paths import spelled
+from cvo.payload.ignored_fields import IgnoredField
 from cvo.payload.manifests import Manifest
 
 RENDERED_FROM = "cvo/rendered-from"
@@ -58,6 +59,16 @@ def settle(objects: Sequence[MadeUp]) -> tuple[list[Json], list[str]]:
         elif isinstance(field.rendered, str):
             _set(field.body, field.path, _with_known(field.rendered, known))
     return bodies, list(_warnings(fields, kept, known))
+
+
+def left_to_cluster(objects: Sequence[MadeUp]) -> list[tuple[IgnoredField, ...]]:
+    """For each object, the values that no later apply may set back: a person may rotate one at any time."""
+    fields = [list(_fields(each, each.manifest.body())) for each in objects]
+    new = [field for own in fields for field in own if field.is_secret and field.live is None]
+    return [
+        tuple(IgnoredField(f.path, fill=True) for f in own if f.live is None or not _must_change(f, new))
+        for own in fields
+    ]
 
 
 def _fields(made_up: MadeUp, body: Json) -> Iterator[_Field]:

@@ -11,6 +11,8 @@ from cvo.objects import CONFIG_MAP, POD_SPECS, SECRET, SERVICE, Identity, Json, 
 
 KEEPER = "cvo-kept"
 """The manager of the fields that must stay although no manifest sets them."""
+IGNORER = "cvo-ignored"
+"""The manager of the fields that cvo would own, for as long as they are ignored."""
 UNTRACKED = "before-first-apply"
 """The server's name for whoever wrote to an object that had no managedFields."""
 DATA = (("f:data",), ("f:binaryData",))
@@ -49,6 +51,11 @@ def has_deploy_tool(live: Json, kind: Kind) -> bool:
     return any(_inherited(entry, kind, is_adopted=False) for entry in entries_of(live))
 
 
+def is_remnant(entry: Json) -> bool:
+    """Whether a deploy tool's entry has only what cvo never takes, such as a finalizer."""
+    return bool(paths := _paths(entry)) and all(is_under(path, _NEVER_TAKEN) for path in paths)
+
+
 def was_applied(live: Json, manager: str) -> bool:
     return _applied_by(entries_of(live), manager) is not None
 
@@ -63,13 +70,36 @@ def leftovers(live: Json, body: Json, *, is_adopted: bool) -> list[Steps]:
     return sorted(found - {()})
 
 
+def has_typed_keys(live: Json, body: Json) -> bool:
+    """Whether a Secret or ConfigMap has a deploy tool's values that will stay, though `body` lacks them."""
+    kind = Identity.of(body).type
+    lacking = (ABSENT, "") if kind == SECRET else (ABSENT,)
+    return any(
+        value_at(live, path) not in (ABSENT, "") and _survives_adoption(path, entry["manager"], body, kind)
+        for entry in (entries_of(live) if kind in (SECRET, CONFIG_MAP) else ())
+        for path in _inherited(entry, kind, is_adopted=False)
+        if path[:-1] in DATA and value_at(body, path) in lacking
+    )
+
+
 def claim(
-    live: Json, body: Json, manager: str, keep: Collection[Steps] = (), *, is_adopted: bool = True
+    live: Json,
+    body: Json,
+    manager: str,
+    keep: Collection[Steps] = (),
+    *,
+    is_adopted: bool = True,
+    ignored: Collection[Steps] = (),
 ) -> list[Json] | None:
     """The managedFields that `live` should have before `body` is applied, or None if it has them.
 
     cvo gets the fields of deploy tools, and those of its own updates. KEEPER gets the ones under `keep`.
+    IGNORER gets the ones under `ignored`, and gives back any others.
     """
+
+    def is_ignored(path: Steps) -> bool:
+        return is_under(path, ignored) and value_at(body, path) is ABSENT
+
     kind, entries = Identity.of(body).type, entries_of(live)
     ours: set[Steps] = set()
     kept: set[Steps] = set()
@@ -80,6 +110,8 @@ def claim(
             continue
         if _is_of(entry, manager):  # Left by a create-only manifest, or by a resolved conflict.
             taken = _paths(entry)
+        elif _is_of(entry, IGNORER):
+            taken = {path for path in _paths(entry) if not is_ignored(path)}
         elif _is_of(entry, UNTRACKED):
             taken = {path for path in _paths(entry) if value_at(body, path) is not ABSENT}
         else:
@@ -93,25 +125,28 @@ def claim(
         versions.append(entry["apiVersion"])
         if rest := {path for path in _paths(entry) if _as_stored(path, kind) not in taken}:
             result.append(entry | {"fieldsV1": field_set(rest)})
-    if not ours and not keep:
+    if not ours and not keep and not ignored:
         return None
     ours |= _paths(applied or {})
     kept |= {path for path in ours if is_under(path, keep)}
-    if not versions and not kept:
+    left = set(filter(is_ignored, ours - kept)) if ignored else set()
+    if not versions and not kept and not left:
         return None
-    kept |= _shared_maps(ours, kept.union(*map(_paths, result)), body)
+    kept |= _shared_maps(ours - left, kept.union(left, *map(_paths, result)), body)
     applied = applied or _entry(manager, "Apply", versions[0])
-    result.append(applied | {"fieldsV1": field_set(ours - kept)})
-    return with_kept(result, kept, body["apiVersion"])
+    result.append(applied | {"fieldsV1": field_set(ours - kept - left)})
+    return with_kept(with_kept(result, left, body["apiVersion"], IGNORER), kept, body["apiVersion"])
 
 
-def with_kept(entries: list[Json], paths: Collection[Steps], api_version: str) -> list[Json]:
-    """The managedFields, with KEEPER as an owner of `paths`."""
+def with_kept(
+    entries: list[Json], paths: Collection[Steps], api_version: str, keeper: str = KEEPER
+) -> list[Json]:
+    """The managedFields, with `keeper` as an owner of `paths`."""
     if not paths:
         return entries
-    earlier = {path for entry in entries if _is_of(entry, KEEPER) for path in _paths(entry)}
-    keeper = _entry(KEEPER, "Update", api_version) | {"fieldsV1": field_set({*earlier, *paths})}
-    return [*(entry for entry in entries if not _is_of(entry, KEEPER)), keeper]
+    earlier = {path for entry in entries if _is_of(entry, keeper) for path in _paths(entry)}
+    added = _entry(keeper, "Update", api_version) | {"fieldsV1": field_set({*earlier, *paths})}
+    return [*(entry for entry in entries if not _is_of(entry, keeper)), added]
 
 
 def at_version(live: Json, api_version: str) -> list[Json]:

@@ -74,4 +74,12 @@ def _overlay(value: Any, wanted: Any, fields: Json) -> Any:
     items = [
         _overlay(rest.pop(s, None), item, fields.get(s, {})) for s, item in zip(steps, wanted, strict=True)
     ]
-    return [*items, *rest.values()]
+    # As on the server, an item that the manifest lacks stays behind the one that it follows now.
+    order: list[str | int] = list(steps)
+    earlier = [step_of(item, fields) or index for index, item in enumerate(value)]
+    for before, key in zip([None, *earlier], earlier, strict=False):
+        if key in rest:
+            place = 0 if before is None else order.index(before) + 1
+            order.insert(place, key)
+            items.insert(place, rest.pop(key))
+    return items

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+from cvo.apply.origin import Origin
 from cvo.objects import Json
 
 
@@ -37,6 +38,8 @@ class Applied:
     """Fields that the release's CRD names, and that the server does not keep yet."""
     new_spec: bool = False
     """It was there before, and its generation has moved."""
+    taken_from: Origin | None = None
+    """Another tool installed it, and from now on it is the release's own."""
 
     @property
     def last_applied(self) -> LastApplied:

@@ -10,6 +10,7 @@ from cvo.apply import schemas
 from cvo.lint.spelling import meant
 from cvo.objects import FieldPath, Json, dig
 from cvo.payload.field_paths import spelled
+from cvo.payload.ignored_fields import Pattern
 
 _TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "integer", float: "number"}
 _ALIKE = 0.77  # As `capability` is to `capabilities`, and `readOnlyRootFs` to `readOnlyRootFilesystem`.
@@ -55,6 +56,19 @@ class _Mapping(NamedTuple):
 
 def unknown_fields(obj: Json, schema: Json) -> list[UnknownField]:
     return [UnknownField((*at.path, key), _harm(at, key)) for at, key in _unknown(obj, schema, (), None)]
+
+
+def has_path(schema: Any, path: Pattern) -> bool:
+    """Whether an object of that schema can have such a field."""
+    for step in path:
+        if not isinstance(schema, dict) or schema is schemas.ANYTHING:
+            return True
+        if not _fits({} if isinstance(step, str) else [], schema):
+            return False
+        named, others = schemas.fields(schema)
+        if (schema := named.get(step, others) if isinstance(step, str) else schemas.of_items(schema)) is None:
+            return False
+    return True
 
 
 def _unknown(

@@ -2,13 +2,14 @@
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import orjson
 
 from cvo.apply import live_object
 from cvo.apply.errors import ManifestError, invalid_fields, is_denial
+from cvo.apply.ignored_values import with_live_values
 from cvo.apply.managed_fields import has_deploy_tool
 from cvo.apply.result import Applied, ApplyResult, LastApplied
 from cvo.apply.take_over import apply_over
@@ -17,6 +18,7 @@ from cvo.kube.client import Client
 from cvo.kube.errors import ApiError
 from cvo.kube.resources import Resource
 from cvo.objects import SECRET, STATEFUL_SET, Json, dig
+from cvo.payload.ignored_fields import IgnoredField
 
 _FIXED_IN_STATEFUL_SETS = ("podManagementPolicy", "selector", "serviceName", "volumeClaimTemplates")
 _MALFORMED = "failed to create typed patch object"
@@ -38,21 +40,28 @@ async def apply(
     *,
     last_applied: LastApplied | None = None,
     autoscaled: Callable[[], bool] = lambda: False,
+    ignored: Sequence[IgnoredField] = (),
+    before_write: Callable[[Json], None] = lambda _: None,
 ) -> Applied:
-    digest, live = digest_of(resource, body), await live_object.read(client, resource, body)
+    """`before_write` is shown the live object while it still has its earlier field managers."""
+    digest, live = digest_of(resource, body, ignored), await live_object.read(client, resource, body)
     if unchanged := if_unchanged(resource, live, digest, last_applied):
         return unchanged
+    if live:
+        before_write(live)
 
     request = ValidatedRequest(client, resource, body)
     outcome = ApplyResult.CONFIGURED
     try:
-        reply = await (apply_over(request, live, autoscaled) if live else request.send())
+        reply = await (apply_over(request, live, autoscaled, ignored) if live else request.send())
     except ApiError as error:
         if not _refuses_manifest(error):
             raise
         if not live or is_denial(error) or not await _valid_if_new(request, error):
             raise _manifest_error(error) from None
-        raise ImmutableError(_what_is_fixed(error, resource, live, body), live) from None
+        raise ImmutableError(
+            _what_is_fixed(error, resource, live, with_live_values(live, body, ignored)), live
+        ) from None
     live_object.check_not_terminating(reply.body)
     if reply.code == 201:
         outcome = ApplyResult.CREATED
@@ -69,9 +78,11 @@ async def apply(
     )
 
 
-def digest_of(resource: Resource, body: Json) -> str:
+def digest_of(resource: Resource, body: Json, ignored: Sequence[IgnoredField] = ()) -> str:
     """A digest of a short password, kept where anyone may read it, would give the password away."""
-    return "" if resource.type == SECRET else hashlib.sha256(orjson.dumps(body)).hexdigest()[:16]
+    if resource.type == SECRET:
+        return ""
+    return hashlib.sha256(orjson.dumps(body) + " ".join(map(str, ignored)).encode()).hexdigest()[:16]
 
 
 def if_unchanged(

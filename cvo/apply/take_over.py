@@ -9,32 +9,45 @@ from cvo.apply.autoscalers import replicas_to_keep
 from cvo.apply.conflicts import Trial, fewest, may_be_conflict
 from cvo.apply.field_sets import ABSENT, Steps, names, value_at, without
 from cvo.apply.filled_values import leave_filled
+from cvo.apply.ignored_values import leave_ignored, with_live_values
 from cvo.apply.live_object import despite_status, place
 from cvo.apply.merge import merged
 from cvo.apply.validation import ValidatedRequest
 from cvo.kube.errors import ApiError
 from cvo.kube.transport import Reply
 from cvo.objects import Json
+from cvo.payload.ignored_fields import IgnoredField
 
 _STALE_VERSION = "request to convert CR to an invalid group/version"
 _TRIES = 5
 
+_Claim = Callable[..., list[Json] | None]
 
-async def apply_over(request: ValidatedRequest, live: Json, autoscaled: Callable[[], bool]) -> Reply:
+
+async def apply_over(
+    request: ValidatedRequest,
+    live: Json,
+    autoscaled: Callable[[], bool],
+    ignored_fields: Sequence[IgnoredField],
+) -> Reply:
     """`autoscaled` says whether the release has an autoscaler for the object."""
     client, manifest = request.client, request.body
-    filled = leave_filled(live, manifest, client.manager)
+    ignored = leave_ignored(live, manifest, ignored_fields)
+    filled = leave_filled(live, ignored.body, client.manager)
     keep = [*filled.omitted, *await replicas_to_keep(client, request.resource, live, manifest, autoscaled)]
     is_adopted = managed_fields.was_applied(live, client.manager)
+    claim = partial(managed_fields.claim, body=filled.body, manager=client.manager, ignored=ignored.omitted)
+    first_claim = partial(claim, is_adopted=is_adopted)
     request.body = filled.body
     try:
-        fixed = await _fixed_leftovers(request, live, keep, is_adopted=is_adopted)
+        fixed = await _fixed_leftovers(request, live, keep, first_claim, is_adopted=is_adopted)
         if fixed is None:
             # Nothing is taken from a deploy tool until the server accepts the manifest.
+            request.body = with_live_values(live, filled.body, ignored_fields)
             live, fixed = (await request.send()).body, []
-        claim = partial(managed_fields.claim, body=filled.body, manager=client.manager, is_adopted=is_adopted)
-        live = await _own(request, live, partial(claim, keep=keep + fixed))
-        reply = await _send(request, live, is_pinned=bool(filled.copied))
+            request.body = filled.body
+        live = await _own(request, live, partial(first_claim, keep=keep + fixed))
+        reply = await _send(request, live, claim, is_pinned=bool(filled.copied) or ignored.has_live_values)
     finally:
         request.body = manifest
     if filled.copied and not client.dry_run:
@@ -47,13 +60,13 @@ async def apply_over(request: ValidatedRequest, live: Json, autoscaled: Callable
 
 
 async def _fixed_leftovers(
-    request: ValidatedRequest, live: Json, keep: list[Steps], *, is_adopted: bool
+    request: ValidatedRequest, live: Json, keep: list[Steps], claim: _Claim, *, is_adopted: bool
 ) -> list[Steps] | None:
     """What deploy tools left and the server will not let go. None if it refuses the manifest either way."""
     client, body = request.client, request.body
 
     async def is_accepted(kept: Sequence[Steps]) -> bool:
-        entries = managed_fields.claim(live, body, client.manager, [*keep, *kept], is_adopted=is_adopted)
+        entries = claim(live, keep=[*keep, *kept]) or managed_fields.entries_of(live)
         claimed = live | {"metadata": live["metadata"] | {"managedFields": entries}}
         result = merged(claimed, body, client.manager)
         return await Trial(client, request.resource, result, body).enough() is not None
@@ -65,7 +78,7 @@ async def _fixed_leftovers(
     return await fewest(leftovers, is_accepted) if await is_accepted(leftovers) else None
 
 
-async def _send(request: ValidatedRequest, live: Json, *, is_pinned: bool) -> Reply:
+async def _send(request: ValidatedRequest, live: Json, claim: _Claim, *, is_pinned: bool) -> Reply:
     """A pinned body holds values of `live`, so it must not be applied over a later version."""
     client, body = request.client, request.body
 
@@ -91,7 +104,6 @@ async def _send(request: ValidatedRequest, live: Json, *, is_pinned: bool) -> Re
         return await client.replace(request.resource, without(merged(latest, body, client.manager), faulty))
 
     live = await despite_status(client, request.resource, live, resolve)
-    claim = partial(managed_fields.claim, body=body, manager=client.manager)
     return await send_over(await _own(request, live, claim))
 
 

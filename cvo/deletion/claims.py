@@ -1,23 +1,10 @@
 """Tells from an object's metadata who else wants it. Pure."""
 
-from cvo.apply.deploy_tools import KEEP_MARKERS, deploy_tool
-from cvo.apply.managed_fields import KEEPER, held_by
+from cvo.apply.deploy_tools import FILLERS, HELM, HELM_RELEASE, KEEP_MARKERS, KUBECTL, TRACKED_BY, deploy_tool
+from cvo.apply.managed_fields import IGNORER, KEEPER, held_by, is_remnant
 from cvo.objects import CONFIG_MAP, SECRET, Identity, Json, dig, mappings
 
-# The labels and annotations by which a tool that keeps a record of its objects finds them.
-_TRACKED_BY = {
-    "meta.helm.sh/release-name": "Helm",
-    "argocd.argoproj.io/tracking-id": "Argo CD",
-    "argocd.argoproj.io/instance": "Argo CD",
-    "kustomize.toolkit.fluxcd.io/name": "Flux",
-    "helm.toolkit.fluxcd.io/name": "Flux",
-    "kapp.k14s.io/app": "kapp",
-    "config.k8s.io/owning-inventory": "kpt",
-    "applyset.kubernetes.io/part-of": "a kubectl ApplySet",
-}
-_KEEP_NO_RECORD = ("kubectl", deploy_tool("cluster-version-operator"))
-# These use server-side apply to fill in an object that is someone else's.
-_FILLERS = (KEEPER, "clusterrole-aggregation-controller", "cert-manager-cainjector")
+_KEEP_NO_RECORD = (KUBECTL, deploy_tool("cluster-version-operator"))
 _SECTIONS = ("annotations", "labels")
 
 
@@ -34,17 +21,19 @@ def keep_marker(live: Json) -> str:
 def tracking_tool(live: Json, manager: str) -> str:
     """A tool that has the object in its own record. A mark that came with cvo's manifest does not count."""
     ours = held_by(live, manager)
+    ours |= {path for path in held_by(live, IGNORER) if path[-1] == f"f:{HELM_RELEASE}"}
     for section in _SECTIONS:
-        for key in (live["metadata"].get(section) or {}).keys() & _TRACKED_BY.keys():
+        for key in (live["metadata"].get(section) or {}).keys() & TRACKED_BY.keys():
             if ("f:metadata", f"f:{section}", f"f:{key}") not in ours:
-                return _TRACKED_BY[key]
+                return TRACKED_BY[key]
     return next((tool for tool in deploy_tools_of(live) if tool not in _KEEP_NO_RECORD), "")
 
 
 def deploy_tools_of(live: Json) -> list[str]:
     # As an update, kubectl's plain name is a hand edit, such as `rollout undo`.
-    names = (e["manager"] for e in _entries(live) if (e["manager"], e["operation"]) != ("kubectl", "Update"))
-    return sorted(filter(None, map(deploy_tool, names)))
+    entries = (e for e in _entries(live) if (e["manager"], e["operation"]) != ("kubectl", "Update"))
+    tools = ((deploy_tool(entry["manager"]), entry) for entry in entries)
+    return sorted(t for t, entry in tools if t and not (t in (HELM, KUBECTL) and is_remnant(entry)))
 
 
 def rival(live: Json, manager: str) -> str:
@@ -52,7 +41,7 @@ def rival(live: Json, manager: str) -> str:
     if tool := tracking_tool(live, manager):
         return tool
     for entry in _entries(live):
-        is_other = entry["manager"] not in (manager, *_FILLERS) and not deploy_tool(entry["manager"])
+        is_other = entry["manager"] not in (manager, KEEPER, *FILLERS) and not deploy_tool(entry["manager"])
         if (
             is_other
             and entry["operation"] == "Apply"

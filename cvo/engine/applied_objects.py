@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from cvo.apply.errors import keeps_changing
 from cvo.apply.field_owners import FieldOwners
+from cvo.apply.managed_fields import IGNORER
 from cvo.apply.result import Applied, ApplyResult
 from cvo.engine.callbacks import Hooks
 from cvo.engine.context import ClusterContext
@@ -114,7 +115,7 @@ class AppliedObjects:
         if found is None or applied.outcome is ApplyResult.CREATED:
             self._bus.warn(f"{identity} was deleted during the rollout; creating it again")
             return applied.live, "deleted"
-        names = ", ".join(sorted(found.writers_since(record.owners) - {self._client.manager}))
+        names = ", ".join(sorted(found.writers_since(record.owners) - {self._client.manager, IGNORER}))
         change = f"changed by the field manager {names}" if names else "changed by someone"
         self._bus.warn(f"{identity} was {change} during the rollout; applying {record.task.source} again")
         return applied.live, change
@@ -125,6 +126,6 @@ class AppliedObjects:
         key = self._applier.key_of(task, resource)
         self._records[task.identity] = _Record(task, resource, key, FieldOwners.of(applied.live))
         self._hooks.after_apply(task, applied.live)
-        self._bus(TaskApplied(task, applied.outcome, applied.last_applied))
+        self._bus(TaskApplied(task, applied.outcome, applied.last_applied, taken_from=applied.taken_from))
         self._applier.warn_about(task, applied)
         return applied

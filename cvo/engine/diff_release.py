@@ -11,6 +11,7 @@ from cvo.engine.events import Pruned, PruneResult
 from cvo.engine.manifest_dry_run import Action, Change, Differ
 from cvo.engine.preflight import CheckedRelease
 from cvo.engine.prune import prune
+from cvo.engine.taken_over import warn_of_helm_records
 from cvo.kube.client import Client
 from cvo.kube.errors import first_cause, needing_rights
 from cvo.objects import Identity
@@ -39,6 +40,7 @@ class DiffResult:
             self.decision.plan.mode is not Mode.RECONCILE
             or bool(self.placeholders)
             or any(change.action not in (Action.UNCHANGED, Action.SKIP) for change in self.changes)
+            or any(change.taken_from for change in self.changes)
             or (self.prunes and any(left.result is not PruneResult.KEPT for left in self.leftovers))
         )
 
@@ -63,6 +65,10 @@ async def _diff(cluster: ClusterContext, client: DryRunClient, release: CheckedR
     if options.placeholders:
         needed = await placeholder_crds.needed(client, cluster.discovery, cluster.informers, release.plan)
     changes = await Differ(cluster, client, release, needed).changes(release.plan.tasks)
+    from_helm = [each.taken_from.helm_release for each in changes if each.taken_from]
+    await warn_of_helm_records(
+        cluster, from_helm + [each.helm_release for each in release.inventory.values()]
+    )
     result = DiffResult(
         client.transport.credentials.context,
         client.transport.credentials.server,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
+from cvo.apply.origin import Origin
 from cvo.apply.result import ApplyResult, LastApplied
 from cvo.health.check_types import Blocker
 from cvo.objects import Identity, Json
@@ -78,6 +79,7 @@ class TaskApplied(TaskEvent):
 
     outcome: ApplyResult
     last_applied: LastApplied | None
+    taken_from: Origin | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import orjson
 
-from cvo.apply.made_up import MadeUp, settle
+from cvo.apply.made_up import MadeUp, left_to_cluster, settle
 from cvo.engine.context import ClusterContext
 from cvo.payload.manifests import Manifest
 from cvo.payload.release import LoadedRelease
@@ -20,17 +20,19 @@ async def keep_made_up(cluster: ClusterContext, release: LoadedRelease) -> Loade
         return MadeUp(manifest, found[1] if found else None)
 
     found = await asyncio.gather(*(read(m) for m in release.manifests if m.made_up and not m.left_out))
-    settled: dict[int, bytes] = {}
+    settled: dict[int, Manifest] = {}
     warnings = dict.fromkeys(release.warnings)
     for component in dict.fromkeys(each.manifest.file.component for each in found):
         own = [each for each in found if each.manifest.file.component == component]
         bodies, doubts = settle(own)
         warnings |= dict.fromkeys(doubts)
-        for each, body in zip(own, bodies, strict=True):
-            settled[id(each.manifest)] = orjson.dumps(body, option=orjson.OPT_SORT_KEYS)
-    if all(settled[id(each.manifest)] == each.manifest.encoded for each in found):
+        for (manifest, _), body, left in zip(own, bodies, left_to_cluster(own), strict=True):
+            settled[id(manifest)] = replace(
+                manifest,
+                encoded=orjson.dumps(body, option=orjson.OPT_SORT_KEYS),
+                ignored_fields=(*(field for field in manifest.ignored_fields if not field.fill), *left),
+            )
+    if all(settled[id(each.manifest)] == each.manifest for each in found):
         return release
-    manifests = tuple(
-        replace(m, encoded=settled[id(m)]) if id(m) in settled else m for m in release.manifests
-    )
+    manifests = tuple(settled.get(id(manifest), manifest) for manifest in release.manifests)
     return replace(release, manifests=manifests, warnings=tuple(warnings))

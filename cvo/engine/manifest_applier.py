@@ -9,6 +9,8 @@ import orjson
 from cvo.apply import autoscalers, kept_fields, placeholder_crds
 from cvo.apply.create_only import create_if_absent
 from cvo.apply.errors import ManifestError, StaleSchemaError
+from cvo.apply.ignored_values import with_live_values
+from cvo.apply.origin import Origin, origin_of
 from cvo.apply.proxy_and_tls import inject
 from cvo.apply.request_body import normalize
 from cvo.apply.result import Applied, ApplyResult, LastApplied
@@ -36,6 +38,8 @@ class Applier:
         self._cluster, self._client, self._warn = cluster, cluster.client, cluster.bus.warn
         self._payload, self._plan, self._inventory = release.payload, release.plan, release.inventory
         self._server_warnings: set[str] = set()
+        self._origins: dict[str, Origin] = {}
+        """By UID. A try that fails may already have removed the signs of the earlier tool."""
         self._fields = field_check(cluster, release.payload, release.options)
         self._guard = DeleteGuard(
             cluster.client, cluster.discovery, self._payload, self._inventory, self._warn
@@ -169,18 +173,48 @@ class Applier:
         entry, recreates = self._inventory.get(task.identity), self._payload.manifest(task).recreates
         recreates |= bool(task.hook) or (self._plan.has_components and task.type == JOB)
         last_applied = _last_applied(entry) if entry else None
-        if self._ahead and entry and entry.digest and entry.digest == digest_of(resource, body):
+        ignored = self._payload.manifest(task).ignored_fields
+        if self._ahead and entry and entry.digest and entry.digest == digest_of(resource, body, ignored):
             metadata = await self._ahead.metadata_of(task)
             if unchanged := if_unchanged(resource, metadata, entry.digest, last_applied):
                 return unchanged
         autoscaled = partial(autoscalers.in_release, self._payload, body)
-        send = partial(apply, self._client, resource, body, last_applied=last_applied, autoscaled=autoscaled)
+        send = partial(
+            apply,
+            self._client,
+            resource,
+            body,
+            last_applied=last_applied,
+            autoscaled=autoscaled,
+            ignored=ignored,
+            before_write=partial(self._note_origin, task, body),
+        )
         applied = await self._recreator.apply(resource, body, send, may_recreate=recreates)
-        return await self._check_fields(task, crd, resource, applied) if crd else applied
+        if crd:
+            applied = await self._check_fields(task, crd, resource, applied)
+        is_same = applied.outcome is not ApplyResult.RECREATED
+        return replace(
+            applied, taken_from=self._origins.get(applied.live["metadata"].get("uid")) if is_same else None
+        )
+
+    def taken_from(self, task: Task, body: Json, live: Json) -> Origin | None:
+        """The tool from which applying `body` takes the object over, unless it is the release's already."""
+        entry = self._inventory.get(task.identity)
+        if entry and entry.is_ours and entry.uid == live["metadata"]["uid"]:
+            return None
+        if not self._plan.has_components or task.hook or task.create_only or task.type == CLUSTER_OPERATOR:
+            return None
+        return origin_of(live, body, self._client.manager)
+
+    def _note_origin(self, task: Task, body: Json, live: Json) -> None:
+        if origin := self.taken_from(task, body, live):
+            self._origins.setdefault(live["metadata"]["uid"], origin)
 
     async def _check_fields(self, task: Task, crd: Task, resource: Resource, applied: Applied) -> Applied:
         """An old schema refuses some new fields, and prunes others in silence, so the result is checked."""
-        body = await self.body_for(task, resource)
+        manifest, ignored = await self.body_for(task, resource), self._payload.manifest(task).ignored_fields
+        is_new = applied.outcome in (ApplyResult.CREATED, ApplyResult.RECREATED)
+        body = manifest if is_new else with_live_values(applied.live, manifest, ignored)
         missing = kept_fields.fields_of(body) - kept_fields.fields_of(applied.live)
         if not missing or not (missing := missing & kept_fields.fields_named(self._payload.body(crd), body)):
             return applied
@@ -190,7 +224,7 @@ class Applier:
         unknown = applied.dropped + await kept_fields.unknown_to_server(self._client, resource, body)
         if not kept_fields.among(unknown, missing):
             # The server has just caught up, or it is a webhook that removes them.
-            again = await apply(self._client, resource, body)
+            again = await apply(self._client, resource, manifest, ignored=() if is_new else ignored)
             outcome = again.outcome if applied.outcome is ApplyResult.UNCHANGED else applied.outcome
             applied, unknown = (
                 replace(again, outcome=outcome, new_spec=applied.new_spec or again.new_spec),

@@ -10,7 +10,9 @@ from enum import StrEnum
 from cvo.apply.diff import unified
 from cvo.apply.dryrun import DryRunClient
 from cvo.apply.errors import ManifestError, RefusedWriteError
+from cvo.apply.ignored_values import with_live_values
 from cvo.apply.merge import merged
+from cvo.apply.origin import Origin
 from cvo.apply.result import Applied, ApplyResult
 from cvo.apply.server_side import ImmutableError
 from cvo.apply.unknown_fields import drop_field
@@ -74,6 +76,7 @@ class Change:
     """What keeps a ClusterOperator's gate closed as things stand."""
     refused: bool = False
     """It fails because cvo will not risk it."""
+    taken_from: Origin | None = None
 
 
 class Differ:
@@ -83,7 +86,7 @@ class Differ:
         self._client, self._discovery, self._plan = client, cluster.discovery, release.plan
         self._applier, self._redactor = Applier(cluster, release), cluster.bus.redactor
         self._jobs, self._inventory = JobApplier(cluster, release, self._applier), release.inventory
-        self._warn = cluster.bus.warn
+        self._payload, self._warn = release.payload, cluster.bus.warn
         self._unchanged_crds: set[Task] = set()
         self._new_schemas: set[Kind] = set()
         # These are created before the first task.
@@ -173,7 +176,7 @@ class Differ:
             after = await self._applier.body_for(task, resource)
             for path in applied.dropped:
                 drop_field(after, path)
-        change = _compared(task, before, after)
+        change = replace(_compared(task, before, after), taken_from=applied.taken_from)
         is_awaited = self._plan.check_of(task) and (task.type == JOB or not task.create_only)
         if before and applied.outcome in (ApplyResult.CREATED, ApplyResult.RECREATED):
             immutable = without_values_of(applied.immutable, before, after)
@@ -215,14 +218,13 @@ class Differ:
         before, change = None, Change(task, Action.DELETE)
         if not task.delete:
             before, body = await self._read_and_render(task)
-            after = (
-                body
-                if before is None
-                else before
-                if task.create_only
-                else merged(before, body, self._client.manager)
-            )
-            change = _compared(task, before, after)
+            if before is None or task.create_only:
+                change = _compared(task, before, before or body)
+            else:
+                sent = with_live_values(before, body, self._payload.manifest(task).ignored_fields)
+                change = _compared(task, before, merged(before, sent, self._client.manager))
+                origin = None if failure else self._applier.taken_from(task, body, before)
+                change = replace(change, taken_from=origin)
         if failure is None:
             return replace(change, unverified=unverified)
         detail = self._redactor.text(without_values_of(failure.detail, before), about=task.identity)

@@ -91,7 +91,7 @@ def _why_kept(identity: Identity, entry: InventoryEntry, payload: Payload, ref: 
         return unmanaged
     if entry.unmanaged:
         return "it was unmanaged in the last release that had it"
-    return "" if entry.created else "cvo did not create it"
+    return "" if entry.is_ours else "cvo did not create it"
 
 
 def _why_nothing_is_pruned(unread: Sequence[str]) -> str:

@@ -17,6 +17,7 @@ from cvo.engine.preflight import CheckedRelease
 from cvo.engine.scheduler import TaskFailedError, WorkerSlot, run_graph
 from cvo.engine.sinks.journal import JournalWriter
 from cvo.engine.sinks.status import StatusWriter
+from cvo.engine.taken_over import report_taken_over
 from cvo.engine.task_runner import TaskRunner
 from cvo.kube.informer import Informer, key_of
 from cvo.kube.resources import CLUSTER_OPERATORS, CRDS, NAMESPACES
@@ -80,6 +81,9 @@ class Rollout:
                 with runner.gates:
                     succeeded = await run_graph(self._plan.graph, runner, self._workers, hooks=policy.hooks)
                     succeeded = succeeded and await self._complete(runner)
+            await report_taken_over(
+                self._cluster, self._release.journal.inventory, self._journal.current.inventory
+            )
             if succeeded:
                 await self._prune(policy)
                 result = Result.COMPLETED
@@ -97,6 +101,9 @@ class Rollout:
         async with self._cluster.scoped() as cluster:
             await self._prepare(cluster)
         await apply_all(self._workers)
+        await report_taken_over(
+            self._cluster, self._release.journal.inventory, self._journal.current.inventory
+        )
         await self._prune()
 
     async def follow_jobs(self, cluster: ClusterContext, group: asyncio.TaskGroup) -> None:

@@ -12,6 +12,7 @@ from cvo.payload import hooks, sops, tool_files
 from cvo.payload.errors import LineError, Problem
 from cvo.payload.field_paths import spelled
 from cvo.payload.health_rules import HealthRule
+from cvo.payload.ignored_fields import IgnoredField
 from cvo.payload.layout import File
 from cvo.payload.yaml_documents import Document, decode
 
@@ -46,7 +47,7 @@ class Manifest:
     no_wait: bool = False
     require_health: bool = False
     rule: HealthRule | None = None
-    ignored_fields: tuple[str, ...] = ()
+    ignored_fields: tuple[IgnoredField, ...] = ()
     made_up: tuple[FieldPath, ...] = ()
     """The fields to which its chart gives a new value on each render."""
     is_implied: bool = False

@@ -36,6 +36,14 @@ class InventoryEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     """Why its health is not known, if it was awaited and did not report."""
     hook: bool = False
     """It was there for a chart's hook. Its delete policy says when it goes, and pruning does not."""
+    taken_from: str = ""
+    """The tool that installed this very object, if a release of components has taken it over."""
+    helm_release: str = ""
+    """If that was Helm, its release as `NAMESPACE/NAME`."""
+
+    @property
+    def is_ours(self) -> bool:
+        return self.created or bool(self.taken_from)
 
 
 Inventory = Mapping[Identity, InventoryEntry]

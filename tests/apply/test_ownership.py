@@ -3,8 +3,6 @@
 import asyncio
 import base64
 import json
-import os
-import subprocess
 
 import pytest
 import yaml
@@ -15,7 +13,6 @@ from cvo.kube.client import connect
 from cvo.kube.connection_config import ConnectionOptions
 from cvo.kube.errors import ApiError
 from cvo.kube.resources import Resource
-from cvo.testenv.binaries import find_programs
 from tests.engine.test_diff import diff
 from tests.support.manifests import (
     config_map,
@@ -29,28 +26,11 @@ from tests.support.manifests import (
     workload,
     write_files,
 )
-from tests.support.tools import tool
 from tests.support.waiting import eventually
 
 IDLE = {"replicas": 0}
 PROBE = {"httpGet": {"port": 80}}
 KEEP = {"helm.sh/resource-policy": "keep"}
-
-
-@pytest.fixture
-def run(cluster, ns, tmp_path):
-    """Runs kubectl or helm, with an object as its input."""
-
-    def run(program, *args, obj=None):
-        path = tool("helm") if program == "helm" else find_programs() / program
-        env = {"HOME": str(tmp_path), "KUBECONFIG": str(cluster.kubeconfig), "PATH": os.environ["PATH"]}
-        done = subprocess.run(
-            [path, "-n", ns, *args], input=json.dumps(obj), env=env, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stderr
-        return done.stdout
-
-    return run
 
 
 def name_of(obj):

@@ -11,7 +11,7 @@ from cvo.engine.events import PruneResult
 from cvo.engine.manifest_dry_run import Action, Change
 from cvo.objects import Json
 from cvo.plan.graph import Mode
-from cvo.text import one_line
+from cvo.text import counted, one_line
 
 _Line = tuple[str, str]
 """A style, as the parameter of an ANSI sequence, and text."""
@@ -63,7 +63,9 @@ def as_json(result: DiffResult, warnings: list[str]) -> Json:
 
 def _change_json(change: Change) -> Json:
     fields = ("action", "diff", "why", "advice", "unverified", "immutable", "dropped", "awaits")
-    return {"task": task_json(change.task)} | {name: getattr(change, name) for name in fields}
+    tool, helm_release = change.taken_from or ("", "")
+    added = {"takenFrom": tool, "helmRelease": helm_release}
+    return {"task": task_json(change.task)} | {name: getattr(change, name) for name in fields} | added
 
 
 def _levels(result: DiffResult) -> Iterator[tuple[str | None, Iterator[Change]]]:
@@ -106,12 +108,18 @@ def _heading(text: str) -> list[_Line]:
 def _is_worth_showing(change: Change) -> bool:
     if change.action is Action.SKIP:
         return bool(change.task.skip) and not change.task.disabled
-    return change.action is not Action.UNCHANGED or bool(change.unverified or change.awaits)
+    return change.action is not Action.UNCHANGED or bool(
+        change.unverified or change.awaits or change.taken_from
+    )
 
 
 def _change(change: Change, brief: bool) -> Iterator[_Line]:
     task, failed = change.task, change.action is Action.FAIL
-    yield _ACTIONS[change.action][0], f"{change.action} {task.identity} ({task.source})"
+    verb, origin = str(change.action), ""
+    if change.taken_from and not failed:
+        verb = "take over" if change.action is Action.UNCHANGED else "take over and update"
+        origin = f" from {change.taken_from.tool}"
+    yield _ACTIONS[change.action][0], f"{verb} {task.identity}{origin} ({task.source})"
     if change.immutable:
         covered = "" if failed else "; cvo/recreate covers it"
         yield _RED if failed else _YELLOW, f"  ! immutable: {change.immutable}{covered}"
@@ -137,6 +145,12 @@ def _totals(result: DiffResult) -> Iterator[_Line]:
     unverified = sum(bool(change.unverified) for change in result.changes)
     text = ", ".join(parts) + (f"; {unverified} not verified" if unverified else "")
     yield _BOLD, text if result.differs else f"Nothing would change: {text}"
+    origins = Counter(change.taken_from for change in result.changes if change.taken_from)
+    for (tool, helm_release), count in sorted(origins.items()):
+        named = f'\'s release "{helm_release}"' if helm_release else ""
+        yield _YELLOW, f"Would take over {counted(count, 'object')} from {tool}{named}"
+    if origins:
+        yield _PLAIN, "What is taken over counts as the release's own: --prune deletes it once it is dropped."
     if failing := [change.task.identity.ref for change in result.changes if change.action is Action.FAIL]:
         yield _RED, f"Would fail: {', '.join(failing[:10])}{' and more' if failing[10:] else ''}"
     if result.decision.refusal:

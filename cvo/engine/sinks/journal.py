@@ -7,6 +7,7 @@ from itertools import takewhile
 
 import msgspec
 
+from cvo.apply.origin import Origin
 from cvo.apply.result import ApplyResult, LastApplied
 from cvo.engine import events
 from cvo.engine.context import ClusterContext
@@ -245,11 +246,13 @@ def _entry_after(before: InventoryEntry | None, event: events.TaskApplied, plan:
     if before and is_current and event.outcome is ApplyResult.UNCHANGED:
         # A status write moves the version too. Noting that would make every idle run write the journal.
         same = applied is None or (before.uid, before.digest) == (applied.uid, applied.digest)
-        if same and before.deleted == task.delete:
+        if same and before.deleted == task.delete and (before.taken_from or not event.taken_from):
             return before
     applied = applied or LastApplied("", "", "")
     created_now = event.outcome in (ApplyResult.CREATED, ApplyResult.RECREATED)
     created = created_now or bool(before and before.created and before.uid == applied.uid)
+    is_same = before is not None and before.uid == applied.uid
+    origin = event.taken_from or Origin(before.taken_from if before and is_same else "")
     return InventoryEntry(
         task.api_version,
         plan.image,
@@ -261,4 +264,7 @@ def _entry_after(before: InventoryEntry | None, event: events.TaskApplied, plan:
         may_expire=bool(before and before.release_id == release_id and before.may_expire),
         not_verified=before.not_verified if before else "",
         hook=not any(each.stays for each in plan.applying.get(task.identity, ())) and bool(task.hook),
+        taken_from=origin.tool,
+        # Helm finds an object by its name, so its record also covers one that was created again.
+        helm_release=origin.helm_release or (before.helm_release if before else ""),
     )

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import orjson
 
 from cvo.apply.field_sets import Steps
-from cvo.apply.managed_fields import has_deploy_tool, leftovers, was_applied
+from cvo.apply.managed_fields import IGNORER, has_deploy_tool, leftovers, was_applied
 from cvo.apply.server_side import content
 from cvo.objects import Json, mappings
 from cvo.payload.manifests import Manifest
@@ -58,7 +58,7 @@ def conflicting_managers(
 ) -> tuple[str, ...]:
     """Those from whom the repair took fields, or else those who have written since all was well."""
     found = set(drifted.others) - set(repaired.others) or set(drifted.others) - set(applied.others)
-    return tuple(sorted({name for name, _ in found}))
+    return tuple(sorted({name for name, _ in found} - {IGNORER}))
 
 
 @dataclass(frozen=True, slots=True)

@@ -185,9 +185,15 @@ class DriftReconciler(Hooks):
     ) -> None:
         self.after_apply(task, applied.live)
         if is_drift and applied.outcome is not ApplyResult.UNCHANGED:
-            self._emit(events.Repaired(task, applied.outcome, applied.last_applied, managers))
+            self._emit(
+                events.Repaired(
+                    task, applied.outcome, applied.last_applied, managers, taken_from=applied.taken_from
+                )
+            )
         else:
-            self._emit(events.TaskApplied(task, applied.outcome, applied.last_applied))
+            self._emit(
+                events.TaskApplied(task, applied.outcome, applied.last_applied, taken_from=applied.taken_from)
+            )
 
     def _fingerprint(self, live: Json, identity: Identity) -> Fingerprint:
         return detect.fingerprint(

@@ -13,6 +13,7 @@ from cvo.payload.components.model import ComponentSettings, Ignore, Match, NonEm
 from cvo.payload.errors import LineError
 from cvo.payload.field_paths import spelled
 from cvo.payload.health_rules import HealthRule
+from cvo.payload.ignored_fields import parse_field
 from cvo.payload.metadata import is_version, without_v
 
 FILE = "cvo.toml"
@@ -135,6 +136,12 @@ def _component_problems(component: ComponentConfig) -> _Problems:
         yield ("chart",), f"a chart is a folder, a .tgz or {OCI}...; fetch any other with `helm pull`"
     if "://" in (component.path or ""):
         yield ("path",), "path is a file or folder, not a URL; download it first"
+    for index, ignore in enumerate(component.ignore):
+        for number, text in enumerate(ignore.fields or ()):
+            try:
+                parse_field(text)
+            except ValueError as error:
+                yield ("ignore", index, "fields", number), f"the field `{text}` {error}"
 
 
 def why_bad_release_name(name: str) -> str:

@@ -9,6 +9,7 @@ from cvo.payload import hooks
 from cvo.payload.components import made_up, order, values
 from cvo.payload.components.model import Component, Match, Rendering, Source, Text
 from cvo.payload.errors import Problem
+from cvo.payload.ignored_fields import doubt, parse_field
 from cvo.payload.layout import File
 from cvo.payload.manifests import Manifest, read_manifests
 from cvo.payload.yaml_documents import Document
@@ -51,7 +52,7 @@ def arrange(source: Source, component: Component, parsed: Parsed, *, installing:
         manifest = replace(
             manifest,
             left_out="cvo.toml ignores it" if any(not each.fields for each in ignores) else "",
-            ignored_fields=tuple(name for each in ignores for name in each.fields or ()),
+            ignored_fields=tuple(parse_field(text) for each in ignores for text in each.fields or ()),
             no_wait=any(_matches(each, manifest) for each in settings.no_wait),
             require_health=settings.require_health,
             rule=rules.get(manifest.identity.type),
@@ -76,6 +77,11 @@ def idle_settings(component: Component, manifests: Sequence[Manifest]) -> Iterat
         for index, entry in enumerate(entries):
             if not any(_matches(entry, manifest) for manifest in manifests):
                 yield component.locate((key, index), f'{key} {entry} matches no object of "{settings.name}"')
+    for index, entry in enumerate(settings.ignore):
+        chosen = [manifest for manifest in manifests if _matches(entry, manifest)]
+        for number, text in enumerate(entry.fields or () if chosen else ()):
+            if why := doubt(parse_field(text), chosen[0].identity.type, map(Manifest.body, chosen)):
+                yield component.locate(("ignore", index, "fields", number), f"{entry} has no {text}: {why}")
 
 
 def _matches(match: Match, manifest: Manifest) -> bool:
