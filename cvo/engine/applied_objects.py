@@ -77,7 +77,7 @@ class AppliedObjects:
         async with asyncio.TaskGroup() as group:
             for identity, metadata in (await self.read(identities)).items():
                 record = self._records[identity]
-                if metadata and may_have_status(identity.type, metadata):
+                if metadata and may_have_status(record.task, metadata):
                     self.with_status.add(record.task)
                 if not (metadata and FieldOwners.of(metadata).is_untouched_since(record.owners)):
                     restore = partial(self._restore, identity)

@@ -51,7 +51,8 @@ class PassedGates(ExitStack):
         """Returns when one fresh reading shows all open. The final one covers objects with no gate too."""
         while True:
             if final:
-                await self._objects.confirm_all([key for key in self._objects if key not in self._passed])
+                watched = {key for key, passed in self._passed.items() if passed.gate.sees_edits}
+                await self._objects.confirm_all([key for key in self._objects if key not in watched])
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._follow_workloads())
                 for identity, metadata in (await self._objects.read(self._passed)).items():

@@ -38,7 +38,8 @@ class Gate:
         """
         self.task, self.check, self._confirm = task, check, confirm
         self._cluster, self._emit, self.resource = cluster, cluster.bus, resource
-        self._informer, self._key = cluster.informers.of(resource), key
+        whole = bool(task.rule) or resource == NODES
+        self._informer, self._key = cluster.informers.of(resource, whole=whole), key
         self._classes = cluster.informers.of(STORAGE_CLASSES) if task.type == CLAIM else None
         self._written: Json = {}
         self._last_seen: Json = {}
@@ -138,6 +139,11 @@ class Gate:
         """As `wait` last judged it."""
         return self._judged if self._written else None
 
+    @property
+    def sees_edits(self) -> bool:
+        """It knows an edit by the generation, and a kind such as ConfigMap has none."""
+        return not self._written or _spec_of(self._written)[1] is not None
+
     async def next_change(self) -> None:
         """Returns once the object has changed since `wait` last judged it."""
         await self._changed.wait()
@@ -202,6 +208,6 @@ class Gate:
         return await stack.enter_async_context(pods.running())
 
 
-def _spec_of(live: Json | None) -> tuple[str, int]:
+def _spec_of(live: Json | None) -> tuple[str, int | None]:
     """The generation moves with the spec, and when the object is deleted."""
     return dig(live, "metadata", "uid"), dig(live, "metadata", "generation")

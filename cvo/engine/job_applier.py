@@ -7,9 +7,10 @@ from typing import NamedTuple
 from cvo.apply.errors import RefusedWriteError
 from cvo.apply.result import Applied, ApplyResult
 from cvo.engine.context import ClusterContext
-from cvo.engine.job_rules import JobStep, has_ended, next_step, stamp, ttl_of, withheld_ttl
+from cvo.engine.job_rules import JobStep, next_step, stamp, ttl_of, withheld_ttl
 from cvo.engine.manifest_applier import Applier
 from cvo.engine.preflight import CheckedRelease
+from cvo.health.jobs import has_ended
 from cvo.objects import Json, holds
 from cvo.payload.manifests import RECREATE
 from cvo.payload.task import Task

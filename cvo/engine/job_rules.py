@@ -2,6 +2,7 @@
 
 from enum import Enum, auto
 
+from cvo.health.jobs import has_ended
 from cvo.objects import Json, dig, holds, is_terminating
 from cvo.state.inventory import InventoryEntry
 from cvo.state.names import RELEASE_ANNOTATION, TTL_ANNOTATION
@@ -41,10 +42,6 @@ def next_step(
     # By now its time to live would have deleted it.
     is_overdue = withheld_ttl(live) is not None and has_ended(live)
     return JobStep.REPLACE if recreate or is_overdue else JobStep.INHERIT
-
-
-def has_ended(job: Json) -> bool:
-    return holds(job, "Complete") or holds(job, "Failed")
 
 
 def ttl_of(job: Json | None) -> int | None:

@@ -11,7 +11,7 @@ from cvo.engine.context import ClusterContext
 from cvo.engine.events import TaskApplied
 from cvo.engine.health_gate import Gate
 from cvo.engine.job_applier import JobApplier
-from cvo.engine.job_rules import has_ended, ttl_of, withheld_ttl
+from cvo.engine.job_rules import ttl_of, withheld_ttl
 from cvo.engine.manifest_applier import Applier
 from cvo.engine.preflight import CheckedRelease
 from cvo.engine.retry import RetryPolicy
@@ -45,24 +45,28 @@ class JobRunner:
         self._jobs = JobApplier(cluster, release, applier)
 
     async def run(self, task: Task, slot: WorkerSlot, *, wait: bool) -> None:
-        """Without `wait`, only a Job that has already failed blocks."""
+        """Without `wait`, only a Job that has already failed blocks, and not even that under no-wait."""
         resource = await self._retry.retry(task, slot, partial(self._applier.resource_of, task))
         key = self._applier.key_of(task, resource)
         gate = Gate(self._cluster, resource, key, task, CHECKS[JOB], partial(self._start, task, WorkerSlot()))
         with gate.listening():
             gate.written(await self._start(task, slot, first=True))
-            while blocker := await slot.idle(gate.wait(self._judge(task) if wait else jobs.failure)):
+            while blocker := await slot.idle(gate.wait(self._judge(task, wait=wait))):
                 # Deleting it is how a person asks a resident for another run, so no time to live may do that.
-                await self._record(task, gate.live, keep=self._retry.forever)
+                await self._record(task, gate.live, keep=self._retry.forever, blocked=True)
                 expires = ttl_of(gate.live) is not None
                 await self._retry.fail(task, slot, blocker, asyncio.Event().wait if expires else gate.deleted)
                 gate.written(await self._start(task, slot))
         await self._record(task, gate.live)
 
-    def _judge(self, task: Task) -> Judge:
+    def _judge(self, task: Task, *, wait: bool) -> Judge:
         """A Job may use any object through the API, so what is queued behind it in its own file is named."""
+        if (check := self._plan.check_of(task)) is None:
+            return lambda _: None
+        if not wait and check.without_waiting:
+            return check.without_waiting
         if not (later := self._plan.later_in_file(task)):
-            return jobs.succeeded
+            return check.judge
         note, advice = jobs.queued_behind_job(later)
 
         def judge(job: Observed) -> Blocker | None:
@@ -95,11 +99,13 @@ class JobRunner:
 
         return await self._retry.retry(task, slot, once)
 
-    async def _record(self, task: Task, live: Json | None, *, keep: bool = False) -> None:
+    async def _record(
+        self, task: Task, live: Json | None, *, keep: bool = False, blocked: bool = False
+    ) -> None:
         """Once the journal has the Job's result, its time to live may begin."""
-        if live is None or not has_ended(live):
+        if live is None or not jobs.has_ended(live):
             return
-        succeeded = holds(live, "Complete")
+        succeeded = not blocked if task.rule and not task.no_wait else holds(live, "Complete")
         if succeeded and not task.hook and task is not self._plan.applying[task.identity][-1]:
             return  # A later manifest of this Job has the last word.
         is_saved = await self._journal.note_job(task, succeeded=succeeded)

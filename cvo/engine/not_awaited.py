@@ -12,7 +12,7 @@ from cvo.status.object_health import not_awaited
 
 async def warn_if_not_ready(cluster: ClusterContext, plan: Plan, tasks: Iterable[Task]) -> None:
     objects = LiveObjects(cluster.client, cluster.discovery, plan.namespace)
-    await objects.read(task for task in tasks if is_optional(task.type))
+    await objects.read(task for task in tasks if is_optional(task))
     for task in sorted(objects.whole, key=lambda task: task.index):
         if blocker := judge(objects.observe(task)):
             cluster.bus.warn(not_awaited(blocker))

@@ -21,7 +21,7 @@ class ObjectGates:
         self.clock = ReportingClock()
 
     async def wait(self, gate: Gate, applied: Applied) -> None:
-        """For an object whose kind declares conditions or a phase."""
+        """For an object that is expected to report."""
         task, live = gate.task, applied.live
         listed = bool((entry := self._inventory.get(task.identity)) and entry.not_verified)
         is_new = applied.new_spec or applied.outcome in (ApplyResult.CREATED, ApplyResult.RECREATED)
@@ -29,11 +29,13 @@ class ObjectGates:
         is_old = is_new or bool((listed or interrupted) and status_predates_apply(live, self._manager))
         verification = Verification(task, live, self._emit, status_is_old=is_old, listed=listed)
         verification.has_time = is_new or not listed
-        judge = verification.around(gate.check.judge)
+        judge = verification.around(gate.check.judge, required=task.require_health)
 
         async def run_out() -> None:
             await self.clock.run_out()
             verification.has_time = False
+            if task.require_health:  # The journal must have the doubt, or the next run would not share it.
+                verification.report()
             gate.wake()
 
         timer = asyncio.create_task(run_out())
@@ -44,7 +46,7 @@ class ObjectGates:
         verification.has_time = False
         verification.report()
         self._verifications[task.identity] = verification
-        self._passed.add(gate, judge, judge, has_workloads=not is_built_in(task.type))
+        self._passed.add(gate, judge, judge, has_workloads=not (is_built_in(task.type) or task.rule))
 
     def report(self) -> None:
         """An object may have reported since its time ran out."""

@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import takewhile
 
 from cvo.engine.context import ClusterContext
-from cvo.health.checks_by_kind import check_for
+from cvo.health.checks_by_kind import check_of
 from cvo.kube.errors import KubeError
 from cvo.kube.read_metadata import read_metadata
 from cvo.objects import CLUSTER_OPERATOR, Json
@@ -50,7 +50,7 @@ class ReadAhead:
     def _suits(self, task: Task) -> bool:
         """A health check needs the whole object, and an object in several files changes between them."""
         entry, is_alone = self._inventory.get(task.identity), self._plan.applying.get(task.identity) == [task]
-        return bool(entry and entry.digest) and is_alone and not check_for(task.type)
+        return bool(entry and entry.digest) and is_alone and not check_of(task)
 
     async def _read(self, tasks: list[Task]) -> None:
         with suppress(KubeError):  # Each task meets that again, and reports it.

@@ -24,7 +24,6 @@ from cvo.engine.preflight import CheckedRelease
 from cvo.engine.retry import RetryPolicy
 from cvo.engine.scheduler import BackgroundWait, WorkerSlot
 from cvo.engine.sinks.journal import JournalWriter
-from cvo.engine.status_schemas import StatusSchema, StatusSchemas
 from cvo.health import operators
 from cvo.health.check_types import Blocker, Observed
 from cvo.health.checks_by_kind import CHECKS, HealthCheck, Judge
@@ -33,6 +32,7 @@ from cvo.kube.resources import CLUSTER_OPERATORS, Resource
 from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, NAMESPACE, holds, mappings
 from cvo.payload.task import Task
 from cvo.plan.graph import Mode, Node
+from cvo.state.status_schemas import StatusSchemas
 
 
 class TaskRunner:
@@ -151,7 +151,7 @@ class TaskRunner:
         self._bus(TaskFinished(gate.task))
 
     async def _wait_healthy(self, gate: Gate, applied: Applied) -> None:
-        if gate.check.is_optional and await self._schemas.of(gate.resource) is StatusSchema.REPORTS:
+        if gate.check.is_optional and (await self._schemas.of(gate.resource)).reports(gate.task):
             await self._object_gates.wait(gate, applied)
             return
         with self._object_gates.clock.stopped() if gate.check.has_pods else nullcontext():
@@ -177,7 +177,7 @@ class TaskRunner:
     ) -> BackgroundWait | None:
         while not task.versions:
             await self._retry.fail(task, slot, operators.no_versions(task))
-        gate = self._gate(task, CLUSTER_OPERATORS, CHECKS[CLUSTER_OPERATOR])
+        gate = self._gate(task, CLUSTER_OPERATORS, self._plan.check_of(task) or CHECKS[CLUSTER_OPERATOR])
         gate.written((await self._objects.apply(task, slot, self._apply_operator)).live)
         healthy = self._operator_judge(gate)
 
@@ -229,12 +229,11 @@ class TaskRunner:
         if (check := self._plan.check_of(task)) is None:
             return None
         resource = await self._retry.retry(task, slot, partial(self._applier.resource_of, task))
-        schema = (
-            await self._retry.retry(task, slot, partial(self._schemas.of, resource))
-            if check.is_optional
-            else None
-        )
-        return None if schema is StatusSchema.ABSENT else self._gate(task, resource, check)
+        if check.is_optional:
+            schema = await self._retry.retry(task, slot, partial(self._schemas.of, resource))
+            if not schema.has_health(task):
+                return None
+        return self._gate(task, resource, check)
 
     def _gate(self, task: Task, resource: Resource, check: HealthCheck) -> Gate:
         confirm = partial(self._objects.confirm, task.identity)

@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from cvo.concurrency import wait_for_event
 from cvo.engine.events import Emit, TaskNotVerified, TaskVerified
-from cvo.health.check_types import Blocker, Observed, Severity, State
+from cvo.health.check_types import Blocker, Health, Observed, Severity, State
 from cvo.health.checks_by_kind import SILENT, Judge, health_of
 from cvo.health.conventions import reports_generation
 from cvo.objects import Json, dig
@@ -17,7 +18,7 @@ SECONDS_TO_REPORT = 10
 
 
 class Verification:
-    """Of one object whose kind declares conditions or a phase."""
+    """Of one object that is expected to report."""
 
     def __init__(self, task: Task, live: Json, emit: Emit, *, status_is_old: bool, listed: bool) -> None:
         """`status_is_old` says that `live` has a new spec. `listed` says that it was not verified before."""
@@ -27,17 +28,21 @@ class Verification:
         self._reported = None if listed else ""
         self.has_time = True
 
-    def around(self, judge: Judge) -> Judge:
-        """While it has time, a doubt blocks too."""
+    def around(self, judge: Judge, *, required: bool = False) -> Judge:
+        """While it has time, a doubt blocks too. If its health is `required`, a doubt always does."""
 
         def patient(observed: Observed) -> Blocker | None:
             blocker, identity = judge(observed), observed.identity
-            self._doubt = self._doubt_about(observed)
-            if blocker or not (self._doubt and self.has_time):
+            doubt = self._doubt_about(observed)
+            self._doubt = "" if self._task.rule else doubt  # Once the time is up, its rule has the last word.
+            if blocker or not doubt:
                 return blocker
+            if not self.has_time:
+                is_held = required and self._doubt
+                return judge(replace(observed, verdict=Health(State.UNKNOWN, doubt))) if is_held else None
             message = f"{identity.kind.lower()} {identity.place} has not reported yet"
             advice = "Check that its operator runs."
-            return Blocker(SILENT, Severity.WAIT, identity.ref, message, detail=self._doubt, advice=advice)
+            return Blocker(SILENT, Severity.WAIT, identity.ref, message, detail=doubt, advice=advice)
 
         return patient
 

@@ -7,12 +7,13 @@ from datetime import datetime
 
 from cvo.explain.journal_replay import RolloutProgress
 from cvo.explain.snapshot import Snapshot, parse_time
-from cvo.health.check_types import Blocker, Severity
-from cvo.health.checks_by_kind import CHECKS, FAILED, NOT_READY, SILENT, check_for, judge
-from cvo.objects import CLUSTER_OPERATOR, JOB, Identity, Json, condition, holds, mappings
+from cvo.health.check_types import Blocker, Health, Observed, Severity, State
+from cvo.health.checks_by_kind import CHECKS, FAILED, NOT_READY, SILENT, has_check, judge
+from cvo.objects import CLUSTER_OPERATOR, JOB, WORKLOADS, Identity, Json, condition, holds, mappings
 from cvo.payload.kinds import is_built_in
 from cvo.payload.task import Task
-from cvo.status.object_health import expected, fault_of, must_stay_healthy
+from cvo.state.names import DEFAULT_REF
+from cvo.status.object_health import expected, fault_of, must_stay_healthy, why_not_verified
 
 KINDS_WITH_PODS = {kind.name.lower(): kind for kind, check in CHECKS.items() if check.has_pods}
 ORDINARY_WAITS = (
@@ -112,7 +113,7 @@ def _past_their_gates(snapshot: Snapshot, progress: RolloutProgress) -> Iterator
         if (
             passed
             and is_last
-            and must_stay_healthy(task.type, everything=progress.waits_for_all)
+            and must_stay_healthy(task, everything=progress.waits_for_all)
             and snapshot.observe(task.identity)
         ):
             yield BlockedObject(task.identity, task)
@@ -140,6 +141,13 @@ def _from_operators(snapshot: Snapshot, _: RolloutProgress) -> Iterator[BlockedO
             yield BlockedObject(Identity.of(live))
 
 
+def _still_not_verified(snapshot: Snapshot, observed: Observed) -> Blocker | None:
+    """Only the rollout knows that its status was there before its spec changed."""
+    entry = snapshot.inventory.get(observed.identity)
+    why = why_not_verified(entry.not_verified if entry else "", observed, DEFAULT_REF.field_manager)
+    return judge(replace(observed, verdict=Health(State.UNKNOWN, why))) if why else None
+
+
 def _judged(snapshot: Snapshot, blocked: BlockedObject) -> BlockedObject | None:
     """With its live state, or None if it no longer blocks."""
     identity, observed = blocked.identity, snapshot.observe(blocked.identity, blocked.task)
@@ -152,12 +160,16 @@ def _judged(snapshot: Snapshot, blocked: BlockedObject) -> BlockedObject | None:
     has_failed = blocked.reason == _FAILED and (to_rerun or (blocker and blocker.terminal))
     if (blocked.is_error and not has_failed) or blocked.reason == "ClusterOperatorNoVersions":
         return blocked
-    if not observed or not check_for(identity.type):
+    if not observed or not has_check(observed):
         return None if snapshot.lacks(identity) else blocked
+    if blocked.task and blocked.task.no_wait:
+        return None
+    if not blocker and blocked.reason == SILENT and blocked.task and blocked.task.require_health:
+        blocker = _still_not_verified(snapshot, observed)
     if not blocker:
         return None
     only_waiting = blocker.severity is Severity.WAIT and not blocker.stuck
-    if snapshot.complete and observed.pods and only_waiting and must_stay_healthy(identity.type):
+    if snapshot.complete and observed.pods and only_waiting and identity.type in WORKLOADS:
         return None  # After a rollout, pods come and go.
     advice = (blocked.reason == blocker.reason and blocked.advice) or blocker.advice
     return replace(

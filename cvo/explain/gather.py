@@ -12,15 +12,16 @@ from cvo.explain.overview_text import overview
 from cvo.explain.read_needs import NeedsReader
 from cvo.explain.run_detectors import diagnose
 from cvo.explain.single_object import ObjectQuery, explain_object
-from cvo.explain.snapshot import Snapshot
+from cvo.explain.snapshot import Snapshot, verdict_key
 from cvo.explain.strip_objects import trim
+from cvo.health.check_types import Health
 from cvo.kube import resources as known
 from cvo.kube.client import Client, connect
 from cvo.kube.connection_config import ConnectionOptions
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import KubeError
 from cvo.kube.resources import Resource
-from cvo.objects import CLUSTER_OPERATOR, Json
+from cvo.objects import CLUSTER_OPERATOR, Identity, Json
 from cvo.plan.model import Plan
 from cvo.redact import Redactor
 from cvo.state.journal_format import Journal
@@ -51,6 +52,7 @@ class _Collector:
     def __init__(self, client: Client, redactor: Redactor) -> None:
         self._client, self._reader, self._discovery = client, Reader(client, redactor), Discovery(client)
         self._needs = NeedsReader(self._reader, self._discovery)
+        self._verdicts: dict[str, Health] = {}
 
     async def run(self, query: ObjectQuery | None) -> Snapshot:
         reader, context = self._reader, self._client.transport.credentials.context
@@ -74,6 +76,7 @@ class _Collector:
             objects=reader.redactor.scrub_objects(snapshot.objects),
             timeline=JournalTimeline(scrub(snapshot.timeline.entries)),
             logs={name: reader.redactor.text(text) for name, text in sorted(reader.logs.items())},
+            verdicts=scrub(snapshot.verdicts),
             gaps=list(map(reader.redactor.text, snapshot.gaps)),
         )
 
@@ -104,6 +107,7 @@ class _Collector:
             absent=sorted(reader.absent),
             gaps=sorted(set(reader.gaps)),
             lists=sorted(self._needs.lists),
+            verdicts=self._verdicts,
         )
 
     async def _journal(self) -> Journal:
@@ -118,8 +122,9 @@ class _Collector:
         reader, completed = self._reader, expected(cluster_version, plan)
         # All operators have been read, planned or not.
         tasks = (task for task in plan.task_of.values() if task.type != CLUSTER_OPERATOR)
-        gated = (task for task in tasks if must_stay_healthy(task.type, everything=True))
+        gated = (task for task in tasks if task.rule or must_stay_healthy(task, everything=True))
         objects = await LiveObjects(self._client, self._discovery, plan.namespace).read(completed or gated)
+        self._verdicts = {verdict_key(Identity.of(objects.whole[t])): v for t, v in objects.verdicts.items()}
         for obj in chain(objects.whole.values(), *objects.pods.values()):
             reader.add(obj)
         reader.absent.update(task.identity for task in objects.missing if completed)

@@ -58,11 +58,7 @@ def _notes(analysis: Analysis) -> Iterator[tuple[str, str]]:
     """Of the objects whose health holds nothing up."""
     snapshot, blocked = analysis.snapshot, {each.identity for each in analysis.blocked}
     for task in analysis.progress.tasks:
-        if (
-            task.applies
-            and is_optional(task.type)
-            and not (task.identity in blocked or task in analysis.queued)
-        ):
+        if task.applies and is_optional(task) and not (task.identity in blocked or task in analysis.queued):
             observed, entry = snapshot.observe(task.identity, task), snapshot.inventory.get(task.identity)
             if not analysis.progress.waits_for_all:
                 if observed and (blocker := judge(observed)):

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from cvo.apply.placeholder_crds import plural
 from cvo.explain.needs import ANY_KIND, Need, ObjectList, OneObject, PodLogs, RelatedObjects
-from cvo.health.check_types import Observed
+from cvo.health.check_types import Health, Observed
 from cvo.health.checks_by_kind import CHECKS
 from cvo.health.operators import absent
 from cvo.health.pods import creation_time, is_finished, owned_by, selector_of, selects
@@ -61,6 +61,8 @@ class Snapshot:
     """What could not be read, and why."""
     lists: list[str] | None = None
     """The keys of the lists that were read whole. Early archives lack it."""
+    verdicts: dict[str, Health] = field(default_factory=dict)
+    """By `verdict_key`, those of `require-health` and of rules, which read more than `objects` has."""
 
     @cached_property
     def needs(self) -> set[Need]:
@@ -151,7 +153,15 @@ class Snapshot:
             listed = {each["metadata"]["name"]: each for each in self.ask_all(STORAGE_CLASS)}
             classes = listed if self.lists and self.has_read(ObjectList(STORAGE_CLASS)) else None
         pods = self.pods_of(live) if kind in CHECKS and CHECKS[kind].has_pods else []
-        return Observed(live, task, pods, self.down_nodes, classes, release_version=self.version)
+        verdict = self.verdict_on(live)
+        if verdict and self.plan:
+            task = task or self.plan.task_of.get(Identity.of(live))
+        return Observed(
+            live, task, pods, self.down_nodes, classes, verdict=verdict, release_version=self.version
+        )
+
+    def verdict_on(self, live: Json) -> Health | None:
+        return self.verdicts.get(verdict_key(Identity.of(live)))
 
     def is_applied(self, identity: Identity) -> bool:
         """For the release of the plan, in any pass."""
@@ -186,6 +196,10 @@ class Snapshot:
     @property
     def version(self) -> str:
         return str(dig(self.cluster_version, "status", "desired", "version") or "")
+
+
+def verdict_key(identity: Identity) -> str:
+    return "/".join(identity)
 
 
 def related_key(identity: Identity) -> str:

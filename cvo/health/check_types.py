@@ -23,6 +23,8 @@ class Observed:
     """By name. None where they are not known."""
     workloads: Sequence[Json] = ()
     """Those that a custom resource owns."""
+    verdict: "Health | None" = None
+    """Of its rule or of `require-health`, where that was judged before. Even Unknown then blocks."""
     installing: bool = False
     release_version: str = ""
     """For a cluster with no journal, where by custom an operator reports the release's version."""

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from cvo.health import built_in, jobs, operators, workloads
 from cvo.health.check_types import Blocker, Health, Observed, Severity, State, update_failed
 from cvo.health.conventions import by_conventions, why_behind
+from cvo.health.pods import is_finished, pod_problem, suspects
+from cvo.health.release_rules import by_rule
 from cvo.objects import (
     API_SERVICE,
     CLAIM,
@@ -28,12 +30,14 @@ from cvo.objects import (
     is_terminating,
 )
 from cvo.payload.kinds import is_built_in
+from cvo.payload.task import Task
 
 Judge = Callable[[Observed], Blocker | None]
 """None means healthy, or that nothing is known against it."""
 Rule = Callable[[Observed], Health]
 
 NOT_READY, FAILED, SILENT = "ObjectNotReady", "ObjectFailed", "ObjectSilent"
+RULE_ERROR = "HealthRuleError"
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +90,21 @@ def _workload(after_completion: Judge | None = None) -> HealthCheck:
 def _not_ready(observed: Observed) -> Blocker | None:
     health, identity = health_of(observed), observed.identity
     name, advice = f"{identity.kind.lower()} {identity.place}", f"See `{identity.command('describe')}`."
+    if _has_rule(observed):
+        advice += (
+            f" To try its rule, `{identity.command('get')} -o yaml | cvo health -f - --payload PAYLOAD`."
+        )
+    if health.state is State.UNKNOWN and _has_rule(observed):
+        message, summary = f"{name} cannot be judged: {health.why}", f"{name} cannot be judged"
+        advice += " Correct the rule in cvo.toml."
+        return Blocker(RULE_ERROR, Severity.FAIL, identity.ref, message, summary, health.why, advice)
+    if health.state is State.UNKNOWN and observed.verdict:
+        message = f"{name} is not verified, and its component has require-health"
+        advice = (
+            "Check that its operator runs. If this is all that it ever reports, give "
+            f"{identity.kind}.{identity.group} a [[health]] rule in cvo.toml, or list it under no-wait."
+        )
+        return Blocker(SILENT, Severity.WAIT, identity.ref, message, detail=health.why, advice=advice)
     if health.state is State.IN_PROGRESS:
         message = f"{name} is not ready"
         return Blocker(NOT_READY, Severity.WAIT, identity.ref, message, detail=health.why, advice=advice)
@@ -111,6 +130,33 @@ def pod_succeeded(pod: Observed) -> Blocker | None:
     )
 
 
+def _has_rule(observed: Observed) -> bool:
+    return bool(observed.task and observed.task.rule)
+
+
+def _held_by_rule(observed: Observed) -> Blocker | None:
+    """The rule decides, and a pod that is stuck may say why."""
+    blocker, live = _not_ready(observed), observed.live
+    if not blocker:
+        return None
+    if observed.identity.type == JOB and jobs.has_ended(live) and not is_terminating(live):
+        return jobs.failure(observed) or replace(
+            update_failed(observed.name, blocker.subject, f"the Job has ended, and {blocker.detail}"),
+            advice=blocker.advice,
+            terminal=True,
+        )
+    if stuck := pod_problem(suspects([pod for pod in observed.pods if not is_finished(pod)])):
+        return replace(
+            blocker.with_detail(f"{blocker.detail}; {stuck.text}"), advice=stuck.advice, stuck=True
+        )
+    return blocker
+
+
+def _failed_by_rule(observed: Observed) -> Blocker | None:
+    blocker = _held_by_rule(observed)
+    return blocker if blocker and blocker.severity is Severity.FAIL else None
+
+
 def _no_longer_ready(observed: Observed) -> Blocker | None:
     """At rest nothing is expected to be in progress, but for a change that is still to be seen."""
     blocker = _not_ready(observed)
@@ -134,6 +180,7 @@ def _custom_resource(observed: Observed) -> Health:
 
 
 _BY_CONVENTIONS = _optional(_custom_resource)
+_WAITS_FOR_RULE = "until its health rule passes"
 
 CHECKS: dict[Kind, HealthCheck] = {
     CLUSTER_OPERATOR: HealthCheck(
@@ -164,24 +211,58 @@ CHECKS: dict[Kind, HealthCheck] = {
 }
 
 
-def check_for(kind: Kind, *, everything: bool = True) -> HealthCheck | None:
-    """None for a built-in kind with nothing to wait for. `everything` is `--wait-for all`."""
+def _check_for(kind: Kind, task: Task | None) -> HealthCheck | None:
+    """None for a built-in kind with nothing to wait for. A rule does not change when a kind is awaited."""
     check = CHECKS.get(kind) or (None if is_built_in(kind) else _BY_CONVENTIONS)
+    if not (task and task.rule):
+        return check
+    if check is None or check.is_optional:
+        return _optional(health_of, _WAITS_FOR_RULE)
+    return HealthCheck(
+        _held_by_rule,
+        _WAITS_FOR_RULE,
+        blocks_chain=check.blocks_chain,
+        has_pods=check.has_pods,
+        without_waiting=_failed_by_rule if check.without_waiting else None,
+        after_completion=None if kind in (JOB, CRD) else _no_longer_ready,
+    )
+
+
+def check_of(task: Task, *, everything: bool = True) -> HealthCheck | None:
+    """None where the task has no gate. `everything` is `--wait-for all`."""
+    if task.no_wait or (task.hook and task.type != JOB):
+        return None
+    check = _check_for(task.type, task)
     return check if check and (everything or not check.is_optional) else None
 
 
-def is_optional(kind: Kind) -> bool:
+def is_optional(task: Task) -> bool:
     """Whether it is awaited with `--wait-for all`, and only then."""
-    return bool((check := check_for(kind)) and check.is_optional)
+    return bool((check := check_of(task)) and check.is_optional)
+
+
+def has_check(observed: Observed) -> bool:
+    return bool(_check_for(observed.identity.type, observed.task))
+
+
+def required_report(observed: Observed) -> Health | None:
+    """The verdict of `require-health` on an object whose kind reports, if it has one."""
+    if not (observed.task and observed.task.require_health):
+        return None
+    return health if (health := health_of(observed)).state is State.UNKNOWN else None
 
 
 def health_of(observed: Observed) -> Health:
-    live, check = observed.live, check_for(observed.identity.type)
+    live, task, check = observed.live, observed.task, _check_for(observed.identity.type, None)
     if is_terminating(live):
         return Health(State.IN_PROGRESS, "it is being deleted")
     if why := why_behind(live):
         is_suspended = any(dig(live, "spec", key) is True for key in ("suspend", "paused"))
         return Health(State.IN_PROGRESS, why + ", and it is suspended" * is_suspended)
+    if observed.verdict:
+        return observed.verdict
+    if task and task.rule:
+        return by_rule(task.rule, live)
     if check is None:
         return Health(State.CURRENT, "its kind has nothing to wait for")
     if check.rule:
@@ -194,7 +275,7 @@ def health_of(observed: Observed) -> Health:
 
 def judge(observed: Observed) -> Blocker | None:
     """A kind with no check is healthy."""
-    check = check_for(observed.identity.type)
+    check = _check_for(observed.identity.type, observed.task)
     return check.judge(observed) if check else None
 
 

@@ -1,13 +1,15 @@
 """Judges the objects in files, with no cluster."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from cvo.health.check_types import Health, Observed, State
 from cvo.health.checks_by_kind import CHECKS, health_of
 from cvo.health.pods import owned_by
+from cvo.health.release_rules import by_rule
 from cvo.objects import POD, STORAGE_CLASS, WORKLOADS, Identity, Json, dig, owner_uids
 from cvo.payload.errors import LineError
+from cvo.payload.health_rules import HealthRule
 from cvo.payload.yaml_documents import decode, to_text
 
 
@@ -36,26 +38,37 @@ def entries_of(file: str, data: bytes) -> Iterator[Entry]:
             yield Entry(place, item)
 
 
-def judge_all(entries: Sequence[Entry]) -> list[Judged]:
+def judge_all(entries: Sequence[Entry], rules: Iterable[HealthRule] = ()) -> list[Judged]:
     """The pods, workloads and StorageClasses among them are taken into account."""
     objects = [_completed(entry.live) for entry in entries]
     pods = [each for each in objects if Identity.of(each).type == POD]
     classes = {each["metadata"]["name"]: each for each in objects if Identity.of(each).type == STORAGE_CLASS}
     workloads = [each for each in objects if Identity.of(each).type in WORKLOADS]
+    by_kind = {rule.type: rule for rule in rules}
     return [
-        Judged(Identity.of(live), _health(entry, live, pods, classes, workloads))
+        Judged(
+            Identity.of(live),
+            _health(entry, live, by_kind.get(Identity.of(live).type), pods, classes, workloads),
+        )
         for entry, live in zip(entries, objects, strict=True)
     ]
 
 
 def _health(
-    entry: Entry, live: Json, pods: list[Json], classes: dict[str, Json], workloads: list[Json]
+    entry: Entry,
+    live: Json,
+    rule: HealthRule | None,
+    pods: list[Json],
+    classes: dict[str, Json],
+    workloads: list[Json],
 ) -> Health:
     if entry.problem or not live["kind"] or not live["apiVersion"]:
         problem = entry.problem or "it is not a Kubernetes object: it needs an apiVersion and a kind"
         return Health(State.UNKNOWN, f"{entry.place}: {problem}")
     check, namespace = CHECKS.get(Identity.of(live).type), live["metadata"]["namespace"]
     try:
+        if rule:
+            return health_of(Observed(live, verdict=by_rule(rule, live)))
         near = [pod for pod in pods if pod["metadata"]["namespace"] == namespace]
         own = owned_by(live, near) if check and check.has_pods else []
         # A class that is not in the files may still be in the cluster.

@@ -5,8 +5,12 @@ from dataclasses import replace
 
 from cvo.health.check_types import Blocker, Observed, Severity, update_failed
 from cvo.health.pods import pod_problem
-from cvo.objects import condition, dig, explanation, holds
+from cvo.objects import Json, condition, dig, explanation, holds
 from cvo.payload.task import Task
+
+
+def has_ended(job: Json) -> bool:
+    return holds(job, "Complete") or holds(job, "Failed")
 
 
 def succeeded(job: Observed) -> Blocker | None:

@@ -188,6 +188,10 @@ class Informer:
             listener(None)
 
 
+def _unchanged(obj: Json) -> Json:
+    return obj
+
+
 def _without_schemas(crd: Json) -> Json:
     crd["metadata"].pop("annotations", None)
     for version in mappings(crd, "spec", "versions"):
@@ -208,17 +212,16 @@ class InformerFactory:
     def __init__(self, client: Client, group: asyncio.TaskGroup, parent: "InformerFactory | None") -> None:
         """It shares the informers that `parent` has by now."""
         self._client, self._group = client, group
-        self._shared: dict[tuple[Resource, str], Informer] = dict(parent._shared) if parent else {}
+        self._shared: dict[tuple[Resource, str, Transform], Informer] = dict(parent._shared) if parent else {}
         self._tasks: list[asyncio.Task[None]] = []
 
-    def of(self, resource: Resource, label: str = "") -> Informer:
-        if (resource, label) not in self._shared:
+    def of(self, resource: Resource, label: str = "", *, whole: bool = False) -> Informer:
+        """Without `whole`, the objects of some kinds are cut down."""
+        transform = _unchanged if whole else TRANSFORMS.get(resource, _unchanged)
+        if (key := (resource, label, transform)) not in self._shared:
             selectors = {"labelSelector": label} if label else {}
-            transform = TRANSFORMS.get(resource, lambda obj: obj)
-            self._shared[resource, label] = self.start(
-                Informer(self._client, resource, "", selectors, transform)
-            )
-        return self._shared[resource, label]
+            self._shared[key] = self.start(Informer(self._client, resource, "", selectors, transform))
+        return self._shared[key]
 
     def start(self, informer: Informer) -> Informer:
         """Runs an informer that nobody shares."""

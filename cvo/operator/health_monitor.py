@@ -1,6 +1,7 @@
 """Goes on checking the health of a release's objects once it is complete."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from cvo.engine.context import ClusterContext
@@ -8,10 +9,9 @@ from cvo.engine.events import TaskBlocked, TaskCleared
 from cvo.engine.manifest_applier import Applier
 from cvo.engine.not_awaited import warn_if_not_ready
 from cvo.engine.preflight import CheckedRelease
-from cvo.engine.status_schemas import StatusSchema, StatusSchemas
 from cvo.engine.verification import Verification
 from cvo.health.check_types import Observed
-from cvo.health.checks_by_kind import Judge
+from cvo.health.checks_by_kind import Judge, is_optional, required_report
 from cvo.health.status_age import status_predates_apply
 from cvo.kube.errors import NotServedError
 from cvo.kube.informer import Informer, Key, key_of
@@ -19,6 +19,7 @@ from cvo.kube.resources import STORAGE_CLASSES, Resource
 from cvo.objects import CLAIM, Json, Kind
 from cvo.payload.kinds import is_built_in
 from cvo.payload.task import Task
+from cvo.state.status_schemas import StatusSchema, StatusSchemas
 
 
 class HealthMonitor:
@@ -26,50 +27,50 @@ class HealthMonitor:
         self._cluster, self._plan, self._applier = cluster, release.plan, Applier(cluster, release)
         self._schemas = StatusSchemas(cluster.client, release.payload, release.plan)
         self._listed = {identity for identity, entry in release.inventory.items() if entry.not_verified}
-        self._watched: list[tuple[Informer, dict[Key, Task], Judge]] = []
+        self._watched: list[tuple[Informer, Key, Task, Judge]] = []
         self._verifications: dict[Task, Verification] = {}
         self._classes: Informer | None = None
 
     async def sync(self) -> None:
         """Starts an informer of each kind, and waits for it."""
-        by_kind: dict[Kind, list[Task]] = {}
-        for *_, task in self._plan.applying.values():
-            if (check := self._plan.check_of(task)) and (check.is_optional or not task.create_only):
-                by_kind.setdefault(task.type, []).append(task)
-        for tasks in by_kind.values():
-            if (check := self._plan.check_of(tasks[0])) and check.after_completion:
-                with suppress(NotServedError):  # The repair of its objects reports that.
-                    await self._watch(tasks, check.after_completion, check.is_optional)
+        by_kind: dict[Kind, dict[Task, Judge]] = {}
+        for task in {task.identity: task for task in self._plan.applied if task.stays}.values():
+            check = self._plan.check_of(task)
+            if check and check.after_completion and (check.is_optional or not task.create_only):
+                by_kind.setdefault(task.type, {})[task] = check.after_completion
+        for judges in by_kind.values():
+            with suppress(NotServedError):  # The repair of its objects reports that.
+                await self._watch(judges)
         if CLAIM in by_kind:
             self._classes = await self._cluster.informers.of(STORAGE_CLASSES).synced()
 
     def start(self) -> None:
         """Judges every object now, and again whenever it changes."""
-        for informer, wanted, judge in self._watched:
-            for key, task in wanted.items():
-                check = partial(self._check, informer, key, task, judge)
-                informer.listen(check, key)
-                if self._classes and task.type == CLAIM:
-                    self._classes.listen(check)
-                check(None)
+        for informer, key, task, judge in self._watched:
+            check = partial(self._check, informer, key, task, judge)
+            informer.listen(check, key)
+            if self._classes and task.type == CLAIM:
+                self._classes.listen(check)
+            check(None)
 
     async def warn_of_others(self) -> None:
         """Of the objects that are not watched, because the release does not wait for them."""
         if not self._plan.wait_for_all:
             await warn_if_not_ready(self._cluster, self._plan, (t for t in self._plan.applied if t.stays))
 
-    async def _watch(self, tasks: list[Task], judge: Judge, is_optional: bool) -> None:
-        resource = await self._resource_of(tasks[0])
-        schema = await self._schemas.of(resource) if is_optional else StatusSchema.SILENT
-        if schema is StatusSchema.ABSENT:
+    async def _watch(self, judges: dict[Task, Judge]) -> None:
+        """The tasks are of one kind."""
+        resource = await self._resource_of(next(iter(judges)))
+        schema = await self._schemas.of(resource) if any(map(is_optional, judges)) else StatusSchema.SILENT
+        wanted = {self._applier.key_of(task, resource): task for task in judges if schema.has_health(task)}
+        if not wanted:
             return
-        wanted = {self._applier.key_of(task, resource): task for task in tasks}
         only = partial(_if_wanted, wanted)
         informer = Informer(self._cluster.client, resource, transform=only, optional=True)
         await self._cluster.informers.start(informer).synced()
-        self._watched.append((informer, wanted, judge))
-        if schema is StatusSchema.REPORTS and not is_built_in(resource.type):
-            for key, task in wanted.items():
+        for key, task in wanted.items():
+            self._watched.append((informer, key, task, judges[task]))
+            if is_optional(task) and schema.reports(task) and not is_built_in(task.type):
                 self._verifications[task] = await self._verification(informer, key, task)
 
     async def _verification(self, informer: Informer, key: Key, task: Task) -> Verification:
@@ -92,7 +93,8 @@ class HealthMonitor:
     def _check(self, informer: Informer, key: Key, task: Task, judge: Judge, _changed: Json | None) -> None:
         live = informer.objects.get(key) or informer.resource.new(task.name, task.namespace)
         observed = Observed(live, task, storage_classes=self._classes.by_name() if self._classes else None)
-        verification = self._verifications.get(task)
+        if verification := self._verifications.get(task):
+            observed = replace(observed, verdict=required_report(observed))
         blocker = (verification.around(judge) if verification else judge)(observed)
         self._cluster.bus(TaskBlocked(task, blocker) if blocker else TaskCleared(task))
         if verification:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import msgspec
 
-from cvo.health.checks_by_kind import HealthCheck, check_for
+from cvo.health.checks_by_kind import HealthCheck, check_of
 from cvo.objects import CLUSTER_OPERATOR, JOB, NAMESPACE, WORKLOADS, Identity, Kind
 from cvo.payload.selected_payload import Payload
 from cvo.payload.task import Excluded, Task
@@ -93,9 +93,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, rename="camel")
 
     def check_of(self, task: Task) -> HealthCheck | None:
         """None where the task has no gate."""
-        if task.no_wait or (task.hook and task.type != JOB):
-            return None
-        return check_for(task.type, everything=self.wait_for_all)
+        return check_of(task, everything=self.wait_for_all)
 
     def why_skipped(self, task: Task) -> str | None:
         if task.delete and not task.skip and self.mode is not Mode.UPDATE:

@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 
-from cvo.health.check_types import Observed
+from cvo.health.check_types import Health, Observed
+from cvo.health.checks_by_kind import health_of, is_optional, required_report
 from cvo.health.pods import owned_by, selector_of
 from cvo.kube.client import Client
 from cvo.kube.discovery import Discovery
@@ -13,6 +14,7 @@ from cvo.kube.read_metadata import read_metadata
 from cvo.kube.resources import PODS, STORAGE_CLASSES, Resource
 from cvo.objects import CLAIM, Json, dig, is_terminating
 from cvo.payload.task import Task
+from cvo.state.status_schemas import StatusSchemas
 from cvo.status.object_health import is_judged, may_have_status, needs_pods
 
 _AT_ONCE = 16
@@ -31,6 +33,9 @@ class LiveObjects:
         self.pods: dict[Task, list[Json]] = {}
         self.storage_classes: dict[str, Json] | None = None
         """Read only if a claim is pending."""
+        self.verdicts: dict[Task, Health] = {}
+        """Those of the release's own rules, and of `require-health`."""
+        self._schemas = StatusSchemas(client)
         self.missing: list[Task] = []
         self.gaps: list[str] = []
         """In words that follow "could not read"."""
@@ -44,7 +49,8 @@ class LiveObjects:
         return self
 
     def observe(self, task: Task) -> Observed:
-        return Observed(self.whole[task], task, self.pods.get(task, ()), storage_classes=self.storage_classes)
+        pods, verdict = self.pods.get(task, ()), self.verdicts.get(task)
+        return Observed(self.whole[task], task, pods, storage_classes=self.storage_classes, verdict=verdict)
 
     async def _read_kind(self, tasks: list[Task]) -> None:
         wanted: list[tuple[Resource, Task, str]] = []
@@ -54,10 +60,10 @@ class LiveObjects:
                 return
             keys = {t: ((t.namespace or self._namespace) * resource.namespaced, t.name) for t in tasks}
             keys = {task: key for task, key in keys.items() if key[0] or not resource.namespaced}
-            if not is_judged(resource.type):
-                found = await read_metadata(self._client, resource, set(keys.values()))
-                self.missing += [task for task, key in keys.items() if key not in found]
-                keys = {task: key for task, key in keys.items() if _says_more(resource, found.get(key))}
+            if others := {task: key for task, key in keys.items() if not is_judged(task)}:
+                found = await read_metadata(self._client, resource, set(others.values()))
+                self.missing += [task for task, key in others.items() if key not in found]
+                keys = {t: key for t, key in keys.items() if t not in others or _says_more(t, found.get(key))}
             wanted = [(resource, task, namespace) for task, (namespace, _) in keys.items()]
         await asyncio.gather(*(self._read_whole(*one) for one in wanted))
         if any(t.type == CLAIM and dig(self.whole.get(t), "status", "phase") == "Pending" for t in tasks):
@@ -71,6 +77,14 @@ class LiveObjects:
                 self.missing.append(task)
                 return
             self.whole[task] = live
+            if task.rule:
+                self.verdicts[task] = health_of(Observed(live, task))
+            elif (
+                is_optional(task)
+                and (verdict := required_report(Observed(live, task)))
+                and (await self._schemas.of(resource)).reports(task)
+            ):
+                self.verdicts[task] = verdict
         if task in self.whole and needs_pods(live := self.whole[task]):
             async with self._trying(f"the pods of {task.identity}"):
                 pods = await self._client.list(PODS, namespace, {"labelSelector": selector_of(live)})
@@ -85,5 +99,5 @@ class LiveObjects:
             self.gaps.append(f"{what}: {str(error) or f'no answer in {_SECONDS}s'}")
 
 
-def _says_more(resource: Resource, metadata: Json | None) -> bool:
-    return bool(metadata and (is_terminating(metadata) or may_have_status(resource.type, metadata)))
+def _says_more(task: Task, metadata: Json | None) -> bool:
+    return bool(metadata and (is_terminating(metadata) or may_have_status(task, metadata)))

@@ -65,7 +65,7 @@ async def read_status(connection: ConnectionOptions, warn: Callable[[str], None]
         t.identity: f for t, each in observed.items() if (f := fault_of(t, each, everything=everything))
     }
     for task, each in observed.items():
-        if each and task.identity not in faults and is_optional(task.type) and (blocker := judge(each)):
+        if each and task.identity not in faults and is_optional(task) and (blocker := judge(each)):
             warn(redactor.text(not_awaited(blocker)))
     doubts = {
         task.identity: why_not_verified(entry.not_verified, observed.get(task), store.ref.field_manager)

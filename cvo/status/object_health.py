@@ -2,7 +2,7 @@
 
 from cvo.health import workloads
 from cvo.health.check_types import Blocker, Observed, Severity, State
-from cvo.health.checks_by_kind import CHECKS, check_for, health_of, is_optional, judge
+from cvo.health.checks_by_kind import CHECKS, check_of, health_of, is_optional, judge
 from cvo.health.conventions import reports_generation
 from cvo.health.pods import is_finished, pod_problem, suspects
 from cvo.health.status_age import has_written_status, status_predates_apply
@@ -35,20 +35,22 @@ _EXPIRE = {
 }
 
 
-def must_stay_healthy(kind: Kind, *, everything: bool = False) -> bool:
+def must_stay_healthy(task: Task, *, everything: bool = False) -> bool:
     """A pod with no readiness probe passes its gate, and may crash just after. A Job stays complete."""
-    check = check_for(kind, everything=everything)
+    check = check_of(task, everything=everything)
     return bool(check and (check.after_completion or not check.blocks_chain))
 
 
-def is_judged(kind: Kind) -> bool:
+def is_judged(task: Task) -> bool:
     """Whether it is judged whatever --wait-for says. With --no-wait-workloads, a Job may fail late."""
-    return kind == JOB or must_stay_healthy(kind)
+    is_run_or_ruled = task.type == JOB or bool(task.rule)
+    return must_stay_healthy(task) or (is_run_or_ruled and bool(check_of(task, everything=False)))
 
 
-def may_have_status(kind: Kind, metadata: Json) -> bool:
+def may_have_status(task: Task, metadata: Json) -> bool:
     """Whether an object that only `--wait-for all` awaits is worth reading whole."""
-    return is_optional(kind) and (kind in CHECKS or has_written_status(metadata))
+    always = task.type in CHECKS or task.rule or task.require_health
+    return is_optional(task) and bool(always or has_written_status(metadata))
 
 
 def not_awaited(blocker: Blocker) -> str:
@@ -93,11 +95,13 @@ def fault_of(task: Task, observed: Observed | None, *, everything: bool = False)
         reason, state = (TERMINATING, "is being deleted") if live else (MISSING, "is missing")
         gone = Blocker(reason, Severity.FAIL, identity.ref, f"{identity} {state}")
         return None if task.type in _EXPIRE else gone
-    if is_optional(task.type):
-        return judge(observed) if everything else None
+    if not check_of(task, everything=everything):
+        return None
+    if is_optional(task) or (task.rule and task.type != JOB):
+        return judge(observed)
     if task.type in WORKLOADS:
         return _workload_fault(observed)
-    blocker = judge(observed) if is_judged(task.type) else None
+    blocker = judge(observed) if is_judged(task) else None
     return blocker if blocker and (blocker.stuck or blocker.severity is not Severity.WAIT) else None
 
 

@@ -38,4 +38,5 @@ def unhealthy_operators(
     version = "" if plan or plan_unreadable else dig(cluster_version, "status", "desired", "version") or ""
     by_name = {name: operators.absent(name) for name in gates} | {o["metadata"]["name"]: o for o in live}
     observed = {name: Observed(o, gates.get(name), release_version=version) for name, o in by_name.items()}
-    return {name: blocker for name, each in observed.items() if (blocker := judge(each))}
+    awaited = {name: each for name, each in observed.items() if not (each.task and each.task.no_wait)}
+    return {name: blocker for name, each in awaited.items() if (blocker := judge(each))}

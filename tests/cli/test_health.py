@@ -57,3 +57,16 @@ def test_a_file_with_nothing_to_judge_is_bad_input(tmp_path):
     ):
         result = cvo("health", "-f", file, input=text)
         assert (result.returncode, words in result.stderr) == (2, True), result.stderr
+
+
+def test_a_payload_s_rules_apply_with_nothing_rendered(tmp_path):
+    (tmp_path / "cvo.toml").write_text(
+        '[[component]]\nname = "db"\nchart = "not-even-there"\n'
+        '[[health]]\nkind = "Database.db.example.com"\ncurrent = "status.code == 0"\n'
+    )
+    objects = json.dumps([database("a", {"code": 0}), database("b", ready())])
+    result = cvo("health", "-f", "-", "--payload", tmp_path, "-o", "json", input=objects, env={"PATH": ""})
+    states = [each["state"] for each in json.loads(result.stdout)["objects"]]
+    assert (result.returncode, states, result.stderr) == (1, ["Current", "InProgress"], "")
+    result = cvo("health", "-f", "-", "--payload", tmp_path / "cvo.toml", input=json.dumps(config_map("c")))
+    assert "Database.db.example.com matches no object of the input" in result.stderr

@@ -10,6 +10,7 @@ from cvo.explain.snapshot import WEBHOOKS
 from cvo.explain.walk.links import links_of, named_in
 from cvo.explain.walk.problems import of_absent, problem_of
 from cvo.explain.walk.steps import ONLY_IF_STALLED, Chain, Link, LinkType, Problem, Step, is_certain
+from cvo.health.checks_by_kind import SILENT
 from cvo.objects import API_SERVICE, NODE, Identity, Json, dig, holds, is_terminating, mappings
 
 _MAX_STEPS = 10
@@ -25,7 +26,7 @@ def chains_from(analysis: Analysis, blocked: BlockedObject, *, stalled: bool) ->
     if blocked.is_error and not is_terminating(live):
         found = walk.through(Step(blocked.identity, _WAITING), _of_error(analysis, blocked), ())
     elif live:
-        root = Step(blocked.identity, problem_of(analysis, live, None) or _WAITING)
+        root = Step(blocked.identity, problem_of(analysis, live, None) or _as_it_waits(blocked))
         found = walk.through(root, links_of(analysis, live, None), ())
     else:
         found = []
@@ -39,6 +40,14 @@ def chains_from(analysis: Analysis, blocked: BlockedObject, *, stalled: bool) ->
 
     found = [chain for chain in found if chain[-1].problem.code and is_abnormal(chain)]
     return sorted(found, key=lambda chain: (not is_certain(chain), -len(chain)))
+
+
+def _as_it_waits(blocked: BlockedObject) -> Problem:
+    """An old status looks healthy, and `require-health` does not take it."""
+    if blocked.blocker and blocked.blocker.reason == SILENT:
+        lines = (blocked.message,)
+        return Problem("ObjectNotReady", "is not verified", lines, blocked.advice, ONLY_IF_STALLED)
+    return _WAITING
 
 
 class _Walk:

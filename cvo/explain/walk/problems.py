@@ -12,7 +12,7 @@ from cvo.explain.walk.spec_references import BUDGET
 from cvo.explain.walk.steps import ONLY_IF_STALLED, SLOW_SECONDS, Link, LinkType, Problem
 from cvo.health.built_in import class_of
 from cvo.health.check_types import Observed, State
-from cvo.health.checks_by_kind import health_of
+from cvo.health.checks_by_kind import RULE_ERROR, health_of, judge
 from cvo.objects import (
     API_SERVICE,
     CLAIM,
@@ -46,6 +46,10 @@ def problem_of(analysis: Analysis, obj: Json, link: Link | None) -> Problem | No
     kind = Identity.of(obj).type
     if is_terminating(obj) and kind != POD:
         return _terminating(analysis, obj)
+    # Another object needs what this one does, which its rule need not say.
+    if link is None and analysis.snapshot.verdict_on(obj):
+        own = pod_problems.of_workload(analysis, obj, link) if kind in (*WORKLOADS, JOB) else None
+        return own if own and own.code else _by_its_health(analysis, obj, link)
     return _BY_KIND.get(kind, _by_its_health)(analysis, obj, link)
 
 
@@ -104,20 +108,25 @@ def _terminating(analysis: Analysis, obj: Json) -> Problem:
 
 
 def _by_its_health(analysis: Analysis, obj: Json, link: Link | None) -> Problem | None:
-    identity, health = Identity.of(obj), health_of(Observed(obj))
+    observed = analysis.snapshot.observed(obj) if analysis.snapshot.verdict_on(obj) else Observed(obj)
+    identity, health = observed.identity, health_of(observed)
     bad = evidence.bad_conditions(obj)
     is_related = bool(link and link.type is LinkType.RELATED)
     if health.state is State.CURRENT or (health.state is State.UNKNOWN and link and not bad):
         return None
     busy = [condition(obj, name) for name in _UNDER_WAY if holds(obj, name)]
     lines = [evidence.quote(analysis, obj, each) for each in (bad or busy)[:4]]
-    if not any(str(each.get("type")) in health.why for each in bad or busy):
+    if observed.verdict or not any(str(each.get("type")) in health.why for each in bad or busy):
         lines.insert(0, f"{identity}: {evidence.shortened(health.why, 800)}")
     status = obj["status"] if isinstance(obj.get("status"), dict) else {}
     if counts := [f"{key}: {value}" for key, value in status.items() if key.endswith("Count")]:
         lines.append(", ".join(counts))
     lines += evidence.warnings(analysis, obj)
     advice, changed = f"See `{identity.command('describe')}`.", last_status_change(obj)
+    if observed.verdict and (blocker := judge(observed)):
+        advice = blocker.advice
+        if blocker.reason == RULE_ERROR:
+            return Problem(RULE_ERROR, "cannot be judged by its rule", tuple(lines), advice, is_cause=True)
     if switch := next((key for key in ("paused", "suspend") if dig(obj, "spec", key) is True), None):
         advice = f"To let it go on, set spec.{switch} to false."
         return Problem(
@@ -129,7 +138,7 @@ def _by_its_health(analysis: Analysis, obj: Json, link: Link | None) -> Problem 
         verdict = "it may still be moving" if moving else "nothing is moving"
         pace = (f"Its status last changed {analysis.ago(changed)}, so {verdict}",)
         advice += " If it goes on changing, it is only slow." * moving
-    if not status:
+    if not status and not observed.verdict:
         advice = f"Check that its operator is installed, and runs. {advice}"
     code, has_failed = (
         "RelatedObjectUnhealthy" if is_related else "ObjectNotReady",

@@ -60,6 +60,8 @@ class Assembler:
                 warnings += map(str, idle_settings(component, own))
         if facts:
             manifests = list(self._with_namespaces(manifests, facts.namespace))
+            kinds = {each.identity.type for each in manifests if not each.hook and not each.left_out}
+            warnings += filter(None, (rule.why_idle(kinds, "the release") for rule in self.source.rules))
         files = tuple(dict.fromkeys(manifest.file for manifest in manifests))
         return LoadedRelease(
             self._shown,

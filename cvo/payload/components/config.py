@@ -114,8 +114,7 @@ def _problems(config: Config) -> _Problems:
     for index, rule in enumerate(config.health):
         if rule.type in kinds[:index]:
             yield ("health", index, "kind"), f"there are two rules for {rule.kind}"
-        for key, why in rule.problems().items():
-            yield ("health", index, key), f"{key} does not compile: {why}"
+        yield from ((("health", index, key), why) for key, why in rule.problems())
 
 
 def _component_problems(component: ComponentConfig) -> _Problems:

@@ -63,7 +63,8 @@ def arrange(source: Source, component: Component, parsed: Parsed, *, installing:
         if turns is None:
             arranged.append(manifest)
         elif turns:
-            arranged += [replace(manifest, hook=turn) for turn in turns]
+            # A hook is done when it has ended, whatever a rule would say.
+            arranged += [replace(manifest, hook=turn, rule=None) for turn in turns]
         else:
             why = f"it is a hook, and not for {'an install' if installing else 'an update'}"
             arranged.append(replace(manifest, left_out=manifest.left_out or why))
