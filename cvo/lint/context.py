@@ -4,14 +4,20 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from cvo.health.checks_by_kind import waits_for_pods
-from cvo.lint.deadlocks import Ordering
+from cvo.lint.deadlocks import ComponentOrdering, Ordering
 from cvo.lint.findings import Code, FindingLevel, LintFinding
 from cvo.lint.pod_specs import POD_KINDS, pod_spec
-from cvo.objects import FieldPath, Identity, Json
+from cvo.objects import POD, REPLICA_SET, FieldPath, Identity, Json, dig
+from cvo.payload.cluster_facts import ClusterFacts
+from cvo.payload.components.assemble import Assembler
+from cvo.payload.components.model import Component
+from cvo.payload.components.parse import IGNORED
 from cvo.payload.exclusion_rules import Selection
 from cvo.payload.field_lines import FieldLines
+from cvo.payload.kinds import is_built_in_and_namespaced
 from cvo.payload.manifests import Manifest
 from cvo.payload.options import LoadOptions
+from cvo.payload.release import LoadedRelease
 from cvo.payload.selected_payload import select
 from cvo.payload.task import Task
 from cvo.plan.dependencies import Dependency, of_pod
@@ -20,17 +26,54 @@ from cvo.plan.model import Plan
 
 
 class LintContext:
-    def __init__(self, load_options: LoadOptions, *, install_by_levels: bool | None = None) -> None:
-        """Raises UsageError for a payload that cannot be loaded."""
-        release = load_options.load_offline(installing=True, keep_texts=True)
+    def __init__(
+        self,
+        load_options: LoadOptions,
+        *,
+        install_by_levels: bool | None = None,
+        release: LoadedRelease | None = None,
+    ) -> None:
+        """Components are rendered for an install. Raises UsageError for a payload that cannot be loaded."""
+        release = release or load_options.load_offline(installing=True, keep_texts=True)
+        self._load_options = load_options
         self.layout, self.texts = release.layout, release.texts
         self.payload = select(release, load_options.over(Selection()))
         self.plan = Plan.of(self.payload, Mode.UPDATE)
-        self.update = Ordering(self.plan.graph)
-        self.install = Ordering(
-            Plan.of(self.payload, Mode.INSTALL, install_by_levels=install_by_levels).graph
+        self.update = self._ordering(self.plan)
+        self.install = self._ordering(
+            Plan.of(self.payload, Mode.INSTALL, install_by_levels=install_by_levels)
         )
         self._lines = FieldLines(release.texts)
+
+    def _ordering(self, plan: Plan) -> Ordering:
+        return ComponentOrdering(self.payload, plan) if plan.has_components else Ordering(plan.graph)
+
+    @cached_property
+    def renderings(self) -> tuple["LintContext", ...]:
+        """Itself, and for components the same release as an update sees it, with that one's hooks."""
+        release = self.payload.release
+        if not release.components:
+            return (self,)
+        updated = release.components.release(ClusterFacts(frozenset(), release.namespace))
+        if all(manifest.left_out for manifest in updated.manifests):
+            return (self,)
+        return self, LintContext(self._load_options, release=updated)
+
+    @property
+    def components(self) -> tuple[Component, ...]:
+        found = self.payload.release.components
+        return found.source.components if isinstance(found, Assembler) else ()
+
+    def is_ignored(self, manifest: Manifest) -> bool:
+        """The user has left it out on purpose."""
+        return manifest.left_out == IGNORED
+
+    def identity_of(self, manifest: Manifest) -> Identity:
+        """Of one that is left out, with the namespace that it would get."""
+        identity = manifest.identity
+        if identity.namespace or not is_built_in_and_namespaced(identity.type):
+            return identity
+        return identity._replace(namespace=manifest.file.namespace or self.payload.selection.namespace)
 
     @cached_property
     def suppliers(self) -> Mapping[Identity, Task]:
@@ -59,7 +102,13 @@ class LintContext:
         return self.payload.manifest(task)
 
     def waits_for_pods(self, task: Task) -> bool:
-        return waits_for_pods(task.type, self.payload.body(task))
+        body = self.payload.body(task)
+        if not self.plan.has_components:
+            return waits_for_pods(task.type, body)
+        if task.no_wait or (task.hook and not task.runs):
+            return False
+        is_bare = task.type in (POD, REPLICA_SET) and dig(body, "spec", "replicas") != 0
+        return is_bare or waits_for_pods(task.type, body)
 
     def finding(
         self,

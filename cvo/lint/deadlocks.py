@@ -5,8 +5,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from cvo.objects import CLUSTER_OPERATOR, JOB
+from cvo.payload.kinds import is_built_in
+from cvo.payload.selected_payload import Payload
 from cvo.payload.task import Task
+from cvo.plan.admission import Admissions
 from cvo.plan.graph import Graph, Node
+from cvo.plan.model import Plan
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -38,7 +42,7 @@ class Ordering:
     def is_stuck(self, wait: Wait) -> bool:
         """Whether the supplier is held back by the very task that waits for it."""
         holder = self.holder(wait)
-        if holder and self.graph.waits_for(wait.supplier, holder):
+        if holder and (holder is wait.supplier or self.graph.waits_for(wait.supplier, holder)):
             return True
         return self._node[wait.supplier].stage > self._last_stage[self._node[wait.task].chain]
 
@@ -63,6 +67,35 @@ class Ordering:
         for wait in sorted(caught, key=lambda wait: holders[wait].index):
             first.setdefault((self._node[holders[wait]], knot[wait.supplier]), wait)
         return {wait: first[self._node[wait.supplier], knot[wait.supplier]] for wait in caught}
+
+
+class ComponentOrdering(Ordering):
+    """A component goes on past its workloads and Jobs, until something waits for them."""
+
+    def __init__(self, payload: Payload, plan: Plan) -> None:
+        super().__init__(plan.graph)
+        self._plan, self._admissions = plan, Admissions(payload, plan)
+        self._holders: dict[Task, Task | None] = {}
+
+    def holder(self, wait: Wait) -> Task | None:
+        task = wait.task
+        if not wait.by_pods or task.hook:
+            return task
+        if task not in self._holders:
+            later = (each for each in self.graph.chain_of(task) if each.index > task.index and each.applies)
+            self._holders[task] = next((each for each in later if self._waits_for(each, task)), None)
+        return self._holders[task]
+
+    def _waits_for(self, task: Task, workload: Task) -> bool:
+        if task.hook:
+            return task.hook.post
+        if task.type == CLUSTER_OPERATOR:
+            return not task.no_wait
+        if is_built_in(task.type):
+            return False
+        crd = self._plan.crds.get(task.type)
+        plural = crd.defines.plural if crd and crd.defines else ""
+        return any(workload in each.workloads for each in self._admissions.of(task, plural))
 
 
 def _strongly_connected(awaits: Mapping[Task, list[Task]]) -> dict[Task, Task]:

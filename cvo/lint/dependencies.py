@@ -5,16 +5,30 @@ from collections.abc import Iterator
 from cvo.lint.context import LintContext
 from cvo.lint.deadlocks import Ordering, Wait
 from cvo.lint.findings import Code, LintFinding
-from cvo.objects import CLUSTER_OPERATOR, CONFIG_MAP, CRD, JOB, NAMESPACE, FieldPath, Identity, Kind, dig
-from cvo.payload.kinds import Definition, is_built_in_and_namespaced
+from cvo.objects import (
+    CLUSTER_OPERATOR,
+    CONFIG_MAP,
+    CRD,
+    JOB,
+    NAMESPACE,
+    SECRET,
+    FieldPath,
+    Identity,
+    Kind,
+    dig,
+)
+from cvo.payload import hooks
+from cvo.payload.kinds import Definition
 from cvo.payload.manifests import Manifest
 from cvo.payload.task import Task
 from cvo.plan.dependencies import CA_INJECTORS, GIVEN_KINDS, SERVICE_ACCOUNT, Dependency, on_namespaces
 
-_CODES = {
+CODES = {
     NAMESPACE: Code.LATE_NAMESPACE,
     CRD: Code.LATE_CRD,
     SERVICE_ACCOUNT: Code.LATE_SERVICE_ACCOUNT,
+    CONFIG_MAP: Code.LATE_MOUNT,
+    SECRET: Code.LATE_MOUNT,
 }
 
 
@@ -29,14 +43,16 @@ def late_suppliers(context: LintContext) -> Iterator[LintFinding]:
                 break
 
 
+def on_crds(context: LintContext) -> Iterator[Dependency]:
+    for task in context.plan.applied:
+        if task.type not in GIVEN_KINDS and (crd := context.plan.crds.get(task.type)):
+            yield Dependency(task, ("kind",), crd.identity)
+
+
 def _waits(context: LintContext) -> Iterator[tuple[Wait, FieldPath]]:
-    for need in on_namespaces(context.plan):
+    for need in (*on_namespaces(context.plan), *on_crds(context)):
         if supplier := context.suppliers.get(need.needed):
             yield Wait(need.task, supplier, by_pods=False), need.field
-    for task in context.plan.applied:
-        kind = task.type
-        if kind not in GIVEN_KINDS and kind in context.plan.crds:
-            yield Wait(task, context.plan.crds[kind], by_pods=False), ("kind",)
     for need in context.pod_dependencies:
         # The server refuses a bare Pod whose ServiceAccount is absent.
         refused = need.task.kind == "Pod" and need.needed.type == SERVICE_ACCOUNT
@@ -63,7 +79,7 @@ def _late(
         advice = f"Move the manifest on line {supplier.line} ahead of this one"
     if not sure:
         advice += ", unless every release that updates to this one has it"
-    code = _CODES.get(supplier.identity.type, Code.LATE_MOUNT)
+    code = CODES[supplier.identity.type]
     if code is Code.LATE_MOUNT:
         advice += ", or mark the reference `optional: true`"
     message = f"needs {supplier.identity}, which comes {where}, so {effect}"
@@ -154,16 +170,22 @@ def _is_a_forgotten_account(context: LintContext, needed: Identity) -> bool:
     """In a namespace that the release creates, the cluster has none of its own."""
     return (
         needed.type == SERVICE_ACCOUNT
-        and needed.namespace in context.plan.namespaces
+        and (namespace := context.plan.namespaces.get(needed.namespace)) is not None
+        and not context.manifest(namespace).is_implied
         and needed not in context.unmanaged
+        and not any(
+            context.identity_of(manifest) == needed
+            for manifest, _ in context.payload.excluded
+            if context.plan.has_components
+        )
     )
 
 
 def _dropped(context: LintContext) -> Iterator[tuple[Identity, tuple[Manifest, str]]]:
     for manifest, why in context.payload.excluded:
-        identity = manifest.identity
-        if not identity.namespace and is_built_in_and_namespaced(identity.type):
-            identity = identity._replace(namespace=context.payload.selection.namespace)
+        if context.plan.has_components and (manifest.left_out or hooks.HOOK in manifest.annotations):
+            continue  # It is ignored on purpose, or is a hook, which has a rule of its own.
+        identity = context.identity_of(manifest)
         if not manifest.deletes and identity not in context.unmanaged:
             yield identity, (manifest, why)
     for task in context.payload.tasks:

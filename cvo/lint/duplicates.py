@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import yaml
@@ -53,6 +54,22 @@ def objects(context: LintContext) -> Iterator[LintFinding]:
         )
 
 
+def objects_in_a_component(context: LintContext) -> Iterator[LintFinding]:
+    """Vendors repeat objects, which is harmless while they agree. A hook is meant to come again."""
+    for tasks in context.plan.applying.values():
+        manifests = [m for t in tasks if t.stays and not (m := context.manifest(t)).is_implied]
+        for first, other in pairwise(manifests):
+            if other.encoded != first.encoded:
+                yield context.finding(
+                    Code.DUPLICATE_OBJECT,
+                    other,
+                    (),
+                    f"is also in {first.source}, with other content, so each overwrites the other",
+                    "Keep one. If the files are alternatives, give the component the path of one.",
+                    cause=f"{first.file.path} {other.file.path}",
+                )
+
+
 def list_entries(context: LintContext) -> Iterator[LintFinding]:
     for task in context.plan.applied:
         if task.type == SERVICE:
@@ -75,12 +92,15 @@ def _repeats(
             if key in seen and entry.get(keys[0]):
                 # A create-only object is sent by a plain create, which lets a pod repeat these.
                 tolerated = task.create_only and at != ("spec",) and name in ("env", "ports")
+                advice = "Keep one entry."
+                if context.manifest(task).file.chart:
+                    advice = "Keep one entry. The chart's values may add one that it already has."
                 yield context.finding(
                     Code.DUPLICATE_ENTRY,
                     task,
                     place,
                     f'repeats "{key}" in {spelled(place[:-1])}, which server-side apply refuses',
-                    "Keep one entry.",
+                    advice,
                     sure=not tolerated,
                 )
             seen.add(key)
@@ -88,9 +108,12 @@ def _repeats(
 
 def mapping_keys(context: LintContext) -> Iterator[LintFinding]:
     by_file: dict[str, list[Manifest]] = {
-        context.manifest(task).file.path: [] for task in context.plan.applied
+        manifest.file.path: []
+        for manifest in map(context.manifest, context.plan.applied)
+        # A chart repeats a key to let a value override a default.
+        if not manifest.is_implied and not manifest.file.chart
     }
-    for manifest in context.payload.release.manifests:
+    for manifest in sorted(context.payload.release.manifests, key=lambda each: each.line):
         by_file.get(manifest.file.path, []).append(manifest)
     applied = {task.source for task in context.plan.applied}
     for path, manifests in by_file.items():

@@ -14,7 +14,7 @@ _VERSION_VARIABLES = ("RELEASE_VERSION", "OPERATOR_IMAGE_VERSION")
 
 
 def _gates(context: LintContext) -> Iterator[Task]:
-    return (task for task in context.plan.applied if task.type == CLUSTER_OPERATOR)
+    return (task for task in context.plan.applied if task.type == CLUSTER_OPERATOR and not task.no_wait)
 
 
 def _is_named_for(workload: Task, gate: Task) -> bool:
@@ -44,12 +44,15 @@ def gates_ahead(context: LintContext) -> Iterator[LintFinding]:
         sure = all(update.waits_for(task, gate) for task in (workloads if context.layout.plain else kin))
         workload = context.manifest(own[0])
         if sure or workload.identity.name.endswith("-operator"):
+            advice = f"Move the ClusterOperator after {workload.source}."
+            if context.plan.has_components:
+                advice = f'Move the ClusterOperator to "{own[0].component}", or to a higher level.'
             yield context.finding(
                 Code.OPERATOR_AHEAD,
                 gate,
                 (),
                 f"waits for its operator, but {workload.identity} is applied only after that wait",
-                f"Move the ClusterOperator after {workload.source}.",
+                advice,
                 sure=sure,
             )
 

@@ -31,7 +31,10 @@ def _found(manifest: Manifest, pattern: re.Pattern[str], hint: bytes) -> Iterato
 
 def versions(context: LintContext) -> Iterator[LintFinding]:
     release = context.payload.release.version
+    advice = "Build the release with `cvo release new`, which fills it in, or write the version."
     for task in context.plan.applied:
+        if context.plan.has_components and task.type != CLUSTER_OPERATOR:
+            continue  # In a vendor's file it is just a version.
         for field, text in _found(context.manifest(task), _VERSION, PLACEHOLDER.encode()):
             if text == release:
                 continue
@@ -43,7 +46,7 @@ def versions(context: LintContext) -> Iterator[LintFinding]:
                 task,
                 field,
                 f"still has {text} in {spelled(field)}{effect}",
-                "Build the release with `cvo release new`, which fills it in, or write the version.",
+                "Write the version." if context.plan.has_components else advice,
                 sure=sure,
                 cause=context.manifest(task).file.path,
             )
@@ -82,7 +85,7 @@ def images(context: LintContext) -> Iterator[LintFinding]:
             continue  # A controller fills in its images.
         for at, container in containers(*pod):
             image = container.get("image")
-            if not isinstance(image, str) or _TEMPLATE.search(image):
+            if not isinstance(image, str) or (_TEMPLATE.search(image) and not context.plan.has_components):
                 continue
             if (impossible := bool(_NO_IMAGE.search(image))) or _DOUBTFUL_IMAGE.search(image):
                 verdict = "cannot be pulled" if impossible else "looks like a placeholder"
@@ -91,7 +94,17 @@ def images(context: LintContext) -> Iterator[LintFinding]:
                     task,
                     (*at, "image"),
                     f'runs the image "{image}", which {verdict}',
-                    "Write the real image, or list it in image-references for `cvo release new --image`.",
+                    _image_advice(context, task, image),
                     sure=impossible and context.waits_for_pods(task),
                     cause=image,
                 )
+
+
+def _image_advice(context: LintContext, task: Task, image: str) -> str:
+    if not context.plan.has_components:
+        return "Write the real image, or list it in image-references for `cvo release new --image`."
+    if context.manifest(task).file.chart:
+        return "Set the image in the chart's values."
+    if "${" in image:
+        return f'In cvo.toml, give "{task.component}" `substitute = true`, and put the value under [values].'
+    return "Write the real image, or set it with `images` in a kustomization."

@@ -1,12 +1,23 @@
-"""The table of rules. Each is a pure function from a LintContext to findings."""
+"""The tables of rules. Each is a pure function from a LintContext to findings."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
-from cvo.lint import annotations, dependencies, duplicates, files, operators, placeholders
+from cvo.lint import (
+    annotations,
+    component_needs,
+    component_settings,
+    dependencies,
+    duplicates,
+    files,
+    operators,
+    placeholders,
+)
 from cvo.lint.context import LintContext
 from cvo.lint.findings import LintFinding
 
-RULES: tuple[Callable[[LintContext], Iterable[LintFinding]], ...] = (
+_Rules = tuple[Callable[[LintContext], Iterable[LintFinding]], ...]
+
+_NUMBERED: _Rules = (
     operators.gates_ahead,
     operators.versions,
     dependencies.late_suppliers,
@@ -29,9 +40,45 @@ RULES: tuple[Callable[[LintContext], Iterable[LintFinding]], ...] = (
     placeholders.templates,
     placeholders.images,
 )
+# A chart's manifests and hooks differ between an install and an update, so these see both.
+_EACH_RENDERING: _Rules = (
+    component_needs.late_suppliers,
+    component_needs.absent_hooks,
+    dependencies.missing_suppliers,
+    dependencies.unserved_versions,
+    duplicates.objects_in_a_component,
+    duplicates.list_entries,
+    placeholders.images,
+)
+_COMPONENTS: _Rules = (
+    operators.gates_ahead,
+    operators.versions,
+    dependencies.late_injectors,
+    duplicates.mapping_keys,
+    component_settings.idle,
+    component_settings.unread,
+    annotations.keys,
+    annotations.values,
+    annotations.profiles,
+    placeholders.versions,
+)
 
 
 def check(context: LintContext) -> list[LintFinding]:
     """Every finding, by file and line."""
-    found = dict.fromkeys(finding for rule in RULES for finding in rule(context))
-    return sorted(found, key=lambda finding: (finding.file, finding.line))
+    found = _of_components(context) if context.plan.has_components else _run(_NUMBERED, context)
+    return sorted(dict.fromkeys(found), key=lambda finding: (finding.file, finding.line))
+
+
+def _run(rules: _Rules, context: LintContext) -> list[LintFinding]:
+    return [finding for rule in rules for finding in rule(context)]
+
+
+def _of_components(context: LintContext) -> Iterator[LintFinding]:
+    """What is wrong with an install is not said again of an update."""
+    said: set[object] = set()
+    for rendering in context.renderings:
+        found = _run(_EACH_RENDERING, rendering)
+        yield from (each for each in found if (each.code, each.object, each.cause) not in said)
+        said |= {(each.code, each.object, each.cause) for each in found}
+    yield from _run(_COMPONENTS, context)

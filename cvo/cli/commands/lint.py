@@ -24,7 +24,9 @@ from cvo.redact import Redactor
 def lint(strict: bool, install_by_levels: bool | None, content: ContentFlags, output: options.Format) -> None:
     """Find what would make a release fail or hang. Needs no cluster."""
     context = LintContext(content.load_options(), install_by_levels=install_by_levels)
-    hide_payload_secrets(redactor := Redactor(), context.payload)
+    redactor = Redactor()
+    for rendering in context.renderings:
+        hide_payload_secrets(redactor, rendering.payload)
     findings = redactor.scrub(check(context))
     if output is options.Format.JSON:
         print_json({"findings": [finding.as_json() for finding in findings]})

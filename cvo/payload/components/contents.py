@@ -89,10 +89,10 @@ class Root:
                 texts[path] = text_of(joined(folder, path), tree, path)
             except ProblemsError as error:
                 problems += error.problems
-        unread = [why for _, why in _unread(folder, tree, texts)]
+        unread = _unread(folder, tree, texts)
         for path, (shown, text, _) in list(texts.items()):
             if is_empty(text):
-                unread.append(f"{shown} is empty")
+                unread.append((shown, f"{shown} is empty"))
             elif other := tool_files.recognise(posixpath.basename(path), text):
                 del texts[path]
                 problems += [Problem(shown, 0, other.text)] if other.refused else []
@@ -105,7 +105,8 @@ class Root:
                     [f"{next(iter(tree)) if any_name else folder or 'it'} holds no manifests", *warnings]
                 )
             )
-        return Files(Rendering(tuple(texts.values()), warnings=(*warnings, *unread), unread=tuple(unread)))
+        warnings += [why for _, why in unread]
+        return Files(Rendering(tuple(texts.values()), warnings=tuple(warnings), unread=tuple(unread)))
 
     def chart(self, path: str, shown: str) -> ChartFiles:
         if self.archive is not None:

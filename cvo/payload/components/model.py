@@ -70,8 +70,8 @@ class Rendering:
     blind: bool = False
     """The chart uses `lookup`, and could not see the cluster."""
     warnings: tuple[str, ...] = ()
-    unread: tuple[str, ...] = ()
-    """A sentence about each file that looks like a manifest, and gives none."""
+    unread: tuple[tuple[str, str], ...] = ()
+    """Each file that looks like a manifest and gives none, with a sentence about it."""
 
 
 class Contents(Protocol):

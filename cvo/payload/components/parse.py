@@ -14,6 +14,8 @@ from cvo.payload.layout import File
 from cvo.payload.manifests import Manifest, read_manifests
 from cvo.payload.yaml_documents import Document
 
+IGNORED = "cvo.toml ignores it"
+
 
 @dataclass(slots=True)
 class Parsed:
@@ -40,7 +42,7 @@ def parse(source: Source, component: Component, rendering: Rendering) -> Parsed:
         first.manifests = made_up.with_made_up_fields(
             first.manifests, second.manifests, blind=rendering.blind
         )
-    return replace(first, warnings=rendering.warnings, unread=rendering.unread)
+    return replace(first, warnings=rendering.warnings, unread=[why for _, why in rendering.unread])
 
 
 def arrange(source: Source, component: Component, parsed: Parsed, *, installing: bool) -> list[Manifest]:
@@ -51,7 +53,7 @@ def arrange(source: Source, component: Component, parsed: Parsed, *, installing:
         ignores = [each for each in settings.ignore if _matches(each, manifest)]
         manifest = replace(
             manifest,
-            left_out="cvo.toml ignores it" if any(not each.fields for each in ignores) else "",
+            left_out=IGNORED if any(not each.fields for each in ignores) else "",
             ignored_fields=tuple(parse_field(text) for each in ignores for text in each.fields or ()),
             no_wait=any(_matches(each, manifest) for each in settings.no_wait),
             require_health=settings.require_health,
