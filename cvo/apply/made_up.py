@@ -1,6 +1,7 @@
 """Chooses between the values that a chart has just made up and those that the cluster has. Pure."""
 
 import base64
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ RENDERED_FROM = "cvo/rendered-from"
 
 _POD_ANNOTATIONS = ("spec", "template", "metadata", "annotations")
 _CA_BUNDLE = "caBundle"
+_CHECKSUM = re.compile(r"[0-9a-f]{32,}")
 
 
 class MadeUp(NamedTuple):
@@ -44,7 +46,11 @@ def settle(objects: Sequence[MadeUp]) -> tuple[list[Json], list[str]]:
     A value stays as the cluster has it, and every copy of one value stays the same as the others.
     """
     bodies = [each.manifest.body() for each in objects]
-    fields = [field for each, body in zip(objects, bodies, strict=True) for field in _fields(each, body)]
+    fields: list[_Field] = []
+    for each, body in zip(objects, bodies, strict=True):
+        if each.manifest.looks_up:
+            _keep_first_render(each, body)
+        fields += _fields(each, body) if each.manifest.made_up else ()
     new = [field for field in fields if field.is_secret and field.live is None]
     kept = [field for field in fields if field.live is not None and not _must_change(field, new)]
     # Last, so that a Secret has the last word.
@@ -71,13 +77,31 @@ def left_to_cluster(objects: Sequence[MadeUp]) -> list[tuple[IgnoredField, ...]]
     ]
 
 
+def _keep_first_render(made_up: MadeUp, body: Json) -> None:
+    """A chart that made up a password finds it the next time. Its checksums then differ, for no reason."""
+    manifest, live = made_up
+    if dig(live, "metadata", "annotations", RENDERED_FROM) != manifest.file.chart:
+        return
+    _mark(body, manifest)
+    annotations = dig(body, *_POD_ANNOTATIONS)
+    for key, rendered in annotations.items() if isinstance(annotations, dict) else ():
+        path = (*_POD_ANNOTATIONS, key)
+        pair = (rendered, dig(live, *path))
+        if path not in manifest.made_up and all(_CHECKSUM.fullmatch(str(each)) for each in pair):
+            annotations[key] = pair[1]
+
+
+def _mark(body: Json, manifest: Manifest) -> None:
+    metadata = body["metadata"]
+    metadata["annotations"] = (metadata.get("annotations") or {}) | {RENDERED_FROM: manifest.file.chart}
+
+
 def _fields(made_up: MadeUp, body: Json) -> Iterator[_Field]:
     manifest, live = made_up
     # A hook that runs is created anew. A value that only such a Job has is nobody's to keep.
     live = None if manifest.hook and manifest.identity.type in (JOB, POD) else live
     changed = dig(live, "metadata", "annotations", RENDERED_FROM) not in (None, manifest.file.chart)
-    metadata = body["metadata"]
-    metadata["annotations"] = (metadata.get("annotations") or {}) | {RENDERED_FROM: manifest.file.chart}
+    _mark(body, manifest)
     for path in manifest.made_up:
         rendered, found = _counterparts(body, live, path)
         if manifest.identity.type == SECRET and path[0] == "stringData" and len(path) == 2:

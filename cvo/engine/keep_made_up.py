@@ -7,6 +7,7 @@ import orjson
 
 from cvo.apply.made_up import MadeUp, left_to_cluster, settle
 from cvo.engine.context import ClusterContext
+from cvo.objects import CRD
 from cvo.payload.manifests import Manifest
 from cvo.payload.release import LoadedRelease
 
@@ -19,7 +20,7 @@ async def keep_made_up(cluster: ClusterContext, release: LoadedRelease) -> Loade
         found = await cluster.discovery.locate(manifest.identity, manifest.api_version, namespace)
         return MadeUp(manifest, found[1] if found else None)
 
-    found = await asyncio.gather(*(read(m) for m in release.manifests if m.made_up and not m.left_out))
+    found = await asyncio.gather(*(read(m) for m in release.manifests if _may_keep(m)))
     settled: dict[int, Manifest] = {}
     warnings = dict.fromkeys(release.warnings)
     for component in dict.fromkeys(each.manifest.file.component for each in found):
@@ -36,3 +37,9 @@ async def keep_made_up(cluster: ClusterContext, release: LoadedRelease) -> Loade
         return release
     manifests = tuple(settled.get(id(manifest), manifest) for manifest in release.manifests)
     return replace(release, manifests=manifests, warnings=tuple(warnings))
+
+
+def _may_keep(manifest: Manifest) -> bool:
+    # A CRD is large to read, and all that a chart makes up in one is a webhook's CA.
+    is_plain_crd = manifest.identity.type == CRD and b'"caBundle"' not in manifest.encoded
+    return not manifest.left_out and bool(manifest.made_up or (manifest.looks_up and not is_plain_crd))

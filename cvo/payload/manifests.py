@@ -50,6 +50,8 @@ class Manifest:
     ignored_fields: tuple[IgnoredField, ...] = ()
     made_up: tuple[FieldPath, ...] = ()
     """The fields to which its chart gives a new value on each render."""
+    looks_up: bool = False
+    """Its chart reads the cluster, and so may make up a value only the first time."""
     is_implied: bool = False
     """A component's namespace, which no file defines."""
 

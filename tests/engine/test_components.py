@@ -236,6 +236,19 @@ def test_a_password_that_a_chart_looks_up_is_kept_even_when_helm_cannot_read_the
     assert "its `lookup` finds nothing" in run.warnings
 
 
+def test_a_chart_that_makes_up_a_password_and_then_looks_it_up_changes_nothing_the_second_time(
+    cluster, ns, chart
+):
+    login = LOOKUP.replace('"initial"', "(randAlphaNum 20)")
+    web = deployment("web", None)
+    web["spec"]["template"]["metadata"]["annotations"] = {
+        "checksum": "{{ sha256sum (ternary (randAlpha 9) .Chart.Version (empty $live)) }}"
+    }
+    chart(login, web)
+    assert chart(login, web).changes == {}
+    assert "web" in chart(login, web, version="1.1.0").changes
+
+
 def test_a_component_that_is_running_already_gets_upgrade_hooks_and_not_install_hooks(cluster, ns, begin):
     cluster.apply(deployment("web", ns), "kubectl")
     hooks = (hook(job(when, ns), f"pre-{when}") for when in ("install", "upgrade"))

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cvo.objects import CRD, Kind
@@ -53,7 +53,7 @@ class Chart:
             installing = ClusterFacts(frozenset({name}), facts.namespace, facts.kubernetes, facts.apis)
             found = _Renderer(self, name, installing, promised).render()
             warning = f"{self.shown} is rendered as for an install, since with no cluster {error}"
-            return Rendering(found.texts, found.again, found.blind, (warning,))
+            return replace(found, warnings=(warning,))
 
 
 class _Renderer:
@@ -89,7 +89,9 @@ class _Renderer:
                 f"{chart.shown} has kinds that the cluster does not serve yet, so its `lookup` finds nothing "
                 "in this run. What its Secrets hold in the cluster is kept"
             )
-        return Rendering(texts, None if again == texts else again, blind, tuple(warnings))
+        return Rendering(
+            texts, None if again == texts else again, blind, tuple(warnings), chart.may_call("lookup")
+        )
 
     def _flags_for_server(self) -> list[str]:
         """Helm reads the cluster itself only where flags cannot tell it enough."""

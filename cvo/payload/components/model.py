@@ -70,6 +70,8 @@ class Rendering:
     blind: bool = False
     """The chart uses `lookup`, and could not see the cluster."""
     warnings: tuple[str, ...] = ()
+    looks_up: bool = False
+    """The chart uses `lookup`."""
     unread: tuple[tuple[str, str], ...] = ()
     """Each file that looks like a manifest and gives none, with a sentence about it."""
 

@@ -42,6 +42,8 @@ def parse(source: Source, component: Component, rendering: Rendering) -> Parsed:
         first.manifests = made_up.with_made_up_fields(
             first.manifests, second.manifests, blind=rendering.blind
         )
+    if rendering.looks_up:
+        first.manifests = [replace(each, looks_up=True) for each in first.manifests]
     return replace(first, warnings=rendering.warnings, unread=[why for _, why in rendering.unread])
 
 
