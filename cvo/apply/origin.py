@@ -7,6 +7,7 @@ import re
 from typing import NamedTuple
 
 from cvo.apply.deploy_tools import FILLERS, HELM, HELM_RELEASE, KUBECTL, TRACKED_BY, deploy_tool
+from cvo.apply.made_up import RENDERED_FROM
 from cvo.apply.managed_fields import (
     IGNORER,
     KEEPER,
@@ -21,6 +22,7 @@ from cvo.objects import GIVEN_NAMESPACES, Identity, Json, dig, mappings
 _HELM_NAMESPACE = "meta.helm.sh/release-namespace"
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _APPLY_SET = "applyset.kubernetes.io/part-of"
+_NOTES = (HELM_RELEASE, _HELM_NAMESPACE, _LAST_APPLIED, "app.kubernetes.io/managed-by", RENDERED_FROM)
 
 # As `Identity.ref` writes them.
 _MADE_BY_KUBERNETES = re.compile(
@@ -76,6 +78,20 @@ def origin_of(live: Json, body: Json, manager: str) -> Origin | None:
     if _MADE_BY_INSTALLERS.fullmatch(Identity.of(live).ref) or _was_there_before(live, writers, manager):
         return None
     return None if has_typed_keys(live, body) else Origin(KUBECTL)
+
+
+def without_notes(before: Json, after: Json) -> tuple[Json, Json]:
+    """Less the notes that a tool keeps on each object, where they come or go with a change of tools."""
+
+    def plain(obj: Json, other: Json) -> Json:
+        metadata = dict(obj["metadata"])
+        for section in ("annotations", "labels"):
+            shared = dig(other, "metadata", section) or {}
+            entries = (metadata.get(section) or {}).items()
+            metadata[section] = {key: text for key, text in entries if key in shared or key not in _NOTES}
+        return obj | {"metadata": metadata}
+
+    return plain(before, after), plain(after, before)
 
 
 def _is_only_a_name(live: Json) -> bool:

@@ -12,7 +12,7 @@ from cvo.apply.dryrun import DryRunClient
 from cvo.apply.errors import ManifestError, RefusedWriteError
 from cvo.apply.ignored_values import with_live_values
 from cvo.apply.merge import merged
-from cvo.apply.origin import Origin
+from cvo.apply.origin import Origin, without_notes
 from cvo.apply.result import Applied, ApplyResult
 from cvo.apply.server_side import ImmutableError
 from cvo.apply.unknown_fields import drop_field
@@ -176,13 +176,13 @@ class Differ:
             after = await self._applier.body_for(task, resource)
             for path in applied.dropped:
                 drop_field(after, path)
-        change = replace(_compared(task, before, after), taken_from=applied.taken_from)
+        change = _compared(task, before, after, applied.taken_from)
         is_awaited = self._plan.check_of(task) and (task.type == JOB or not task.create_only)
         if before and applied.outcome in (ApplyResult.CREATED, ApplyResult.RECREATED):
             immutable = without_values_of(applied.immutable, before, after)
             change = replace(change, action=Action.RECREATE, immutable=immutable)
         elif before and is_awaited and (blocker := judge(Observed(before, task))) and blocker.terminal:
-            return replace(change, action=Action.FAIL, why=blocker.detail, advice=blocker.advice)
+            return replace(change, action=Action.FAIL, taken_from=None, why=blocker.detail, advice=blocker.advice)
         elif before and task.create_only:
             return replace(change, why="it is create-only, and exists")
         elif before and task.type in CHECKS and (caveat := CHECKS[task.type].caveat(Observed(after, task))):
@@ -193,7 +193,7 @@ class Differ:
             return replace(change, unverified="the release changes its CRD's schema")
         if applied.pending:
             why = f"its CRD is not updated, and lacks {', '.join(applied.pending)}"
-            return replace(change, action=Action.FAIL, why=why)
+            return replace(change, action=Action.FAIL, taken_from=None, why=why)
         return replace(change, dropped=applied.dropped)
 
     async def _dry_run(self, task: Task, resource: Resource) -> tuple[Json | None, Applied | None]:
@@ -222,9 +222,8 @@ class Differ:
                 change = _compared(task, before, before or body)
             else:
                 sent = with_live_values(before, body, self._payload.manifest(task).ignored_fields)
-                change = _compared(task, before, merged(before, sent, self._client.manager))
                 origin = None if failure else self._applier.taken_from(task, body, before)
-                change = replace(change, taken_from=origin)
+                change = _compared(task, before, merged(before, sent, self._client.manager), origin)
         if failure is None:
             return replace(change, unverified=unverified)
         detail = self._redactor.text(without_values_of(failure.detail, before), about=task.identity)
@@ -248,9 +247,11 @@ class Differ:
             self._client.forget(resource, task.name, self._applier.namespace_of(task))
 
 
-def _compared(task: Task, before: Json | None, after: Json) -> Change:
+def _compared(task: Task, before: Json | None, after: Json, origin: Origin | None = None) -> Change:
     diff = unified(before, after)
     action = Action.CREATE if before is None else Action.UPDATE if diff else Action.UNCHANGED
+    if before and origin:
+        return Change(task, action, diff and unified(*without_notes(before, after)), taken_from=origin)
     if task.type != CLUSTER_OPERATOR:
         return Change(task, action, diff)
     closed = judge(Observed(before or operators.absent(task.name), task))

@@ -106,7 +106,8 @@ def test_a_chart_that_helm_installed_keeps_its_pods_and_password_and_is_then_pru
 
     changes, text, (warning,) = diff(cluster, first)
     assert taken(changes) == dict.fromkeys(("web", "login", "old", "final", "kept"), "Helm")
-    assert f'take over and update deployment "{ns}/web" from Helm (' in text
+    assert f'take over deployment "{ns}/web" from Helm (' in text
+    assert "@@" not in text
     assert f'Would take over 5 objects from Helm\'s release "{ns}/shop"' in text
     assert roll(cluster, first).warnings == warning
     assert {pod["metadata"]["uid"] for pod in cluster.pods(ns)} == pods
@@ -151,7 +152,7 @@ def test_what_kubectl_installed_is_taken_over_and_what_it_only_patched_is_not(
     first = release("1.0.0", [app, *ours.values(), *others])
     changes, text, _ = diff(cluster, first)
     assert taken(changes) == dict.fromkeys(("app", *ours), "kubectl")
-    assert f'take over deployment "{ns}/server" from kubectl (' in text
+    assert f'take over deployment "{ns}/client" from kubectl (' in text
     assert "Took over 5 objects from kubectl" in str(roll(cluster, first).events)
     assert {pod["metadata"]["uid"] for pod in cluster.pods(ns)} == pods
     assert fates(roll(cluster, release("1.1.0", [app]), prune=True)) == (

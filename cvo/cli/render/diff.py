@@ -116,8 +116,8 @@ def _is_worth_showing(change: Change) -> bool:
 def _change(change: Change, brief: bool) -> Iterator[_Line]:
     task, failed = change.task, change.action is Action.FAIL
     verb, origin = str(change.action), ""
-    if change.taken_from and not failed:
-        verb = "take over" if change.action is Action.UNCHANGED else "take over and update"
+    if change.taken_from:
+        verb = "take over and update" if change.diff else "take over"
         origin = f" from {change.taken_from.tool}"
     yield _ACTIONS[change.action][0], f"{verb} {task.identity}{origin} ({task.source})"
     if change.immutable:
@@ -138,8 +138,10 @@ def _change(change: Change, brief: bool) -> Iterator[_Line]:
 
 
 def _totals(result: DiffResult) -> Iterator[_Line]:
-    counts = Counter(change.action for change in result.changes)
+    as_they_are = sum(bool(change.taken_from and not change.diff) for change in result.changes)
+    counts = Counter(change.action for change in result.changes if change.diff or not change.taken_from)
     parts = [f"{counts[action]} {words}" for action, (_, words) in _ACTIONS.items() if counts[action]]
+    parts += [f"{as_they_are} to take over with no other change"] if as_they_are else []
     if prunable := sum(left.result is PruneResult.DELETED for left in result.leftovers):
         parts.append(f"{prunable} to prune" if result.prunes else f"{prunable} that --prune would delete")
     unverified = sum(bool(change.unverified) for change in result.changes)
@@ -150,7 +152,7 @@ def _totals(result: DiffResult) -> Iterator[_Line]:
         named = f'\'s release "{helm_release}"' if helm_release else ""
         yield _YELLOW, f"Would take over {counted(count, 'object')} from {tool}{named}"
     if origins:
-        yield _PLAIN, "What is taken over counts as the release's own: --prune deletes it once it is dropped."
+        yield _PLAIN, "These then count as the release's own, also for --prune."
     if failing := [change.task.identity.ref for change in result.changes if change.action is Action.FAIL]:
         yield _RED, f"Would fail: {', '.join(failing[:10])}{' and more' if failing[10:] else ''}"
     if result.decision.refusal:
