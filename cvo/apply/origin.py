@@ -34,7 +34,7 @@ _MADE_BY_KUBERNETES = re.compile(
 )
 # Some installers run kubectl themselves, and leave no other sign.
 _MADE_BY_INSTALLERS = re.compile(
-    r"\w+/(kube-system/|kube-public/|system:)?"
+    r"(\w+/kube-(system|public)/|clusterrole(binding)?/(system:)?)"
     r"(coredns|kube-dns|kube-proxy|kubeadm|kubelet-config|cluster-info|konnectivity|kindnet|aws-auth|aws-node)"
     r"([-:][^/]*)?"
 )
