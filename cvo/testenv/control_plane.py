@@ -13,20 +13,23 @@ ADMIN_KUBECONFIG = "kubeconfig"
 EGRESS_SOCKET = "egress.sock"
 """Relative to the cluster's folder, whose own path may be too long for a socket's address."""
 
+# Any client of etcd can read every Secret, so it listens on sockets in the cluster's private folder.
+# TLS would cost a handshake for each kind, and a slower gRPC server. etcd wants a port in each name.
+ETCD_SOCKETS = ("etcd.sock:0", "etcd-peer.sock:0")
+
 # With no kubelet to send heartbeats, these would mark the node NotReady and evict its pods.
 _CONTROLLERS = "*,-node-lifecycle-controller,-taint-eviction-controller"
 
 
 def prepare(folder: Path, programs: Path, context: str) -> dict[str, list[str]]:
     """Writes fresh credentials into `folder`, and returns the commands, which must run there."""
-    client_port, peer_port, api_port = free_ports(3)
-    etcd_url, peer_url = f"https://127.0.0.1:{client_port}", f"https://127.0.0.1:{peer_port}"
-    # etcd trusts an authority of its own: any client that it accepts can read every Secret.
-    authorities = {name: pki.issue(f"cvo-{name}") for name in ("ca", "etcd-ca", "node-ca", "proxy-ca")}
+    folder.chmod(0o700)  # It may have been there before, and nothing else guards etcd.
+    (api_port,) = free_ports(1)
+    etcd_url, peer_url = (f"unix://{name}" for name in ETCD_SOCKETS)
+    authorities = {name: pki.issue(f"cvo-{name}") for name in ("ca", "node-ca", "proxy-ca")}
     for name, authority in authorities.items():
         pki.write_private(folder / f"{name}.crt", authority.certificate_pem)
-    for name in ("etcd", "node"):
-        pki.issue(name, authorities[f"{name}-ca"]).save(folder, name)
+    pki.issue("node", authorities["node-ca"]).save(folder, "node")
     cluster_ca = authorities["ca"]
     pki.issue("kube-apiserver", cluster_ca).save(folder, "apiserver")
     pki.write_private(folder / "service-accounts.key", pki.issue("service-accounts").key_pem)
@@ -49,14 +52,10 @@ def prepare(folder: Path, programs: Path, context: str) -> dict[str, list[str]]:
         "initial-advertise-peer-urls": peer_url,
         "initial-cluster": f"default={peer_url}",
         "unsafe-no-fsync": "true",
-        "heartbeat-interval": "10",
-        "election-timeout": "100",
+        "election-timeout": "500",  # The least that the default heartbeat allows. A faster one is never idle.
         "logger": "zap",
         "log-level": "warn",
     }
-    for side in ("", "peer-"):
-        etcd |= {f"{side}cert-file": "etcd.crt", f"{side}key-file": "etcd.key"}
-        etcd |= {f"{side}trusted-ca-file": "etcd-ca.crt", f"{side}client-cert-auth": "true"}
     api_server = {
         "bind-address": "127.0.0.1",
         "advertise-address": "127.0.0.1",
@@ -64,9 +63,6 @@ def prepare(folder: Path, programs: Path, context: str) -> dict[str, list[str]]:
         "endpoint-reconciler-type": "none",
         "egress-selector-config-file": "egress.json",
         "etcd-servers": etcd_url,
-        "etcd-cafile": "etcd-ca.crt",
-        "etcd-certfile": "etcd.crt",
-        "etcd-keyfile": "etcd.key",
         "tls-cert-file": "apiserver.crt",
         "tls-private-key-file": "apiserver.key",
         "client-ca-file": "ca.crt",

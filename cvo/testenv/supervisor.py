@@ -7,6 +7,8 @@ import shutil
 import signal
 import sys
 import time
+from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 
 import orjson
@@ -16,7 +18,8 @@ from cvo.kube.client import Client, connect
 from cvo.kube.connection_config import ConnectionOptions
 from cvo.kube.resources import CONFIG_MAPS, DEPLOYMENTS, SERVICE_ACCOUNTS
 from cvo.kube.retry import retry_transient
-from cvo.testenv import egress_proxy, kind, processes
+from cvo.objects import dig
+from cvo.testenv import control_plane, egress_proxy, kind, processes
 from cvo.testenv.kubelet import node
 from cvo.testenv.simulated_operators import Script, SimulatedOperators
 from cvo.testenv.statedir import ClusterSettings, StateDir
@@ -42,7 +45,7 @@ class _Supervisor:
             async with connect(
                 ConnectionOptions(self._folder.kubeconfig), retry_seconds=_STARTING_SECONDS
             ) as client:
-                await _until_ready(client)
+                await _until(client.transport.is_ready)
                 if local:
                     group.create_task(self._keep_running("kube-controller-manager"))
                     await node.SimulatedNode(client, group, self._folder, settings).start()
@@ -68,6 +71,8 @@ class _Supervisor:
         environment.setdefault("GOGC", "300")  # Memory is cheaper than a laptop's cores.
         folder, command = self._folder, self._settings.commands[name]
         while True:
+            for left_behind in control_plane.ETCD_SOCKETS if name == "etcd" else ():
+                (folder.path / left_behind).unlink(missing_ok=True)
             async with processes.running(command, folder.path, environment, folder.log(name)) as process:
                 self._pids[name] = process.pid
                 pki.write_private(folder.pids_file, orjson.dumps(self._pids))
@@ -90,9 +95,11 @@ class _StartError(Exception):
     pass
 
 
-async def _until_ready(client: Client) -> None:
-    while not await client.transport.is_ready():
-        await asyncio.sleep(0.05)
+async def _until(check: Callable[[], Awaitable[object]]) -> None:
+    """Each question takes CPU from the start that it waits for, so a slow start is asked less often."""
+    began = time.monotonic()
+    while not await check():
+        await asyncio.sleep(min(max(0.05, (time.monotonic() - began) / 15), 1))
 
 
 async def _until_controllers_run(client: Client) -> None:
@@ -107,10 +114,13 @@ async def _until_controllers_run(client: Client) -> None:
         }
     }
     for resource, name in ((SERVICE_ACCOUNTS, "default"), (CONFIG_MAPS, "kube-root-ca.crt")):
-        while not await client.get(resource, name, "kube-system"):
-            await asyncio.sleep(0.05)
-    while not (live := (await client.apply(DEPLOYMENTS, probe)).body)["status"].get("availableReplicas"):
-        await asyncio.sleep(0.05)
+        await _until(partial(client.get, resource, name, "kube-system"))
+    live = (await client.apply(DEPLOYMENTS, probe)).body
+
+    async def available() -> object:
+        return dig(await client.get(DEPLOYMENTS, "cvo-probe", "kube-system"), "status", "availableReplicas")
+
+    await _until(available)
     await client.delete(DEPLOYMENTS, live)
 
 

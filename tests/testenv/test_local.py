@@ -12,6 +12,7 @@ import pytest
 
 from cvo.errors import UsageError
 from cvo.testenv import binaries
+from tests.support.manifests import config_map
 from tests.support.processes import is_running, listening_addresses
 from tests.support.runs import cvo
 from tests.support.waiting import eventually
@@ -31,8 +32,9 @@ def command(tmp_path):
 
 @pytest.mark.cluster
 def test_a_cluster_is_private_and_leaves_nothing_behind(command, tmp_path):
-    copy = tmp_path / "copy"
-    folder = Path(json.loads(command("up", "-o", "json", "--kubeconfig", copy).stdout)["folder"])
+    copy, folder = tmp_path / "copy", tmp_path / "state/cvo/clusters/default"
+    folder.mkdir(mode=0o755, parents=True)
+    assert json.loads(command("up", "-o", "json", "--kubeconfig", copy).stdout)["folder"] == str(folder)
     pids = json.loads((folder / "pids.json").read_text()).values()
     assert set().union(*map(listening_addresses, pids)) == {"0100007F"}
     assert {path.stat().st_mode & 0o077 for path in (folder, copy, *folder.glob("*.key"))} == {0}
@@ -45,7 +47,11 @@ def test_a_cluster_is_private_and_leaves_nothing_behind(command, tmp_path):
     assert (tmp_path / "mine").read_text() == "# my own\n"
 
 
-def test_killing_the_supervisor_ends_the_control_plane(own_cluster):
+def test_a_killed_etcd_returns_but_killing_the_supervisor_ends_the_control_plane(own_cluster):
+    os.kill(first := own_cluster.pid("etcd"), signal.SIGKILL)
+    eventually(lambda: own_cluster.pid("etcd") != first)
+    eventually(lambda: own_cluster.try_apply(config_map("after")).ok)
+
     pids = [own_cluster.pid(program) for program in binaries.PROGRAMS]
     os.kill(own_cluster.folder.supervisor(), signal.SIGKILL)
     assert eventually(lambda: not any(map(is_running, pids)))
