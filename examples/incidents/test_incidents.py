@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 
 from cvo.testing import ContractError, Outcome
@@ -14,10 +16,16 @@ AFTER_THE_UPDATE = [
 ]
 
 # Generous holds, so that each fault shows even on a busy machine.
-pytestmark = pytest.mark.cvo_thresholds(finish=15, settle=10, hold=2.5, overlap=4)
+thresholds = partial(pytest.mark.cvo_thresholds, settle=10, hold=2.5, overlap=4)
 
 
-@pytest.fixture(params=["faulty", "mended"])
+# A faulty operator's `finish` is waited out. A mended one's costs nothing.
+@pytest.fixture(
+    params=[
+        pytest.param("faulty", marks=thresholds(finish=15)),
+        pytest.param("mended", marks=thresholds(finish=60)),
+    ]
+)
 def mended(request):
     return request.param == "mended"
 
