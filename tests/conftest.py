@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -20,7 +21,16 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 _CLUSTERS = {"control_plane", "own_cluster", "cvo_cluster"}
+_SLOWEST = {"e2e", "incidents", "model", "testing"}
 _numbers = itertools.count()
+
+
+def pytest_configure(config):
+    """With no core to spare, a Go program's idle threads only spin and wake. Children inherit both limits."""
+    if getattr(config, "workerinput", {}).get("workercount", 0) > os.cpu_count():
+        os.environ.setdefault("GOMAXPROCS", "1")
+        with suppress(OSError):  # Only Linux has it.
+            Path("/proc/self/timerslack_ns").write_text("1000000")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -29,8 +39,6 @@ def pytest_collection_modifyitems(items):
 
     On kind, one takes the tests of the shared cluster, and another those that start their own.
     """
-    # The slowest go first, or one worker would end the run alone.
-    items.sort(key=lambda item: item.path.parent.name not in ("e2e", "incidents", "testing"))
     for item in items:
         if item.get_closest_marker("kind") or _CLUSTERS.intersection(item.fixturenames):
             item.add_marker(pytest.mark.cluster)
@@ -39,6 +47,9 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.xdist_group("kind-shared" if shares else "kind-own"))
         elif not {"cvo_cluster", "own_cluster", "project", "run_pytest"}.intersection(item.fixturenames):
             item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}-{item.path.stem}"))
+    # The slowest go first, and the files with no cluster last, or one worker would end the run alone.
+    with_cluster = {item.path for item in items if item.get_closest_marker("cluster")}
+    items.sort(key=lambda item: (item.path not in with_cluster, item.path.parent.name not in _SLOWEST))
 
 
 def pytest_runtest_setup(item):

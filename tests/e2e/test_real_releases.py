@@ -102,7 +102,7 @@ def mismatches(cluster, reference, version):
 @pytest.mark.timeout(600)
 @pytest.mark.cluster
 def test_one_installs_and_updates_to_the_other(reference, tmp_path):
-    with local_cluster(tmp_path, simulate_operators=True) as cluster:
+    with local_cluster(tmp_path, simulate_operators=True, audit=False) as cluster:
         for version in VERSIONS:
             flags = [
                 "--stand-ins",
