@@ -67,6 +67,7 @@ async def propose(
     cluster: ClusterContext, load_options: LoadOptions, release: LoadedRelease, earlier: Payload | None = None
 ) -> Proposal:
     """`earlier` is used again if nothing that selected it has changed."""
+    load_options = load_options.for_release(release)
     state, journal = await cluster.store.read()
     namespace = cluster.client.transport.credentials.namespace
     state = state.with_namespace(release, load_options.namespace or namespace)

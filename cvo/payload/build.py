@@ -11,10 +11,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cvo.errors import UsageError
+from cvo.payload.components import chart_files, config, detect, kustomize
 from cvo.payload.errors import LineError, PayloadError, Problem
 from cvo.payload.layout import EXTENSIONS
 from cvo.payload.metadata import KIND, is_version, read_images
-from cvo.payload.release import LoadedRelease, load_release
+from cvo.payload.options import LoadOptions
+from cvo.payload.release import LoadedRelease
 from cvo.payload.sources import IMAGE_REFERENCES, METADATA, read_file
 from cvo.payload.tar import make_tar
 from cvo.payload.yaml_documents import to_text
@@ -46,6 +48,23 @@ class Component:
 def manifests_in(folder: Path) -> Path:
     """The `manifests/` of a checkout, or else the folder itself."""
     return folder / "manifests" if (folder / "manifests").is_dir() else folder
+
+
+def is_manifests_folder(path: Path) -> bool:
+    """Not a release of components. A checkout's `manifests/` counts, whatever else the checkout has."""
+    if not path.is_dir():
+        return False
+    folder = manifests_in(path)
+    try:
+        names = {file.name for file in folder.iterdir()}
+    except OSError as error:
+        raise UsageError(f"cannot read {folder}: {error.strerror}") from None
+    has_manifests = any(name.endswith(EXTENSIONS) for name in names)
+    if folder != path and has_manifests:
+        return True
+    if names.isdisjoint((config.FILE, chart_files.FILE, *kustomize.FILES[:2])) and has_manifests:
+        return True
+    return not detect.is_unfrozen(path)
 
 
 def split_new_name(pattern: str) -> tuple[str, str]:
@@ -205,7 +224,7 @@ def write_folder(files: Sequence[BuiltFile], folder: Path) -> LoadedRelease:
         (folder / file.path).parent.mkdir(parents=True, exist_ok=True)
         (folder / file.path).write_bytes(file.text.encode())
     try:
-        return load_release(folder)
+        return LoadOptions(folder).load()
     except PayloadError as error:
         origins = {file.path: file.origin for file in files}
         problems = [

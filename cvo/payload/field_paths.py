@@ -16,5 +16,13 @@ def strings(value: Any, at: FieldPath = (), *, keys: bool = False) -> Iterator[t
             yield from strings(item, (*at, step), keys=keys)
 
 
+def leaves(value: Any, at: FieldPath = ()) -> dict[FieldPath, Any]:
+    """Each scalar, by its path."""
+    if not isinstance(value, dict | list):
+        return {at: value}
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    return {path: leaf for step, item in items for path, leaf in leaves(item, (*at, step)).items()}
+
+
 def spelled(path: FieldPath) -> str:
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")

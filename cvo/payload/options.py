@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 
+from cvo.errors import UsageError
 from cvo.objects import Json
 from cvo.payload.cluster_facts import ClusterFacts
 from cvo.payload.components.assemble import Assembler
@@ -33,6 +34,11 @@ class LoadOptions:
         profile, version = self.profile or profile, checked_version(self.version)
         found = read_source(self.source, version, self.components)
         if isinstance(found, Source):
+            if found.namespace and self.namespace not in (None, found.namespace):
+                raise UsageError(
+                    f'--namespace is "{self.namespace}", but the release was frozen for "{found.namespace}"',
+                    f"Leave it out, or freeze the release with -n {self.namespace}.",
+                )
             return Assembler(found, str(self.source), self.image, profile).release(None)
         return load_release(
             self.source, tree=found, version=version, image=self.image, profile=profile, keep_texts=keep_texts
@@ -44,7 +50,13 @@ class LoadOptions:
         if not (components := release.components):
             return release
         names = frozenset(components.namespaces if installing else ())
-        return components.release(ClusterFacts(names, self.namespace or Selection().namespace))
+        namespace = self.for_release(release).namespace or Selection().namespace
+        return components.release(ClusterFacts(names, namespace))
+
+    def for_release(self, release: LoadedRelease) -> "LoadOptions":
+        """With the namespace that it was frozen for, as if that were given again."""
+        fixed = release.components.fixed_namespace if release.components else None
+        return replace(self, namespace=fixed) if fixed else self
 
     def over(self, base: Selection) -> Selection:
         """Each option that is set replaces the field of the same name."""

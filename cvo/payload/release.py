@@ -36,6 +36,10 @@ class Components(Protocol):
         """By the name of each component."""
 
     @property
+    def fixed_namespace(self) -> str | None:
+        """For the components that name none, if freezing has fixed it."""
+
+    @property
     def has_charts(self) -> bool: ...
 
     def release(self, facts: ClusterFacts | None) -> "LoadedRelease":

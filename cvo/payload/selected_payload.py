@@ -44,6 +44,7 @@ def select(release: LoadedRelease, selection: Selection) -> Payload:
     verdicts = [(m, exclusion_rules.why_excluded(m, selection, major, by_profile)) for m in release.manifests]
     included = [manifest for manifest, why in verdicts if not why]
     if release.components:
+        selection = replace(selection, namespace=release.components.fixed_namespace or selection.namespace)
         included = _placed(included, selection)
         _check_components_are_apart(release, included)
     else:

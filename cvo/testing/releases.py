@@ -16,6 +16,7 @@ from cvo.errors import UsageError
 from cvo.objects import POD_SPECS, Kind, containers, dig, mappings
 from cvo.payload import build
 from cvo.payload.build import PLACEHOLDER, BuiltFile, Component
+from cvo.payload.components.detect import is_frozen, is_unfrozen
 from cvo.payload.exclusion_rules import PROFILE_PREFIX, Selection
 from cvo.payload.image_patterns import repository
 from cvo.payload.layout import EXTENSIONS, detect_layout
@@ -63,6 +64,7 @@ class Release:
         `extra` are further files, folders or globs. `only` is a glob that chooses files by name.
         """
         source = Path(folder)
+        _refuse_components(source)
         if not is_payload(source):
             if version is None:
                 raise UsageError(f"{source} has no release-metadata, so the release needs a version")
@@ -90,6 +92,7 @@ class Release:
         only: str = "*",
     ) -> "Release":
         """Adds a component's `manifests/`, or the checkout that holds it."""
+        _refuse_components(Path(folder))
         source = build.manifests_in(Path(folder))
         paths = as_list(extra)
         component = build.read_component(name or build.component_name(source), source, paths)
@@ -151,6 +154,16 @@ class Release:
             self._images[original],
         )
         return image in names
+
+
+def _refuse_components(source: Path) -> None:
+    if source.exists() and (
+        is_frozen(source) or (not build.is_manifests_folder(source) and is_unfrozen(source))
+    ):
+        raise UsageError(
+            f"{source} is not a folder of manifests, but a release of components, which cannot be tested yet",
+            "Name a folder of plain manifests, or try it with `cvo cluster up` and `cvo apply`.",
+        )
 
 
 def is_payload(source: Path) -> bool:

@@ -1,9 +1,12 @@
 """Releases of components, and the programs that render them."""
 
 import os
+from pathlib import Path
 
 import yaml
 
+from cvo.cli.app import app
+from cvo.cli.commands.release_new import new
 from cvo.payload.components.detect import ComponentOptions
 from cvo.payload.exclusion_rules import Selection
 from cvo.payload.options import LoadOptions
@@ -39,6 +42,14 @@ def write_chart(folder, *templates, version="1.0.0", files=None):
 def offline(source, *, installing=True, namespace=None, version=None, **options):
     load = LoadOptions(source, version, namespace=namespace, components=ComponentOptions(**options))
     return select(load.load_offline(installing=installing), load.over(Selection()))
+
+
+def frozen(*args, to="frozen"):
+    """Runs `cvo release new` in this process. `to` is beside the first Path among the arguments."""
+    target = next(each for each in args if isinstance(each, Path)).parent / to
+    # A command keeps the help option of its first run, so it needs the settings that it would inherit.
+    new.main([*map(str, args), "--to", str(target)], standalone_mode=False, **app.context_settings)
+    return target
 
 
 def start(cluster, source, ns, *, sets=(), **settings):

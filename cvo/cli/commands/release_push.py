@@ -8,10 +8,10 @@ from cvo.cli import options
 from cvo.cli.options.payload_source import OCI, locate
 from cvo.cli.render.printing import print_warning
 from cvo.errors import UsageError
-from cvo.payload.release import load_release
 from cvo.registry import pushing
 from cvo.registry.connection_settings import RegistryAccess
 from cvo.registry.errors import RegistryError
+from cvo.registry.packing import load_for_image, not_frozen
 from cvo.registry.references import Reference
 
 
@@ -30,8 +30,10 @@ def push(payload: str, to: str, base: str | None, version: str | None) -> None:
         access = RegistryAccess.from_environment()
     except RegistryError as error:
         raise UsageError(str(error), error.advice) from None
-    folder = locate(payload).path
+    folder, _, is_chart = locate(payload, version)
+    if is_chart or payload == "-":
+        raise not_frozen(payload)
     # The image has no trace of an unread file, so `apply --prune` would take its objects for dropped.
-    for unread in load_release(folder, version=version).unread:
+    for unread in load_for_image(folder, version).unread:
         print_warning(unread)
     print(asyncio.run(pushing.push(folder, to, access, base, version=version)))

@@ -22,19 +22,19 @@ class ContentFlags:
     """The raw flags. Only `load_options` checks and pulls, so a command can check its own flags first."""
 
     payload: str
-    version: str | None
-    release_image: str | None
-    namespace: str | None
-    profile: str | None
-    exclude: str | None
-    feature_set: str | None
-    feature_gates: str | None
-    capabilities: str | None
-    unmanaged: tuple[str, ...]
-    recursive: bool
-    values: tuple[Path, ...]
-    sets: tuple[str, ...]
-    release_name: str | None
+    version: str | None = None
+    release_image: str | None = None
+    namespace: str | None = None
+    profile: str | None = None
+    exclude: str | None = None
+    feature_set: str | None = None
+    feature_gates: str | None = None
+    capabilities: str | None = None
+    unmanaged: tuple[str, ...] = ()
+    recursive: bool = False
+    values: tuple[Path, ...] = ()
+    sets: tuple[str, ...] = ()
+    release_name: str | None = None
 
     def load_options(self) -> LoadOptions:
         feature_set, namespace, image = self.feature_set, self.namespace, self.release_image
@@ -78,6 +78,24 @@ release_image = click.option(
 )
 
 
+component_options = (
+    click.option("--recursive", "-R", is_flag=True, help="Read the folder's subfolders too."),
+    click.option(
+        "--values",
+        multiple=True,
+        type=PATH,
+        metavar="FILE",
+        help="For cvo.toml or a chart. May be repeated.",
+    ),
+    click.option(
+        "--set", "sets", multiple=True, metavar="KEY=VALUE", help="One such value. May be repeated."
+    ),
+    click.option(
+        "--release-name", metavar="NAME", help="Helm's, for a lone chart. Default: the chart's name."
+    ),
+)
+
+
 def content_options(*, with_release_image: bool = True) -> Decorator:
     """Passes the command a `content` argument.
 
@@ -86,20 +104,7 @@ def content_options(*, with_release_image: bool = True) -> Decorator:
     return bundle(
         "content",
         ContentFlags,
-        click.option("--recursive", "-R", is_flag=True, help="Read the folder's subfolders too."),
-        click.option(
-            "--values",
-            multiple=True,
-            type=PATH,
-            metavar="FILE",
-            help="For cvo.toml or a chart. May be repeated.",
-        ),
-        click.option(
-            "--set", "sets", multiple=True, metavar="KEY=VALUE", help="One such value. May be repeated."
-        ),
-        click.option(
-            "--release-name", metavar="NAME", help="Helm's, for a lone chart. Default: the chart's name."
-        ),
+        *component_options,
         click.option(
             "--version",
             metavar="X.Y.Z",

@@ -40,6 +40,32 @@ class Number(click.FloatRange):
         return number
 
 
+class _SometimesRequired(click.Parameter):
+    """Required for one form of a command. The command raises `missing` once it knows which form it has."""
+
+    def process_value(self, ctx: click.Context, value: Any) -> Any:
+        try:
+            return super().process_value(ctx, value)
+        except click.MissingParameter:
+            return () if self.nargs == -1 else None
+
+
+class SometimesRequiredArgument(_SometimesRequired, click.Argument):
+    pass
+
+
+class SometimesRequiredOption(_SometimesRequired, click.Option):
+    def get_help_extra(self, ctx: click.Context) -> click.types.OptionHelpExtra:
+        return {}
+
+
+def missing(name: str) -> click.MissingParameter:
+    context = click.get_current_context()
+    return click.MissingParameter(
+        ctx=context, param=next(p for p in context.command.params if p.name == name)
+    )
+
+
 def if_given(choice: str) -> Callable[[click.Context, click.Parameter, str], bool | None]:
     """A callback that says whether this was the choice. None leaves the default to the kind of release."""
 

@@ -43,6 +43,10 @@ class Assembler:
         return {each.settings.name: each.settings.namespace for each in self._components}
 
     @property
+    def fixed_namespace(self) -> str | None:
+        return self.source.namespace
+
+    @property
     def has_charts(self) -> bool:
         return any(each.contents.is_chart for each in self._components)
 

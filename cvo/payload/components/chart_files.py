@@ -48,7 +48,7 @@ class ChartFiles:
         )
         if not name or not version:
             raise LineError(1, "a chart needs a name and a version")
-        files = dict(sorted(_unpacked(tree, 0)))
+        files = dict(sorted(unpacked(tree, 0)))
         functions: dict[str, str] = {}
         asked: set[str] = set()
         for path, data in files.items():
@@ -71,7 +71,7 @@ def calls_in(text: str) -> dict[str, int]:
     return found
 
 
-def _unpacked(tree: Tree, depth: int) -> Iterator[tuple[str, bytes]]:
+def unpacked(tree: Tree, depth: int) -> Iterator[tuple[str, bytes]]:
     """With the files of packaged subcharts in place of their archives."""
     for path, read in tree.items():
         if path.endswith("/") or any(part.startswith(".") for part in path.split("/")[:-1]):
@@ -79,7 +79,7 @@ def _unpacked(tree: Tree, depth: int) -> Iterator[tuple[str, bytes]]:
         try:
             data = read()
             if path.endswith(".tgz") and path.split("/")[-2:-1] == ["charts"] and depth < _MAX_NESTING:
-                inner = _unpacked(read_archive(io.BytesIO(data)), depth + 1)
+                inner = unpacked(read_archive(io.BytesIO(data)), depth + 1)
                 yield from ((f"{path}/{name}", content) for name, content in inner)
             else:
                 yield path, data

@@ -8,6 +8,7 @@ from pathlib import Path
 from cvo.errors import UsageError
 from cvo.payload.components import chart_files, config, from_config, implied, kustomize
 from cvo.payload.components.contents import ProblemsError, Root, is_chart, kustomization_in
+from cvo.payload.components.frozen.read import index_in, read_frozen
 from cvo.payload.components.model import Source, Text
 from cvo.payload.errors import PayloadError
 from cvo.payload.layout import EXTENSIONS
@@ -52,6 +53,35 @@ def read_source(path: Path, version: str | None, options: ComponentOptions) -> S
     return replace(found, version=found.version or version)
 
 
+def is_frozen(path: Path) -> bool:
+    return not _is_one_file(path) and bool(index_in(read_tree(path)))
+
+
+def is_unfrozen(path: Path) -> bool:
+    """Whether it is read as components with no flag, and is not frozen. It renders nothing."""
+    if _is_one_file(path):
+        return True
+    if index_in(tree := read_tree(path)):
+        return False
+    is_rendered = _is_lone_chart(path, tree) or bool(kustomization_in(tree))
+    return config.FILE in tree or (is_rendered and not _is_built(tree))
+
+
+def _is_one_file(path: Path) -> bool:
+    is_named = (
+        path.suffix == ".toml" or path.name in kustomize.FILES or path.name.lower().endswith(EXTENSIONS)
+    )
+    return is_named and os.path.isfile(path)  # noqa: PTH113
+
+
+def _is_built(tree: Tree) -> bool:
+    return any(name.startswith(f"{FOLDERS[1]}/") for name in tree)
+
+
+def _is_lone_chart(path: Path, tree: Tree) -> bool:
+    return is_chart(tree) and (path.is_dir() or (path.suffix == ".tgz" and METADATA not in tree))
+
+
 def _read(path: Path, options: ComponentOptions) -> Source | Tree:
     if options.piped is not None:
         _refuse_values(options)
@@ -68,22 +98,26 @@ def _read(path: Path, options: ComponentOptions) -> Source | Tree:
             _refuse_values(options)
             return implied.lone(Root(path.parent).files("", _alone(path), any_name=True), path.name)
     tree = read_tree(path)
+    if index_in(tree):
+        return _frozen(path, tree, options)
     root = Root(path, None if path.is_dir() and not options.is_image else tree)
-    is_built = any(name.startswith(f"{FOLDERS[1]}/") for name in tree) or options.is_image
+    is_built = _is_built(tree) or options.is_image
     if config.FILE in tree:
         return _from_config(root, config.FILE, options)
-    if (
-        not is_built
-        and is_chart(tree)
-        and (path.is_dir() or (path.suffix == ".tgz" and METADATA not in tree))
-    ):
+    if not is_built and _is_lone_chart(path, tree):
         return _lone_chart(path, options)
     _refuse_values(options)
-    if not is_built and kustomization_in(tree):
-        return implied.with_metadata(implied.lone(root.manifests("."), str(path)).components, tree)
+    if not is_built and (name := kustomization_in(tree)):
+        return implied.with_metadata(implied.lone(root.manifests("."), name).components, tree)
     if options.recursive and is_built:
         raise UsageError(f"-R is for a folder of manifests, and {path} is a built release", "Leave it out.")
     return implied.with_metadata(implied.recursive(root, tree), tree) if options.recursive else tree
+
+
+def _frozen(path: Path, tree: Tree, options: ComponentOptions) -> Source:
+    if flag := _flag_for_values(options) or "-R" * options.recursive:
+        raise UsageError(f"{flag} cannot change {path}, which is frozen", "Give it to `cvo release new`.")
+    return read_frozen(tree)[0]
 
 
 def _lone_chart(path: Path, options: ComponentOptions) -> Source:
@@ -113,7 +147,11 @@ def _value_files(options: ComponentOptions) -> list[Text]:
         ) from None
 
 
-def _refuse_values(options: ComponentOptions) -> None:
+def _flag_for_values(options: ComponentOptions) -> str:
     given = {"--values": options.values, "--set": options.sets, "--release-name": options.release_name}
-    if flag := next((flag for flag, value in given.items() if value), None):
+    return next((flag for flag, value in given.items() if value), "")
+
+
+def _refuse_values(options: ComponentOptions) -> None:
+    if flag := _flag_for_values(options):
         raise UsageError(f"{flag} is for a chart or a {config.FILE}, and this payload is neither")

@@ -7,6 +7,7 @@ from typing import Any
 
 from cvo.objects import JOB, POD, SECRET, FieldPath
 from cvo.payload.errors import Problem
+from cvo.payload.field_paths import leaves
 from cvo.payload.manifests import Manifest
 
 
@@ -57,6 +58,12 @@ def with_made_up_fields(
             yield from _differences(one.body(), other.body(), ())
 
     return [replace(one, made_up=tuple(fields(one, other))) for one, other in zip(first, second, strict=True)]
+
+
+def with_kept_fields(manifest: Manifest, kept: Sequence[tuple[str, int, FieldPath]]) -> Manifest:
+    """Like made-up fields, they keep the value that the cluster has."""
+    own = [field for path, line, field in kept if (path, line) == (manifest.file.path, manifest.line)]
+    return replace(manifest, made_up=tuple(f for f in own if f in leaves(manifest.body())))
 
 
 def _differences(one: Any, other: Any, at: FieldPath) -> Iterator[FieldPath]:

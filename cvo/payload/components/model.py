@@ -74,6 +74,8 @@ class Rendering:
     """The chart uses `lookup`."""
     unread: tuple[tuple[str, str], ...] = ()
     """Each file that looks like a manifest and gives none, with a sentence about it."""
+    kept: tuple[tuple[str, int, FieldPath], ...] = ()
+    """The fields that a frozen chart would have looked up, each with its object's path and line."""
 
 
 class Contents(Protocol):
@@ -125,6 +127,8 @@ class Source:
     values: Mapping[str, str] = field(default_factory=dict)
     rules: tuple[HealthRule, ...] = ()
     warnings: tuple[str, ...] = ()
+    namespace: str | None = None
+    """For the components that name none, if freezing has fixed it."""
 
 
 def located_at(path: str) -> Locator:

@@ -1,0 +1,1 @@
+"""A frozen release of components: rendered once, so that it needs neither helm nor kustomize."""
