@@ -1,15 +1,18 @@
 """Charts that the real Helm has pushed to a real registry."""
 
+import json
 import os
 import subprocess
 from pathlib import Path
 
 import pytest
 
+from cvo.cli.options.manifest_selection import ContentFlags
 from cvo.cli.options.payload_source import locate, pull_chart
 from cvo.errors import UsageError
 from cvo.payload.components.detect import ComponentOptions
 from cvo.payload.options import LoadOptions
+from cvo.registry import packing, pushing
 from cvo.registry.errors import RegistryError
 from cvo.registry.pulling import pull
 from tests.support.manifests import config_map, write_files, write_release
@@ -127,3 +130,14 @@ def test_a_release_image_is_no_chart_and_its_version_is_no_tag(registry, tmp_pat
     assert locate(f"oci://{registry.address}/shop", "1.0.0").image == latest
     with pytest.raises(UsageError, match="it is an image, not a Helm chart"):
         pull_chart(f"oci://{latest}", None)
+
+
+@pytest.mark.parametrize("folder", ["", "release-manifests/", "manifests/"])
+def test_a_cvo_toml_in_an_image_is_not_read(registry, web, tmp_path, monkeypatch, folder):
+    files = {"release-manifests/a.yaml": json.dumps(config_map("own"))}
+    files[f"{folder}cvo.toml"] = f'[[component]]\nname = "shop"\nchart = "{web}:v2.0.0"'
+    release, _ = packing.pack(write_release(tmp_path / "r", "1.0.0", {"10_a": config_map("c")}), None)
+    layer = packing._layer((), {name: text.encode() for name, text in files.items()}, "")
+    monkeypatch.setattr(pushing, "pack", lambda *_: (release, layer))
+    loaded = ContentFlags(f"oci://{registry.push(tmp_path, 'odd:1')}").load_options().load()
+    assert (loaded.components, [each.identity.name for each in loaded.manifests]) == (None, ["own"])
