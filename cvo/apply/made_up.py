@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from cvo.apply.same_configuration import has_same_data, is_configuration
 from cvo.objects import JOB, POD, SECRET, FieldPath, Json, dig
 from cvo.payload.field_paths import spelled
 from cvo.payload.ignored_fields import IgnoredField
@@ -16,11 +17,14 @@ RENDERED_FROM = "cvo/rendered-from"
 _POD_ANNOTATIONS = ("spec", "template", "metadata", "annotations")
 _CA_BUNDLE = "caBundle"
 _CHECKSUM = re.compile(r"[0-9a-f]{32,}")
+_GENERATED = re.compile(r"\S{8,}|-----BEGIN .*", re.DOTALL)
 
 
 class MadeUp(NamedTuple):
     manifest: Manifest
     live: Json | None
+    is_ours: bool = False
+    """cvo has applied the live object before."""
 
 
 class _Field(NamedTuple):
@@ -47,10 +51,12 @@ def settle(objects: Sequence[MadeUp]) -> tuple[list[Json], list[str]]:
     """
     bodies = [each.manifest.body() for each in objects]
     fields: list[_Field] = []
+    is_same = _is_as_installed(objects)
+    has_secret = any(each.manifest.identity.type == SECRET for each in objects)
     for each, body in zip(objects, bodies, strict=True):
-        if each.manifest.looks_up:
+        if each.manifest.looks_up and not _chart_changed(each, is_as_installed=is_same and has_secret):
             _keep_first_render(each, body)
-        fields += _fields(each, body) if each.manifest.made_up else ()
+        fields += _fields(each, body, is_as_installed=is_same) if each.manifest.made_up else ()
     new = [field for field in fields if field.is_secret and field.live is None]
     kept = [field for field in fields if field.live is not None and not _must_change(field, new)]
     # Last, so that a Secret has the last word.
@@ -69,18 +75,58 @@ def settle(objects: Sequence[MadeUp]) -> tuple[list[Json], list[str]]:
 
 def left_to_cluster(objects: Sequence[MadeUp]) -> list[tuple[IgnoredField, ...]]:
     """For each object, the values that no later apply may set back: a person may rotate one at any time."""
-    fields = [list(_fields(each, each.manifest.body())) for each in objects]
+    is_same = _is_as_installed(objects)
+    fields = [list(_fields(each, each.manifest.body(), is_as_installed=is_same)) for each in objects]
     new = [field for own in fields for field in own if field.is_secret and field.live is None]
     return [
-        tuple(IgnoredField(f.path, fill=True) for f in own if f.live is None or not _must_change(f, new))
-        for own in fields
+        tuple(
+            IgnoredField(path, fill=True)
+            for path in (
+                *(f.path for f in own if f.live is None or not _must_change(f, new)),
+                *_looked_up(each),
+            )
+        )
+        for each, own in zip(objects, fields, strict=True)
     ]
+
+
+def _looked_up(made_up: MadeUp) -> Iterator[FieldPath]:
+    """The passwords that a chart has probably copied from its own Secret. Those soon go out of date."""
+    manifest, live, _ = made_up
+    body = manifest.body() if manifest.looks_up and manifest.identity.type == SECRET else {}
+    for section in ("data", "stringData"):
+        for key, value in (body.get(section) or {}).items():
+            found, path = dig(live, "data", key) or "", (section, key)
+            text = _decoded(found) or ""
+            is_copy = value == (found if section == "data" else text) and _GENERATED.fullmatch(text)
+            # A resident settles one rendering many times, perhaps after a rotation.
+            if path not in manifest.made_up and (
+                is_copy or IgnoredField(path, True) in manifest.ignored_fields
+            ):
+                yield path
+
+
+def _is_as_installed(objects: Sequence[MadeUp]) -> bool:
+    """Whether another tool installed the chart's configuration, and the chart would not change it."""
+    return all(
+        live and not is_ours and has_same_data(manifest, live)
+        for manifest, live, is_ours in objects
+        if is_configuration(manifest)
+    )
+
+
+def _chart_changed(made_up: MadeUp, *, is_as_installed: bool) -> bool:
+    """An object that is being taken over has no mark, so the chart's configuration must tell."""
+    manifest, live, _ = made_up
+    if mark := dig(live, "metadata", "annotations", RENDERED_FROM):
+        return bool(mark != manifest.file.chart)
+    return bool(dig(live, *_POD_ANNOTATIONS)) and (made_up.is_ours or not is_as_installed)
 
 
 def _keep_first_render(made_up: MadeUp, body: Json) -> None:
     """A chart that made up a password finds it the next time. Its checksums then differ, for no reason."""
-    manifest, live = made_up
-    if dig(live, "metadata", "annotations", RENDERED_FROM) != manifest.file.chart:
+    manifest, live, _ = made_up
+    if not dig(live, "metadata", "annotations", RENDERED_FROM) and not dig(live, *_POD_ANNOTATIONS):
         return
     _mark(body, manifest)
     annotations = dig(body, *_POD_ANNOTATIONS)
@@ -96,11 +142,11 @@ def _mark(body: Json, manifest: Manifest) -> None:
     metadata["annotations"] = (metadata.get("annotations") or {}) | {RENDERED_FROM: manifest.file.chart}
 
 
-def _fields(made_up: MadeUp, body: Json) -> Iterator[_Field]:
-    manifest, live = made_up
+def _fields(made_up: MadeUp, body: Json, *, is_as_installed: bool) -> Iterator[_Field]:
+    manifest, live, _ = made_up
     # A hook that runs is created anew. A value that only such a Job has is nobody's to keep.
     live = None if manifest.hook and manifest.identity.type in (JOB, POD) else live
-    changed = dig(live, "metadata", "annotations", RENDERED_FROM) not in (None, manifest.file.chart)
+    changed = _chart_changed(made_up._replace(live=live), is_as_installed=is_as_installed)
     _mark(body, manifest)
     for path in manifest.made_up:
         rendered, found = _counterparts(body, live, path)

@@ -182,7 +182,9 @@ class Differ:
             immutable = without_values_of(applied.immutable, before, after)
             change = replace(change, action=Action.RECREATE, immutable=immutable)
         elif before and is_awaited and (blocker := judge(Observed(before, task))) and blocker.terminal:
-            return replace(change, action=Action.FAIL, taken_from=None, why=blocker.detail, advice=blocker.advice)
+            return replace(
+                change, action=Action.FAIL, taken_from=None, why=blocker.detail, advice=blocker.advice
+            )
         elif before and task.create_only:
             return replace(change, why="it is create-only, and exists")
         elif before and task.type in CHECKS and (caveat := CHECKS[task.type].caveat(Observed(after, task))):

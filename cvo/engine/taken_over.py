@@ -39,7 +39,7 @@ async def _warn_of_record(cluster: ClusterContext, namespace: str, name: str) ->
     if any([page["items"] async for page in cluster.client.pages(SECRETS, namespace, in_use, METADATA_LIST)]):
         command = shlex.join(["kubectl", "-n", namespace, "delete", "secret", "-l", selector])
         cluster.bus.warn(
-            f'Helm still has a record of its release "{name}" in "{namespace}": `helm uninstall` may delete '
-            "the objects that cvo takes over, and `helm upgrade` would undo cvo's changes. Once `cvo apply` "
-            f"has completed, remove only that record, with its history and values: {command}"
+            f'Helm still has a record of its release "{name}" in "{namespace}": `helm uninstall` would '
+            "delete the objects that cvo takes over, and `helm upgrade` would undo cvo's changes. Once "
+            f"`cvo apply` has completed, remove only that record, with its history and values: {command}"
         )

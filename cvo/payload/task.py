@@ -78,7 +78,7 @@ class Task(ManifestInfo, frozen=True, kw_only=True):
             no_wait=manifest.no_wait,
             require_health=manifest.require_health,
             rule=manifest.rule,
-            made_up=bool(manifest.made_up),
+            made_up=bool(manifest.made_up) or any(field.fill for field in manifest.ignored_fields),
         )
 
     @property

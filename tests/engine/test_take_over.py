@@ -34,6 +34,10 @@ from tests.support.waiting import eventually
 CONTAINERS = "spec.template.spec.containers"
 PASSWORD = """{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"},
 "stringData": {"password": "{{ randAlphaNum 16 }}", "user": "admin"}}"""
+LOOKED_UP = '{{- $old := lookup "v1" "Secret" .Release.Namespace "login" }}\n' + PASSWORD.replace(
+    "randAlphaNum 16", "($old.data).password | default (randAlphaNum 16 | b64enc) | b64dec"
+)
+CHECKSUM = "{{ include (print $.Template.BasePath `/1.yaml`) . | sha256sum }}"
 
 
 @pytest.fixture
@@ -91,19 +95,25 @@ def running(cluster, ns, count):
     return eventually(uids)
 
 
-@pytest.mark.parametrize("how", ["--server-side=true", "--server-side=false"])  # The second is Helm 3's way.
+# Helm 3 never applies server-side.
+@pytest.mark.parametrize(
+    ("server_side", "password"), [("true", LOOKED_UP), ("false", PASSWORD)], ids=["4", "3"]
+)
 def test_a_chart_that_helm_installed_keeps_its_pods_and_password_and_is_then_pruned(
-    cluster, ns, run, release, how
+    cluster, ns, run, release, server_side, password
 ):
     web = deployment("web", ns)
-    web["spec"]["template"]["metadata"]["annotations"] = {"checksum": "{{ randAlphaNum 9 | sha256sum }}"}
+    web["spec"]["template"]["metadata"]["annotations"] = {"checksum": CHECKSUM}
     final = config_map("final", ns, data={"a": "1"})
     final["metadata"]["finalizers"] = ["example.com/hold"]
     kept = config_map("kept", ns, annotations={"helm.sh/resource-policy": "keep"})
-    first = release("1.0.0", [web, PASSWORD, config_map("old", ns), final, kept], chart=True)
-    run("helm", "install", "shop", first / "shop", how)
+    test = config_map("test", ns, annotations={"helm.sh/hook": "test"})
+    first = release("1.0.0", [web, password, config_map("old", ns), final, kept, test], chart=True)
+    run("helm", "install", "shop", first / "shop", f"--server-side={server_side}")
     pods, login = running(cluster, ns, 1), cluster.get(secret("login", ns))["data"]
 
+    reconfigured = release("1.0.1", [web, password, final | {"data": {"a": "2"}}], chart=True)
+    assert "checksum" in diff(cluster, reconfigured)[0]["web"]["diff"]
     changes, text, (warning,) = diff(cluster, first)
     assert taken(changes) == dict.fromkeys(("web", "login", "old", "final", "kept"), "Helm")
     assert f'take over deployment "{ns}/web" from Helm (' in text
@@ -118,8 +128,8 @@ def test_a_chart_that_helm_installed_keeps_its_pods_and_password_and_is_then_pru
     assert [(each["metadata"]["name"], each["data"]) for each in cluster.list(secret("", ns))] == [
         ("login", login)
     ]
-    pruning = roll(cluster, release("1.1.0", [web, PASSWORD], chart=True), prune=True)
-    assert fates(pruning) == {"old": "deleted", "final": "deleted", "kept": "kept"}
+    pruning = roll(cluster, release("1.1.0", [config_map("old", ns)], chart=True), prune=True)
+    assert fates(pruning) == {"web": "deleted", "final": "deleted", "kept": "kept", "login": "kept"}
     assert "Helm" not in pruning.warnings
 
 
@@ -254,13 +264,15 @@ def test_a_field_stays_for_as_long_as_it_is_ignored_and_is_then_owned_again(
     }
 
 
-def test_a_resident_repairs_neither_an_ignored_field_nor_a_rotated_password(cluster, ns, release):
+@pytest.mark.parametrize("password", [PASSWORD, LOOKED_UP], ids=["made up", "looked up"])
+def test_a_resident_repairs_neither_an_ignored_field_nor_a_rotated_password(cluster, ns, release, password):
+    cluster.apply(secret("login", ns, stringData={"password": "generated"}), "helm")
     web, login = (
         deployment("web", ns, spec={"replicas": 0, "minReadySeconds": 1, "revisionHistoryLimit": 1}),
         secret("login", ns),
     )
     ignore = {"Deployment": ["spec.minReadySeconds", "spec.pasued", "spec.replica"]}
-    resident = Resident(cluster.kubeconfig, release("1.0.0", [web, PASSWORD], ignore, chart=True))
+    resident = Resident(cluster.kubeconfig, release("1.0.0", [web, password], ignore, chart=True))
     try:
         resident.at_rest()
         assert cluster.get(web)["spec"]["minReadySeconds"] == 1
