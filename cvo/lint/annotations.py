@@ -173,7 +173,7 @@ def profiles(context: LintContext) -> Iterator[LintFinding]:
                     Code.UNKNOWN_PROFILE, manifest, field, message, _suggest(name, known), cause=name
                 )
         mistyped = any((_intended(key) or "").startswith(PROFILE_PREFIX) for key in manifest.annotations)
-        if not named and not mistyped:
+        if not named and not mistyped and not context.plan.has_components:
             message = "names no profile while other manifests do, so it is left out everywhere"
             advice = f'Annotate it {PROFILE_PREFIX}{chosen}: "true".'
             yield context.finding(

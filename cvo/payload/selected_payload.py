@@ -40,8 +40,17 @@ class Payload:
 
 def select(release: LoadedRelease, selection: Selection) -> Payload:
     major = int(release.version.partition(".")[0])
-    by_profile = any(exclusion_rules.profiles(manifest) for manifest in release.manifests)
-    verdicts = [(m, exclusion_rules.why_excluded(m, selection, major, by_profile)) for m in release.manifests]
+    # A profile in one vendor's file says nothing about the other files of a release of components.
+    by_profile = not release.components and any(map(exclusion_rules.profiles, release.manifests))
+    verdicts = [
+        (
+            m,
+            exclusion_rules.why_excluded(
+                m, selection, major, by_profile or bool(exclusion_rules.profiles(m))
+            ),
+        )
+        for m in release.manifests
+    ]
     included = [manifest for manifest, why in verdicts if not why]
     if release.components:
         selection = replace(selection, namespace=release.components.fixed_namespace or selection.namespace)

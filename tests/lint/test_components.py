@@ -5,7 +5,7 @@ import pytest
 from cvo.lint.context import LintContext
 from cvo.lint.rules import check
 from cvo.payload.options import LoadOptions
-from tests.support.components import documents, hook, put_renderers_on_path, write_chart
+from tests.support.components import documents, hook, offline, put_renderers_on_path, write_chart
 from tests.support.manifests import (
     claim_of,
     config_map,
@@ -162,6 +162,12 @@ def test_what_would_fail_or_hang_is_found_with_advice_for_components(tmp_path, c
 )
 def test_a_components_settings_count(tmp_path, components, setting):
     assert lint(tmp_path, components, setting) == []
+
+
+def test_a_profile_in_one_vendors_file_leaves_out_no_other(tmp_path):
+    profiled = {"include.release.openshift.io/self-managed-high-availability": "true"}
+    assert lint(tmp_path, {"a1": [crd(GROUP, annotations=profiled)], "b2": [WEB]}) == []
+    assert [task.kind for task in offline(tmp_path).tasks] == ["CustomResourceDefinition", "Deployment"]
 
 
 def test_a_later_level_holds_up_only_an_update_if_the_install_is_parallel(tmp_path):
