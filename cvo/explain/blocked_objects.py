@@ -9,6 +9,7 @@ from cvo.explain.journal_replay import RolloutProgress
 from cvo.explain.snapshot import Snapshot, parse_time
 from cvo.health.check_types import Blocker, Health, Observed, Severity, State
 from cvo.health.checks_by_kind import CHECKS, FAILED, NOT_READY, SILENT, has_check, judge
+from cvo.health.jobs import FAILED_TEXT
 from cvo.objects import CLUSTER_OPERATOR, JOB, WORKLOADS, Identity, Json, condition, holds, mappings
 from cvo.payload.kinds import is_built_in
 from cvo.payload.task import Task
@@ -53,6 +54,12 @@ class BlockedObject:
     def is_error(self) -> bool:
         """The server refused a manifest. An object that has failed for good has the same reason."""
         return self.reason.startswith("UpdatePayload") and not (self.blocker and self.blocker.terminal)
+
+    @property
+    def is_failed_hook(self) -> bool:
+        """One that its policy deletes when it fails, so that only the journal knows."""
+        has_failed = self.reason == FAILED or FAILED_TEXT in self.message
+        return bool(has_failed and self.task and self.task.hook and self.task.hook.delete_on_failure)
 
     @property
     def is_ordinary_wait(self) -> bool:
@@ -152,6 +159,8 @@ def _judged(snapshot: Snapshot, blocked: BlockedObject) -> BlockedObject | None:
     """With its live state, or None if it no longer blocks."""
     identity, observed = blocked.identity, snapshot.observe(blocked.identity, blocked.task)
     blocked = replace(blocked, live=snapshot.ask(identity))
+    if blocked.is_failed_hook and not observed:
+        return blocked
     if observed and blocked.reason in (NOT_READY, FAILED) and not is_built_in(identity.type):
         observed = replace(observed, workloads=snapshot.ask_workloads_of(observed.live))
     blocker = judge(observed) if observed else None

@@ -38,6 +38,13 @@ class Analysis:
         self.blocked = find_blocked(snapshot, self.progress)
         self.causes = [one for one in self.blocked if one.reason != "DependencyPending"]
         """Without those that only wait for another manifest's namespace or CRD."""
+        self.held = {
+            task: record
+            for task, record in self.progress.blocked.items()
+            if record.reason == "DependencyPending"
+            and not (self.complete or self.progress.tasks[task].finished)
+        }
+        """The manifests that are not sent yet, for want of a namespace, a CRD or a webhook."""
         self.queued = list(filter(self._is_queued, self.progress.tasks))
 
     def own_workloads(self, blocked: BlockedObject) -> list[Identity]:
@@ -133,7 +140,10 @@ class Analysis:
 
     def _is_queued(self, task: Task) -> bool:
         skipped = self.progress.plan and self.progress.plan.why_skipped(task)
-        reached = self.progress.tasks[task].started or self.snapshot.is_applied(task.identity)
+        # One object may be a hook twice, and then the inventory does not say which turn it has had.
+        reached = self.progress.tasks[task].started or (
+            not task.hook and self.snapshot.is_applied(task.identity)
+        )
         return not (self.complete or skipped or reached)
 
     def _annotated(self, operator: Identity) -> Iterator[Identity]:

@@ -7,7 +7,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from cvo.objects import Identity
-from cvo.payload.task import Task
+from cvo.payload.task import ManifestInfo, Task
 from cvo.plan.graph import Graph, Mode, build, of_components
 from cvo.plan.model import Plan
 from cvo.state.timeline import BlockedRecord, ClearedRecord, PassRecord, Record, TaskRecord
@@ -39,6 +39,7 @@ class RolloutProgress:
         self.graph = self.plan.graph if self.plan else Graph((), by_levels=False)
         self.installing = bool(self.plan and self.plan.mode is Mode.INSTALL)
         self.waits_for_all = bool(plan and plan.wait_for_all)
+        self.has_components = bool(plan and plan.has_components)
         self.tasks = {task: TaskProgress() for task in (plan.tasks if plan else ())}
         self.blocked: dict[Task, BlockedRecord] = {}
         """In the last pass."""
@@ -49,6 +50,18 @@ class RolloutProgress:
 
     def task_of(self, identity: Identity) -> Task | None:
         return self.plan.task_of.get(identity) if self.plan else None
+
+    def file_of(self, task: ManifestInfo) -> str:
+        """A vendor's file may hold a whole component, and many charts have a file of one name."""
+        return task.source if self.has_components else task.file
+
+    def how_to_move(self, task: Task, blocked: Task) -> str:
+        """So that `task` comes before `blocked`."""
+        if not self.has_components:
+            return f"move it ahead of {blocked.file}"
+        if task.component == blocked.component:
+            return f"move it from {task.component} to a component with a lower level"
+        return f"give {task.component} a lower level than {blocked.component}"
 
     def _replay(self, plan: Plan, records: Sequence[Record]) -> None:
         by_index = {(task.index, task.identity.ref): task for task in plan.tasks}

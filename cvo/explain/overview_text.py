@@ -41,6 +41,8 @@ def overview(analysis: Analysis) -> list[tuple[str, str]]:
     rows += _notes(analysis)
     if analysis.complete or not snapshot.history:
         return rows
+    if analysis.progress.has_components:
+        rows += [("Held", record.description) for record in list(analysis.held.values())[:3]]
     if queued := analysis.queued:
         count = counted(len(queued), "manifest")
         rows.append(("Queued", f"{count}, in the levels {evidence.levels_of(queued)}"))

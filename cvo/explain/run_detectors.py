@@ -7,6 +7,7 @@ from cvo.explain.blocked_objects import BlockedObject
 from cvo.explain.detector_context import Analysis, Finding
 from cvo.explain.detectors import api_errors, cluster, late_dependencies, operators
 from cvo.explain.detectors.deleted_objects import deleted
+from cvo.explain.detectors.hooks import failed_hook
 from cvo.explain.slow_or_stuck import is_passing, is_stalled
 from cvo.explain.walk.chains import chains_from
 from cvo.explain.walk.findings import Traced, cause_of, finding_for
@@ -27,7 +28,7 @@ _UNEXPLAINED = ("OperatorUnhealthy", "OperatorStalled", "SlowRollout")
 def diagnose(analysis: Analysis) -> list[Finding]:
     """In the order of the release, since an earlier problem may cause a later one."""
     present = [blocked for blocked in analysis.causes if blocked.reason != MISSING][:_MOST_BLOCKED]
-    findings = [*deleted(analysis.causes), *_explain(analysis, present)]
+    findings = [*deleted(analysis, analysis.causes), *_explain(analysis, present)]
     findings.sort(key=lambda finding: finding.code in _UNEXPLAINED)
     paused = [
         each for each in cluster.paused_pools(analysis) if each.advice not in (f.advice for f in findings)
@@ -36,7 +37,7 @@ def diagnose(analysis: Analysis) -> list[Finding]:
 
 
 def explain_blocked(analysis: Analysis, blocked: BlockedObject) -> list[Finding]:
-    return list(deleted([blocked])) or _explain(analysis, [blocked])
+    return list(deleted(analysis, [blocked])) or _explain(analysis, [blocked])
 
 
 def _explain(analysis: Analysis, all_blocked: Sequence[BlockedObject]) -> list[Finding]:
@@ -73,6 +74,8 @@ def _explanations(analysis: Analysis, blocked: BlockedObject) -> list[Explanatio
     """The first detector that finds anything explains the object. Facts come before guesses."""
     if blocked.reason == "ClusterOperatorNoVersions":
         return list(operators.unexplained(analysis, blocked))
+    if hook := list[Explanation](failed_hook(blocked)):
+        return hook
     stalled = is_stalled(analysis, blocked)
     chains = chains_from(analysis, blocked, stalled=stalled)
     causes = list(dict.fromkeys(map(cause_of, chains)))[:_MOST_CAUSES]

@@ -68,23 +68,31 @@ def explain_object(analysis: Analysis, query: ObjectQuery) -> list[Finding]:
     if tasks := [task for identity, task in plan.task_of.items() if query.matches(identity)]:
         return list(dict.fromkeys(finding for task in tasks for finding in _of_task(analysis, task)))
     if excluded := [one for one in plan.excluded if query.matches(one.identity)]:
-        lines = tuple(f"{one.file}: {one.why}" for one in excluded)
+        lines = tuple(f"{analysis.progress.file_of(one)}: {one.why}" for one in excluded)
         summary = f"The {excluded[0].identity} is in the release, but left out: {excluded[0].why}."
         advice = "The profile, feature set and feature gates choose a release's contents."
-        return [Finding("Excluded", summary, lines, advice)]
+        return [Finding("Excluded", summary, lines, "" if plan.has_components else advice)]
     return [_in_no_release(analysis, query)]
 
 
 def _of_task(analysis: Analysis, task: Task) -> Iterator[Finding]:
     snapshot, identity, state = analysis.snapshot, task.identity, analysis.progress.tasks[task]
-    source = f"It is manifest {task.index} of {task.total}, from {task.file}, at {position(task)}"
-    lines = (source, *_presence(analysis, identity))
+    file = analysis.progress.file_of(task)
+    source = f"It is manifest {task.index} of {task.total}, from {file}, at {position(task)}"
+    no_wait = ["It is under no-wait, so its health is not judged"] * task.no_wait
+    lines = (source, *_presence(analysis, identity), *no_wait)
     blocked = next((one for one in analysis.blocked if one.identity == identity), None)
     if task.disabled:
         advice = "Enable that in the ClusterVersion's spec.capabilities, or with --capabilities."
         yield Finding("Excluded", f"The {identity} is skipped, for {task.skip}.", lines, advice)
     elif task.skip:
         yield Finding("Unmanaged", f"The {identity} is left alone: {task.skip}.", lines, _UNMANAGED)
+    elif record := analysis.held.get(task):
+        summary = f"The {identity} has not been applied yet: it is held back."
+        advice = record.advice or "It is applied once that is ready."
+        yield Finding("NotReachedYet", summary, (record.description, *lines), advice)
+        for cause in analysis.causes[:3]:
+            yield from explain_blocked(analysis, cause)
     elif blocked:
         summary = f"The {identity} is being waited for."
         waiting = Finding("InProgress", summary, (blocked.message, *lines), "Give it time.")
@@ -97,6 +105,10 @@ def _of_task(analysis: Analysis, task: Task) -> Iterator[Finding]:
         summary = f"The {identity} {done}: {snapshot.version} marks it for deletion."
         advice = "If it should exist, drop its delete annotation. Only an update deletes it, and only once."
         yield Finding("Deleted", summary, lines, advice)
+    elif task.hook:
+        when = [f"It had its turn at {analysis.when(state.finished)}"] if state.finished else []
+        summary = f"The {identity} is a hook, which need not stay after its turn."
+        yield Finding(APPLIED, summary, (*lines, *when), "")
     elif snapshot.lacks(identity) and task.type != JOB:
         summary = f"The {identity} was applied, and someone has deleted it since."
         advice = "Run `cvo apply` again. A resident operator restores it by itself."
@@ -114,11 +126,15 @@ def _not_reached(analysis: Analysis, task: Task, lines: list[str]) -> Iterator[F
     lines += [f"It is queued behind {_place(blocked)}: {blocked.message}" for blocked in ahead[:3]]
     lines += [f"{queue} more manifests come before it"] if queue > 1 else []
     behind = f": it is queued behind {_place(ahead[0])}" if ahead else ""
+    is_own = analysis.progress.has_components and any(
+        b.task and b.task.component == task.component for b in ahead
+    )
+    blameless = "" if is_own else f", so the component {task.component} is not to blame"
     yield Finding(
         "NotReachedYet",
         f"The {task.identity} has not been reached yet{behind}.",
         (*lines, *node_lines(analysis)),
-        f"It has not been applied yet, so the component {task.component} is not to blame. "
+        f"It has not been applied yet{blameless}. "
         + ("Look at what it is queued behind." if ahead else "It comes as the rollout goes on."),
     )
     for blocked in ahead[:3]:

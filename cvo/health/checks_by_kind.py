@@ -214,6 +214,8 @@ CHECKS: dict[Kind, HealthCheck] = {
 def _check_for(kind: Kind, task: Task | None) -> HealthCheck | None:
     """None for a built-in kind with nothing to wait for. A rule does not change when a kind is awaited."""
     check = CHECKS.get(kind) or (None if is_built_in(kind) else _BY_CONVENTIONS)
+    if task and task.hook and kind == POD:
+        return HealthCheck(pod_succeeded, "until it succeeds")
     if not (task and task.rule):
         return check
     if check is None or check.is_optional:
@@ -224,7 +226,7 @@ def _check_for(kind: Kind, task: Task | None) -> HealthCheck | None:
         blocks_chain=check.blocks_chain,
         has_pods=check.has_pods,
         without_waiting=_failed_by_rule if check.without_waiting else None,
-        after_completion=None if kind in (JOB, CRD) else _no_longer_ready,
+        after_completion=None if kind == JOB else _no_longer_ready,
     )
 
 

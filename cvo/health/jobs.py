@@ -8,6 +8,8 @@ from cvo.health.pods import pod_problem
 from cvo.objects import Json, condition, dig, explanation, holds
 from cvo.payload.task import Task
 
+FAILED_TEXT = "the Job failed: "
+
 
 def has_ended(job: Json) -> bool:
     return holds(job, "Complete") or holds(job, "Failed")
@@ -35,13 +37,17 @@ def failure(job: Observed) -> Blocker | None:
     if not holds(job.live, "Failed"):
         return None
     identity, stuck = job.identity, pod_problem(job.pods)
+    logs = f"See `kubectl -n {identity.namespace} logs job/{identity.name}`."
     advice = (
-        f"See `kubectl -n {identity.namespace} logs job/{identity.name}`. To run it again, "
+        f"{logs} To run it again, "
         f"`kubectl -n {identity.namespace} delete job {identity.name}`, and repeat any `cvo apply`."
     )
-    text = f"the Job failed: {explanation(condition(job.live, 'Failed'))}" + (
-        f"; {stuck.text}" if stuck else ""
-    )
+    if hook := job.task and job.task.hook:
+        if hook.delete_on_failure:
+            advice = "Its policy hook-failed deletes it, with its log. To run it again, repeat `cvo apply`."
+        elif hook.replace_failed:
+            advice = f"{logs} To run it again, repeat `cvo apply`."
+    text = f"{FAILED_TEXT}{explanation(condition(job.live, 'Failed'))}" + (f"; {stuck.text}" if stuck else "")
     return replace(update_failed(job.name, identity.ref, text, advice), terminal=True)
 
 

@@ -43,8 +43,7 @@ def must_stay_healthy(task: Task, *, everything: bool = False) -> bool:
 
 def is_judged(task: Task) -> bool:
     """Whether it is judged whatever --wait-for says. With --no-wait-workloads, a Job may fail late."""
-    is_run_or_ruled = task.type == JOB or bool(task.rule)
-    return must_stay_healthy(task) or (is_run_or_ruled and bool(check_of(task, everything=False)))
+    return must_stay_healthy(task) or (task.type == JOB and not task.no_wait)
 
 
 def may_have_status(task: Task, metadata: Json) -> bool:

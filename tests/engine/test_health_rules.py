@@ -19,6 +19,7 @@ from tests.support.manifests import (
     manifest,
     ready,
     reporting_crd,
+    service,
     widget,
     write_files,
 )
@@ -175,6 +176,40 @@ def test_with_require_health_an_old_status_blocks_the_next_release_too(cluster, 
         assert "has not changed" in run.blocked("one", "has require-health")["detail"]
         run.stop()
     await_finding(cluster, "ObjectNotReady", "has not changed")
+
+
+def test_explain_knows_a_failed_hook_that_its_policy_has_deleted(cluster, begin, ns):
+    account = hook(manifest("v1", "ServiceAccount", "account", ns), "pre-install", -1, "hook-succeeded")
+    failing = hook(job("migrate", ns, simulate="crash"), "pre-install", 0, "hook-failed")
+    assert "hook-failed" in begin("1.0.0", "", account, failing).wait("failed").ending["blocked"][0]["advice"]
+    assert "db.yaml:" in await_finding(cluster, "FailedHook", "BackoffLimitExceeded")
+    assert [each.code for each in findings_of(cluster, "sa/account")] == ["Applied"]
+
+
+def test_explain_knows_an_object_that_is_held_for_its_webhook(cluster, begin, group, ns):
+    backend = service("operator", ns, [{"port": 443}])
+    backend["spec"]["selector"] = {"app": "operator"}
+    webhook = {
+        "name": group,
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "clientConfig": {"service": {"namespace": ns, "name": "operator"}},
+        "rules": [{"apiGroups": [group], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["*"]}],
+    }
+    admission = manifest(
+        "admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", ns, webhooks=[webhook]
+    )
+    operator = deployment("operator", ns, simulate="no-image")
+    run = begin("1.0.0", "", crd(group), backend, operator, admission, widget(group, ns))
+    run.blocked("one", "needs the webhook")
+    run.blocked("operator", "ImagePullBackOff")
+    run.stop()
+    held, cause = findings_of(cluster, "widget/one")
+    assert (held.code, "needs the webhook" in held.evidence[0], cause.code) == (
+        "NotReachedYet",
+        True,
+        "StuckWorkload",
+    )
 
 
 def test_no_wait_and_hooks_change_no_verdict(cluster, begin, reside, say, group, ns):

@@ -21,6 +21,8 @@ def missing_namespace(analysis: Analysis, blocked: BlockedObject) -> Iterator[Fi
         advice = _STAND_INS
         if task and blocked.task and task.skip:
             advice = f"It is unmanaged or disabled: {task.skip}."
+        elif task and blocked.task and analysis.progress.has_components:
+            advice = f"In the release, {analysis.progress.how_to_move(task, blocked.task)}."
         elif task and blocked.task:
             advice = f"Move {task.file} ahead of {blocked.task.file}."
         yield _cannot_apply(blocked, "MissingNamespace", f"The {identity} does not exist", advice)
@@ -48,7 +50,7 @@ def refused_manifest(analysis: Analysis, blocked: BlockedObject) -> Iterator[Fin
             "DriftFight", summary, (blocked.message,), "Stop that, or give up the field or the object."
         )
         return
-    source = f", from {blocked.task.file}," if blocked.task else ""
+    source = f", from {analysis.progress.file_of(blocked.task)}," if blocked.task else ""
     advice = (
         blocked.advice or "Fix what the server names. `cvo diff` shows its answer without applying anything."
     )

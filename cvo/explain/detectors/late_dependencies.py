@@ -68,7 +68,7 @@ def _source(
 ) -> str | None:
     """Where its content is to come from, if that is still to come."""
     if task := next((s for s in later if s.identity == needed and not s.delete), None):
-        return f"{task.file} defines it, at {position(task)}"
+        return f"{analysis.progress.file_of(task)} defines it, at {position(task)}"
     mark, injector = _mark(analysis, needed, live)
     if not mark:
         return None

@@ -52,5 +52,5 @@ def _awaits(plan: Plan, span: TaskSpan, other: TaskSpan) -> bool:
         return span.again or plan.graph.waits_for(task, earlier)
     if task.type == CLUSTER_OPERATOR and earlier in plan.workloads_before(task):
         return True
-    needs = (wait.message.split() for wait in span.waits if wait.reason == "DependencyPending")
-    return any(earlier.identity.ref in words for words in needs)
+    needs = (wait.message for wait in span.waits if wait.reason == "DependencyPending")
+    return any(earlier.identity.ref in text.split() or f": {earlier.identity} " in text for text in needs)

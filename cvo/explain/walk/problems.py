@@ -65,13 +65,15 @@ def of_absent(analysis: Analysis, link: Link, blocked: Task | None) -> Problem |
     if task and task in analysis.queued:
         if not (blocked and analysis.progress.graph.waits_for(task, blocked)):
             return Problem("", "is still to come", normal_for=ONLY_IF_STALLED, is_cause=True)
-        lines = (f"{task.file} defines it, at {position(task)}",)
-        advice = f"Create it by hand to get through. In the release, move it ahead of {blocked.file}."
+        lines = (f"{analysis.progress.file_of(task)} defines it, at {position(task)}",)
+        move = analysis.progress.how_to_move(task, blocked)
+        advice = f"Create it by hand to get through. In the release, {move}."
         return Problem("WaitsOnLaterLevel", f"does not exist: it is queued behind {blocked}", lines, advice)
     advice = "Create it, or correct the name."
     if task:
-        lines = (f"{task.file} defines it" + (f", but it is skipped: {task.skip}" if task.skip else ""),)
-        advice = advice if task.skip else "Run `cvo apply` again."
+        skipped = f", but it is skipped: {task.skip}" if task.skip else ""
+        lines = (f"{analysis.progress.file_of(task)} defines it{' as a hook' * bool(task.hook)}{skipped}",)
+        advice = advice if task.skip or task.hook else "Run `cvo apply` again."
     elif target.type == STORAGE_CLASS:
         others = [each["metadata"]["name"] for each in snapshot.ask_all(STORAGE_CLASS)]
         lines = (f"The cluster's StorageClasses: {evidence.some(others) or 'none'}",)
@@ -188,7 +190,7 @@ def _of_service(analysis: Analysis, service: Json, link: Link | None) -> Problem
     return Problem("ServiceWithoutEndpoints", "has no ready endpoint", (), advice)
 
 
-def _of_webhooks(_analysis: Analysis, configuration: Json, link: Link | None) -> Problem | None:
+def _of_webhooks(analysis: Analysis, configuration: Json, link: Link | None) -> Problem | None:
     if not (link and link.type is LinkType.WEBHOOK):
         return None
     identity = Identity.of(configuration)
@@ -196,6 +198,11 @@ def _of_webhooks(_analysis: Analysis, configuration: Json, link: Link | None) ->
     url = dig(hook, "clientConfig", "url")
     advice = "Bring its backend up, or order the webhook after it. "
     advice += f"If it is left over, `{identity.command('delete')}`."
+    if (task := analysis.progress.task_of(identity)) and analysis.progress.has_components:
+        advice = (
+            f"It is part of the component {task.component}. Check the log of its backend, its caBundle, "
+            "and that the API server can reach that backend's pods."
+        )
     state = f"has a webhook, {link.note}, that does not answer"
     return Problem(WEBHOOK, state, (f"It is called at {url}",) if url else (), advice)
 
