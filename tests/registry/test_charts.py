@@ -15,6 +15,7 @@ from cvo.payload.options import LoadOptions
 from cvo.registry import packing, pushing
 from cvo.registry.errors import RegistryError
 from cvo.registry.pulling import pull
+from tests.support.components import frozen
 from tests.support.manifests import config_map, write_files, write_release
 from tests.support.registry import PASSWORD, USER, running_registry
 from tests.support.runs import cvo
@@ -40,8 +41,11 @@ def registry(home):
         helm("registry", "login", running.address, "--plain-http", "-u", USER, "-p", PASSWORD)
         for version in ("1.0.0+a", "v2.0.0"):
             about = f"apiVersion: v2\nname: web\nversion: {version}\n"
-            write_files(home / "web", {"Chart.yaml": about, "templates/a.yaml": TEMPLATE, "cvo.toml": "="})
+            write_files(home / "web", {"Chart.yaml": about, "templates/a.yaml": TEMPLATE})
+            if version.startswith("1"):  # A pulled chart is a chart, whatever else it holds.
+                write_files(home / "web", {"cvo.toml": "="})
             helm("package", "web")
+            (home / "web/cvo.toml").unlink(missing_ok=True)
             helm("push", f"web-{version}.tgz", f"oci://{running.address}/charts", "--plain-http")
         yield running
 
@@ -75,8 +79,15 @@ def test_a_tag_or_a_version_chooses_the_chart(web, home, tag, version, wanted):
 
 
 def test_a_pulled_chart_is_planned_as_a_chart(web):
-    result = cvo("plan", "--payload", web, "--version", "v2.0.0", "--release-name", "shop", "-o", "json")
+    result = cvo("plan", "--payload", web, "--version", "1.0.0+a", "--release-name", "shop", "-o", "json")
     assert "shop-settings" in result.stdout, result.stderr
+
+
+def test_a_pulled_chart_freezes_as_it_does_from_disk(web, home, tmp_path):
+    result = cvo("release", "new", web, "--version", "2.0.0", "--to", tmp_path / "pulled.tar")
+    assert result.returncode == 0, result.stderr
+    local = frozen(home / "web-v2.0.0.tgz", to=tmp_path / "local.tar")
+    assert local.read_bytes() == (tmp_path / "pulled.tar").read_bytes()
 
 
 def test_a_component_s_chart_is_the_same_release_from_a_registry_as_from_disk(web, home, tmp_path):
