@@ -1,15 +1,16 @@
 {{- $host := printf "%s.%s.svc" .Release.Name .Release.Namespace }}
 {{- $ca := genCA "greeter" 3650 }}
-{{- $certificate := genSignedCert $host nil (list $host) 3650 $ca }}
+{{- $made := genSignedCert $host nil (list $host) 3650 $ca }}
+{{- $caBundle := .Values.tls.ca | default $ca.Cert | b64enc }}
 apiVersion: v1
 kind: Secret
 metadata:
   name: {{ .Release.Name }}
 type: kubernetes.io/tls
 data:
-  tls.crt: {{ b64enc $certificate.Cert }}
-  tls.key: {{ b64enc $certificate.Key }}
-  ca.crt: {{ b64enc $ca.Cert }}
+  tls.crt: {{ .Values.tls.crt | default $made.Cert | b64enc }}
+  tls.key: {{ .Values.tls.key | default $made.Key | b64enc }}
+  ca.crt: {{ $caBundle }}
 ---
 apiVersion: v1
 kind: Service
@@ -59,7 +60,7 @@ webhooks:
   timeoutSeconds: 2
   clientConfig:
     service: {namespace: {{ .Release.Namespace }}, name: {{ .Release.Name }}}
-    caBundle: {{ b64enc $ca.Cert }}
+    caBundle: {{ $caBundle }}
   rules:
   - {apiGroups: [greeter.example.com], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [greetings]}
 {{- end }}
