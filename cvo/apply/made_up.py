@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from cvo.apply.same_configuration import has_same_data, is_configuration
@@ -170,7 +171,7 @@ def _warnings(fields: Sequence[_Field], kept: Sequence[_Field], known: dict[str,
     advice = "To choose it yourself, set it in the chart's values"
     if stale := [field for field in kept if field.chart_changed and field.path[-1] != _CA_BUNDLE]:
         yield (
-            f"{stale[0].manifest.source}: the chart makes up {', '.join(map(str, stale))} on each render, "
+            f"{stale[0].manifest.source}: the chart makes up {_listed(stale)} on each render, "
             f"so what the cluster has is kept. {advice}"
         )
     if any(field.is_secret and _is_certificate(field.live) for field in kept):
@@ -180,6 +181,12 @@ def _warnings(fields: Sequence[_Field], kept: Sequence[_Field], known: dict[str,
                     f"{field.manifest.source}: {field} is made up anew, and does not match the certificate "
                     "that the cluster has. To renew both, delete its Secret and apply again"
                 )
+
+
+def _listed(fields: Sequence[_Field]) -> str:
+    """Each object once."""
+    by_object = groupby(fields, lambda field: field.manifest.identity)
+    return "; ".join(f"{', '.join(spelled(each.path) for each in own)} of {obj}" for obj, own in by_object)
 
 
 def _counterparts(body: Any, live: Any, path: FieldPath) -> tuple[Any, Any]:
