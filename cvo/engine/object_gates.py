@@ -17,6 +17,7 @@ class ObjectGates:
     def __init__(self, cluster: ClusterContext, release: CheckedRelease, passed: PassedGates) -> None:
         self._manager, self._emit, self._passed = cluster.client.manager, cluster.bus, passed
         self._inventory, self._resumed_from = release.inventory, release.resumed_from
+        self._image = release.plan.image
         self._verifications: dict[Identity, Verification] = {}
         self.clock = ReportingClock()
 
@@ -26,6 +27,8 @@ class ObjectGates:
         listed = bool((entry := self._inventory.get(task.identity)) and entry.not_verified)
         is_new = applied.new_spec or applied.outcome in (ApplyResult.CREATED, ApplyResult.RECREATED)
         interrupted = self._resumed_from and applied_at(live, self._manager) >= self._resumed_from
+        if task.require_health and entry and entry.release == self._image:
+            interrupted = False  # The journal has had any doubt, and a new label alone must not block.
         is_old = is_new or bool((listed or interrupted) and status_predates_apply(live, self._manager))
         verification = Verification(task, live, self._emit, status_is_old=is_old, listed=listed)
         verification.has_time = is_new or not listed
@@ -34,8 +37,6 @@ class ObjectGates:
         async def run_out() -> None:
             await self.clock.run_out()
             verification.has_time = False
-            if task.require_health:  # The journal must have the doubt, or the next run would not share it.
-                verification.report()
             gate.wake()
 
         timer = asyncio.create_task(run_out())

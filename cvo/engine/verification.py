@@ -35,6 +35,8 @@ class Verification:
             blocker, identity = judge(observed), observed.identity
             doubt = self._doubt_about(observed)
             self._doubt = "" if self._task.rule else doubt  # Once the time is up, its rule has the last word.
+            if required:  # At once, so that the run after an interruption shares the doubt.
+                self.report()
             if blocker or not doubt:
                 return blocker
             if not self.has_time:

@@ -147,10 +147,9 @@ def test_an_old_status_gets_its_time_and_then_the_rule_stands(begin, say, group,
     run.wait()
 
 
-@pytest.mark.parametrize("fields", [["conditions"], []])
-def test_with_require_health_an_object_must_speak(cluster, begin, reside, say, group, ns, fields):
+def test_with_require_health_even_a_free_form_status_must_speak(cluster, begin, reside, say, group, ns):
     with_no_status = [crd(group, kind="Setting"), manifest(f"{group}/v1", "Setting", "quiet", ns)]
-    run = begin("1.0.0", REQUIRED, reporting_crd(group, fields), widget(group, ns), *with_no_status)
+    run = begin("1.0.0", REQUIRED, reporting_crd(group, ()), widget(group, ns), *with_no_status)
     assert "[[health]] rule" in run.blocked("one", "has require-health")["advice"]
     say({"mood": "fine"})
     run.blocked("one", "no condition or phase")
@@ -165,15 +164,23 @@ def test_with_require_health_an_object_must_speak(cluster, begin, reside, say, g
     cluster.await_condition("Failing", "has require-health")
 
 
-def test_with_require_health_an_old_status_blocks_the_next_release_too(cluster, begin, say, group, ns):
+def test_with_require_health_a_new_spec_blocks_across_runs_and_a_new_label_does_not(
+    cluster, begin, say, group, ns, time_to_report
+):
     run = begin("1.0.0", REQUIRED, reporting_crd(group), widget(group, ns))
     run.blocked("one")
     said = applied_at(say(ready()), "widget-operator")
     run.wait()
     eventually(lambda: timestamp(now()) > said)  # The times in managedFields are cut to the second.
-    for version in ("1.0.1", "1.0.2"):
+    labelled = widget(group, ns, labels={"chart": "2"}), deployment("web", ns, simulate="unready")
+    for _ in range(2):
+        run = begin("1.0.1", REQUIRED, reporting_crd(group), *labelled)
+        run.await_event("TaskFinished", "one")
+        run.stop()
+    for version, seconds, words in (("1.0.2", 2 * LIMIT, "not reported yet"), ("1.0.3", 0, "require-health")):
+        time_to_report(seconds)
         run = begin(version, REQUIRED, reporting_crd(group), widget(group, ns, {"size": 2}), force=True)
-        assert "has not changed" in run.blocked("one", "has require-health")["detail"]
+        assert "has not changed" in run.blocked("one", words)["detail"]
         run.stop()
     await_finding(cluster, "ObjectNotReady", "has not changed")
 
@@ -205,6 +212,7 @@ def test_explain_knows_an_object_that_is_held_for_its_webhook(cluster, begin, gr
     run.blocked("operator", "ImagePullBackOff")
     run.stop()
     held, cause = findings_of(cluster, "widget/one")
+    cluster.delete(admission)
     assert (held.code, "needs the webhook" in held.evidence[0], cause.code) == (
         "NotReachedYet",
         True,

@@ -57,7 +57,7 @@ def _text(event: events.Event) -> str | None:
             if blocker.severity is Severity.WAIT or (is_operator(blocker) and not blocker.terminal):
                 return f"Waiting for {event.task}: {blocker.description}"
             return f"error running apply for {event.task}: {blocker.description}"
-        case events.TaskNotVerified():
+        case events.TaskNotVerified() if not event.task.require_health:  # Otherwise its gate says so.
             return f"warning: {event.task} is not verified: {event.why}"
         case events.TaskFinished():
             return f"Done syncing for {event.task}"
