@@ -202,3 +202,11 @@ def test_a_chart_is_checked_as_for_an_install_and_as_for_an_update(tmp_path, mon
     )
     [finding] = check(LintContext(LoadOptions(write_files(tmp_path, {"cvo.toml": toml}))))
     assert (finding.code, finding.advice) == ("ImagePlaceholder", "Set the image in the chart's values.")
+
+
+def test_a_chart_that_refuses_an_update_with_no_cluster_is_no_finding(tmp_path, monkeypatch):
+    put_renderers_on_path(monkeypatch)
+    refusal = '{{ if and .Release.IsUpgrade (not (lookup "v1" "Secret" "a" "b")) }}{{ fail "SET" }}{{ end }}'
+    assert check(LintContext(LoadOptions(write_chart(tmp_path, refusal, s())))) == []
+    [warning] = offline(tmp_path, installing=False).warnings
+    assert "rendered as for an install" in warning and "SET" not in warning

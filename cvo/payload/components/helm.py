@@ -46,13 +46,15 @@ class Chart:
     def render(self, name: str, facts: ClusterFacts, promised: frozenset[str]) -> Rendering:
         try:
             return _Renderer(self, name, facts, promised).render()
-        except RenderError as error:
+        except RenderError:
             if facts.helm_flags is not None or name in facts.installing or not self.may_call("lookup"):
                 raise
             # Many charts refuse an update when they cannot look up their passwords.
             installing = ClusterFacts(frozenset({name}), facts.namespace, facts.kubernetes, facts.apis)
             found = _Renderer(self, name, installing, promised).render()
-            warning = f"{self.shown} is rendered as for an install, since with no cluster {error}"
+            warning = (
+                f"{self.shown} is rendered as for an install, since its update needs `lookup`, and a cluster"
+            )
             return replace(found, warnings=(warning,))
 
 
