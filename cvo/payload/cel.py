@@ -81,7 +81,7 @@ def _environment() -> Any:
         from cel_expr_python import cel
         from cel_expr_python.ext import ext_encoders, ext_optional, ext_strings
     except ImportError as error:
-        advice = "It needs the package cel-expr-python, and the system's libstdc++."
+        advice = "It needs Python 3.14 or older, the package cel-expr-python, and the system's libstdc++."
         raise UsageError(f"the release has health rules, and CEL cannot be loaded: {error}", advice) from None
     return cel.NewEnv(
         variables=dict.fromkeys((*_FIELDS, SELF), cel.Type.DYN),
