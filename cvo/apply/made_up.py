@@ -95,6 +95,8 @@ def _looked_up(made_up: MadeUp) -> Iterator[FieldPath]:
     """The passwords that a chart has probably copied from its own Secret. Those soon go out of date."""
     manifest, live, _ = made_up
     body = manifest.body() if manifest.looks_up and manifest.identity.type == SECRET else {}
+    if body and manifest.is_blind:  # It might have copied any key.
+        yield from (("data", key) for key in dig(live, "data") or ())
     for section in ("data", "stringData"):
         for key, value in (body.get(section) or {}).items():
             found, path = dig(live, "data", key) or "", (section, key)
@@ -168,10 +170,10 @@ def _must_change(field: _Field, new_in_secrets: Sequence[_Field]) -> bool:
 
 
 def _warnings(fields: Sequence[_Field], kept: Sequence[_Field], known: dict[str, str]) -> Iterator[str]:
-    advice = "To choose it yourself, set it in the chart's values"
+    advice = "To change it, edit that object, or set the chart's value for it"
     if stale := [field for field in kept if field.chart_changed and field.path[-1] != _CA_BUNDLE]:
         yield (
-            f"{stale[0].manifest.source}: the chart makes up {_listed(stale)} on each render, "
+            f"{stale[0].manifest.source}: the chart makes up or looks up {_listed(stale)}, "
             f"so what the cluster has is kept. {advice}"
         )
     if any(field.is_secret and _is_certificate(field.live) for field in kept):

@@ -208,7 +208,7 @@ def test_a_made_up_password_is_kept_and_pods_restart_only_for_a_new_configuratio
     run = chart(PASSWORD, web, sets=("user=bob", "url=true"))
     assert secret_data(cluster, ns) == {"password": password, "user": "bob", "url": f"db://{password}@host"}
     assert cluster.get(deployment("web", ns))["status"]["observedGeneration"] > 1
-    assert "makes up stringData.password of secret" in run.warnings
+    assert "looks up stringData.password of secret" in run.warnings
     assert password not in str(run.events)
 
     chart(web | {"spec": deployment("web")["spec"]}, prune=True)
@@ -222,6 +222,12 @@ metadata: {name: login}
 data:
   password: {{ dig "data" "password" (b64enc "initial") $live }}
 """
+ONLY_IF_FOUND = """{{- if $live }}
+  seen: {{ b64enc "yes" }}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: found}}
+{{- end }}
+"""
 
 
 def test_a_password_that_a_chart_looks_up_is_kept_even_when_helm_cannot_read_the_cluster(
@@ -229,11 +235,12 @@ def test_a_password_that_a_chart_looks_up_is_kept_even_when_helm_cannot_read_the
 ):
     chart(LOOKUP)
     cluster.patch(secret("login", ns), {"stringData": {"password": "changed"}})
-    assert chart(LOOKUP, version="1.1.0").warnings == ""
-    assert secret_data(cluster, ns) == {"password": "changed"}
-    run = chart(LOOKUP, crd(group), widget(group, ns), version="1.2.0")
-    assert secret_data(cluster, ns) == {"password": "changed"}
+    assert chart(LOOKUP + ONLY_IF_FOUND, version="1.1.0").warnings == ""
+    assert secret_data(cluster, ns) == {"password": "changed", "seen": "yes"}
+    run = chart(LOOKUP + ONLY_IF_FOUND, crd(group), widget(group, ns), version="1.2.0", prune=True)
     assert "its `lookup` finds nothing" in run.warnings
+    assert secret_data(cluster, ns) == {"password": "changed", "seen": "yes"}
+    assert cluster.get(config_map("found", ns))
 
 
 def test_a_chart_that_makes_up_a_password_and_then_looks_it_up_changes_nothing_the_second_time(

@@ -89,7 +89,7 @@ class _Renderer:
         if blind and self._facts.helm_flags is not None:
             warnings.append(
                 f"{chart.shown} has kinds that the cluster does not serve yet, so its `lookup` finds nothing "
-                "in this run. What its Secrets hold in the cluster is kept"
+                "in this run. What its Secrets hold in the cluster is kept. Apply once more afterwards"
             )
         return Rendering(
             texts, None if again == texts else again, blind, tuple(warnings), chart.may_call("lookup")

@@ -43,7 +43,7 @@ def parse(source: Source, component: Component, rendering: Rendering) -> Parsed:
             first.manifests, second.manifests, blind=rendering.blind
         )
     if rendering.looks_up:
-        first.manifests = [replace(each, looks_up=True) for each in first.manifests]
+        first.manifests = [replace(each, looks_up=True, is_blind=rendering.blind) for each in first.manifests]
     if rendering.kept:
         first.manifests = [made_up.with_kept_fields(each, rendering.kept) for each in first.manifests]
     return replace(first, warnings=rendering.warnings, unread=[why for _, why in rendering.unread])
