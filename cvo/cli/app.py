@@ -14,7 +14,7 @@ from cvo.errors import CvoError
 
 _MORE_MEMORY = "Raise the limit (see `ulimit -a`, or the container's), then run the same command again."
 _RELEASE_COMMANDS = [
-    LazyCommand("new", "release_new", "Make a release from components' manifests/ folders."),
+    LazyCommand("new", "release_new", "Freeze a release of components, or make one from manifests/ folders."),
     LazyCommand("push", "release_push", "Push a payload as a release image, and print its name by digest."),
     LazyCommand(
         "sign",
