@@ -18,6 +18,7 @@ RENDERED_FROM = "cvo/rendered-from"
 _POD_ANNOTATIONS = ("spec", "template", "metadata", "annotations")
 _CA_BUNDLE = "caBundle"
 _CHECKSUM = re.compile(r"[0-9a-f]{32,}")
+_FLAG = re.compile(r"-[-\w.]+=|[\w.]+=(?=[^=])")
 _GENERATED = re.compile(r"\S{8,}|-----BEGIN .*", re.DOTALL)
 
 
@@ -86,6 +87,7 @@ def left_to_cluster(objects: Sequence[MadeUp]) -> list[tuple[IgnoredField, ...]]
                 *(f.path for f in own if f.live is None or not _must_change(f, new)),
                 *_looked_up(each),
             )
+            if isinstance(path[-1], str)  # An index may be another item's in the live list.
         )
         for each, own in zip(objects, fields, strict=True)
     ]
@@ -95,8 +97,6 @@ def _looked_up(made_up: MadeUp) -> Iterator[FieldPath]:
     """The passwords that a chart has probably copied from its own Secret. Those soon go out of date."""
     manifest, live, _ = made_up
     body = manifest.body() if manifest.looks_up and manifest.identity.type == SECRET else {}
-    if body and manifest.is_blind:  # It might have copied any key.
-        yield from (("data", key) for key in dig(live, "data") or ())
     for section in ("data", "stringData"):
         for key, value in (body.get(section) or {}).items():
             found, path = dig(live, "data", key) or "", (section, key)
@@ -194,14 +194,31 @@ def _listed(fields: Sequence[_Field]) -> str:
 def _counterparts(body: Any, live: Any, path: FieldPath) -> tuple[Any, Any]:
     """The value at `path` in the manifest, and in the live object, where a list may have another order."""
     for step in path:
-        body = body[step]
+        holder, body = body, body[step]
         if isinstance(step, str):
             live = dig(live, step)
+        elif isinstance(body, str):
+            live = _argument(holder, step, _items(live))
         elif name := dig(body, "name"):
             live = next((item for item in _items(live) if dig(item, "name") == name), None)
         else:
             live = next(iter(_items(live)[step:]), None)
     return body, live
+
+
+def _argument(wanted: list[Any], index: int, found: list[Any]) -> Any:
+    """The live one of a list's strings: it has the same `--flag=`, or else it follows the same item."""
+    if wanted[index] in found:
+        return wanted[index]
+    others = [
+        (place, item) for place, item in enumerate(found) if isinstance(item, str) and item not in wanted
+    ]
+    if flag := _FLAG.match(wanted[index]):
+        return next((item for _, item in others if item.startswith(flag[0])), None)
+    before = wanted[index - 1 : index] if index else []
+    behind = (item for place, item in others if found[max(place - 1, 0) : place] == before)
+    in_place = (item for place, item in others if place == index and len(found) == len(wanted))
+    return next(behind, None) or next(in_place, None)
 
 
 def _items(value: Any) -> list[Any]:

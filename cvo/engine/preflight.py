@@ -74,7 +74,7 @@ async def propose(
     journal = replace(journal, plan=state.plan)
     selection = load_options.over(state.selection(release.version, namespace))
     release = await render_release(
-        cluster, release, journal, selection.namespace, earlier.release if earlier else None
+        cluster, release, state, journal, selection.namespace, earlier.release if earlier else None
     )
     if earlier:
         known = earlier.selection

@@ -76,7 +76,6 @@ def candidates(inventory: Inventory, payload: Payload, ref: ReleaseRef) -> Itera
                 or _still_named(identity.namespace, same_name)
                 or _why_kept(identity, entry, payload, ref)
                 or _why_nothing_is_pruned(payload.release.unread)
-                or _why_too_soon(payload)
             )
             yield PruneCandidate(identity, entry, same_name, why_kept)
 
@@ -101,12 +100,6 @@ def _why_nothing_is_pruned(unread: Sequence[str]) -> str:
         return ""
     more = f" (and {counted(len(unread) - 1, 'more such file')})" if unread[1:] else ""
     return f"nothing is pruned while {unread[0]}{more}. Fix that file, or move it out of the payload"
-
-
-def _why_too_soon(payload: Payload) -> str:
-    """An object may be missing only because a lookup has found nothing."""
-    blind = {m.file.component for m in payload.included if m.is_blind} - payload.release.installing
-    return f'the chart of "{min(blind)}" could not read the cluster in this run. Prune again' if blind else ""
 
 
 def _own_state(ref: ReleaseRef) -> set[Identity]:

@@ -1,25 +1,27 @@
 """Renders a release of components for the cluster at hand. It writes nothing."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 
 from cvo.engine.context import ClusterContext
-from cvo.engine.hook_rules import has_run
 from cvo.engine.keep_made_up import keep_made_up
 from cvo.kube.client import METADATA_LIST, Client
 from cvo.kube.connection_config import IN_CLUSTER
-from cvo.kube.resources import SECRETS, WORKLOAD_RESOURCES
+from cvo.kube.resources import SECRETS
 from cvo.kube.retry import retry_transient
-from cvo.objects import WORKLOADS
+from cvo.objects import JOB, NAMESPACE, WORKLOADS
 from cvo.payload.cluster_facts import ClusterFacts
 from cvo.payload.hooks import HOOK
 from cvo.payload.manifests import Manifest
 from cvo.payload.release import LoadedRelease
 from cvo.payload.selected_payload import release_id
-from cvo.payload.task import Task
+from cvo.plan.graph import Mode
 from cvo.state.journal_format import Journal
-from cvo.status.installing import new_components
+from cvo.state.timeline import PassRecord, TaskRecord
+from cvo.status.installing import known_components, new_components
+from cvo.status.observed_state import ClusterState
+from cvo.status.release_health import current_plan, is_complete
 
 _SECONDS = 30
 
@@ -27,6 +29,7 @@ _SECONDS = 30
 async def render_release(
     cluster: ClusterContext,
     release: LoadedRelease,
+    state: ClusterState,
     journal: Journal,
     namespace: str,
     earlier: LoadedRelease | None = None,
@@ -35,10 +38,11 @@ async def render_release(
     if (components := release.components) is None:
         return release
     retry, plan = partial(retry_transient, seconds=_SECONDS), journal.plan
-    installing = new_components(components.namespaces, release_id(release), plan, partial(_is_done, journal))
+    namespaces = {name: own or namespace for name, own in components.namespaces.items()}
+    installing = new_components(namespaces, release_id(release), plan, _finished(state, journal))
     # Another tool, or cvo under another name, may have installed a component that the journal lacks.
-    unknown = installing - {task.component for task in (plan.tasks if plan else ())}
-    places = {name: components.namespaces[name] or namespace for name in unknown}
+    unknown = installing - known_components(namespaces, plan)
+    places = {name: namespaces[name] for name in unknown}
     installing -= await retry(partial(_known_to_helm, cluster.client, places))
 
     async def rendered(known: LoadedRelease | None, installing: frozenset[str]) -> LoadedRelease:
@@ -50,28 +54,50 @@ async def render_release(
         return await asyncio.to_thread(components.release, facts)
 
     result = await rendered(earlier, installing)
-    running = await retry(partial(_already_running, cluster.client, result, unknown & installing))
+    running = await retry(partial(_already_there, cluster, result, unknown & installing))
     result = await rendered(earlier, installing - running) if running else result
     return await retry(partial(keep_made_up, cluster, result))
 
 
-def _is_done(journal: Journal, task: Task) -> bool:
-    plan, entry = journal.plan, journal.inventory.get(task.identity)
-    return bool(plan and entry and (not task.hook or not task.runs or has_run(plan, task, entry)))
+def _finished(state: ClusterState, journal: Journal) -> Collection[int]:
+    """The indexes of the tasks that the journal's Plan has finished, in any of its runs."""
+    if (plan := journal.plan) is None:
+        return ()
+    if plan.mode is Mode.RECONCILE or (
+        current_plan(state.cluster_version, plan) and is_complete(state.effective)
+    ):
+        return range(len(plan.tasks) + 1)
+    finished, is_own = set[int](), False
+    for record in journal.timeline.records:
+        if isinstance(record, PassRecord):
+            is_own = record.image == plan.image
+            finished = finished if is_own else set()
+        elif is_own and isinstance(record, TaskRecord):
+            finished.add(record.index)
+    return finished
 
 
-async def _already_running(client: Client, release: LoadedRelease, names: frozenset[str]) -> set[str]:
-    """Those of the components that have a workload in the cluster. It matters only to charts and hooks."""
-    files = (m.file for m in release.manifests if m.file.chart or HOOK in m.annotations)
-    names &= {file.component for file in files}
+async def _already_there(cluster: ClusterContext, release: LoadedRelease, names: frozenset[str]) -> set[str]:
+    """Those of the components that have a workload in the cluster, or, with none, all their objects."""
 
     async def exists(manifest: Manifest) -> bool:
         identity = manifest.identity
         namespace = identity.namespace or manifest.file.namespace or release.namespace
-        return bool(await client.get_metadata(WORKLOAD_RESOURCES[identity.type], identity.name, namespace))
+        resource = await cluster.discovery.find(manifest.api_version, identity.kind)
+        return bool(resource and await cluster.client.get_metadata(resource, identity.name, namespace))
 
-    workloads = [m for m in release.manifests if m.identity.type in WORKLOADS and not (m.hook or m.left_out)]
-    return {m.file.component for m in workloads if m.file.component in names and await exists(m)}
+    found = set()
+    # It matters only to charts and hooks.
+    for name in names & {
+        m.file.component for m in release.manifests if m.file.chart or HOOK in m.annotations
+    }:
+        own = [m for m in release.manifests if m.file.component == name and not m.left_out]
+        own = [m for m in own if HOOK not in m.annotations and m.identity.type not in (NAMESPACE, JOB)]
+        workloads = [m for m in own if m.identity.type in WORKLOADS]
+        there = [await exists(each) for each in workloads or own]
+        if any(there) and (workloads or all(there)):
+            found.add(name)
+    return found
 
 
 async def _known_to_helm(client: Client, namespaces: Mapping[str, str]) -> set[str]:
@@ -89,9 +115,8 @@ async def _with_apis(cluster: ClusterContext, facts: ClusterFacts) -> ClusterFac
     transport = cluster.client.transport
     version, apis = await asyncio.gather(transport.request("GET", "/version"), cluster.discovery.served())
     context, kubeconfig = transport.credentials.context, transport.options.kubeconfig
-    flags = [f"--kube-context={context}"] * (context != IN_CLUSTER) + [f"--kubeconfig={kubeconfig}"] * bool(
-        kubeconfig
-    )
+    flags = [] if context == IN_CLUSTER else [f"--kube-context={context}"]
+    flags += [f"--kubeconfig={kubeconfig}"] if kubeconfig else []
     return ClusterFacts(
         facts.installing, facts.namespace, version.body["gitVersion"], frozenset(apis), tuple(flags)
     )

@@ -93,6 +93,7 @@ class TaskRunner:
             if later := await self._deletes.run(task, slot):
                 return later
         elif task.hook:
+            await self._order.before_object(task, slot)
             await self._chart_hooks.run(task, slot)
         elif task.type == JOB and self._plan.has_components:
             return BackgroundWait(self._job(task, WorkerSlot()), blocks_level=True)

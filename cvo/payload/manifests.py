@@ -52,8 +52,6 @@ class Manifest:
     """The fields to which its chart gives a new value on each render."""
     looks_up: bool = False
     """Its chart reads the cluster, and so may make up a value only the first time."""
-    is_blind: bool = False
-    """Its chart could not read the cluster in this run."""
     is_implied: bool = False
     """A component's namespace, which no file defines."""
 

@@ -36,6 +36,9 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, rename="camel")
     has_components: bool = False
     installing: tuple[str, ...] = ()
     """The components that were new to the cluster."""
+    component_namespaces: dict[str, str] = {}
+    visit: int = 0
+    """How often the cluster's release has changed. Hooks run again when it returns to an earlier one."""
 
     @classmethod
     def of(
@@ -45,6 +48,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, rename="camel")
         *,
         install_by_levels: bool | None = None,
         attempt: int = 0,
+        visit: int = 0,
         wait_for_all: bool | None = None,
     ) -> "Plan":
         """None leaves a choice to the kind of release."""
@@ -55,6 +59,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, rename="camel")
             )
         else:  # A plain folder's levels hold in an install too.
             graph = build(payload.tasks, mode, install_by_levels=install_by_levels or release.layout.plain)
+        namespaces = release.components.namespaces if release.components else {}
         return cls(
             version=release.version,
             image=release.image,
@@ -74,6 +79,8 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, rename="camel")
             wait_for_all=has_components if wait_for_all is None else wait_for_all,
             has_components=has_components,
             installing=tuple(sorted(release.installing)),
+            component_namespaces={name: own or selection.namespace for name, own in namespaces.items()},
+            visit=visit,
         )
 
     def has_same_contents(self, other: "Plan") -> bool:
@@ -103,15 +110,16 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, rename="camel")
         return task.skip
 
     def run_id(self, task: Task) -> str:
-        """What a Job runs once for: the release, or one of its two turns for hooks."""
-        return self.release_id + "-post" * bool(task.hook and task.hook.post)
+        """What a Job runs once for: the release. A hook runs for each visit, and each of its manifests."""
+        if not task.hook:
+            return self.release_id
+        earlier = sum(other.index < task.index for other in self.applying.get(task.identity, ()))
+        return f"{self.release_id}-{self.visit}-{earlier}"
 
     def hooks_with(self, hook: Task) -> list[Task]:
         """The hooks of its component that run in the same turn, in order."""
         chain = self.graph.chain_of(hook)
-        return [
-            task for task in chain if task.hook and task.applies and self.run_id(task) == self.run_id(hook)
-        ]
+        return [t for t in chain if t.applies and t.hook and hook.hook and t.hook.post == hook.hook.post]
 
     @cached_property
     def applied(self) -> list[Task]:

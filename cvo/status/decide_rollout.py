@@ -69,6 +69,7 @@ def decide(
         mode,
         install_by_levels=options.install_by_levels,
         attempt=attempt,
+        visit=state.plan.visit + (state.plan.release_id != payload.release_id) if state.plan else 0,
         wait_for_all=options.wait_for_all,
     )
 

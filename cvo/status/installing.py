@@ -1,19 +1,24 @@
 """Decides which of a release's components are new to a cluster, as Helm's install is. Pure."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Mapping
 
-from cvo.payload.task import Task
 from cvo.plan.model import Plan
 
 
+def known_components(namespaces: Mapping[str, str], earlier: Plan | None) -> set[str]:
+    """Those that the last Plan had in the same namespace. In another, a component starts from nothing."""
+    return {
+        name for name, _ in namespaces.items() & (earlier.component_namespaces.items() if earlier else ())
+    }
+
+
 def new_components(
-    names: Collection[str], release_id: str, earlier: Plan | None, is_done: Callable[[Task], bool]
+    namespaces: Mapping[str, str], release_id: str, earlier: Plan | None, finished: Collection[int]
 ) -> frozenset[str]:
-    """`is_done` says whether a task of the `earlier` Plan has been carried out."""
+    """`namespaces` has that of each component. `finished` are indexes of the earlier Plan's tasks."""
     if earlier is None:
-        return frozenset(names)
-    if earlier.release_id == release_id:  # A second run must render what the first one did.
-        return frozenset(names).intersection(earlier.installing)
-    unfinished = {task.component for task in earlier.applied if not is_done(task)}
-    installed = {task.component for task in earlier.tasks} - unfinished.intersection(earlier.installing)
-    return frozenset(names) - installed
+        return frozenset(namespaces)
+    new = set(earlier.installing)
+    if earlier.release_id != release_id:  # A second run must render what the first one did.
+        new &= {task.component for task in earlier.applied if task.index not in finished}
+    return frozenset(namespaces) - (known_components(namespaces, earlier) - new)

@@ -185,7 +185,9 @@ def _upgradeable(
 ) -> Iterator[PreconditionResult]:
     name = "ClusterVersionUpgradeable"
     if _minor(target) > _minor(current):
-        yield PreconditionResult(name, blocker.reason, blocker.message)
+        advice = f"Complete {current} first. Corrected contents may have that same version."
+        is_updating = blocker.reason == "ClusterVersionUpdating"
+        yield PreconditionResult(name, blocker.reason, blocker.message, advice=advice * is_updating)
     elif has_overrides(live.get("spec") or {}):
         message = (
             f"Retarget from {current} to {target} is not blocked by ClusterVersionOverridesSet. "

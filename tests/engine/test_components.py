@@ -230,7 +230,7 @@ ONLY_IF_FOUND = """{{- if $live }}
 """
 
 
-def test_a_password_that_a_chart_looks_up_is_kept_even_when_helm_cannot_read_the_cluster(
+def test_a_password_that_a_chart_looks_up_is_kept_even_in_an_update_that_adds_a_kind(
     cluster, ns, group, chart
 ):
     chart(LOOKUP)
@@ -238,7 +238,7 @@ def test_a_password_that_a_chart_looks_up_is_kept_even_when_helm_cannot_read_the
     assert chart(LOOKUP + ONLY_IF_FOUND, version="1.1.0").warnings == ""
     assert secret_data(cluster, ns) == {"password": "changed", "seen": "yes"}
     run = chart(LOOKUP + ONLY_IF_FOUND, crd(group), widget(group, ns), version="1.2.0", prune=True)
-    assert "its `lookup` finds nothing" in run.warnings
+    assert run.warnings == ""
     assert secret_data(cluster, ns) == {"password": "changed", "seen": "yes"}
     assert cluster.get(config_map("found", ns))
 
@@ -276,3 +276,36 @@ def test_a_resident_runs_hooks_once_and_does_not_bring_them_back(cluster, ns, tm
         eventually(lambda: cluster.get(config_map("kept", ns)))
         assert (resident.stop().modes, cluster.get(setting)) == ([mode], None)
     assert resident.changes == {}
+
+
+def test_hooks_run_again_on_going_back_after_a_failed_update(cluster, ns, begin):
+    hooks = hook(job("on", ns), "pre-upgrade"), hook(job("off", ns), "post-upgrade")
+    begin("1.0.0", config_map("a", ns)).wait()
+    begin("1.0.1", config_map("a", ns), *hooks).wait()
+    begin("1.0.2", config_map("a", ns), *hooks, job("bad", ns, simulate="crash")).wait("failed")
+    run = begin("1.0.1", config_map("a", ns), *hooks).wait()
+    assert run.changes == {"on": "recreated", "off": "recreated"}
+
+
+def test_a_component_is_installed_until_it_has_completed_even_with_no_waiting(ns, begin):
+    hooks = [hook(job(when, ns), f"post-{when}") for when in ("install", "upgrade")]
+    begin("1.0.0", *hooks, job("work", ns, simulate="crash")).wait("failed")
+    assert "install" in begin("1.0.0", *hooks, job("work", ns), wait_workloads=False).wait().changes
+    assert begin("1.0.1", *hooks, job("work", ns)).wait().changes == {"upgrade": "created"}
+
+
+def test_a_made_up_argument_is_found_again_in_a_list_that_has_changed(cluster, ns, chart):
+    def arguments():
+        return cluster.get(deployment("web", ns))["spec"]["template"]["spec"]["containers"][0]["args"]
+
+    made_up = ["--token={{ randAlpha 12 }}", "--key", "k{{ randAlpha 12 }}", "--port=80"]
+    chart(deployment("web", None, args=made_up))
+    first = arguments()
+    chart(deployment("web", None, args=["--verbose", *made_up]), version="1.0.1")
+    assert arguments() == ["--verbose", *first]
+
+
+def test_a_lookup_in_a_chart_s_own_values_reads_the_cluster(cluster, ns, chart):
+    values = 'uid: \'{{ dig "metadata" "name" "unset" (lookup "v1" "Namespace" "" "default") }}\''
+    chart(config_map("seen", None, data={"name": "{{ tpl .Values.uid . }}"}), files={"values.yaml": values})
+    assert cluster.get(config_map("seen", ns))["data"] == {"name": "default"}

@@ -10,11 +10,11 @@ from tests.support.manifests import config_map, write_files
 @pytest.mark.parametrize(
     ("was_installing", "done", "is_same_release", "new"),
     [
-        (True, "ab", True, "ab"),
+        (True, "ab", True, "abc"),
         (True, "ab", False, "c"),
         (True, "a", False, "bc"),
         (False, "a", False, "c"),
-        (False, "ab", True, ""),
+        (False, "ab", True, "c"),
     ],
 )
 def test_a_component_is_new_until_its_install_has_finished(
@@ -25,4 +25,6 @@ def test_a_component_is_new_until_its_install_has_finished(
         offline(write_files(tmp_path, files), installing=was_installing, recursive=True), Mode.UPDATE
     )
     wanted = plan.release_id if is_same_release else "another"
-    assert new_components("abc", wanted, plan, lambda task: task.component in done) == set(new)
+    finished = [task.index for task in plan.tasks if task.component in done]
+    assert new_components(dict.fromkeys("abc", "default"), wanted, plan, finished) == set(new)
+    assert new_components({"a": "moved"}, wanted, plan, finished) == {"a"}

@@ -47,6 +47,8 @@ class ContentFlags:
             raise UsageError(f'--release-image "{image}" is not an image reference')
         if any("=" not in each[1:] for each in self.sets):
             raise UsageError("--set must read KEY=VALUE")
+        if any(re.search("[\ud800-\udfff]", each) for each in self.sets):
+            raise UsageError("a value of --set is not UTF-8")
         source, pulled, is_chart = locate(self.payload, self.version)
         gates = self.feature_gates
         return LoadOptions(

@@ -22,6 +22,7 @@ _ACTION = re.compile(r"\{\{(.*?)\}\}", re.DOTALL)
 _STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"|`[^`]*`')
 _FUNCTION = re.compile(r"(?<![\w.$])[a-z]\w*")
 _ASKED = re.compile(r'APIVersions\.Has\s+"([^"]+)"')
+_NOT_EVALUATED = re.compile(r"(\.md|\.json|NOTES\.txt)$|(^|/)(crds|ci|tests|unittests)/")
 _MAX_NESTING = 8
 
 
@@ -52,7 +53,8 @@ class ChartFiles:
         functions: dict[str, str] = {}
         asked: set[str] = set()
         for path, data in files.items():
-            if "templates/" in path and not path.endswith("NOTES.txt") and "templates/tests/" not in path:
+            # A template may evaluate a value, or any other file.
+            if not _NOT_EVALUATED.search(path):
                 text = _COMMENT.sub(lambda match: "\n" * match[0].count("\n"), data.decode(errors="replace"))
                 functions = {name: f"{path}:{line}" for name, line in calls_in(text).items()} | functions
                 asked.update(_ASKED.findall(text))

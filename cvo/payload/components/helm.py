@@ -20,7 +20,8 @@ from cvo.payload.manifests import Manifest, read_manifests
 
 _SOURCE = re.compile(r"^---\n# Source: [^/\n]*/(.*)\n", re.MULTILINE)
 _IN_CRDS = re.compile(r"(charts/[^/]+/)*crds/")
-_UNKNOWN_KIND = "no matches for kind"
+_ONLY_SERVED = "--disable-openapi-validation"
+"""Passed just when Helm would validate, which is when it ignores --api-versions."""
 # These would send Helm to another cluster than ours, or change what it prints.
 _NOT_PASSED_ON = ("HELM_KUBE", "HELM_NAMESPACE", "HELM_DEBUG")
 
@@ -41,7 +42,8 @@ class Chart:
 
     def may_call(self, function: str) -> bool:
         """A chart may evaluate a value as a template."""
-        return function in self.files.functions or any(function in calls_in(text) for text in self.values)
+        texts = (*self.values, *self.sets)
+        return function in self.files.functions or any(function in calls_in(text) for text in texts)
 
     def render(self, name: str, facts: ClusterFacts, promised: frozenset[str]) -> Rendering:
         try:
@@ -69,31 +71,22 @@ class _Renderer:
         self._server_flags = self._flags_for_server()
 
     def render(self) -> Rendering:
-        chart, warnings = self._chart, []
-        began = time.time()
-        try:
-            texts = self._template()
-        except RenderError as error:
-            if not self._server_flags or _UNKNOWN_KIND not in str(error):
-                raise
-            self._server_flags = []  # With a cluster, Helm refuses a kind that the release has yet to add.
-            texts = self._template()
+        chart, texts = self._chart, self._template()
         # Helm creates a chart's `crds/` before it renders the rest.
         if own := set(_apis_in(texts)) - self._apis:
             self._apis |= own
+            self._server_flags = self._flags_for_server()
             texts = self._template()
         if chart.may_call("now"):
-            time.sleep(max(0, began + 1 - time.time()) + 1 - time.time() % 1)
-        again = self._template()
-        blind = chart.may_call("lookup") and not self._server_flags
-        if blind and self._facts.helm_flags is not None:
-            warnings.append(
-                f"{chart.shown} has kinds that the cluster does not serve yet, so its `lookup` finds nothing "
-                "in this run. What its Secrets hold in the cluster is kept. Apply once more afterwards"
-            )
-        return Rendering(
-            texts, None if again == texts else again, blind, tuple(warnings), chart.may_call("lookup")
-        )
+            time.sleep(1)
+        again, looks_up = self._template(), chart.may_call("lookup")
+        blind = looks_up and not self._server_flags
+        return Rendering(texts, None if again == texts else again, blind, self._warnings(blind), looks_up)
+
+    @property
+    def _awaited_apis(self) -> frozenset[str]:
+        """Those that the chart asks about, and that the release has yet to add."""
+        return self._chart.files.asked & (self._apis - self._facts.apis)
 
     def _flags_for_server(self) -> list[str]:
         """Helm reads the cluster itself only where flags cannot tell it enough."""
@@ -110,9 +103,20 @@ class _Renderer:
         is_helm_3 = self._run("version", "--short").startswith("v3.")
         if is_helm_3 and not wrong:
             return flags
-        if self._name in facts.installing and chart.files.asked & (self._apis - facts.apis):
-            return []  # From here on Helm takes only the cluster's word for its APIs.
-        return [*flags, *["--validate"] * is_helm_3, "--take-ownership", "--disable-openapi-validation"]
+        # From here on Helm takes only the cluster's word for its APIs. An install has little to look up.
+        if self._name in facts.installing and self._awaited_apis:
+            return []
+        return [*flags, *["--validate"] * is_helm_3, _ONLY_SERVED]
+
+    def _warnings(self, blind: bool) -> tuple[str, ...]:
+        is_unseen = _ONLY_SERVED in self._server_flags
+        if self._facts.helm_flags is None or not self._awaited_apis or not (blind or is_unseen):
+            return ()
+        effect = "its `lookup` finds nothing" if blind else "it is told that there is none"
+        return (
+            f"{self._chart.shown} asks for {min(self._awaited_apis)}, which the release has yet to add. "
+            f"In this run {effect}, so apply once more afterwards",
+        )
 
     def _template(self) -> tuple[Text, ...]:
         chart, facts = self._chart, self._facts
@@ -125,10 +129,15 @@ class _Renderer:
                 (file := Path(private, f"values-{number}.yaml")).write_text(text, encoding="utf-8")
                 flags.append(f"--values={file}")
             flags += [f"--set={each}" for each in chart.sets]
+            # What Helm prints, it first checks against the cluster, which may not serve each kind yet.
+            flags += [f"--output-dir={Path(private, 'out')}"] * bool(self._server_flags)
             try:
                 output = self._run("template", *flags, "--", self._name, chart.files.location.absolute())
             except RenderError as error:
                 raise RenderError(f"the chart does not render: {error}") from None
+            if self._server_flags:
+                written = (path for path in Path(private, "out").rglob("*") if path.is_file())
+                output = "".join(path.read_text(encoding="utf-8") for path in written)
         return _by_template(chart.shown, output)
 
     def _run(self, *args: str | Path) -> str:
@@ -145,7 +154,7 @@ def _by_template(shown: str, output: str) -> tuple[Text, ...]:
         documents.setdefault(path, []).append(text)
     return tuple(
         Text(os.path.normpath(f"{shown}/{path}") + ("" if first else RENDERED), "---\n".join(texts), first)
-        for path, texts in documents.items()
+        for path, texts in sorted(documents.items())
         for first in [bool(_IN_CRDS.match(path))]
     )
 

@@ -61,7 +61,8 @@ def in_order(manifests: Sequence[Manifest], first: set[str]) -> list[Manifest]:
             return _Step.BUILT_IN, 0, rank, ""
         if kind == CLUSTER_OPERATOR:
             return _Step.OPERATORS, 0, 0, ""
+        by_kind = kind.name if manifest.file.chart else ""  # As Helm does.
         is_admitted = any(webhooks.admitting(each, kind, own=kind in own) for each in configurations)
-        return _Step.ADMITTED if is_admitted else _Step.CUSTOM, 0, 0, ""
+        return _Step.ADMITTED if is_admitted else _Step.CUSTOM, 0, 0, by_kind
 
     return sorted(manifests, key=key)

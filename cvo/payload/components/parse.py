@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from cvo.objects import CRD, NAMESPACE, dig
 from cvo.payload import hooks
 from cvo.payload.components import made_up, order, values
-from cvo.payload.components.model import Component, Match, Rendering, Source, Text
+from cvo.payload.components.model import Component, Match, Rendering, Source, Text, digest_of
 from cvo.payload.errors import Problem
 from cvo.payload.ignored_fields import doubt, parse_field
 from cvo.payload.layout import File
@@ -43,7 +44,7 @@ def parse(source: Source, component: Component, rendering: Rendering) -> Parsed:
             first.manifests, second.manifests, blind=rendering.blind
         )
     if rendering.looks_up:
-        first.manifests = [replace(each, looks_up=True, is_blind=rendering.blind) for each in first.manifests]
+        first.manifests = [replace(each, looks_up=True) for each in first.manifests]
     if rendering.kept:
         first.manifests = [made_up.with_kept_fields(each, rendering.kept) for each in first.manifests]
     return replace(first, warnings=rendering.warnings, unread=[why for _, why in rendering.unread])
@@ -100,7 +101,7 @@ def _read(source: Source, component: Component, texts: Sequence[Text]) -> Parsed
     settings, contents, parsed = component.settings, component.contents, Parsed(texts)
     chart = contents.digest[:16] if contents.is_chart else ""
 
-    def prepare(document: Document) -> Any:
+    def prepare(path: str, document: Document) -> Any:
         value = document.value
         if settings.substitute and not chart and "${" in document.text:
             if missing := list(values.missing_values(document, source.values)):
@@ -108,12 +109,13 @@ def _read(source: Source, component: Component, texts: Sequence[Text]) -> Parsed
             value = values.filled(value, source.values)
         prefix = dig(value, "metadata", "generateName")
         if isinstance(prefix, str) and dig(value, "metadata", "annotations", hooks.HOOK):
-            value = value | {"metadata": {"name": prefix + contents.digest[:5]} | value["metadata"]}
+            suffix = digest_of((contents.digest, path, str(document.line)))[:5]
+            value = value | {"metadata": {"name": prefix + suffix} | value["metadata"]}
         return value
 
     for path, text, _ in texts:
         file = File(path, str(settings.level), settings.name, namespace=settings.namespace or "", chart=chart)
-        for result in read_manifests(file, text, prepare):
+        for result in read_manifests(file, text, partial(prepare, path)):
             if isinstance(result, Problem):
                 parsed.problems.append(result)
             else:

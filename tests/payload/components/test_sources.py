@@ -198,10 +198,11 @@ def test_a_chart_that_cannot_be_used_is_named_with_its_line(tmp_path, template, 
 def test_a_job_s_made_up_name_is_the_same_in_every_run(tmp_path):
     unnamed = hook(job("x"), "pre-install")
     unnamed["metadata"]["generateName"] = unnamed["metadata"].pop("name") + "-"
-    chart = write_chart(tmp_path, job("migrate-{{ randAlpha 9 | lower }}"), unnamed)
+    chart = write_chart(tmp_path, job("migrate-{{ randAlpha 9 | lower }}"), unnamed, unnamed)
     first = names(offline(chart))
     assert first == names(offline(chart))
-    assert [name.partition("-")[0] for name in first] == ["x", "migrate"]
+    assert [name.partition("-")[0] for name in first] == ["x", "x", "migrate"]
+    assert len(set(first)) == 3
 
 
 def test_flags_for_a_chart_are_refused_for_anything_else(tmp_path):
