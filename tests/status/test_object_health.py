@@ -25,6 +25,7 @@ from tests.support.manifests import (
     crd,
     deployment,
     job,
+    manifest,
     operator,
     payload_of,
     widget,
@@ -137,9 +138,15 @@ def test_status_and_explain_name_what_is_deleted(cluster, ns, group):
     assert ("4 objects" in missing, f'widget "{ns}/one"' in missing) == (True, True)
     assert "example.com/hold" in leaving
 
-    before = cluster.requests("GET", "deployments")
-    assert asyncio.run(read_history(connection, pytest.fail)).cluster_version
-    assert cluster.requests("GET", "deployments") == before
+
+def test_history_reads_no_object_of_the_release(cluster, ns):
+    # The server counts everyone's requests, so this is a kind that no controller gets.
+    cluster.roll("1.0.0", {"10_app": manifest("networking.k8s.io/v1", "NetworkPolicy", "p", ns, spec={})})
+    before = cluster.requests("GET", "networkpolicies")
+    assert asyncio.run(read_history(ConnectionOptions(cluster.kubeconfig), pytest.fail)).cluster_version
+    assert cluster.requests("GET", "networkpolicies") == before
+    assert faults(cluster) == {}
+    assert cluster.requests("GET", "networkpolicies") > before
 
 
 def test_status_and_explain_name_what_does_not_work_and_read_nothing_of_others(cluster, ns):
