@@ -38,7 +38,7 @@ def addons(scratch: Path) -> Figures:
 
 
 def _script(folder: Path, age: str, waiting: Callable[[list[Task]], Commands]) -> Commands:
-    """It applies each add-on as its makers say to, and waits only at the end of each run level."""
+    """It applies each add-on as its makers say to, and waits at the end of each run level."""
     tasks = offline(folder / f"{age}.toml").tasks
     for level in dict.fromkeys(level for level, _ in ADDONS.values()):
         for name, (own_level, namespace) in ADDONS.items():
