@@ -4,16 +4,14 @@ import re
 import signal
 import sys
 import time
-from collections.abc import Callable
 from dataclasses import asdict, replace
-from functools import reduce
 from pathlib import Path
 
 import click
 
 from cvo.cli import options
 from cvo.cli.options.manifest_selection import ContentFlags, component_options
-from cvo.cli.options.types import PATH, Number
+from cvo.cli.options.types import PATH, Number, stacked
 from cvo.cli.render.printing import print_json
 from cvo.errors import CvoError, UsageError
 from cvo.payload.options import LoadOptions
@@ -23,10 +21,6 @@ from cvo.testing.runtime.providers import ClusterChoice
 from cvo.testing.suite.junit import as_junit
 from cvo.testing.suite.run import Suite
 from cvo.text import one_line
-
-
-def _component_options(command: Callable[..., None]) -> Callable[..., None]:
-    return reduce(lambda inner, option: option(inner), reversed(component_options), command)
 
 
 @click.command()
@@ -50,7 +44,7 @@ def _component_options(command: Callable[..., None]) -> Callable[..., None]:
 )
 @click.option("--from-version", metavar="X.Y.Z", help="Default: its own, or 1.0.0.")
 @click.option("--to-version", metavar="X.Y.Z", help="Default: its own, or the next minor.")
-@_component_options
+@stacked(*component_options)
 @click.option("--namespace", "-n", metavar="NAME", help="For manifests and samples with none.")
 @click.option("--cluster", default="local", metavar="WHICH", help="local, kind, or context:NAME.")
 @click.option("--kubernetes", metavar="1.MINOR", help="The cluster's version, from 1.29 to 1.34.")

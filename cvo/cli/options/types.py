@@ -76,6 +76,17 @@ def if_given(choice: str) -> Callable[[click.Context, click.Parameter, str], boo
     return callback
 
 
+def stacked(*options: Decorator) -> Decorator:
+    """Adds the options, in this order."""
+
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
 def bundle(name: str, kind: type["DataclassInstance"], *options: Decorator) -> Decorator:
     """Adds the options. The command gets one `kind` in place of all the values named like its fields."""
 
@@ -86,9 +97,6 @@ def bundle(name: str, kind: type["DataclassInstance"], *options: Decorator) -> D
             value = kind(**{key: values.pop(key) for key in names})
             command(**values, **{name: value})
 
-        decorated: Command = bundled
-        for option in reversed(options):
-            decorated = option(decorated)
-        return decorated
+        return stacked(*options)(bundled)
 
     return decorate

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from cvo.objects import Json, containers, dig, mappings
+from cvo.health.pods import selects
+from cvo.objects import Json, containers, mappings
 from cvo.testenv.container_command import declared_ports, port_number
 
 
@@ -38,7 +39,7 @@ def service_endpoints(service: Json, port: int, pods: Iterable[NodePod]) -> list
         each
         for each in pods
         if each.pod["metadata"]["namespace"] == service["metadata"]["namespace"]
-        and selector.items() <= (dig(each.pod, "metadata", "labels") or {}).items()
+        and selects({"matchLabels": selector}, each.pod)
     ]
     unready_too = service["spec"].get("publishNotReadyAddresses")
     ready = [each for each in selected if each.ready or unready_too]

@@ -24,7 +24,7 @@ class Mismatch(NamedTuple):
 
 def mismatches(stage: Stage, fresh: Stage, second: Stage | None = None) -> Iterator[Mismatch]:
     """With no `second`, nothing is taken to vary."""
-    here, first, again = (_lasting(each) for each in (stage, fresh, second or fresh))
+    here, first, again = (_contents(each) for each in (stage, fresh, second or fresh))
     for identity in sorted(first.keys() & again.keys()):
         if identity not in here:
             yield Mismatch(identity, "is absent", "exists")
@@ -44,13 +44,17 @@ def mismatches(stage: Stage, fresh: Stage, second: Stage | None = None) -> Itera
             yield Mismatch(identity, f"is not healthy ({health.why})", "is healthy")
 
 
-def _lasting(stage: Stage) -> dict[Identity, Json]:
+def _lasting(stage: Stage) -> list[Identity]:
     """A Job, or a pod that has ended, is work that was done on the way."""
-    return {
-        identity: with_owners(live) if identity.type != POD else {}
-        for identity, live in stage.objects.items()
+    return [
+        identity
+        for identity in stage.objects
         if identity.type != JOB and (identity.type != POD or identity in stage.operand_pods)
-    }
+    ]
+
+
+def _contents(stage: Stage) -> dict[Identity, Json]:
+    return {each: with_owners(stage.objects[each]) if each.type != POD else {} for each in _lasting(stage)}
 
 
 def _explains(varies: Difference, steps: Steps) -> bool:
@@ -88,4 +92,4 @@ def shortfall(first: Stage, second: Stage) -> str:
 def _writes_to_samples(stage: Stage) -> set[str]:
     requests = (change.request for change in stage.changes)
     own = (each for each in requests if each.stored and Identity.of(each.stored) in stage.health)
-    return {"/".join(filter(None, (each.resource, each.subresource))) for each in own}
+    return {each.full_resource for each in own}

@@ -8,6 +8,7 @@ from cvo.testing.general.differences import differences
 from cvo.testing.general.fresh import mismatches, shortfall
 from cvo.testing.general.record import THE_RELEASE, Operator, Record, Stage
 from cvo.testing.general.running import NO_AUDIT_LOG
+from cvo.testing.general.samples import NO_SAMPLE
 from cvo.text import counted
 
 _HOLD_DATA = (CLAIM, SECRET, NAMESPACE)
@@ -125,7 +126,7 @@ def equals_fresh(record: Record, operator: Operator) -> Findings:
         if not record.reacted(record.fresh_idle, fresh):
             if old_reacted and record.owns(operator, next(reversed(list(record.samples)))):
                 yield Violation(f"In a fresh install, the new version {record.no_reaction}", ())
-            yield NotExercised("It needs a sample that this operator acts on")
+            yield NO_SAMPLE
             return
     yield from _compared(record, operator, record.updated, "after the update")
 
@@ -166,16 +167,16 @@ def _compared(record: Record, operator: Operator, stage: Stage, when: str) -> Fi
             "On the host's network, a port clash kept a second install from running" if clashed else why
         )
         return
-    found, second = list(mismatches(stage, record.fresh)), record.second_fresh
-    if found and (lacks := second and (shortfall(record.fresh, second) or shortfall(second, record.fresh))):
-        yield NotExercised(f"It differs from a fresh install, but of two fresh installs, one {lacks}")
-        return
-    if found and not second:
-        yield NotExercised(record.why_missing("second_fresh"))
-        return
-    found = list(mismatches(stage, record.fresh, second))
-    for mismatch in found:
+    second = record.second_fresh
+    if any(mismatches(stage, record.fresh)):
+        if not second:
+            yield NotExercised(record.why_missing("second_fresh"))
+            return
+        if lacks := shortfall(record.fresh, second) or shortfall(second, record.fresh):
+            yield NotExercised(f"It differs from a fresh install, but of two fresh installs, one {lacks}")
+            return
+    for mismatch in mismatches(stage, record.fresh, second):
         if record.owns(operator, mismatch.identity):
             yield Violation(mismatch.text(when), ())
     acted = any(change.request.workload in operator.workloads for change in record.fresh.changes)
-    yield Passed() if acted else NotExercised("It needs a sample that this operator acts on")
+    yield Passed() if acted else NO_SAMPLE

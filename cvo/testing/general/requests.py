@@ -107,11 +107,13 @@ class Request:
         )
 
     @property
+    def full_resource(self) -> str:
+        return "/".join(filter(None, (self.resource, self.subresource)))
+
+    @property
     def action(self) -> str:
-        resource = "/".join(filter(None, (self.resource, self.subresource)))
-        return " ".join(
-            filter(None, (self.verb, resource, "/".join(filter(None, (self.namespace, self.name)))))
-        )
+        place = "/".join(filter(None, (self.namespace, self.name)))
+        return " ".join(filter(None, (self.verb, self.full_resource, place)))
 
     def __str__(self) -> str:
         answer = f"{self.code} {self.message}".strip()

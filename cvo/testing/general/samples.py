@@ -89,8 +89,8 @@ def crds_change_safely(record: Record, operator: Operator) -> Findings:
 
 
 def deleting_finishes(record: Record, operator: Operator) -> Findings:
-    stage, samples = record.deleted, [s for s in samples_of(record, operator) if s in record.to_delete]
-    if record.updated and not samples_of(record, operator):
+    stage, samples = record.deleted, samples_of(record, operator)
+    if record.updated and not samples:
         yield NO_SAMPLE
         return
     if stage is None:

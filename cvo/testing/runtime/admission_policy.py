@@ -6,6 +6,7 @@ from cvo.kube.discovery import Discovery
 from cvo.kube.resources import Resource
 from cvo.kube.retry import retry_transient
 from cvo.objects import Identity, Json
+from cvo.state.names import DEFAULT_REF
 from cvo.testing.runtime.cleanup import Cleanup
 
 _GROUP = "admissionregistration.k8s.io"
@@ -15,10 +16,12 @@ async def serves_policies(client: Client) -> bool:
     return await _find_policies(client) is not None
 
 
-async def install_policy(
-    client: Client, cleanup: Cleanup, name: str, policy_spec: Json, binding_spec: Json
-) -> None:
-    """Applies the policy and its binding, both named `name`. The server takes a second to load them."""
+async def install_policy(client: Client, cleanup: Cleanup, name: str, rules: Json) -> None:
+    """Applies a policy that denies by `rules`, and its binding. The server takes a second to load them.
+
+    Both are named `name`, as is the ConfigMap in cvo's namespace that the rules read as `params`.
+    While there is no such ConfigMap, everything is allowed.
+    """
     policies = await _find_policies(client)
     if policies is None:
         raise UsageError(
@@ -30,7 +33,10 @@ async def install_policy(
     bindings = Resource(
         policies.api_version, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", False
     )
-    for resource, spec in ((policies, policy_spec), (bindings, {"policyName": name} | binding_spec)):
+    policy = {"failurePolicy": "Ignore", "paramKind": {"apiVersion": "v1", "kind": "ConfigMap"}} | rules
+    parameters = {"name": name, "namespace": DEFAULT_REF.namespace, "parameterNotFoundAction": "Allow"}
+    binding = {"policyName": name, "validationActions": ["Deny"], "paramRef": parameters}
+    for resource, spec in ((policies, policy), (bindings, binding)):
         cleanup.track(resource.api_version, Identity.of(resource.new(name)))
         await client.apply(resource, resource.new(name) | {"spec": spec})
 

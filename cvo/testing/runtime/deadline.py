@@ -10,8 +10,6 @@ from cvo.apply.errors import invalid_fields, is_denial
 from cvo.errors import UsageError
 from cvo.kube.errors import ApiError, KubeError
 from cvo.objects import Identity
-from cvo.state.journal_format import Journal
-from cvo.state.live_secrets import hide_live_secrets
 from cvo.testing.errors import NotYetError
 from cvo.testing.runtime.blocking_session import Harness
 from cvo.text import one_line
@@ -94,9 +92,6 @@ class Deadline:
         return text if len(text) <= _LONGEST else f"{text[:_LONGEST]} ..."
 
     async def _learn_secrets(self) -> None:
-        """By now an operator may have filled one of the release's Secrets."""
-        session = self._session
-        named = [task.identity for payload in session.payloads for task in payload.tasks]
         with suppress(TimeoutError):
             async with asyncio.timeout(_ONE_REQUEST):
-                await hide_live_secrets(session.redactor, session.client, Journal(), named)
+                await self._session.hide_secrets()

@@ -13,7 +13,7 @@ from cvo.kube.resources import CLUSTER_OPERATORS, LEASES, PODS, Resource
 from cvo.kube.retry import retry_transient
 from cvo.objects import Identity, Json, condition, dig, mappings
 from cvo.testing.contract.operator_history import operands_by_operator
-from cvo.testing.runtime.operator_pods import pods_of
+from cvo.testing.runtime.operator_pods import EXPIRED_LEASE, name_of, pods_of
 from cvo.testing.runtime.polling import poll
 from cvo.testing.runtime.session import Session
 from cvo.times import now, timestamp
@@ -96,9 +96,9 @@ async def keep_old_pod(session: Session, operator: str) -> AsyncIterator[Reached
 
     orphan = {"metadata": {"ownerReferences": None, "labels": {"pod-template-hash": None}}}
     await retry_transient(lambda: client.patch(PODS, old, orphan))
-    session.observer.mark("held", f"pod/{'/'.join(key_of(old))}")
+    session.observer.mark("held", f"pod/{name_of(old)}")
     try:
-        with session.context.holding(f"pod/{'/'.join(key_of(old))}"):
+        with session.context.holding(f"pod/{name_of(old)}"):
             yield overlaps
     finally:
         await retry_transient(lambda: client.delete(PODS, old), seconds=_RESTART_SECONDS)
@@ -180,7 +180,7 @@ async def kill_operator(session: Session, operator: str, *, mark: bool = True) -
     for pod in pods:
         await client.delete(PODS, pod, gracePeriodSeconds=0)
     for lease in own:
-        await client.patch(LEASES, lease, {"spec": {"holderIdentity": "", "leaseDurationSeconds": 1}})
+        await client.patch(LEASES, lease, {"spec": EXPIRED_LEASE})
 
     def replaced() -> bool:
         current = pods_of(session, session.workloads_of(operator))

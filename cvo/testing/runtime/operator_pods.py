@@ -15,6 +15,7 @@ from cvo.testing.runtime import operator_logs
 from cvo.testing.runtime.session import Session
 from cvo.times import parse_timestamp
 
+EXPIRED_LEASE = {"holderIdentity": "", "leaseDurationSeconds": 1}
 _PROBES = ("startupProbe", "livenessProbe", "readinessProbe")
 _CLASH = "address already in use"
 
@@ -138,5 +139,5 @@ class Leases:
         lease = await client.get(LEASES, name, namespace)
         renewed = dig(lease, "spec", "renewTime")
         if lease and renewed and parse_timestamp(renewed).timestamp() <= last.time:
-            lease["spec"] |= {"holderIdentity": "", "leaseDurationSeconds": 1}
+            lease["spec"] |= EXPIRED_LEASE
             await client.replace(LEASES, lease)

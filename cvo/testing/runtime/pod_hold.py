@@ -57,18 +57,14 @@ class PodHolds:
         }
         outside = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": self._exempt}
         allowed = "'all' in params.data || (has(object.metadata.uid) && object.metadata.uid in params.data)"
-        policy = {
-            "failurePolicy": "Ignore",
-            "paramKind": {"apiVersion": "v1", "kind": "ConfigMap"},
+        rules = {
             "matchConstraints": {
                 "resourceRules": [rule],
                 "namespaceSelector": {"matchExpressions": [outside]},
             },
             "validations": [{"expression": allowed, "message": _HELD}],
         }
-        parameters = {"name": _NAME, "namespace": DEFAULT_REF.namespace, "parameterNotFoundAction": "Allow"}
-        binding = {"validationActions": ["Deny"], "paramRef": parameters}
-        await install_policy(self._client, self._cleanup, _NAME, policy, binding)
+        await install_policy(self._client, self._cleanup, _NAME, rules)
         self._cleanup.track("v1", Identity.of(CONFIG_MAPS.new(_NAME, DEFAULT_REF.namespace)))
         self._group.create_task(self._admit())
 

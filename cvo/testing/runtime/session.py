@@ -157,7 +157,8 @@ class Session:
             staged.images,
             self.with_isolation(release, staged.commands),
         )
-        if any(command.isolated for command in commands.values()):
+        is_checked = any(command.isolated for command in self.commands.values())
+        if not is_checked and any(command.isolated for command in commands.values()):
             await asyncio.to_thread(check_isolation)
         self.fixtures.check_stand_ins(self._defined(payload), crds_of(payload).values())
         self._assign_operators(release, staged, commands)
@@ -253,14 +254,15 @@ class Session:
                 self.observer.mark("discovery", group, resources=served)
         return self.observer.timeline()
 
-    async def masked_timeline(self) -> Timeline:
-        """For what is printed or saved. By now an operator may have filled one of the release's Secrets."""
-        self.activity.read()
+    async def hide_secrets(self) -> list[str]:
+        """By now an operator may have filled one of the release's Secrets. Returns what could not be read."""
         named = [task.identity for payload in self.payloads for task in payload.tasks]
-        self.context.warnings += [
-            f"could not read {gap}"
-            for gap in await hide_live_secrets(self.redactor, self.client, Journal(), named)
-        ]
+        return await hide_live_secrets(self.redactor, self.client, Journal(), named)
+
+    async def masked_timeline(self) -> Timeline:
+        """For what is printed or saved."""
+        self.activity.read()
+        self.context.warnings += [f"could not read {gap}" for gap in await self.hide_secrets()]
         return Timeline(self.redactor.scrub((await self.timeline()).entries))
 
 

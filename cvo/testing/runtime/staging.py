@@ -42,7 +42,7 @@ def stage(
     runs = runs if provider.runs_processes else ()
     if not own_tags:
         # A new tag on an operand's image would make a needless restart look needed.
-        mapped = preview(release, runs).commands
+        mapped = preview(release, runs).commands if runs else {}
         names = {key: (real, wanted if real in mapped else real) for key, (real, wanted) in names.items()}
     placed = provider.place_images(dict(names.values()))
     return _load(release, runs, folder, {key: placed[real] for key, (real, _) in names.items()})

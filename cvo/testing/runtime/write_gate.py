@@ -52,16 +52,13 @@ class WriteGate:
         self.kills: list[Request] = []
         self.ran_out = False
         self._session, self._recorder = session, recorder
-        self._allowed = ""
 
     async def close(self, accounts: Collection[str]) -> None:
         """`accounts` are the operators' user names."""
         client = self._session.client
         every = {"apiVersions": ["*"], "operations": ["CREATE", "UPDATE", "DELETE"]}
         chosen = f"request.userInfo.username in {sorted(accounts)!r}"
-        policy = {
-            "failurePolicy": "Ignore",
-            "paramKind": {"apiVersion": "v1", "kind": "ConfigMap"},
+        rules = {
             "matchConstraints": {
                 "resourceRules": [every | {"apiGroups": ["*"], "resources": ["*/*"]}],
                 "excludeResourceRules": [
@@ -78,10 +75,8 @@ class WriteGate:
                 }
             ],
         }
-        parameters = {"name": _NAME, "namespace": DEFAULT_REF.namespace, "parameterNotFoundAction": "Allow"}
-        binding = {"policyName": _NAME, "validationActions": ["Deny"], "paramRef": parameters}
         await self._write(closed=True)
-        await install_policy(client, self._session.context.cleanup, _NAME, policy, binding)
+        await install_policy(client, self._session.context.cleanup, _NAME, rules)
         async with asyncio.timeout(self._session.thresholds.finish):
             while not await retry_transient(self._refuses):  # The server takes a second to load a policy.
                 await asyncio.sleep(0.05)
@@ -94,7 +89,6 @@ class WriteGate:
             if not (refused := self._refused()):
                 break
             self.kills.append(refused)
-            self._allowed += "".join(re.findall(r"<.*>$", refused.message))
             spent = time.monotonic() - began
             self.ran_out = spent > session.thresholds.finish or (
                 spent > session.thresholds.settle and len(self.kills) >= _LEAST_KILLS
@@ -115,7 +109,8 @@ class WriteGate:
 
     async def _write(self, *, closed: bool) -> None:
         killed = "".join(f"<{each.pod.partition('/')[2]}>" for each in self.kills)
-        data = {"allowed": self._allowed, "killed": killed} | ({"closed": ""} if closed else {})
+        allowed = "".join(write for each in self.kills for write in re.findall(r"<.*>$", each.message))
+        data = {"allowed": allowed, "killed": killed} | ({"closed": ""} if closed else {})
         body = CONFIG_MAPS.new(_NAME, DEFAULT_REF.namespace) | {"data": data}
         await retry_transient(lambda: self._session.client.apply(CONFIG_MAPS, body))
 

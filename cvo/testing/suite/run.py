@@ -147,7 +147,7 @@ class Suite:
             names = ", ".join(scripted)
             self.log(f"warning: these operators were scripted, since no run maps their images: {names}")
         result = SuiteResult((*report.verdicts, *steps), str(report))
-        if not report.verdicts or all(each.outcome is Outcome.NOT_EXERCISED for each in report.verdicts):
+        if all(each.outcome is Outcome.NOT_EXERCISED for each in report.verdicts):
             nothing = _verdict("rules", Outcome.FAILED, "None was exercised, so the run shows nothing")
             result = SuiteResult((*result.verdicts, nothing), f"{harness.explain(report)}\n{nothing}")
         elif result.failed:
