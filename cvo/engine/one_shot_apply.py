@@ -24,7 +24,7 @@ from cvo.objects import Json, dig
 from cvo.payload.options import LoadOptions
 from cvo.payload.release import LoadedRelease
 from cvo.state import own_crds
-from cvo.state.names import DEFAULT_REF
+from cvo.state.names import DEFAULT_REF, ReleaseRef
 from cvo.status.decide_rollout import RolloutOptions, decide
 from cvo.status.next_status import ControllerStatus
 
@@ -37,9 +37,10 @@ async def apply_release(
     bus: EventBus,
     stop: asyncio.Event,
     hooks: Hooks | None = None,
+    ref: ReleaseRef = DEFAULT_REF,
 ) -> events.Ended:
     """`release` is what `load_options` loaded. Setting `stop` ends the run cleanly, as a timeout does."""
-    ref, limit = DEFAULT_REF, asyncio.timeout(options.timeout)
+    limit = asyncio.timeout(options.timeout)
     lease = Lease(client, ref.namespace, ref.name)
 
     def why_cancelled() -> Result:

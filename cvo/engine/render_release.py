@@ -37,6 +37,8 @@ async def render_release(
     """`earlier` is returned itself, if it is the same release and still fits the cluster."""
     if (components := release.components) is None:
         return release
+    if release.is_stored:
+        return await retry_transient(partial(keep_made_up, cluster, earlier or release), seconds=_SECONDS)
     retry, plan = partial(retry_transient, seconds=_SECONDS), journal.plan
     namespaces = {name: own or namespace for name, own in components.namespaces.items()}
     installing = new_components(namespaces, release_id(release), plan, _finished(state, journal))

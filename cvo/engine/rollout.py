@@ -17,6 +17,7 @@ from cvo.engine.preflight import CheckedRelease
 from cvo.engine.scheduler import TaskFailedError, WorkerSlot, run_graph
 from cvo.engine.sinks.journal import JournalWriter
 from cvo.engine.sinks.status import StatusWriter
+from cvo.engine.store_payload import store_payload
 from cvo.engine.taken_over import report_taken_over
 from cvo.engine.task_runner import TaskRunner
 from cvo.kube.informer import Informer, key_of
@@ -48,6 +49,7 @@ class Rollout:
         self._workers = release.options.workers or WORKERS[release.plan.mode]
         self._journal = JournalWriter(cluster, release)
         self._prune_failed = False
+        self._stored = asyncio.Event()
 
     @asynccontextmanager
     async def recording(
@@ -66,6 +68,7 @@ class Rollout:
             try:
                 async with asyncio.TaskGroup() as group:
                     writing = group.create_task(self._journal.run())
+                    group.create_task(self._store_payload())
                     yield
                     writing.cancel()
             finally:
@@ -80,6 +83,7 @@ class Rollout:
                 runner = self._runner(cluster, policy)
                 with runner.gates:
                     succeeded = await run_graph(self._plan.graph, runner, self._workers, hooks=policy.hooks)
+                    await self._stored.wait()  # A release that history calls Completed can be gone back to.
                     succeeded = succeeded and await self._complete(runner)
             await report_taken_over(
                 self._cluster, self._release.journal.inventory, self._journal.current.inventory
@@ -137,6 +141,10 @@ class Rollout:
         if asked and asked != actual:
             await cache.patch_spec({"desiredUpdate": None})
             self._bus.warn(f"removed spec.desiredUpdate, which asked for {version or image}")
+
+    async def _store_payload(self) -> None:
+        await store_payload(self._cluster, self._release)
+        self._stored.set()
 
     def _runner(self, cluster: ClusterContext, policy: Policy) -> TaskRunner:
         return TaskRunner(

@@ -66,7 +66,7 @@ def absent_hooks(context: LintContext) -> Iterator[LintFinding]:
     for need, _ in _needs(context):
         if need.needed in suppliers or not (hook := absent.get(need.needed)):
             continue
-        turns = () if installing else hooks.turns(hook.annotations, installing=True) or ()
+        turns = () if installing else hooks.turns(hook.annotations, hooks.Occasion.INSTALL) or ()
         if turns and turns[-1].delete_on_success:
             yield _gone(context, need, hook.source)
         elif installing:

@@ -92,7 +92,7 @@ def why_excluded(manifest: Manifest, selection: Selection, major: int, by_profil
         MAJOR_VERSION: lambda text: _major_version(text, major, manifest.identity.type),
     }
     reasons = (rule(annotations[key]) for key, rule in rules.items() if key in annotations)
-    return next(filter(None, reasons), None) or hooks.why_skipped(annotations)
+    return next(filter(None, reasons), None) or (None if manifest.hook else hooks.why_skipped(annotations))
 
 
 def _feature_set(text: str, active: str) -> str | None:

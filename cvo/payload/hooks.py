@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from enum import StrEnum
 from typing import NamedTuple
 
 from cvo.text import comma_separated
@@ -16,6 +17,20 @@ _APPLIED = {
 }
 
 
+class Occasion(StrEnum):
+    """What a hook runs before or after, as Helm names it."""
+
+    INSTALL = "install"
+    UPGRADE = "upgrade"
+    ROLLBACK = "rollback"
+    DELETE = "delete"
+
+    @property
+    def in_words(self) -> str:
+        words = {"install": "an install", "upgrade": "an update", "rollback": "a rollback"}
+        return words.get(self, "an uninstall")
+
+
 class Hook(NamedTuple):
     """One turn of a Helm hook."""
 
@@ -25,18 +40,20 @@ class Hook(NamedTuple):
     delete_on_failure: bool
 
 
-def turns(annotations: Mapping[str, str], *, installing: bool) -> list[Hook] | None:
-    """None for a manifest that is no hook."""
+def turns(annotations: Mapping[str, str], occasion: Occasion) -> list[Hook] | None:
+    """None for a manifest that is no hook, or is one that never runs."""
     named = comma_separated(annotations.get(HOOK, "").lower())
-    if not named or "crd-install" in named or why_skipped(annotations):
+    others = {key: text for key, text in annotations.items() if key != HOOK}
+    if not named or "crd-install" in named or why_skipped(others):
         return None
     default = "before-hook-creation"
     policies = comma_separated(annotations.get(f"{HOOK}-delete-policy", "").lower()) or [default]
-    return [
+    found = [
         Hook(when == "post", *(each in policies for each in (default, "hook-succeeded", "hook-failed")))
         for when in ("pre", "post")
-        if f"{when}-{'install' if installing else 'upgrade'}" in named
+        if f"{when}-{occasion}" in named
     ]
+    return None if not found and why_skipped(annotations) else found
 
 
 def weight(annotations: Mapping[str, str]) -> int:

@@ -27,6 +27,8 @@ class File:
     """Its component's, for the objects that name none."""
     chart: str = ""
     """If a chart has rendered it, a digest of that chart and its values."""
+    first: bool = False
+    """It is from a chart's `crds/`, which come even before its hooks."""
 
     @property
     def name(self) -> str:

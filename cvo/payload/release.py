@@ -67,6 +67,10 @@ class LoadedRelease:
     """The components whose charts and hooks are as for an install."""
     namespace: str = ""
     """What the components that name none were rendered for."""
+    name: str = ""
+    """The one that its cvo.toml gives it."""
+    is_stored: bool = False
+    """It was read from a cluster, as it was once rendered."""
 
     @property
     def version(self) -> str:

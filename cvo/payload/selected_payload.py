@@ -164,8 +164,9 @@ def _version_hash(release: LoadedRelease, manifests: Iterable[Manifest], selecti
     for manifest in manifests:
         if not release.components:
             digest.update(manifest.identity.namespace.encode() + manifest.encoded)
-        elif not manifest.file.chart or manifest.identity.type == JOB:
+        elif not manifest.hook and (not manifest.file.chart or manifest.identity.type == JOB):
             # A chart may render otherwise once its objects exist. Only a new Job makes that an update.
+            # Hooks do not count, so that a release is the same after a rollback to it.
             digest.update(f"{manifest.identity.kind}/{manifest.identity.name} ".encode())
     return base64.urlsafe_b64encode(digest.digest()[:8]).decode()
 

@@ -12,6 +12,19 @@ from cvo.payload.task import Excluded, Task
 from cvo.plan.graph import Graph, Mode, build, of_components
 
 
+class Rollback(msgspec.Struct, frozen=True, rename="camel"):
+    """What makes a rollout a rollback."""
+
+    from_version: str
+    """That of the release that is abandoned."""
+    digest: str
+    """That of the stored payload that it goes back to."""
+    visit: int
+    """The Plan's, when the cluster last had that release. What was added after it is pruned."""
+    run_jobs: bool = False
+    unmanaged: tuple[str, ...] = ()
+
+
 class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, rename="camel"):
     """It has no manifest's body, and so no Secret's value."""
 
@@ -39,6 +52,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, rename="camel")
     component_namespaces: dict[str, str] = {}
     visit: int = 0
     """How often the cluster's release has changed. Hooks run again when it returns to an earlier one."""
+    rollback: Rollback | None = None
 
     @classmethod
     def of(
@@ -50,6 +64,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, rename="camel")
         attempt: int = 0,
         visit: int = 0,
         wait_for_all: bool | None = None,
+        rollback: Rollback | None = None,
     ) -> "Plan":
         """None leaves a choice to the kind of release."""
         release, selection = payload.release, payload.selection
@@ -81,6 +96,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, rename="camel")
             installing=tuple(sorted(release.installing)),
             component_namespaces={name: own or selection.namespace for name, own in namespaces.items()},
             visit=visit,
+            rollback=rollback,
         )
 
     def has_same_contents(self, other: "Plan") -> bool:

@@ -12,6 +12,7 @@ from cvo.state.clusterversion_cache import ClusterVersionCache
 from cvo.state.journal_format import PARTS, PLAN, Journal, UnreadableError, pack, unpack
 from cvo.state.names import DEFAULT_REF, ReleaseRef
 from cvo.state.own_crds import Warn
+from cvo.state.payloads.store import StoredPayloads
 from cvo.status import history
 from cvo.status.observed_state import ClusterState
 
@@ -20,6 +21,7 @@ class StateStore:
     def __init__(self, client: Client, ref: ReleaseRef = DEFAULT_REF, warn: Warn = lambda _: None) -> None:
         self.ref = ref
         self.cluster_version = ClusterVersionCache(client, ref, warn, self._is_in_journal)
+        self.payloads = StoredPayloads(client, ref)
         self._client = client
 
     async def read(self) -> tuple[ClusterState, Journal]:

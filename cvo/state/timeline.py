@@ -18,13 +18,15 @@ class _Record(msgspec.Struct, frozen=True, tag_field="type", rename="camel"):
     time: Time
 
 
-class PassRecord(_Record, frozen=True, tag="pass"):
+class PassRecord(_Record, frozen=True, tag="pass", omit_defaults=True):
     version: str
     image: str
     mode: Mode
     attempt: int
     by_levels: bool | None = None
     """Early journals lack it."""
+    rolled_back_from: str = ""
+    """For a rollback, the version that it abandons."""
 
 
 class EndRecord(_Record, frozen=True, tag="end"):

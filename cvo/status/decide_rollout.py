@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from cvo.objects import JOB, Json, dig, holds
 from cvo.payload.selected_payload import Payload
 from cvo.plan.graph import Mode
-from cvo.plan.model import Plan
+from cvo.plan.model import Plan, Rollback
 from cvo.status import preconditions
 from cvo.status.compare_plans import changes_to_warn_of
 from cvo.status.conditions import Condition
@@ -33,6 +33,11 @@ class RolloutOptions:
     prune: bool = False
     strict_fields: bool | None = None
     """The flag is --validate strict."""
+    until: str | None = None
+    """The last run level to apply."""
+    take_from: tuple[str, ...] = ()
+    """The named releases that hand over their objects, where this one has them too."""
+    rollback: Rollback | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +77,7 @@ def decide(
         attempt=attempt,
         visit=state.plan.visit + (state.plan.release_id != payload.release_id) if state.plan else 0,
         wait_for_all=options.wait_for_all,
+        rollback=options.rollback,
     )
 
     results: list[PreconditionResult] = []

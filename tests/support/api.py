@@ -188,4 +188,7 @@ class Api:
         """Leaves the cluster as one that has cvo's CRDs and has had no release."""
         for obj in (CLUSTER_VERSION, LEASE, *map(journal_part, ("plan", "inventory", "timeline"))):
             self.delete(obj)
+        state = "/api/v1/namespaces/openshift-cluster-version"
+        self.request("DELETE", f"{state}/configmaps?labelSelector=cvo/payloads")
+        self.request("DELETE", f"{state}/secrets?labelSelector=cvo/payloads")
         self.request("DELETE", self.collection(operator("any", "")))

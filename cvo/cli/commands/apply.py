@@ -6,7 +6,7 @@ import sys
 import click
 
 from cvo.cli import options
-from cvo.cli.options import parse_values
+from cvo.cli.options import parse_values, release_name
 from cvo.cli.options.connection import connection_options
 from cvo.cli.options.manifest_selection import ContentFlags, content_options
 from cvo.cli.options.rollout import rollout_options
@@ -32,6 +32,7 @@ def _point_to_diff(_context: click.Context, _option: click.Parameter, asked: boo
 
 @click.command()
 @options.payload
+@release_name.for_payload
 @connection_options
 @click.option(
     "--timeout",
@@ -45,12 +46,17 @@ def _point_to_diff(_context: click.Context, _option: click.Parameter, asked: boo
 @click.option("--dry-run", is_flag=True, hidden=True, expose_value=False, callback=_point_to_diff)
 @options.stream
 def apply(
-    connection: ConnectionOptions, rollout: RolloutOptions, content: ContentFlags, output: options.Format
+    name: str | None,
+    connection: ConnectionOptions,
+    rollout: RolloutOptions,
+    content: ContentFlags,
+    output: options.Format,
 ) -> None:
     """Install or update a release, and wait until it is healthy."""
     try:
         load_options = content.load_options()
         release = load_options.load()
+        ref = release_name.ref_of(name, release)
 
         async def run() -> Ended:
             stop, bus = stop_on_signal(), EventBus()
@@ -60,7 +66,7 @@ def apply(
             ):
                 await check_mapped_images(client, release, bus.warn, force=rollout.force)
                 with bus.redactor.masking_errors():
-                    return await apply_release(client, load_options, release, rollout, bus, stop)
+                    return await apply_release(client, load_options, release, rollout, bus, stop, ref=ref)
 
         end = asyncio.run(run())
     except KeyboardInterrupt:

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from cvo.cli import options
-from cvo.cli.options import parse_values
+from cvo.cli.options import parse_values, release_name
 from cvo.cli.options.connection import connection_options
 from cvo.cli.options.manifest_selection import ContentFlags, content_options, release_image
 from cvo.cli.options.rollout import rollout_options
@@ -30,6 +30,7 @@ from cvo.updates.promql import Prometheus
 @click.command()
 @options.payload
 @release_image
+@release_name.for_payload
 @connection_options
 @click.option(
     "--listen",
@@ -67,6 +68,7 @@ from cvo.updates.promql import Prometheus
 @content_options(with_release_image=False)
 @options.stream
 def start(
+    name: str | None,
     connection: ConnectionOptions,
     listen: str,
     serving_cert_file: Path | None,
@@ -105,6 +107,7 @@ def start(
     )
 
     release = load_options.load()
+    settings = replace(settings, ref=release_name.ref_of(name, release))
 
     async def run() -> None:
         gc.set_threshold(700, 10, 10)  # Python's default again: closed connections leave cycles behind.

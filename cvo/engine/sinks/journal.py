@@ -178,8 +178,9 @@ class JournalWriter:
             self._touch(INVENTORY)
         if not (plan.mode is Mode.RECONCILE and earlier and plan.has_same_contents(earlier)):
             self._touch(PLAN)
+        abandoned = plan.rollback.from_version if plan.rollback else ""
         record = PassRecord(
-            event.time, plan.version, plan.image, plan.mode, plan.attempt, plan.graph.by_levels
+            event.time, plan.version, plan.image, plan.mode, plan.attempt, plan.graph.by_levels, abandoned
         )
         if plan.mode is Mode.RECONCILE:
             self._opening = record

@@ -81,6 +81,7 @@ class Assembler:
             components=self,
             installing=installing,
             namespace=facts.namespace if facts else "",
+            name=self.source.name,
         )
 
     def _parse_all(self, facts: ClusterFacts | None) -> list[Parsed]:

@@ -36,8 +36,8 @@ class _Step(IntEnum):
     POST_HOOKS = auto()
 
 
-def in_order(manifests: Sequence[Manifest], first: set[str]) -> list[Manifest]:
-    """`first` are the paths of the files in a chart's `crds/`. What ties stays as it is written."""
+def in_order(manifests: Sequence[Manifest]) -> list[Manifest]:
+    """What ties stays as it is written."""
     configurations = [m.body() for m in manifests if m.identity.type in WEBHOOK_CONFIGURATIONS]
     groups = {m.identity.group for m in manifests if not is_built_in(m.identity.type)}
     own: set[Kind] = {
@@ -55,7 +55,7 @@ def in_order(manifests: Sequence[Manifest], first: set[str]) -> list[Manifest]:
             return step, hooks.weight(manifest.annotations), rank, manifest.identity.name
         if kind == NAMESPACE:
             return _Step.NAMESPACES, 0, 0, ""
-        if kind == CRD and (manifest.file.path in first or hooks.HOOK in manifest.annotations):
+        if kind == CRD and (manifest.file.first or hooks.HOOK in manifest.annotations):
             return _Step.DEFINITIONS, 0, 0, ""
         if is_built_in(kind):
             return _Step.BUILT_IN, 0, rank, ""

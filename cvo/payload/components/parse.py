@@ -1,6 +1,6 @@
 """Turns one component's rendering into its manifests, in order, with its settings applied."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -51,12 +51,11 @@ def parse(source: Source, component: Component, rendering: Rendering) -> Parsed:
 
 
 def arrange(source: Source, component: Component, parsed: Parsed, *, installing: bool) -> list[Manifest]:
-    """A hook is there once for each of its turns."""
     settings, rules = component.settings, {rule.type: rule for rule in source.rules}
-    arranged: list[Manifest] = []
-    for manifest in parsed.manifests:
+
+    def with_settings(manifest: Manifest) -> Manifest:
         ignores = [each for each in settings.ignore if _matches(each, manifest)]
-        manifest = replace(
+        return replace(
             manifest,
             left_out=IGNORED if any(not each.fields for each in ignores) else "",
             ignored_fields=tuple(parse_field(text) for each in ignores for text in each.fields or ()),
@@ -64,18 +63,27 @@ def arrange(source: Source, component: Component, parsed: Parsed, *, installing:
             require_health=settings.require_health,
             rule=rules.get(manifest.identity.type),
         )
+
+    occasion = hooks.Occasion.INSTALL if installing else hooks.Occasion.UPGRADE
+    return with_hooks_for(occasion, map(with_settings, parsed.manifests))
+
+
+def with_hooks_for(occasion: hooks.Occasion, manifests: Iterable[Manifest]) -> list[Manifest]:
+    """One component's manifests, in order. A hook is there once for each of its turns."""
+    arranged: list[Manifest] = []
+    for manifest in manifests:
         # To delete one of these after its turn would delete all that it holds.
         is_kept = manifest.identity.type in (CRD, NAMESPACE)
-        turns = None if is_kept else hooks.turns(manifest.annotations, installing=installing)
+        turns = None if is_kept else hooks.turns(manifest.annotations, occasion)
         if turns is None:
             arranged.append(manifest)
         elif turns:
             # A hook is done when it has ended, whatever a rule would say.
             arranged += [replace(manifest, hook=turn, rule=None) for turn in turns]
         else:
-            why = f"it is a hook, and not for {'an install' if installing else 'an update'}"
+            why = f"it is a hook, and not for {occasion.in_words}"
             arranged.append(replace(manifest, left_out=manifest.left_out or why))
-    return order.in_order(arranged, {text.path for text in parsed.texts if text.first})
+    return order.in_order(arranged)
 
 
 def idle_settings(component: Component, manifests: Sequence[Manifest]) -> Iterator[Problem]:
@@ -113,8 +121,9 @@ def _read(source: Source, component: Component, texts: Sequence[Text]) -> Parsed
             value = value | {"metadata": {"name": prefix + suffix} | value["metadata"]}
         return value
 
-    for path, text, _ in texts:
-        file = File(path, str(settings.level), settings.name, namespace=settings.namespace or "", chart=chart)
+    for path, text, first in texts:
+        namespace = settings.namespace or ""
+        file = File(path, str(settings.level), settings.name, namespace=namespace, chart=chart, first=first)
         for result in read_manifests(file, text, partial(prepare, path)):
             if isinstance(result, Problem):
                 parsed.problems.append(result)
