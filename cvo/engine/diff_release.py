@@ -22,7 +22,7 @@ from cvo.payload.release import LoadedRelease
 from cvo.payload.selected_payload import Payload
 from cvo.payload.task import Task
 from cvo.plan.graph import Mode
-from cvo.state.names import DEFAULT_REF
+from cvo.state.names import DEFAULT_REF, ReleaseRef
 from cvo.status.decide_rollout import Decision, RolloutOptions
 
 
@@ -52,13 +52,18 @@ class DiffResult:
 
 
 async def diff_release(
-    client: Client, load_options: LoadOptions, release: LoadedRelease, options: RolloutOptions, bus: EventBus
+    client: Client,
+    load_options: LoadOptions,
+    release: LoadedRelease,
+    options: RolloutOptions,
+    bus: EventBus,
+    ref: ReleaseRef = DEFAULT_REF,
 ) -> DiffResult:
     """Its warnings go to `bus`."""
-    dry_run = DryRunClient(client.transport, DEFAULT_REF.field_manager)
+    dry_run = DryRunClient(client.transport, ref.field_manager)
     try:
         with needing_rights("A dry run needs the same rights as `cvo apply`."):
-            async with open_cluster(dry_run, DEFAULT_REF, bus) as cluster:
+            async with open_cluster(dry_run, ref, bus) as cluster:
                 proposal = await preflight.propose(cluster, load_options, release)
                 return await _diff(cluster, dry_run, await preflight.check(cluster, proposal, options))
     except BaseExceptionGroup as errors:

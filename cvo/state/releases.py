@@ -30,12 +30,12 @@ async def journals_of_others(client: Client, ref: ReleaseRef) -> dict[ReleaseRef
     return dict(zip(others, journals, strict=True))
 
 
-async def no_such_release(client: Client, ref: ReleaseRef) -> UsageError:
+async def no_such_release(client: Client, ref: ReleaseRef, first_step: str = "apply") -> UsageError:
     """The error for a release that the cluster lacks. It lists those that exist."""
     context = client.transport.credentials.context
     if not (names := [other.name for other in await cluster_versions(client) if other != ref]):
         return UsageError(
-            f'no release has been applied to the context "{context}"', "See `cvo apply --help`."
+            f'no release has been applied to the context "{context}"', f"See `cvo {first_step} --help`."
         )
     which = "without a name" if ref.is_default else f'named "{ref.name}"'
     return UsageError(

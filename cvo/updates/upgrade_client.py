@@ -12,7 +12,8 @@ from cvo.kube.resources import CLUSTER_VERSIONS, LEASES
 from cvo.kube.retry import retry_transient
 from cvo.objects import Json, condition, dig, holds, mappings
 from cvo.payload.metadata import is_version
-from cvo.state.names import DEFAULT_REF
+from cvo.state.names import DEFAULT_REF, ReleaseRef
+from cvo.state.releases import no_such_release
 from cvo.status import spec
 from cvo.status.history import is_completed
 from cvo.status.spec import Request
@@ -27,16 +28,15 @@ class UpdateRequest:
     allow_not_recommended: bool = False
 
 
-async def read_cluster_version(client: Client) -> Json:
-    live = await client.get(CLUSTER_VERSIONS, DEFAULT_REF.name)
+async def read_cluster_version(client: Client, ref: ReleaseRef = DEFAULT_REF) -> Json:
+    live = await client.get(CLUSTER_VERSIONS, ref.name)
     if not live or not dig(live, "status", "history"):
-        context = client.transport.credentials.context
-        raise UsageError(f'no release has been applied to the context "{context}"', "See `cvo start --help`.")
+        raise await no_such_release(client, ref, first_step="start")
     return live
 
 
-async def has_resident(client: Client) -> bool:
-    lease = await client.get(LEASES, DEFAULT_REF.name, DEFAULT_REF.namespace)
+async def has_resident(client: Client, ref: ReleaseRef = DEFAULT_REF) -> bool:
+    lease = await client.get(LEASES, ref.name, ref.namespace)
     return bool(lease and holder_of(lease) and is_resident(lease) and seconds_left(lease) > 0)
 
 
@@ -97,9 +97,13 @@ def target_image(live: Json) -> str:
     if version := pending(live):
         raise RefusedError(
             f"the request for {version} does not name one available update",
-            "`cvo upgrade` lists them, and `cvo upgrade --clear` withdraws it.",
+            f"`{_command(live)}` lists them, and `{_command(live)} --clear` withdraws it.",
         )
     return str(dig(live, "status", "desired", "image"))
+
+
+def _command(live: Json, words: str = "upgrade") -> str:
+    return ReleaseRef(dig(live, "metadata", "name") or DEFAULT_REF.name).command(words)
 
 
 async def send(client: Client, live: Json, request: Request | None) -> Json:
@@ -116,12 +120,12 @@ async def follow(
     client: Client, live: Json, image: str, seconds: float | None, report: Callable[[str], None]
 ) -> str:
     """Returns the version, once the release of that image is complete."""
-    generation, reported = live["metadata"]["generation"], ""
-    async with Informer(client, CLUSTER_VERSIONS, "", named(DEFAULT_REF.name)).running() as informer:
+    generation, name, reported = live["metadata"]["generation"], live["metadata"]["name"], ""
+    async with Informer(client, CLUSTER_VERSIONS, "", named(name)).running() as informer:
         try:
             async with asyncio.timeout(seconds):
                 while True:
-                    found = informer.objects.get(("", DEFAULT_REF.name))
+                    found = informer.objects.get(("", name))
                     if found and found["metadata"]["generation"] >= generation:
                         version, text = _state(found, image, generation)
                         if version:
@@ -131,7 +135,8 @@ async def follow(
                     await informer.next_change()
         except TimeoutError:
             raise CvoError(
-                f"timed out; the update goes on. {reported}", "`cvo explain` says what it waits for."
+                f"timed out; the update goes on. {reported}",
+                f"`{_command(live, 'explain')}` says what it waits for.",
             ) from None
 
 
@@ -141,7 +146,9 @@ def _state(live: Json, image: str, generation: int) -> tuple[str | None, str]:
         done = is_completed(head) and not holds(live, "Progressing")
         return head.get("version") if done else None, condition(live, "Progressing").get("message", "")
     if target_image(live) != image:
-        raise CvoError("the request has been withdrawn or replaced", "`cvo upgrade` shows how things stand.")
+        raise CvoError(
+            "the request has been withdrawn or replaced", f"`{_command(live)}` shows how things stand."
+        )
     if (dig(live, "status", "observedGeneration") or 0) < generation or image not in accepted.get(
         "message", ""
     ):
@@ -149,6 +156,6 @@ def _state(live: Json, image: str, generation: int) -> tuple[str | None, str]:
     if accepted.get("status") == "False":
         raise RefusedError(
             f"the operator has refused it: {accepted['message']}",
-            "The request stands, and is tried again. `cvo upgrade --clear` withdraws it.",
+            f"The request stands, and is tried again. `{_command(live)} --clear` withdraws it.",
         )
     return None, accepted["message"]

@@ -7,6 +7,7 @@ import sys
 import click
 
 from cvo.cli import options
+from cvo.cli.options import release_name
 from cvo.cli.options.connection import connection_options
 from cvo.cli.options.manifest_selection import ContentFlags, content_options
 from cvo.cli.options.rollout import validate
@@ -24,6 +25,7 @@ from cvo.testenv.check_run_images import check_mapped_images
 
 @click.command()
 @options.payload
+@release_name.for_payload
 @connection_options
 @bundle(
     "rollout",
@@ -39,6 +41,7 @@ from cvo.testenv.check_run_images import check_mapped_images
 @content_options()
 @options.output
 def diff(
+    name: str | None,
     connection: ConnectionOptions,
     rollout: RolloutOptions,
     brief: bool,
@@ -48,6 +51,7 @@ def diff(
     """Show what applying a release would change. Writes nothing; exits 1 if anything would."""
     load_options = content.load_options()
     release = load_options.load()
+    ref = release_name.ref_of(name, release)
 
     warnings: list[str] = []
     bus = EventBus(lambda event: warnings.append(event.message) if isinstance(event, Warned) else None)
@@ -55,7 +59,7 @@ def diff(
     async def run() -> DiffResult:
         async with connect(connection) as client:
             await check_mapped_images(client, release, bus.warn, force=True)
-            return await diff_release(client, load_options, release, rollout, bus)
+            return await diff_release(client, load_options, release, rollout, bus, ref)
 
     with bus.redactor.masking_errors():
         result = asyncio.run(run())

@@ -6,7 +6,7 @@ import sys
 import click
 
 from cvo.cli import options
-from cvo.cli.options import parse_values, payload_source
+from cvo.cli.options import parse_values, payload_source, release_name
 from cvo.cli.options.connection import connection_options
 from cvo.cli.render.printing import print_json, print_table, print_warning
 from cvo.errors import RefusedError, UsageError
@@ -19,6 +19,7 @@ from cvo.redact import Redactor
 from cvo.registry.errors import RegistryError
 from cvo.registry.references import Reference
 from cvo.state.live_secrets import hide_live_secrets
+from cvo.state.names import ReleaseRef
 from cvo.state.store import StateStore
 from cvo.status.release_health import unusual_conditions
 from cvo.text import indented, one_line
@@ -38,6 +39,7 @@ _NO_OPERATOR = "no resident operator is running, so nothing would act on a reque
 @click.option("--allow-not-recommended", is_flag=True, help="Take an update whose risks apply.")
 @click.option("--wait", is_flag=True, help="Stay until the update is complete.")
 @click.option("--timeout", metavar="DURATION", help="For --wait. Default: 0, for never.")
+@release_name.option
 @connection_options
 @options.output
 def upgrade(
@@ -50,6 +52,7 @@ def upgrade(
     allow_not_recommended: bool,
     wait: bool,
     timeout: str | None,
+    ref: ReleaseRef,
     connection: ConnectionOptions,
     output: options.Format,
 ) -> None:
@@ -68,13 +71,14 @@ def upgrade(
     redactor = Redactor()
 
     async def run(client: Client) -> None:
-        live = await upgrade_client.read_cluster_version(client)
-        for gap in await hide_live_secrets(redactor, client, await StateStore(client).read_journal()):
+        live = await upgrade_client.read_cluster_version(client, ref)
+        journal = await StateStore(client, ref).read_journal()
+        for gap in await hide_live_secrets(redactor, client, journal, ref=ref):
             print_warning(f"could not read {gap}")
         message = ""
         if requests_update:
             live, message = await _request_update(
-                client, live, UpdateRequest(to, to_image, force, allow_not_recommended)
+                client, ref, live, UpdateRequest(to, to_image, force, allow_not_recommended)
             )
         elif clear:
             asked = any(dig(live, "spec", "desiredUpdate", key) for key in ("version", "image"))
@@ -91,7 +95,10 @@ def upgrade(
             version = await upgrade_client.follow(
                 client, live, image, limit, lambda text: print(indented(redactor.text(text)), file=sys.stderr)
             )
-            live, message = await upgrade_client.read_cluster_version(client), f"Cluster version is {version}"
+            live, message = (
+                await upgrade_client.read_cluster_version(client, ref),
+                f"Cluster version is {version}",
+            )
         live = redactor.scrub(live)
         if output is options.Format.JSON:
             print_json(_as_json(live))
@@ -99,7 +106,7 @@ def upgrade(
             print(one_line(message))
         else:
             _print_updates(live)
-            if not await upgrade_client.has_resident(client):
+            if not await upgrade_client.has_resident(client, ref):
                 print_warning("no resident operator is running, so this is not kept up to date")
 
     async def connected() -> None:
@@ -120,7 +127,9 @@ def _check_image(image: str) -> None:
         raise UsageError(f"--to-image: {error}") from None
 
 
-async def _request_update(client: Client, live: Json, update: UpdateRequest) -> tuple[Json, str]:
+async def _request_update(
+    client: Client, ref: ReleaseRef, live: Json, update: UpdateRequest
+) -> tuple[Json, str]:
     chosen = upgrade_client.choose_update(live, update)
     if chosen is None:
         state = f"the cluster's release is {dig(live, 'status', 'desired', 'version')}."
@@ -128,8 +137,9 @@ async def _request_update(client: Client, live: Json, update: UpdateRequest) -> 
             live = await upgrade_client.send(client, live, None)
             return live, f"Withdrew the request for {earlier}: {state}"
         return live, f"Nothing to do: {state}"
-    if not await upgrade_client.has_resident(client):
-        raise RefusedError(_NO_OPERATOR, f"Run `cvo start`, or `cvo apply --payload oci://{chosen.image}`.")
+    if not await upgrade_client.has_resident(client, ref):
+        start, apply = ref.command("start"), ref.command(f"apply --payload oci://{chosen.image}")
+        raise RefusedError(_NO_OPERATOR, f"Run `{start}`, or `{apply}`.")
     live = await upgrade_client.send(client, live, chosen)
     return live, f"Requested the update to {chosen.version or chosen.image}."
 
