@@ -26,6 +26,7 @@ _COMMANDS = [
     LazyCommand("apply", "apply", "Install or update a release, and wait until it is healthy."),
     LazyCommand("start", "start", "Run as the operator: apply a release, and keep it in place."),
     LazyCommand("upgrade", "upgrade", "List the updates, or ask the resident operator for one."),
+    LazyCommand("rollback", "rollback", "Go back to an earlier release, which the cluster has stored."),
     LazyCommand("plan", "plan", "Show the order in which a release is applied."),
     LazyCommand("lint", "lint", "Find what would make a release fail or hang."),
     LazyCommand("diff", "diff", "Show what applying a release would change."),

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from cvo.apply.errors import RefusedWriteError
 from cvo.apply.result import Applied, ApplyResult
+from cvo.deletion.guard import DeleteGuard, Purpose
 from cvo.engine.context import ClusterContext
-from cvo.engine.job_rules import JobStep, next_step, stamp, ttl_of, withheld_ttl
+from cvo.engine.job_rules import JobStep, next_step, stamp, step_back, ttl_of, withheld_ttl
 from cvo.engine.manifest_applier import Applier
 from cvo.engine.preflight import CheckedRelease
 from cvo.health.jobs import has_ended
@@ -32,12 +33,19 @@ class JobApplier:
     def __init__(self, cluster: ClusterContext, release: CheckedRelease, applier: Applier) -> None:
         self._client, self._warn, self._applier = cluster.client, cluster.bus.warn, applier
         self._payload, self._plan, self._options = release.payload, release.plan, release.options
+        self._guard = DeleteGuard(
+            cluster.client, cluster.discovery, self._payload, release.inventory, self._warn
+        )
 
     async def read(self, task: Task, entry: InventoryEntry | None, *, first: bool = True) -> JobState:
         """`first` says that this run has not started the Job yet."""
         resource = await self._applier.resource_of(task)
         live = await self._client.get(resource, task.name, self._applier.namespace_of(task))
         entry = None if entry and entry.deleted else entry
+        if (rollback := self._plan.rollback) and not rollback.run_jobs and not task.hook:
+            return JobState(
+                step_back(live, entry, rollback.visit, recreate=self._recreates(task)), live, entry
+            )
         completed = self._plan.mode is Mode.RECONCILE
         step = next_step(
             live, entry, self._plan.run_id(task), recreate=self._recreates(task), completed=completed
@@ -53,7 +61,9 @@ class JobApplier:
     ) -> Applied | None:
         """None if there is nothing to wait for. `before_run` comes just before a new Job is created."""
         step, live, entry = job
-        if step is JobStep.DONE:
+        if live and step is JobStep.DISCARD:
+            await self._guard.delete(await self._applier.resource_of(task), live, Purpose.RECREATE)
+        if step in (JobStep.DONE, JobStep.RAN_BEFORE, JobStep.DISCARD):
             return None
         if step is JobStep.EXPIRED:
             self._expired(task)
@@ -110,6 +120,8 @@ class JobApplier:
             self._warn(f"{name} was started by an earlier release and is not kept, so it runs again")
 
     def _announce_no_run(self, task: Task) -> None:
+        if self._plan.rollback:
+            return
         how = "give it a new name" if task.create_only else f'annotate it {RECREATE}: "true"'
         self._warn(
             f"{task.source}: {task.identity} is in the cluster already, so it does not run for this release. "

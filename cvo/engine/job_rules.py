@@ -22,6 +22,10 @@ class JobStep(Enum):
     """It is gone, and did not succeed as far as anyone saw. Deleting a Job asks for another run."""
     EXPIRED = auto()
     """It is gone, perhaps by its time to live, and nobody knows its result."""
+    RAN_BEFORE = auto()
+    """A rollback goes to a release for which it has run."""
+    DISCARD = auto()
+    """The same, but the live Job is an abandoned release's."""
 
 
 def next_step(
@@ -42,6 +46,16 @@ def next_step(
     # By now its time to live would have deleted it.
     is_overdue = withheld_ttl(live) is not None and has_ended(live)
     return JobStep.REPLACE if recreate or is_overdue else JobStep.INHERIT
+
+
+def step_back(live: Json | None, entry: InventoryEntry | None, visit: int, *, recreate: bool) -> JobStep:
+    """For a rollback to a release that completed in that visit. No step of these runs a Job."""
+    if live is None or is_terminating(live):
+        return JobStep.RAN_BEFORE
+    if not entry or entry.uid != live["metadata"]["uid"] or entry.ran_in > visit:
+        return JobStep.DISCARD
+    # Only its labels and annotations can have changed.
+    return JobStep.INHERIT if holds(live, "Complete") and not recreate else JobStep.RAN_BEFORE
 
 
 def ttl_of(job: Json | None) -> int | None:

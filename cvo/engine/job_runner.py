@@ -11,7 +11,7 @@ from cvo.engine.context import ClusterContext
 from cvo.engine.events import TaskApplied
 from cvo.engine.health_gate import Gate
 from cvo.engine.job_applier import JobApplier
-from cvo.engine.job_rules import ttl_of, withheld_ttl
+from cvo.engine.job_rules import JobStep, ttl_of, withheld_ttl
 from cvo.engine.manifest_applier import Applier
 from cvo.engine.preflight import CheckedRelease
 from cvo.engine.retry import RetryPolicy
@@ -84,6 +84,11 @@ class JobRunner:
             if job.live is None and job.entry != before:  # The note of a refused try is no sign of a run.
                 job = await self._jobs.read(task, before, first=first)
             applied = await self._jobs.apply(task, job, partial(self._journal.note_job, task))
+            if job.step in (JobStep.RAN_BEFORE, JobStep.DISCARD):
+                outcome = ApplyResult.DELETED if job.step is JobStep.DISCARD else ApplyResult.UNCHANGED
+                self._cluster.bus(TaskApplied(task, outcome, None))
+                await self._journal.note_job(task, succeeded=True)
+                return None
             if applied is None:
                 self._cluster.bus(TaskApplied(task, ApplyResult.UNCHANGED, None))
                 await self._record(task, job.live)

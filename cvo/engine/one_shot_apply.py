@@ -103,7 +103,7 @@ async def _roll_out(
             "Or pass --force to go on regardless, which history records.",
         )
     await early_refusals.check(cluster, release)
-    if risks:
+    if risks and (options.force or not options.rollback):
         bus.warn(risks)
     rollout = Rollout(cluster, status, release)
     await rollout.withdraw_other_request()

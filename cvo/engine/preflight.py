@@ -25,6 +25,7 @@ from cvo.plan.model import Plan
 from cvo.state.inventory import Inventory, with_release_ids
 from cvo.state.journal_format import Journal
 from cvo.state.live_secrets import hide_live_secrets
+from cvo.state.openshift import sign_of_openshift
 from cvo.status import history
 from cvo.status.decide_rollout import Decision, PreconditionInputs, RolloutOptions, decide
 from cvo.status.observed_state import ClusterState
@@ -111,7 +112,8 @@ async def check(
         async with cluster.scoped() as scoped:
             informer = await scoped.informers.of(CRDS).synced()
         crds = {name: crd for (_, name), crd in informer.objects.items() if not is_placeholder(crd)}
-    decision = decide(state, payload, options, PreconditionInputs(upgrade, crds, requested))
+    on_openshift = bool(options.rollback and await sign_of_openshift(cluster.client))
+    decision = decide(state, payload, options, PreconditionInputs(upgrade, crds, requested, on_openshift))
     for warning in decision.warnings:
         cluster.bus.warn(warning)
     for name, why in sorted(proposal.journal.unreadable.items()):

@@ -14,7 +14,7 @@ from cvo.engine.prune_candidates import PruneCandidate, candidates, why_live_is_
 from cvo.kube.errors import KubeError
 from cvo.kube.resources import Resource
 from cvo.kube.retry import backoff, retry_transient
-from cvo.objects import WORKLOADS, Identity, Json, is_terminating
+from cvo.objects import JOB, WEBHOOK_CONFIGURATIONS, WORKLOADS, Identity, Json, Kind, is_terminating
 from cvo.payload.kinds import is_built_in
 from cvo.payload.selected_payload import Payload
 from cvo.state.inventory import Inventory
@@ -24,6 +24,17 @@ FINALIZER_SECONDS = 60.0
 _QUIET_TRIES = 6
 _SECONDS = 5
 """For one object: a broken webhook or aggregated API must not block the rest."""
+_IN_THE_WAY = {
+    JOB,
+    *WEBHOOK_CONFIGURATIONS,
+    *(Kind("admissionregistration.k8s.io", f"{k}AdmissionPolicyBinding") for k in ("Mutating", "Validating")),
+}
+
+
+async def prune_ahead(cluster: ClusterContext, payload: Payload, journal: Journal) -> None:
+    """Before a rollback: what the abandoned release added that could stand in the way, or is at work."""
+    if payload.release.is_stored and not journal.unreadable:
+        await _Pruner(cluster, payload, journal.inventory, 0).run_ahead()
 
 
 async def prune(
@@ -66,6 +77,14 @@ class _Pruner:
                     self._cluster.bus(pruned)
             for candidate, pruned in finalizing:
                 self._cluster.bus(await self._until_gone(candidate, pruned))
+
+    async def run_ahead(self) -> None:
+        """What stays is tried again, and reported, with the rest."""
+        for candidate in candidates(self._inventory, self._payload, self._cluster.store.ref):
+            if candidate.identity.type in _IN_THE_WAY:
+                pruned, _ = await self._prune(candidate)
+                if pruned.result is PruneResult.DELETED:
+                    self._cluster.bus(pruned)
 
     async def _prune(self, candidate: PruneCandidate) -> tuple[Pruned, bool]:
         """Also whether it is on its way out, but has finalizers."""

@@ -51,6 +51,9 @@ def inherit(inventory: Inventory, earlier: Plan | None, plan: Plan) -> dict[Iden
     stays |= dict.fromkeys(secrets, "its chart made up what it holds, which could not be made again")
 
     def inherited(identity: Identity, entry: InventoryEntry) -> InventoryEntry:
+        is_added = bool(plan.rollback and entry.added_in > plan.rollback.visit)
+        if entry.abandoned != (is_abandoned := is_added and identity not in plan.task_of):
+            entry = replace(entry, abandoned=is_abandoned)
         if identity in plan.task_of or identity in stays or not related:
             why = "" if identity in plan.task_of else stays.get(identity, entry.never_pruned)
             return replace(entry, dropped_by="", index=0, unmanaged=False, never_pruned=why)
@@ -69,19 +72,21 @@ def candidates(inventory: Inventory, payload: Payload, ref: ReleaseRef) -> Itera
     in_use = {entry.uid for identity, entry in inventory.items() if identity in present}
     mentions = _mentions(payload)
     for identity, entry in sorted(inventory.items(), key=lambda pair: pair[1].index)[::-1]:
-        if identity not in present and entry.uid not in in_use and not entry.deleted and not entry.hook:
-            same_name = mentions.get(identity._replace(namespace=""), {})
+        # A rollback prunes all that the abandoned releases added, and nothing else.
+        is_due = entry.abandoned if payload.release.is_stored else not entry.hook
+        if is_due and identity not in present and entry.uid not in in_use and not entry.deleted:
+            same_name = {} if entry.abandoned else mentions.get(identity._replace(namespace=""), {})
             why_kept = (
                 entry.never_pruned
                 or _still_named(identity.namespace, same_name)
                 or _why_kept(identity, entry, payload, ref)
-                or _why_nothing_is_pruned(payload.release.unread)
+                or _why_nothing_is_pruned(() if entry.abandoned else payload.release.unread)
             )
             yield PruneCandidate(identity, entry, same_name, why_kept)
 
 
 def _why_kept(identity: Identity, entry: InventoryEntry, payload: Payload, ref: ReleaseRef) -> str:
-    if entry.dropped_by != payload.release.image:
+    if entry.dropped_by != payload.release.image and not entry.abandoned:
         return "it is from a release that is not known to share an object of its own with this one"
     if identity.type in HOLDS_DATA:
         return f"cvo never prunes a {identity.kind}"

@@ -3,8 +3,6 @@
 import asyncio
 import math
 
-from msgspec.structs import replace
-
 from cvo.digests import digest_of
 from cvo.engine.context import ClusterContext
 from cvo.engine.preflight import CheckedRelease
@@ -30,10 +28,8 @@ async def _store(cluster: ClusterContext, release: CheckedRelease) -> None:
     completed = state.plan.release_id if state.plan and is_complete(state.effective) else ""
     if plan.rollback:
         # It is stored already, with the hooks that it was first applied with.
-        if found := next((each for each in entries if each.digest == plan.rollback.digest), None):
-            changed = index.with_entry(entries, replace(found, visit=plan.visit), completed)
-            if changed != entries:
-                await payloads.write_index(changed)
+        for found in (each for each in entries[1:] if each.digest == plan.rollback.digest):
+            await payloads.write_index(index.with_entry(entries, found, completed))
         return
     if plan.mode is Mode.RECONCILE and entries:
         same = (entries[0].release_id, entries[0].version_hash) == (plan.release_id, plan.version_hash)

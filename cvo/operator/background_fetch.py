@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from cvo.engine.rollback.inputs import RollbackInputs
 from cvo.errors import UsageError
 from cvo.kube.errors import KubeError
 from cvo.operator.context import OperatorContext
@@ -26,6 +27,8 @@ class FetchedRelease:
     release: LoadedRelease
     verified: bool = False
     risk: str = ""
+    rollback: RollbackInputs | None = None
+    """If it was read from the cluster, to go back to it."""
 
 
 class FetchRequest(NamedTuple):

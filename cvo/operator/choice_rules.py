@@ -7,6 +7,7 @@ from semver import Version
 from cvo.objects import Json, condition, mappings
 from cvo.payload.metadata import is_version
 from cvo.payload.release import CONTENT_IMAGE
+from cvo.state import rollbacks
 from cvo.status import history, spec
 
 
@@ -48,7 +49,11 @@ def reconcile_inputs(live: Json) -> Json:
         c for c in mappings(live, "status", "conditions") if c.get("type") not in ("Progressing", "Failing")
     ]
     return {
-        "generation": [live["metadata"]["uid"], live["metadata"]["generation"]],
+        "generation": [
+            live["metadata"]["uid"],
+            live["metadata"]["generation"],
+            rollbacks.annotation_of(live),
+        ],
         "status": (live.get("status") or {}) | {"conditions": conditions},
         "progressing": condition(live, "Progressing").get("status"),
     }

@@ -11,12 +11,16 @@ from cvo.operator.active_release import contents
 from cvo.operator.background_fetch import FetchedRelease, FetchRequest, ReleaseFetcher, failed
 from cvo.operator.choice_rules import names, pending_request, why_not_own
 from cvo.operator.context import OperatorContext
+from cvo.operator.read_rollback import RollbackReader
 from cvo.payload.release import CONTENT_IMAGE, LoadedRelease
 from cvo.payload.selected_payload import Payload
+from cvo.state import rollbacks
 from cvo.status import history, spec
 from cvo.status.conditions import Condition
 from cvo.status.next_status import ControllerStatus, named
 from cvo.status.spec import Request
+
+_ROLLBACK = "a rollback is asked for"
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +38,7 @@ class TargetChooser:
         self._active: Payload | None = None
         self._wanted: list[FetchRequest] = []
         self._looked_up_own = False
+        self._rollbacks = RollbackReader(context.cluster)
 
     async def choose(self, active: Payload | None) -> Choice:
         """Another release takes over if it is wanted and accepted. Until then the head of history stays."""
@@ -43,16 +48,24 @@ class TargetChooser:
         entries, force = own.state.history, self._context.settings.rollout.force
         why_not = why_not_own(entries, self._own.release.version, self._own.release.image, force=force)
         outcome: CheckedRelease | Condition | None = None
-        if request := pending_request(live):
+        back = await self._rollbacks.wanted(live, own)
+        is_back = isinstance(back, FetchedRelease) and own.state.is_at(back.release)
+        if isinstance(back, Condition) and rollbacks.requested(live) and pending_request(live):
+            why_not, outcome = _ROLLBACK, back
+        elif isinstance(back, FetchedRelease) and rollbacks.requested(live) and not is_back:
+            why_not, outcome = _ROLLBACK, await self._check_back(back, spec.request(live))
+        elif request := pending_request(live):
             why_not = "spec.desiredUpdate asks for another"
             if not names(entries[0], request):
                 outcome = await self._check_request(request, own)
-        elif not why_not:
+        elif not why_not and not (is_back and own.state.is_at(self._own.release)):
             why_not = "its preconditions fail"
             outcome = await self._check(self._own, own, force=force)
         status = ControllerStatus(live["metadata"]["generation"])
         if outcome is None or isinstance(outcome, Condition):
-            choice = await self._keep_head(own, replace(status, refusal=outcome), why_not)
+            choice = await self._keep_head(
+                own, replace(status, refusal=outcome), why_not or "", back if is_back else None
+            )
         else:
             choice = Choice(status, outcome)
         self._fetcher.keep_only(self._wanted)
@@ -74,10 +87,18 @@ class TargetChooser:
             return failed("LoadPayload", request, str(error))
         return await self._check(fetched, proposal, force=request.force, requested=True)
 
+    async def _check_back(self, back: FetchedRelease, request: Request | None) -> CheckedRelease | Condition:
+        try:
+            proposal = await self._propose(back)
+        except UsageError as error:
+            return failed("LoadPayload", Request(back.release.version, back.release.image), str(error))
+        return await self._check(back, proposal, force=bool(request and request.force))
+
     async def _check(
         self, fetched: FetchedRelease, proposal: Proposal, *, force: bool, requested: bool = False
     ) -> CheckedRelease | Condition:
         options = replace(self._context.settings.rollout, force=force)
+        options = fetched.rollback.options(options) if fetched.rollback else options
         checked = await preflight.check(self._context.cluster, proposal, options, requested=requested)
         if (decision := checked.decision).refusal:
             return decision.refusal
@@ -96,9 +117,16 @@ class TargetChooser:
         target = replace(decision.target, accepted_risks=risks, verified=fetched.verified)
         return replace(checked, decision=replace(decision, target=target))
 
-    async def _keep_head(self, own: Proposal, status: ControllerStatus, why_not_own: str) -> Choice:
+    async def _keep_head(
+        self,
+        own: Proposal,
+        status: ControllerStatus,
+        why_not_own: str,
+        back: FetchedRelease | Condition | None,
+    ) -> Choice:
+        """`back` is the stored payload, if a rollback has made it the head."""
         head = (own.state.history or [{}])[0]
-        fetched = self._release_of(head, own) if head else None
+        fetched = back or (self._release_of(head, own) if head else None)
         if isinstance(fetched, Condition) and fetched.status == "Unknown":
             return Choice(status)
         if isinstance(fetched, FetchedRelease):

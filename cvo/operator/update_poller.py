@@ -8,9 +8,12 @@ from contextlib import suppress
 from cvo.kube.errors import KubeError
 from cvo.kube.resources import CLUSTER_VERSIONS
 from cvo.objects import Json, dig, mappings
+from cvo.operator.choice_rules import pending_request
 from cvo.operator.context import OperatorContext
 from cvo.operator.egress import read_egress
 from cvo.payload.metadata import own_architecture
+from cvo.state import rollbacks
+from cvo.status import history
 from cvo.status.conditions import Condition
 from cvo.status.next_status import AvailableUpdates
 from cvo.status.release_health import is_complete
@@ -122,7 +125,9 @@ class UpdatePoller:
         live = self._context.cluster_version
         # The status may still have an earlier process's list.
         offered = self._published.fields["availableUpdates"] if self._published else None
-        if not offered or not is_complete(live):
+        abandoned = history.abandoned(mappings(live, "status", "history"))
+        offered = [each for each in offered or () if each["version"] not in abandoned]
+        if not offered or not is_complete(live) or (rollbacks.requested(live) and pending_request(live)):
             return
         newest = offered[0]
         if newest["image"] not in (

@@ -59,6 +59,7 @@ class Task(ManifestInfo, frozen=True, kw_only=True):
     rule: HealthRule | None = None
     made_up: bool = False
     """It has values that its chart made up, and could not make again."""
+    recreates: bool = False
 
     @classmethod
     def of(
@@ -79,6 +80,7 @@ class Task(ManifestInfo, frozen=True, kw_only=True):
             require_health=manifest.require_health,
             rule=manifest.rule,
             made_up=bool(manifest.made_up) or any(field.fill for field in manifest.ignored_fields),
+            recreates=manifest.recreates,
         )
 
     @property

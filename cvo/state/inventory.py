@@ -40,6 +40,12 @@ class InventoryEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     """The tool that installed this very object, if a release of components has taken it over."""
     helm_release: str = ""
     """If that was Helm, its release as `NAMESPACE/NAME`."""
+    added_in: int = 0
+    """The Plan's visit when cvo created an object of this name, where there was none."""
+    ran_in: int = 0
+    """For a Job or a hook's pod, the Plan's visit when this very one was created."""
+    abandoned: bool = False
+    """The Plan is a rollback, and it was added by a release that is abandoned."""
 
     @property
     def is_ours(self) -> bool:

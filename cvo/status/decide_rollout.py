@@ -7,7 +7,7 @@ from cvo.objects import JOB, Json, dig, holds
 from cvo.payload.selected_payload import Payload
 from cvo.plan.graph import Mode
 from cvo.plan.model import Plan, Rollback
-from cvo.status import preconditions
+from cvo.status import history, preconditions
 from cvo.status.compare_plans import changes_to_warn_of
 from cvo.status.conditions import Condition
 from cvo.status.next_status import Target, named
@@ -49,6 +49,8 @@ class PreconditionInputs:
     """By name, less placeholders."""
     requested: bool = False
     """The release is in spec.desiredUpdate, so the update service's recommendation is checked too."""
+    on_openshift: bool = False
+    """There, a rollback is a downgrade like any other."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +89,10 @@ def decide(
         blocker = upgrade_blocker(live["spec"], current, inputs.upgrade, progressing=progressing)
         previous = (current,) if release.metadata.any_previous else release.metadata.previous
         results += preconditions.check(live, release.version, previous, blocker)
-        results += preconditions.recommended(live, release.version) if inputs.requested else []
+        if options.rollback and not inputs.on_openshift:
+            results = [each for each in results if each.check != preconditions.DOWNGRADE]
+        if inputs.requested and not options.rollback:
+            results += preconditions.recommended(live, release.version)
     if not state.is_at(release):
         results += _removed_stored_versions(payload, plan, inputs.crds)
 
@@ -98,6 +103,8 @@ def decide(
         refusal = Condition("PreconditionChecks", f"{opening}: {risks}")
     elif inputs.requested:
         risks = preconditions.with_accepted_risks(risks, live, release.version)
+    if options.rollback and not (state.is_at(release) and history.is_rollback(state.history[0])):
+        risks = "\n".join(filter(None, (f"{history.ROLLED_BACK} {options.rollback.from_version}", risks)))
     return Decision(
         plan,
         _step(state, plan, resumes=resumes),
@@ -129,6 +136,10 @@ def _mode(state: ClusterState, payload: Payload) -> Mode:
 def _step(state: ClusterState, plan: Plan, *, resumes: bool) -> str:
     if plan.mode is Mode.RECONCILE:
         return f"Re-asserting {plan.version}"
+    if plan.rollback:
+        if resumes and history.is_rollback(state.history[0]):
+            return f"Resuming the rollback to {plan.version}"
+        return f"Rolling back {plan.rollback.from_version} to {plan.version}"
     if plan.mode is Mode.INSTALL:
         return f"Resuming the install of {plan.version}" if resumes else f"Installing {plan.version}"
     if resumes:
@@ -144,7 +155,11 @@ def _warnings(state: ClusterState, plan: Plan) -> Iterator[str]:
         return
     if state.history_is_lost:
         yield f"the ClusterVersion has no history, but by the journal the cluster has {earlier.version}"
-    yield from changes_to_warn_of(earlier, plan)
+    if not plan.rollback:
+        yield from changes_to_warn_of(earlier, plan)
+        jobs = ", ".join(dict.fromkeys(task.identity.ref for task in plan.applied if task.type == JOB))
+        if jobs and plan.version in history.abandoned(state.history):
+            yield f"{plan.version} was rolled back, so Jobs that ran for it then may run again: {jobs}"
     for name in sorted(set(earlier.unmanaged) - set(plan.unmanaged)):
         yield f"the last run had --unmanaged {name} and this one does not, so it is managed again"
 

@@ -7,6 +7,9 @@ from cvo.objects import Json
 from cvo.times import timestamp
 
 LIMIT = 100
+ROLLED_BACK = "Rolled back from"
+"""Begins the acceptedRisks of a rollback, since OpenShift's format has no other field for it."""
+
 _ALWAYS_KEPT = 5
 
 
@@ -22,6 +25,28 @@ def describes(entry: Json, version: str, image: str) -> bool:
     if not entry.get("image"):
         return entry.get("version") == version
     return entry["image"] == image and (entry.get("version") or version) == version
+
+
+def is_same_release(entry: Json, other: Json) -> bool:
+    return describes(entry, other.get("version") or "", other.get("image") or "")
+
+
+def is_rollback(entry: Json) -> bool:
+    return str(entry.get("acceptedRisks") or "").startswith(ROLLED_BACK)
+
+
+def abandoned(history: Sequence[Json]) -> set[str]:
+    """The versions that a rollback has undone, and that the cluster has not had since."""
+    undone: set[str] = set()
+    for index in reversed(range(len(history))):
+        entry = history[index]
+        if is_rollback(entry):
+            for older in history[index + 1 :]:
+                if is_same_release(older, entry):
+                    break
+                undone.add(str(older.get("version")))
+        undone.discard(str(entry.get("version")))
+    return undone
 
 
 def record(

@@ -20,5 +20,5 @@ def new_components(
         return frozenset(namespaces)
     new = set(earlier.installing)
     if earlier.release_id != release_id:  # A second run must render what the first one did.
-        new &= {task.component for task in earlier.applied if task.index not in finished}
+        new &= {t.component for t in earlier.applied if t.index not in finished and not earlier.rollback}
     return frozenset(namespaces) - (known_components(namespaces, earlier) - new)

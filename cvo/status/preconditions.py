@@ -11,6 +11,8 @@ from cvo.status.conditions import Condition
 from cvo.status.history import last_completed
 from cvo.status.upgradeable import has_overrides
 
+DOWNGRADE = "ClusterVersionRollback"
+
 
 @dataclass(frozen=True, slots=True)
 class PreconditionResult:
@@ -33,7 +35,7 @@ def check(
     current = _parse(desired.get("version"))
     if current is None:
         message = f'the current version "{desired.get("version") or ""}" is not a semantic version'
-        return [PreconditionResult("ClusterVersionRollback", "InvalidCurrentVersion", message, blocks=False)]
+        return [PreconditionResult(DOWNGRADE, "InvalidCurrentVersion", message, blocks=False)]
     wanted = Version.parse(target)
     may_hop = desired["version"] in (*previous, DEFAULT_VERSION)
     return [
@@ -150,7 +152,9 @@ def _rollback(
         return
     message = f"{target} is less than the current target {current}{ending}"
     advice = "Give the payload a version, with --version." if str(target) == DEFAULT_VERSION else ""
-    yield PreconditionResult("ClusterVersionRollback", "LowDesiredVersion", message, advice=advice)
+    if any(entry.get("version") == str(target) for entry in history) and not advice:
+        advice = f"To go back, see `cvo rollback --to {target} --dry-run`."
+    yield PreconditionResult(DOWNGRADE, "LowDesiredVersion", message, advice=advice)
 
 
 def _giant_hop(current: Version, target: Version) -> Iterator[PreconditionResult]:

@@ -19,7 +19,7 @@ from cvo.objects import JOB, Identity, Json
 from cvo.payload.task import Task
 from cvo.plan.graph import Mode
 from cvo.plan.model import Plan
-from cvo.state import inventory, timeline
+from cvo.state import inventory, rollbacks, timeline
 from cvo.state import plan as stored_plan
 from cvo.state.inventory import InventoryEntry
 from cvo.state.journal_format import INVENTORY, PLAN, TIMELINE, Journal, TooLargeError
@@ -182,7 +182,8 @@ class JournalWriter:
         record = PassRecord(
             event.time, plan.version, plan.image, plan.mode, plan.attempt, plan.graph.by_levels, abandoned
         )
-        if plan.mode is Mode.RECONCILE:
+        # `cvo rollback` continues a rollback for as long as the timeline lacks its end.
+        if plan.mode is Mode.RECONCILE and (not plan.rollback or rollbacks.has_ended(self._journal.timeline)):
             self._opening = record
         else:
             self._add(record)
@@ -252,6 +253,7 @@ def _entry_after(before: InventoryEntry | None, event: events.TaskApplied, plan:
     applied = applied or LastApplied("", "", "")
     created_now = event.outcome in (ApplyResult.CREATED, ApplyResult.RECREATED)
     created = created_now or bool(before and before.created and before.uid == applied.uid)
+    known = before if before and before.uid and not before.deleted else None
     is_same = before is not None and before.uid == applied.uid
     origin = event.taken_from or Origin(before.taken_from if before and is_same else "")
     return InventoryEntry(
@@ -268,4 +270,6 @@ def _entry_after(before: InventoryEntry | None, event: events.TaskApplied, plan:
         taken_from=origin.tool,
         # Helm finds an object by its name, so its record also covers one that was created again.
         helm_release=origin.helm_release or (before.helm_release if before else ""),
+        added_in=known.added_in if known else plan.visit * (event.outcome is ApplyResult.CREATED),
+        ran_in=plan.visit if task.runs and created_now else before.ran_in if before else 0,
     )

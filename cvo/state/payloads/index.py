@@ -23,7 +23,7 @@ class IndexEntry(msgspec.Struct, frozen=True, rename="camel"):
     """The SHA-256 of its parts, joined."""
     parts: Annotated[int, msgspec.Meta(ge=1, le=1000)]
     visit: int
-    """The Plan's, when it was last applied."""
+    """The Plan's, when it was stored."""
     completed: bool = False
     """It is known to have completed. This is noted when the next payload is stored."""
 

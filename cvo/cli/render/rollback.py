@@ -1,0 +1,22 @@
+"""The preview of `cvo rollback` as text and as JSON. docs/rollback.md is the contract."""
+
+from cvo.cli.render import diff
+from cvo.cli.render.printing import object_json
+from cvo.engine.rollback.preview import RollbackPreview
+from cvo.objects import Json
+
+
+def notices(preview: RollbackPreview) -> list[str]:
+    """What is said before anything is written."""
+    return [*(f"not undone: {text}" for text in preview.lasting), *filter(None, [preview.jobs])]
+
+
+def as_json(preview: RollbackPreview, warnings: list[str]) -> Json:
+    rollback = preview.inputs.rollback
+    return diff.as_json(preview.diff, warnings) | {
+        "from": rollback.from_version,
+        "runsJobs": rollback.run_jobs,
+        "notUndone": preview.lasting,
+        "obstacles": [{"object": object_json(task.identity), "why": why} for task, why in preview.obstacles],
+        "refused": preview.refusal is not None,
+    }

@@ -1,0 +1,129 @@
+"""Works out a rollback from the cluster alone: where it goes, and what it would do. It writes nothing."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+from cvo.apply.placeholder_crds import is_placeholder
+from cvo.engine import preflight
+from cvo.engine.bus import EventBus
+from cvo.engine.context import ClusterContext, open_cluster
+from cvo.engine.diff_release import DiffResult, diff_release
+from cvo.engine.manifest_dry_run import Action
+from cvo.engine.rollback import target
+from cvo.engine.rollback.data_loss import Obstacle, obstacles
+from cvo.engine.rollback.inputs import RollbackInputs
+from cvo.engine.rollback.lasting_effects import jobs_of_target, lasting_effects
+from cvo.errors import RefusedError, UsageError
+from cvo.kube.client import Client
+from cvo.kube.errors import first_cause, needing_rights
+from cvo.kube.resources import CRDS
+from cvo.kube.retry import retry_transient
+from cvo.objects import dig
+from cvo.plan.model import Rollback
+from cvo.state import rollbacks
+from cvo.state.names import UNINSTALLING_ANNOTATION, ReleaseRef
+from cvo.state.payloads.store import DamagedPayloadError
+from cvo.state.releases import no_such_release
+from cvo.status.decide_rollout import RolloutOptions
+
+
+@dataclass(frozen=True, slots=True)
+class RollbackChoices:
+    to: str | None = None
+    run_jobs: bool = False
+    unmanaged: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class RollbackPreview:
+    inputs: RollbackInputs
+    diff: DiffResult
+    lasting: list[str]
+    """What it does not undo."""
+    jobs: str
+    obstacles: list[Obstacle]
+
+    @property
+    def refusal(self) -> RefusedError | None:
+        decision = self.diff.decision
+        opening = f"the rollback to {decision.plan.version} was refused, and no manifest was applied."
+        if self.obstacles:
+            causes = "".join(f"\n  {task.identity} cannot go back: {why}" for task, why in self.obstacles)
+            flags = " ".join(f"--unmanaged {task.identity.ref}" for task, _ in self.obstacles)
+            return RefusedError(
+                opening + causes, f"To leave that as it is and roll back the rest, pass {flags}"
+            )
+        if decision.refusal:
+            advice = "Pass --force to go on regardless, which history records."
+            return RefusedError(f"{opening} {decision.refusal.message}", advice)
+        return None
+
+
+async def preview(
+    client: Client,
+    ref: ReleaseRef,
+    choices: RollbackChoices,
+    options: RolloutOptions,
+    bus: EventBus,
+    *,
+    has_resident: bool,
+) -> RollbackPreview:
+    """The dry run's warnings go to `bus`."""
+    try:
+        with needing_rights():
+            async with open_cluster(client, ref, EventBus(redactor=bus.redactor)) as cluster:
+                inputs = await _read(cluster, choices, has_resident)
+                options = inputs.options(options)
+                diff = await diff_release(client, inputs.load_options, inputs.release, options, bus, ref)
+                return await retry_transient(lambda: _examine(cluster, inputs, options, diff))
+    except BaseExceptionGroup as errors:
+        raise first_cause(errors) from None
+
+
+async def _read(cluster: ClusterContext, choices: RollbackChoices, has_resident: bool) -> RollbackInputs:
+    store = cluster.store
+    state, journal = await store.read()
+    if not state.history:
+        raise await no_such_release(cluster.client, store.ref)
+    if dig(state.cluster_version, "metadata", "annotations", UNINSTALLING_ANNOTATION):
+        advice = f"Finish that with `{store.ref.command('uninstall')}`, or apply the release again."
+        raise RefusedError("the release is partly uninstalled", advice)
+    # A resident operator goes on pruning by itself.
+    has_ended = (
+        has_resident or not (journal.plan and journal.plan.rollback) or rollbacks.has_ended(journal.timeline)
+    )
+    entry, rollback = target.choose(state, await store.payloads.index(), choices.to, has_ended=has_ended)
+    try:
+        stored = await store.payloads.read(entry)
+    except DamagedPayloadError as error:
+        raise UsageError(str(error), target.from_source(entry.version)) from None
+    return RollbackInputs.of(stored, _with_choices(rollback, choices), journal.plan)
+
+
+def _with_choices(rollback: Rollback, choices: RollbackChoices) -> Rollback:
+    """One that is continued keeps those that it began with."""
+    unmanaged = tuple(dict.fromkeys((*rollback.unmanaged, *choices.unmanaged)))
+    return msgspec.structs.replace(
+        rollback, run_jobs=rollback.run_jobs or choices.run_jobs, unmanaged=unmanaged
+    )
+
+
+async def _examine(
+    cluster: ClusterContext, inputs: RollbackInputs, options: RolloutOptions, diff: DiffResult
+) -> RollbackPreview:
+    client, scrub = cluster.client, cluster.bus.redactor.scrub
+    proposal = await preflight.propose(cluster, inputs.load_options, inputs.release)
+    release = preflight.CheckedRelease(
+        proposal.payload, proposal.state, proposal.journal, options, diff.decision
+    )
+    changed = (each.task for each in diff.changes if each.action in (Action.UPDATE, Action.FAIL))
+    found = {task: await client.get(CRDS, task.name) for task in changed if task.defines and task.applies}
+    crds = {task: live for task, live in found.items() if live and not is_placeholder(live)}
+    return RollbackPreview(
+        inputs,
+        diff,
+        await lasting_effects(client, release, inputs.rollback, crds),
+        jobs_of_target(release.plan, inputs.rollback),
+        scrub(await obstacles(client, release, diff.changes, crds)),
+    )

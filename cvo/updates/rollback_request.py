@@ -1,0 +1,57 @@
+"""Asks the resident operator for a rollback, and follows it to its end."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from cvo.errors import CvoError
+from cvo.kube.client import Client
+from cvo.kube.resources import CLUSTER_VERSIONS
+from cvo.kube.retry import retry_transient
+from cvo.objects import dig
+from cvo.plan.model import Rollback
+from cvo.state import rollbacks
+from cvo.state.names import PAUSED_ANNOTATION, ROLLBACK_ANNOTATION, ReleaseRef
+from cvo.state.store import StateStore
+from cvo.status import spec
+from cvo.status.spec import Request
+from cvo.updates import upgrade_client
+
+_POLL = 0.3
+_PRUNE_SECONDS = 90
+"""An operator that is restarted just then prunes later, and does not note that it has ended."""
+
+
+async def request_rollback(
+    client: Client, ref: ReleaseRef, request: Request, rollback: Rollback, report: Callable[[str], None]
+) -> None:
+    """Returns once it is complete. It lifts a pause."""
+    live = await upgrade_client.read_cluster_version(client, ref)
+    was_paused = dig(live, "metadata", "annotations", PAUSED_ANNOTATION)
+    annotations = {
+        ROLLBACK_ANNOTATION: rollbacks.as_annotation(request.image, rollback),
+        PAUSED_ANNOTATION: None,
+    }
+    changes = {
+        "metadata": {"annotations": annotations},
+        "spec": {"desiredUpdate": spec.desired_update(request)},
+    }
+    live = await retry_transient(lambda: client.patch(CLUSTER_VERSIONS, live, changes), seconds=10)
+    report("Asked the resident operator for the rollback" + (", and lifted its pause" if was_paused else ""))
+    store, deadline = StateStore(client, ref), None
+    while True:
+        await upgrade_client.follow(client, live, request.image, None, report)
+        journal = await store.read_journal()
+        # History cannot tell two releases apart that have the same version and image.
+        if journal.plan and journal.plan.rollback and journal.plan.rollback.digest == rollback.digest:
+            if (failed := rollbacks.unpruned(journal.timeline)) is not None:
+                break
+            deadline = deadline or time.monotonic() + _PRUNE_SECONDS
+            if time.monotonic() > deadline:
+                raise CvoError(f"{request.version} is applied, but the operator has not finished pruning")
+        await asyncio.sleep(_POLL)
+    if failed:
+        causes = "; ".join(f"{record.object}: {record.message}" for record in failed)
+        raise CvoError(
+            f"{request.version} is applied, but not all is pruned: {causes}", "The operator tries again."
+        )
