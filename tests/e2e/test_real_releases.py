@@ -1,5 +1,6 @@
 """OpenShift 4.20.0 and 4.22.0, against what upstream made of them."""
 
+import asyncio
 import json
 import lzma
 import re
@@ -8,6 +9,10 @@ import pytest
 import yaml
 
 from cvo.cli.render.plan import as_json
+from cvo.kube.client import connect
+from cvo.kube.connection_config import ConnectionOptions
+from cvo.payload.release import load_release
+from cvo.state.store import StateStore
 from cvo.payload.capabilities import resolve
 from cvo.payload.sources import read_tree
 from cvo.payload.yaml_documents import decode, to_text
@@ -99,6 +104,17 @@ def mismatches(cluster, reference, version):
     ]
 
 
+def stored_payload(cluster):
+    async def read():
+        async with connect(ConnectionOptions(cluster.kubeconfig)) as client:
+            payloads = StateStore(client).payloads
+            newest = (await payloads.index())[0]
+            assert newest.parts > 1
+            return (await payloads.read(newest)).release
+
+    return asyncio.run(read())
+
+
 @pytest.mark.timeout(600)
 @pytest.mark.cluster
 def test_one_installs_and_updates_to_the_other(reference, tmp_path):
@@ -116,6 +132,7 @@ def test_one_installs_and_updates_to_the_other(reference, tmp_path):
         assert cluster.spawn(archive(reference, version), *flags).wait().changes == {}
 
         assert findings_of(cluster) == []
+        assert stored_payload(cluster).manifests == load_release(archive(reference, version), image=flags[2]).manifests
 
         assert "serviceDiscoveryRole" not in run.warnings
         monitor = manifest(

@@ -51,6 +51,9 @@ class Cluster(Api):
     def spawn(self, payload, *flags, **options):
         return self._track(Process(self.kubeconfig, payload, *flags, **options))
 
+    def roll_back(self, *flags):
+        return self.spawn(None, *flags, command="rollback")
+
     def audit(self, offset=0):
         with self.folder.log("audit").open("rb") as log:
             log.seek(offset)
