@@ -11,6 +11,7 @@ from cvo.kube.retry import retry_transient
 from cvo.objects import dig
 from cvo.plan.model import Rollback
 from cvo.state import rollbacks
+from cvo.state.journal_format import Journal
 from cvo.state.names import PAUSED_ANNOTATION, ROLLBACK_ANNOTATION, ReleaseRef
 from cvo.state.store import StateStore
 from cvo.status import spec
@@ -38,20 +39,23 @@ async def request_rollback(
     }
     live = await retry_transient(lambda: client.patch(CLUSTER_VERSIONS, live, changes), seconds=10)
     report("Asked the resident operator for the rollback" + (", and lifted its pause" if was_paused else ""))
-    store, deadline = StateStore(client, ref), None
-    while True:
-        await upgrade_client.follow(client, live, request.image, None, report)
-        journal = await store.read_journal()
-        # History cannot tell two releases apart that have the same version and image.
-        if journal.plan and journal.plan.rollback and journal.plan.rollback.digest == rollback.digest:
-            if (failed := rollbacks.unpruned(journal.timeline)) is not None:
-                break
-            deadline = deadline or time.monotonic() + _PRUNE_SECONDS
-            if time.monotonic() > deadline:
-                raise CvoError(f"{request.version} is applied, but the operator has not finished pruning")
+    store = StateStore(client, ref)
+    await upgrade_client.follow(client, live, request.image, None, report)
+    # History cannot tell two releases apart that have the same version and image.
+    while not _is_for(await store.read_journal(), rollback):
+        await asyncio.sleep(_POLL)
+    await upgrade_client.follow(client, live, request.image, None, lambda _: None)
+    deadline = time.monotonic() + _PRUNE_SECONDS
+    while (failed := rollbacks.unpruned((await store.read_journal()).timeline)) is None:
+        if time.monotonic() > deadline:
+            raise CvoError(f"{request.version} is applied, but the operator has not finished pruning")
         await asyncio.sleep(_POLL)
     if failed:
         causes = "; ".join(f"{record.object}: {record.message}" for record in failed)
         raise CvoError(
             f"{request.version} is applied, but not all is pruned: {causes}", "The operator tries again."
         )
+
+
+def _is_for(journal: Journal, rollback: Rollback) -> bool:
+    return bool(journal.plan and journal.plan.rollback and journal.plan.rollback.digest == rollback.digest)

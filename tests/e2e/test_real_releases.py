@@ -11,12 +11,12 @@ import yaml
 from cvo.cli.render.plan import as_json
 from cvo.kube.client import connect
 from cvo.kube.connection_config import ConnectionOptions
-from cvo.payload.release import load_release
-from cvo.state.store import StateStore
 from cvo.payload.capabilities import resolve
+from cvo.payload.release import load_release
 from cvo.payload.sources import read_tree
 from cvo.payload.yaml_documents import decode, to_text
 from cvo.plan.graph import Mode, build
+from cvo.state.store import StateStore
 from cvo.status.next_status import StatusInputs, Target, next_status
 from cvo.times import now
 from tests.support.api import CLUSTER_VERSION
@@ -132,7 +132,10 @@ def test_one_installs_and_updates_to_the_other(reference, tmp_path):
         assert cluster.spawn(archive(reference, version), *flags).wait().changes == {}
 
         assert findings_of(cluster) == []
-        assert stored_payload(cluster).manifests == load_release(archive(reference, version), image=flags[2]).manifests
+        assert (
+            stored_payload(cluster).manifests
+            == load_release(archive(reference, version), image=flags[2]).manifests
+        )
 
         assert "serviceDiscoveryRole" not in run.warnings
         monitor = manifest(

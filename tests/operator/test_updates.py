@@ -224,12 +224,12 @@ def test_auto_update_walks_the_graph_and_unsigned_releases_need_the_flag(cluster
     await_offer(cluster, "1.0.3")
     assert cluster.history() == [(version, "Completed") for version in ("1.0.2", "1.0.1", "1.0.0")]
 
-    shop.publish("1.0.4", signed_by=None)
     cluster.roll_back().wait()
-    await_offer(cluster, "1.0.2")
-    shop.offer([("1.0.1", "1.0.2"), ("1.0.1", "1.0.4")])
-    await_head(cluster, "1.0.4")
-    assert [version for version, _ in cluster.history()[:3]] == ["1.0.4", "1.0.1", "1.0.2"]
+    shop.publish("1.0.2-rc.1", signed_by=None)
+    shop.offer([("1.0.1", "1.0.2"), ("1.0.1", "1.0.2-rc.1")])
+    cluster.patch(CLUSTER_VERSION, {"spec": {"channel": "fast"}})
+    await_head(cluster, "1.0.2-rc.1")
+    assert [version for version, _ in cluster.history()[:3]] == ["1.0.2-rc.1", "1.0.1", "1.0.2"]
 
 
 def test_a_successor_with_no_name_for_its_release_knows_it_from_history(cluster, ns):

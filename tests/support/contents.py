@@ -4,7 +4,7 @@ _VOLATILE = ("resourceVersion", "generation", "managedFields")
 
 
 def contents(cluster, *kinds):
-    """By kind and name, each object of those kinds, in the namespace of the object that stands for its kind."""
+    """By kind and name, each object of those kinds, in the namespaces that `kinds` name."""
 
     def lasting(obj):
         metadata = {key: value for key, value in obj["metadata"].items() if key not in _VOLATILE}

@@ -161,7 +161,15 @@ class Process(Events):
     """`cvo apply -o json`, or another command that streams events. One of those may take no payload."""
 
     def __init__(self, kubeconfig, payload, *flags, command="apply"):
-        args = [command, "--kubeconfig", kubeconfig, *["--payload", payload] * bool(payload), "-o", "json", *flags]
+        args = [
+            command,
+            "--kubeconfig",
+            kubeconfig,
+            *["--payload", payload] * bool(payload),
+            "-o",
+            "json",
+            *flags,
+        ]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         self.process = subprocess.Popen([*CVO, *map(str, args)], text=True, **pipes)
         self.events, self.stderr = [], ""

@@ -67,7 +67,7 @@ def test_it_undoes_what_the_update_did_and_no_more_in_order(cluster, ns):
     assert contents(cluster, config_map("any", ns), secret("any", ns)) == before
     assert pruned(run) | pruned(again) == {ns: "deleted", "added": "deleted", "data": "kept"}
     assert (run.outcome("migrate"), cluster.get(job("migrate", ns))) == ("deleted", None)
-    for said in ("migrate\" ran for a later release", "do not run again", "adopted\" was there before 1.1.0"):
+    for said in ('migrate" ran for a later release', "do not run again", 'adopted" was there before 1.1.0'):
         assert said in run.warnings
     assert cluster.history()[:2] == [("1.0.0", "Completed"), ("1.1.0", "Partial")]
     assert cluster.status()["history"][0]["acceptedRisks"] == "Rolled back from 1.1.0"
@@ -95,7 +95,9 @@ def test_a_chart_runs_its_rollback_hooks_and_keeps_its_password(cluster, ns, tmp
 
     start(cluster, chart("1.0.0"), ns).wait()
     before = contents(cluster, config_map("any", ns), secret("any", ns))
-    start(cluster, chart("2.0.0", hook(job("broken", None, simulate="crash"), "post-upgrade")), ns).wait("failed")
+    start(cluster, chart("2.0.0", hook(job("broken", None, simulate="crash"), "post-upgrade")), ns).wait(
+        "failed"
+    )
     shutil.rmtree(tmp_path / "charts")
 
     run = cluster.roll_back().wait()
@@ -112,7 +114,10 @@ def test_it_refuses_to_lose_data_and_its_advice_works(cluster, ns, group):
 
     def files(version, widgets, gadgets):
         settings = config_map("settings", ns, data={"version": version})
-        return {"10_crds": [crd(group, widgets), crd(group, versions=gadgets, kind="Gadget")], "20_app": settings}
+        return {
+            "10_crds": [crd(group, widgets), crd(group, versions=gadgets, kind="Gadget")],
+            "20_app": settings,
+        }
 
     cluster.roll("1.0.0", files("1.0.0", fields("size"), ["v1"]))
     cluster.roll("1.1.0", files("1.1.0", fields("size", "colour"), ["v1", "v2"]))
@@ -134,7 +139,9 @@ def test_it_refuses_to_lose_data_and_its_advice_works(cluster, ns, group):
 
 def test_what_had_to_be_recreated_is_recreated_on_the_way_back(cluster, ns):
     def files(version, **annotations):
-        settings = config_map("frozen", ns, immutable=True, data={"version": version}, annotations=annotations)
+        settings = config_map(
+            "frozen", ns, immutable=True, data={"version": version}, annotations=annotations
+        )
         return {"10_app": settings, "20_job": job("once", ns)}
 
     cluster.roll("1.0.0", files("1.0.0"))
@@ -173,7 +180,10 @@ def test_on_openshift_a_minor_rollback_is_a_downgrade_like_any_other(cluster, ns
 def test_a_resident_is_asked_and_stays_rolled_back_after_a_restart(cluster, ns):
     settings = config_map("settings", ns, data={"version": "old"})
     cluster.roll("1.0.0", {"10_app": settings})
-    broken = {"10_app": [config_map("settings", ns), config_map("added", ns)], "20_gate": operator("a", "1.1.0")}
+    broken = {
+        "10_app": [config_map("settings", ns), config_map("added", ns)],
+        "20_gate": operator("a", "1.1.0"),
+    }
     resident = cluster.reside("1.1.0", broken)
     resident.blocked("a")
 
