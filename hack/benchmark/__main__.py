@@ -19,11 +19,12 @@ from hack.benchmark.real import STEPS, real
 from hack.benchmark.resident import resident
 from hack.benchmark.samples import samples
 from hack.benchmark.scale import scale
+from hack.benchmark.storing import storing
 from hack.benchmark.update import CRITICAL_PATH, update
 
 PARTS = {
     part.__name__: part
-    for part in (install, update, gates, real, addons, scale, harness, samples, resident, explain)
+    for part in (install, update, gates, real, storing, addons, scale, harness, samples, resident, explain)
 }
 # A figure, what it is divided by, and the most that the result may be.
 TARGETS = [
@@ -35,6 +36,8 @@ TARGETS = [
     ("custom gate to request", "", 0.05),
     ("silent kinds, all", "silent kinds, workloads", 1.25),
     *((step, f"{step}, bare", 3) for step in STEPS),
+    *(("storing", step, 0.1) for step in ("install", "update")),
+    *((f"{step}, storing", step, 0.1) for step in STEPS),
     *(
         (f"{step} x10, each [{unit}]", f"{step} x1, each [{unit}]", 1.2)
         for step in ("install", "update")
