@@ -20,11 +20,12 @@ from cvo.engine.sinks.status import StatusWriter
 from cvo.engine.store_payload import store_payload
 from cvo.engine.taken_over import report_taken_over
 from cvo.engine.task_runner import TaskRunner
-from cvo.kube.informer import Informer, key_of
+from cvo.kube.informer import key_of
 from cvo.kube.resources import CLUSTER_OPERATORS, CRDS, NAMESPACES
 from cvo.kube.retry import retry_transient
 from cvo.objects import JOB, NAMESPACE, Identity, Json, dig, mappings, versions_of
 from cvo.plan.graph import Mode
+from cvo.state.own_operators import is_own_operator
 from cvo.status import spec
 
 WORKERS = {Mode.INSTALL: 32, Mode.UPDATE: 16, Mode.RECONCILE: 2}
@@ -61,7 +62,7 @@ class Rollout:
         with bus.subscribed(self._journal), ExitStack() as stack:
             async with status.pause:
                 bus(events.RolloutStarted(self._plan, self._release.decision.target, generation))
-                stack.enter_context(_reporting_changes(cluster.informers.of(CLUSTER_OPERATORS), bus))
+                stack.enter_context(_reporting_changes(cluster, self._release))
                 if before_first_write:
                     await before_first_write()
             await status.flush()  # History must show the attempt before anything else changes.
@@ -191,12 +192,13 @@ class Rollout:
 
 
 @contextmanager
-def _reporting_changes(operators: Informer, emit: events.Emit) -> Iterator[None]:
-    """Emits each ClusterOperator as it is, and then each change."""
+def _reporting_changes(cluster: ClusterContext, release: CheckedRelease) -> Iterator[None]:
+    """Emits each of the release's ClusterOperators as it is, and then each change."""
+    operators, emit = cluster.informers.of(CLUSTER_OPERATORS), cluster.bus
     last: dict[str, object] = {}
 
     def changed(operator: Json | None) -> None:
-        if operator:
+        if operator and is_own_operator(operator, cluster.store.ref, release.plan, release.journal.inventory):
             name, gone = operator["metadata"]["name"], key_of(operator) not in operators.objects
             state = (dict(versions_of(operator)), mappings(operator, "status", "conditions"), gone)
             if last.get(name) != state:

@@ -13,7 +13,6 @@ from cvo.health.jobs import FAILED_TEXT
 from cvo.objects import CLUSTER_OPERATOR, JOB, WORKLOADS, Identity, Json, condition, holds, mappings
 from cvo.payload.kinds import is_built_in
 from cvo.payload.task import Task
-from cvo.state.names import DEFAULT_REF
 from cvo.status.object_health import expected, fault_of, must_stay_healthy, why_not_verified
 
 KINDS_WITH_PODS = {kind.name.lower(): kind for kind, check in CHECKS.items() if check.has_pods}
@@ -151,7 +150,7 @@ def _from_operators(snapshot: Snapshot, _: RolloutProgress) -> Iterator[BlockedO
 def _still_not_verified(snapshot: Snapshot, observed: Observed) -> Blocker | None:
     """Only the rollout knows that its status was there before its spec changed."""
     entry = snapshot.inventory.get(observed.identity)
-    why = why_not_verified(entry.not_verified if entry else "", observed, DEFAULT_REF.field_manager)
+    why = why_not_verified(entry.not_verified if entry else "", observed, snapshot.ref.field_manager)
     return judge(replace(observed, verdict=Health(State.UNKNOWN, why))) if why else None
 
 

@@ -1,13 +1,14 @@
 """A snapshot, its blocked objects, and the workloads, pods and tasks around each. Pure."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 import orjson
 
 from cvo.explain.blocked_objects import KINDS_WITH_PODS, BlockedObject, find_blocked
 from cvo.explain.journal_replay import RolloutProgress
+from cvo.explain.named_advice import with_name
 from cvo.explain.snapshot import Snapshot, parse_time
 from cvo.health.pods import creation_time
 from cvo.objects import CLUSTER_OPERATOR, DEPLOYMENT, WORKLOADS, Identity, Json, Kind, dig, mappings
@@ -128,6 +129,10 @@ class Analysis:
 
     def is_moving(self, blocked: BlockedObject) -> bool:
         return any(self.snapshot.seconds_since(at) < _STALLED_SECONDS for at, _ in self.movements(blocked))
+
+    def named(self, findings: Iterable[Finding]) -> list[Finding]:
+        """With the release's name in the commands that they advise."""
+        return [replace(each, advice=with_name(each.advice, self.snapshot.ref)) for each in findings]
 
     def ago(self, time: datetime) -> str:
         return f"{self.age(time)} ago"

@@ -4,7 +4,6 @@ import asyncio
 from dataclasses import replace
 from itertools import chain
 
-from cvo.errors import UsageError
 from cvo.explain.detector_context import Analysis
 from cvo.explain.needs import Need, PodLogs
 from cvo.explain.object_reader import Reader
@@ -19,7 +18,6 @@ from cvo.kube import resources as known
 from cvo.kube.client import Client, connect
 from cvo.kube.connection_config import ConnectionOptions
 from cvo.kube.discovery import Discovery
-from cvo.kube.errors import KubeError
 from cvo.kube.resources import Resource
 from cvo.objects import CLUSTER_OPERATOR, Identity, Json
 from cvo.plan.model import Plan
@@ -27,7 +25,9 @@ from cvo.redact import Redactor
 from cvo.state.journal_format import Journal
 from cvo.state.live_objects import LiveObjects
 from cvo.state.live_secrets import hide_live_secrets
-from cvo.state.names import DEFAULT_REF
+from cvo.state.names import DEFAULT_REF, ReleaseRef
+from cvo.state.own_operators import is_own_operator
+from cvo.state.read_status import read_release
 from cvo.state.store import StateStore
 from cvo.state.timeline import JournalTimeline
 from cvo.status.object_health import expected, must_stay_healthy
@@ -36,37 +36,41 @@ from cvo.times import now
 _MAX_ROUNDS = 25
 
 
-async def take_snapshot(connection: ConnectionOptions, query: ObjectQuery | None = None) -> Snapshot:
+async def take_snapshot(
+    connection: ConnectionOptions, query: ObjectQuery | None = None, ref: ReleaseRef = DEFAULT_REF
+) -> Snapshot:
     async with connect(connection) as client:
-        return await collect(client, query)
+        return await collect(client, query, ref=ref)
 
 
 async def collect(
-    client: Client, query: ObjectQuery | None = None, redactor: Redactor | None = None
+    client: Client,
+    query: ObjectQuery | None = None,
+    redactor: Redactor | None = None,
+    ref: ReleaseRef = DEFAULT_REF,
 ) -> Snapshot:
     """`redactor` may know values that the cluster no longer has."""
-    return await _Collector(client, redactor or Redactor()).run(query)
+    return await _Collector(client, redactor or Redactor(), ref).run(query)
 
 
 class _Collector:
-    def __init__(self, client: Client, redactor: Redactor) -> None:
+    def __init__(self, client: Client, redactor: Redactor, ref: ReleaseRef) -> None:
         self._client, self._reader, self._discovery = client, Reader(client, redactor), Discovery(client)
+        self._store = StateStore(client, ref)
         self._needs = NeedsReader(self._reader, self._discovery)
         self._verdicts: dict[str, Health] = {}
 
     async def run(self, query: ObjectQuery | None) -> Snapshot:
-        reader, context = self._reader, self._client.transport.credentials.context
-        try:
-            live = await self._client.get(known.CLUSTER_VERSIONS, DEFAULT_REF.name)
-        except KubeError as error:
-            raise UsageError(f'cannot read the cluster of the context "{context}": {error}') from None
-        journal, writer = await asyncio.gather(self._journal(), StateStore(self._client).read_lease_holder())
-        reader.gaps += await hide_live_secrets(reader.redactor, self._client, journal)
+        reader, context, ref = self._reader, self._client.transport.credentials.context, self._store.ref
+        live, others = await read_release(self._client, ref)
+        journal, writer = await asyncio.gather(self._journal(), self._store.read_lease_holder())
+        reader.gaps += await hide_live_secrets(reader.redactor, self._client, journal, ref=ref)
         await asyncio.gather(reader.all(known.CLUSTER_OPERATORS), reader.all(known.NODES))
         if journal.plan:
             await self._read_release(live, journal.plan)
         live = live and trim(live, reader.redactor)
         base = Snapshot(now(), context, live, writer, journal.plan, journal.inventory, journal.timeline)
+        base = replace(base, name=ref.name, other_releases=others)
         if query:
             await self._read_queried(base, query)
         snapshot, scrub = await self._read_what_is_asked(base, query), reader.redactor.scrub
@@ -102,7 +106,11 @@ class _Collector:
         return replace(
             base,
             taken=now(),
-            objects=[obj for _, obj in sorted(reader.objects.items())],
+            objects=[
+                obj
+                for identity, obj in sorted(reader.objects.items())
+                if identity.type != CLUSTER_OPERATOR or is_own_operator(obj, base.ref, base.plan)
+            ],
             related=dict(self._needs.related),
             absent=sorted(reader.absent),
             gaps=sorted(set(reader.gaps)),
@@ -113,7 +121,7 @@ class _Collector:
     async def _journal(self) -> Journal:
         journal = Journal()
         async with self._reader.trying("the journal"):
-            journal = await StateStore(self._client).read_journal()
+            journal = await self._store.read_journal()
         self._reader.gaps += [f"the journal's {part}: {why}" for part, why in journal.unreadable.items()]
         return journal
 

@@ -7,16 +7,16 @@ from cvo.explain.detector_context import Analysis
 from cvo.explain.journal_replay import position
 from cvo.health.checks_by_kind import is_optional, judge
 from cvo.objects import condition
-from cvo.state.names import DEFAULT_REF
 from cvo.status.history import last_completed
 from cvo.status.object_health import not_awaited, why_not_verified
+from cvo.status.release_health import no_release
 from cvo.text import counted
 
 
 def headline(analysis: Analysis) -> str:
     snapshot = analysis.snapshot
     if not snapshot.history:
-        return f'No release has been applied to the context "{snapshot.context}".'
+        return no_release(snapshot.context, snapshot.other_releases)
     if analysis.complete:
         return f"Cluster version is {snapshot.version}."
     before, started = last_completed(snapshot.history), snapshot.accepted
@@ -39,6 +39,8 @@ def overview(analysis: Analysis) -> list[tuple[str, str]]:
     if len(analysis.blocked) > len(rows):
         rows.append(("", f"and {len(analysis.blocked) - len(rows)} more"))
     rows += _notes(analysis)
+    if not snapshot.ref.is_default:
+        rows.insert(0, ("Name", snapshot.name))
     if analysis.complete or not snapshot.history:
         return rows
     if analysis.progress.has_components:
@@ -65,5 +67,7 @@ def _notes(analysis: Analysis) -> Iterator[tuple[str, str]]:
             if not analysis.progress.waits_for_all:
                 if observed and (blocker := judge(observed)):
                     yield "Warning", not_awaited(blocker)
-            elif entry and (why := why_not_verified(entry.not_verified, observed, DEFAULT_REF.field_manager)):
+            elif entry and (
+                why := why_not_verified(entry.not_verified, observed, snapshot.ref.field_manager)
+            ):
                 yield "Not verified", f"{task.identity}: {why}"

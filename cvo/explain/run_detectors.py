@@ -33,7 +33,7 @@ def diagnose(analysis: Analysis) -> list[Finding]:
     paused = [
         each for each in cluster.paused_pools(analysis) if each.advice not in (f.advice for f in findings)
     ]
-    return [*findings, *paused, *cluster.of_the_cluster(analysis, stuck=bool(findings))]
+    return analysis.named([*findings, *paused, *cluster.of_the_cluster(analysis, stuck=bool(findings))])
 
 
 def explain_blocked(analysis: Analysis, blocked: BlockedObject) -> list[Finding]:

@@ -62,6 +62,10 @@ class ObjectQuery:
 
 
 def explain_object(analysis: Analysis, query: ObjectQuery) -> list[Finding]:
+    return analysis.named(_findings(analysis, query))
+
+
+def _findings(analysis: Analysis, query: ObjectQuery) -> list[Finding]:
     plan = analysis.progress.plan
     if not (plan and plan.tasks):
         return list(_with_no_journal(analysis, query))

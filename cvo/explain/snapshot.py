@@ -27,6 +27,7 @@ from cvo.objects import (
 from cvo.payload.task import Task
 from cvo.plan.model import Plan
 from cvo.state.inventory import Inventory
+from cvo.state.names import DEFAULT_REF, ReleaseRef
 from cvo.state.timeline import JournalTimeline
 from cvo.status.release_health import is_complete
 from cvo.times import parse_timestamp
@@ -63,6 +64,14 @@ class Snapshot:
     """The keys of the lists that were read whole. Early archives lack it."""
     verdicts: dict[str, Health] = field(default_factory=dict)
     """By `verdict_key`, those of `require-health` and of rules, which read more than `objects` has."""
+    name: str = DEFAULT_REF.name
+    """The release's."""
+    other_releases: list[str] = field(default_factory=list)
+    """Their names, where the cluster has no default release."""
+
+    @property
+    def ref(self) -> ReleaseRef:
+        return ReleaseRef(self.name)
 
     @cached_property
     def needs(self) -> set[Need]:

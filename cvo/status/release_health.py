@@ -40,3 +40,12 @@ def unhealthy_operators(
     observed = {name: Observed(o, gates.get(name), release_version=version) for name, o in by_name.items()}
     awaited = {name: each for name, each in observed.items() if not (each.task and each.task.no_wait)}
     return {name: blocker for name, each in awaited.items() if (blocker := judge(each))}
+
+
+def no_release(context: str, others: Sequence[str]) -> str:
+    """`others` are the names of the releases that the cluster does have."""
+    if others:
+        return (
+            f'The context "{context}" has only named releases. Choose one with --name: {", ".join(others)}.'
+        )
+    return f'No release has been applied to the context "{context}".'

@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from cvo.cli import options
+from cvo.cli.options import release_name
 from cvo.cli.options.connection import connection_options
 from cvo.cli.render.explain import as_text
 from cvo.cli.render.printing import print_json, print_warning, print_written, write_file
@@ -20,17 +21,20 @@ from cvo.explain.run_detectors import diagnose
 from cvo.explain.single_object import APPLIED, ObjectQuery, explain_object
 from cvo.explain.snapshot import Snapshot
 from cvo.kube.connection_config import ConnectionOptions
+from cvo.state.names import ReleaseRef
 
 
 @click.command()
 @click.argument("name", required=False, metavar="[KIND/NAME]")
 @click.option("--namespace", "-n", metavar="NAME", help="The object's. Default: any.")
+@release_name.option
 @connection_options
 @options.archive
 @options.output
 def explain(
     name: str | None,
     namespace: str | None,
+    ref: ReleaseRef,
     connection: ConnectionOptions,
     archive: Path | None,
     output: options.Format,
@@ -40,7 +44,7 @@ def explain(
     With KIND/NAME, say instead what has become of that object.
     """
     query = ObjectQuery.parse(name, namespace) if name is not None else None
-    analysis = Analysis(snapshot_of(connection, archive, query))
+    analysis = Analysis(snapshot_of(ref, connection, archive, query))
     findings = explain_object(analysis, query) if query else diagnose(analysis)
     if output is options.Format.JSON:
         state = [headline(analysis), *(f"{label or 'Also'}: {text}" for label, text in overview(analysis))]
@@ -53,10 +57,11 @@ def explain(
 
 @click.command()
 @options.output_file("Default: cvo-gather-TIME.tar.gz.")
+@release_name.option
 @connection_options
-def gather(output: Path | None, connection: ConnectionOptions) -> None:
+def gather(output: Path | None, ref: ReleaseRef, connection: ConnectionOptions) -> None:
     """Archive what `explain` and `report` read. It holds no Secret values."""
-    analysis = Analysis(snapshot := snapshot_of(connection, None))
+    analysis = Analysis(snapshot := snapshot_of(ref, connection, None))
     path = output or Path(f"cvo-gather-{snapshot.taken:%Y%m%dT%H%M%SZ}.tar.gz")
     write_file(path, pack(snapshot, as_text(analysis, diagnose(analysis)) + "\n"))
     for gap in snapshot.gaps:
@@ -65,11 +70,17 @@ def gather(output: Path | None, connection: ConnectionOptions) -> None:
 
 
 def snapshot_of(
-    connection: ConnectionOptions, archive: Path | None, query: ObjectQuery | None = None
+    ref: ReleaseRef, connection: ConnectionOptions, archive: Path | None, query: ObjectQuery | None = None
 ) -> Snapshot:
     if archive:
         if connection.kubeconfig or connection.context:
             raise UsageError("--from reads an archive, so it does not go with --kubeconfig or --context")
-        return read_archive(archive)
+        snapshot = read_archive(archive)
+        if not ref.is_default and ref != snapshot.ref:
+            has = (
+                "the release without a name" if snapshot.ref.is_default else f'the release "{snapshot.name}"'
+            )
+            raise UsageError(f'{archive} has {has}, not "{ref.name}"', "With --from, leave out --name.")
+        return snapshot
 
-    return asyncio.run(take_snapshot(connection, query))
+    return asyncio.run(take_snapshot(connection, query, ref))

@@ -6,6 +6,7 @@ import sys
 import click
 
 from cvo.cli import options
+from cvo.cli.options import release_name
 from cvo.cli.options.connection import connection_options
 from cvo.cli.render.printing import object_json, print_json, print_table, print_warning
 from cvo.cli.render.timeline import timeline_lines
@@ -13,36 +14,39 @@ from cvo.health.check_types import Blocker
 from cvo.health.operators import absent
 from cvo.kube.connection_config import ConnectionOptions
 from cvo.objects import Json, condition, dig, explanation, holds, mappings, versions_of
+from cvo.state.names import ReleaseRef
 from cvo.state.read_status import StatusSummary, read_history, read_status, read_timeline
-from cvo.status.release_health import unusual_conditions
+from cvo.status.release_health import no_release, unusual_conditions
 from cvo.text import indented, one_line
 from cvo.times import format_whole_seconds, now, parse_timestamp
 
 
 @click.command()
+@release_name.option
 @connection_options
 @options.output
-def status(connection: ConnectionOptions, output: options.Format) -> None:
+def status(ref: ReleaseRef, connection: ConnectionOptions, output: options.Format) -> None:
     """Show the cluster's release and its operators. Exits 1 unless all is complete and healthy."""
-    summary = asyncio.run(read_status(connection, print_warning))
+    summary = asyncio.run(read_status(connection, print_warning, ref))
     if output is options.Format.JSON:
-        print_json(_status_json(summary))
+        print_json(_status_json(summary) | ({} if ref.is_default else {"name": ref.name}))
     else:
-        _print_status(summary)
+        _print_status(summary, ref)
     if not summary.healthy:
         sys.exit(1)
 
 
 @click.command()
 @click.option("--timeline", is_flag=True, help="Show instead what happened when, oldest first.")
+@release_name.option
 @connection_options
 @options.output
-def history(timeline: bool, connection: ConnectionOptions, output: options.Format) -> None:
+def history(timeline: bool, ref: ReleaseRef, connection: ConnectionOptions, output: options.Format) -> None:
     """List the releases that the cluster has had, newest first."""
     if timeline:
-        _print_timeline(connection, output)
+        _print_timeline(ref, connection, output)
         return
-    summary = asyncio.run(read_history(connection, print_warning))
+    summary = asyncio.run(read_history(connection, print_warning, ref))
     entries = mappings(summary.cluster_version, "status", "history")
     if output is options.Format.JSON:
         print_json({"history": entries})
@@ -59,19 +63,21 @@ def history(timeline: bool, connection: ConnectionOptions, output: options.Forma
             )
 
 
-def _print_timeline(connection: ConnectionOptions, output: options.Format) -> None:
-    timeline = asyncio.run(read_timeline(connection, print_warning))
+def _print_timeline(ref: ReleaseRef, connection: ConnectionOptions, output: options.Format) -> None:
+    timeline, others = asyncio.run(read_timeline(connection, print_warning, ref))
     if output is options.Format.JSON:
         print_json({"timeline": timeline.entries})
     else:
         text = "\n".join(timeline_lines(timeline.records))
-        print(text or "There is no timeline: cvo has not worked in this cluster.")
+        why = "cvo has not worked in this cluster" if ref.is_default else f"cvo has not worked on {ref.name}"
+        if others:
+            why = f"this cluster has only named releases. Choose one with --name: {', '.join(others)}"
+        print(text or f"There is no timeline: {why}.")
 
 
 def _nothing(summary: StatusSummary) -> str:
-    return one_line(
-        f'No release has been applied to the context "{summary.context}". See `cvo apply --help`.'
-    )
+    others = summary.other_releases
+    return one_line(no_release(summary.context, others) + " See `cvo apply --help`." * (not others))
 
 
 def _took(entry: Json) -> str:
@@ -113,26 +119,28 @@ def _status_json(summary: StatusSummary) -> Json:
     }
 
 
-def _print_status(summary: StatusSummary) -> None:
+def _print_status(summary: StatusSummary, ref: ReleaseRef) -> None:
     live = summary.cluster_version
     if not dig(live, "status", "history"):
         print(_nothing(summary))
         return
     print(indented(condition(live, "Progressing").get("message", "")))
     rows = [("Context:", summary.context), ("Release:", dig(live, "status", "desired", "image"))]
+    if not ref.is_default:
+        rows.insert(0, ("Name:", ref.name))
     if summary.lease_holder:
         rows.append(("Writer:", summary.lease_holder))
     elif holds(live, "Progressing"):
-        rows.append(
-            ("Writer:", "none, so this will not go on by itself; run `cvo apply` or `cvo start` again")
-        )
+        again = f"run `{ref.command('apply')}` or `{ref.command('start')}` again"
+        rows.append(("Writer:", f"none, so this will not go on by itself; {again}"))
     print_table(rows)
     shown = "Failing", "Invalid", "ReleaseAccepted", "Upgradeable", "ImplicitlyEnabledCapabilities"
     for found in unusual_conditions(live, *shown):
         print("\n" + indented(f"{found['type']}={found['status']} for {_since(found)}\n{explanation(found)}"))
     if summary.faults:
         lines = [one_line(fault.description) for fault in summary.faults.values()]
-        print("\n" + indented("\n".join(["Missing or unhealthy (see `cvo explain`):", *lines])))
+        title = f"Missing or unhealthy (see `{ref.command('explain')}`):"
+        print("\n" + indented("\n".join([title, *lines])))
     if summary.not_verified:
         lines = [one_line(f"{identity}: {why}") for identity, why in summary.not_verified.items()]
         print("\n" + indented("\n".join(["Not verified:", *lines])))

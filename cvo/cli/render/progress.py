@@ -32,7 +32,8 @@ async def show_progress(bus: EventBus, *, as_json: bool) -> AsyncIterator[None]:
         raise
     if end := bus.progress.end:
         is_result = end.result is events.Result.COMPLETED and not as_json
-        _write(sys.stdout if is_result else sys.stderr, summary(end))
+        plan = bus.progress.rollout.plan if bus.progress.rollout else None
+        _write(sys.stdout if is_result else sys.stderr, summary(end, plan))
 
 
 def line_writer(*, as_json: bool) -> events.Emit:

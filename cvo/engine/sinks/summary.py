@@ -4,6 +4,7 @@ from cvo.apply.result import ApplyResult
 from cvo.engine.error_triage import DEPENDENCY_PENDING
 from cvo.engine.events import Ended, PruneResult, Result
 from cvo.health.check_types import Severity
+from cvo.plan.model import Plan
 from cvo.text import indented, one_line
 from cvo.times import format_duration
 
@@ -11,7 +12,7 @@ _SHOWN = 8
 _PRUNE_WORDS = {PruneResult.DELETED: "pruned", PruneResult.KEPT: "not pruned"}
 
 
-def summary(event: Ended) -> list[str]:
+def summary(event: Ended, plan: Plan | None = None) -> list[str]:
     took = format_duration(event.seconds)
     if event.result is Result.COMPLETED:
         counts = [f"{event.outcomes[o]} {o}" for o in ApplyResult if o in event.outcomes]
@@ -19,7 +20,8 @@ def summary(event: Ended) -> list[str]:
         counts += [
             f"{results.count(result)} {word}" for result, word in _PRUNE_WORDS.items() if result in results
         ]
-        head = f"Cluster version is {event.version} ({', '.join(counts) or 'nothing to apply'}; {took})"
+        done = ", ".join(counts) or "nothing to apply" * bool(plan)  # With no plan, a resident did the work.
+        head = f"Cluster version is {event.version} ({done}{'; ' * bool(done)}{took})"
         lines = [head, *(one_line(f"Not verified: {n.task.identity}: {n.why}") for n in event.not_verified)]
         if failed := [pruned.identity.ref for pruned in event.pruned if pruned.result is PruneResult.FAILED]:
             return [*lines, one_line(f"Could not prune {_some(failed)}. Run the same command to try again.")]

@@ -33,7 +33,7 @@ def of_the_cluster(analysis: Analysis, *, stuck: bool) -> Iterator[Finding]:
     if holds(live, "Invalid"):
         summary = "Part of the ClusterVersion's spec is ignored."
         message = explanation(condition(live, "Invalid"))
-        yield Finding("InvalidSpec", summary, (message,), "`kubectl edit clusterversion version`")
+        yield Finding("InvalidSpec", summary, (message,), f"`kubectl edit clusterversion {snapshot.name}`")
     if stuck or not snapshot.history:
         return
     failing = condition(live, "Failing")
