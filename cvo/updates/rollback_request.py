@@ -8,7 +8,7 @@ from cvo.errors import CvoError
 from cvo.kube.client import Client
 from cvo.kube.resources import CLUSTER_VERSIONS
 from cvo.kube.retry import retry_transient
-from cvo.objects import dig
+from cvo.objects import Json, dig
 from cvo.plan.model import Rollback
 from cvo.state import rollbacks
 from cvo.state.journal_format import Journal
@@ -19,6 +19,7 @@ from cvo.status.spec import Request
 from cvo.updates import upgrade_client
 
 _POLL = 0.3
+_HANDOVER_SECONDS = 60
 _PRUNE_SECONDS = 90
 """An operator that is restarted just then prunes later, and does not note that it has ended."""
 
@@ -39,6 +40,35 @@ async def request_rollback(
     }
     live = await retry_transient(lambda: client.patch(CLUSTER_VERSIONS, live, changes), seconds=10)
     report("Asked the resident operator for the rollback" + (", and lifted its pause" if was_paused else ""))
+    work = [
+        asyncio.create_task(_follow(client, ref, live, request, rollback, report)),
+        asyncio.create_task(_fail_with_no_operator(client, ref)),
+    ]
+    try:
+        await next(asyncio.as_completed(work))
+    finally:
+        for task in work:
+            task.cancel()
+
+
+async def _fail_with_no_operator(client: Client, ref: ReleaseRef) -> None:
+    """The bad release may have broken the operator itself."""
+    seen = time.monotonic()
+    while time.monotonic() - seen < _HANDOVER_SECONDS:
+        await asyncio.sleep(5)
+        if await retry_transient(lambda: upgrade_client.has_resident(client, ref)):
+            seen = time.monotonic()
+    raise CvoError("the resident operator has stopped", "Run the same command again, to go on without it.")
+
+
+async def _follow(
+    client: Client,
+    ref: ReleaseRef,
+    live: Json,
+    request: Request,
+    rollback: Rollback,
+    report: Callable[[str], None],
+) -> None:
     store = StateStore(client, ref)
     await upgrade_client.follow(client, live, request.image, None, report)
     # History cannot tell two releases apart that have the same version and image.
