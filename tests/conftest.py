@@ -34,11 +34,14 @@ def pytest_configure(config):
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """One worker takes each file, so that clusters are shared.
 
     On kind, one takes the tests of the shared cluster, and another those that start their own.
     """
+    if not os.environ.get("CVO_SLOW_TESTS"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
     for item in items:
         if item.get_closest_marker("kind") or _CLUSTERS.intersection(item.fixturenames):
             item.add_marker(pytest.mark.cluster)

@@ -21,7 +21,10 @@ DATABASE, MIGRATION = "0000_20_database_02_operator.yaml", "0000_30_migration_jo
 _patches = itertools.count(1)
 
 
-@pytest.fixture(scope="module", params=["local", pytest.param("kind", marks=pytest.mark.kind)])
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param("local", marks=pytest.mark.slow), pytest.param("kind", marks=pytest.mark.kind)],
+)
 def provider(request):
     return request.param
 

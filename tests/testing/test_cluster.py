@@ -29,6 +29,7 @@ def web(version):
     return Release.from_folder(MANIFESTS, version)
 
 
+@pytest.mark.slow
 def test_the_real_ingress_operator_s_manifests_install_and_update(cvo_cluster, reference):
     payload = reference / "releases" / "4.22.0.tar.xz"
     old, new = (Release.from_folder(payload, v, only="*ingress-operator_*") for v in ("4.22.0", "4.22.1"))

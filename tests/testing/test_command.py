@@ -40,7 +40,9 @@ def cases(path):
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("provider", ["local", pytest.param("kind", marks=pytest.mark.kind)])
+@pytest.mark.parametrize(
+    "provider", ["local", pytest.param("kind", marks=[pytest.mark.kind, pytest.mark.slow])]
+)
 @pytest.mark.cluster
 def test_the_example_operator_passes_every_rule(project, provider):
     flags = []
@@ -61,6 +63,7 @@ def test_the_example_operator_passes_every_rule(project, provider):
 
 
 @pytest.mark.cluster
+@pytest.mark.slow
 def test_two_checkouts_with_a_fault_in_the_new_one(project, tmp_path):
     old, new = (shutil.copytree(project, tmp_path / name) for name in ("old", "new"))
     for checkout in (old, new):

@@ -65,10 +65,12 @@ def test_an_update_to_a_version_that_exits_fails_and_leaves_its_log(installed, t
         ("G5", Outcome.WARNED, "spec.template.metadata.annotations.cache.example.com/operator-version"),
         ("G6", Outcome.FAILED, "spec.sessionAffinity is 'None' after the update, and 'ClientIP'"),
         ("G7", Outcome.FAILED, "status.lastReconcileTime went from"),
-        ("G8", Outcome.FAILED, '-dashboard" is absent after the kills'),
+        pytest.param("G8", Outcome.FAILED, '-dashboard" is absent after the kills', marks=pytest.mark.slow),
         ("G9", Outcome.FAILED, "evictionPolicy"),
-        ("G10", Outcome.FAILED, "is left behind: it has no owner reference"),
-        ("G11", Outcome.WARNED, "after the rollback is not"),
+        pytest.param(
+            "G10", Outcome.FAILED, "is left behind: it has no owner reference", marks=pytest.mark.slow
+        ),
+        pytest.param("G11", Outcome.WARNED, "after the rollback is not", marks=pytest.mark.slow),
     ],
     ids=lambda value: value if value in faulty_operators.FAULTS else "",
 )

@@ -34,6 +34,7 @@ def run_pytest(tmp_path):
 
 
 @pytest.mark.cluster
+@pytest.mark.slow
 def test_the_tutorial_runs_under_xdist(run_pytest):
     blocks = re.findall(r"```python\n(.*?)```", (EXAMPLES.parent / "docs/testing.md").read_text(), re.DOTALL)
     code = "\n\n".join(blocks)

@@ -120,6 +120,7 @@ def test_bad_input_is_named_before_a_cluster_starts(tmp_path, old, new, flags, w
 
 
 @pytest.mark.cluster
+@pytest.mark.slow
 def test_the_tutorial_s_test_passes(project, env):
     [code] = re.findall(
         r"```python\n(.*?)```", (EXAMPLES.parent / "docs/test-your-operator.md").read_text(), re.DOTALL
