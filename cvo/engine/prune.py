@@ -24,8 +24,9 @@ FINALIZER_SECONDS = 60.0
 _QUIET_TRIES = 6
 _SECONDS = 5
 """For one object: a broken webhook or aggregated API must not block the rest."""
-_IN_THE_WAY = {
-    JOB,
+_ADMISSION_SECONDS = 3
+"""An API server goes on using a deleted policy or webhook for about a second."""
+ADMISSION = {
     *WEBHOOK_CONFIGURATIONS,
     *(Kind("admissionregistration.k8s.io", f"{k}AdmissionPolicyBinding") for k in ("Mutating", "Validating")),
 }
@@ -80,11 +81,15 @@ class _Pruner:
 
     async def run_ahead(self) -> None:
         """What stays is tried again, and reported, with the rest."""
+        deleted = set()
         for candidate in candidates(self._inventory, self._payload, self._cluster.store.ref):
-            if candidate.identity.type in _IN_THE_WAY:
+            if candidate.identity.type in (JOB, *ADMISSION):
                 pruned, _ = await self._prune(candidate)
                 if pruned.result is PruneResult.DELETED:
+                    deleted.add(pruned.identity.type)
                     self._cluster.bus(pruned)
+        if deleted & ADMISSION:
+            await asyncio.sleep(_ADMISSION_SECONDS)
 
     async def _prune(self, candidate: PruneCandidate) -> tuple[Pruned, bool]:
         """Also whether it is on its way out, but has finalizers."""

@@ -1,6 +1,6 @@
 """Works out a rollback from the cluster alone: where it goes, and what it would do. It writes nothing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 
@@ -9,7 +9,7 @@ from cvo.engine import preflight
 from cvo.engine.bus import EventBus
 from cvo.engine.context import ClusterContext, open_cluster
 from cvo.engine.diff_release import DiffResult, diff_release
-from cvo.engine.manifest_dry_run import Action
+from cvo.engine.manifest_dry_run import Action, Change
 from cvo.engine.rollback import target
 from cvo.engine.rollback.data_loss import Obstacle, obstacles
 from cvo.engine.rollback.inputs import RollbackInputs
@@ -117,6 +117,7 @@ async def _examine(
     release = preflight.CheckedRelease(
         proposal.payload, proposal.state, proposal.journal, options, diff.decision
     )
+    diff = await _without_abandoned_admission(cluster, diff)
     changed = (each.task for each in diff.changes if each.action in (Action.UPDATE, Action.FAIL))
     found = {task: await client.get(CRDS, task.name) for task in changed if task.defines and task.applies}
     crds = {task: live for task, live in found.items() if live and not is_placeholder(live)}
@@ -127,3 +128,25 @@ async def _examine(
         jobs_of_target(release.plan, inputs.rollback),
         scrub(await obstacles(client, release, diff.changes, crds)),
     )
+
+
+async def _without_abandoned_admission(cluster: ClusterContext, diff: DiffResult) -> DiffResult:
+    """The dry run has met webhooks and policies that the rollback deletes first."""
+    going: dict[str, Identity] = {}
+    for identity in (each.identity for each in diff.leftovers if each.result is PruneResult.DELETED):
+        if identity.type in ADMISSION:
+            found = await cluster.discovery.locate(identity, f"{identity.group}/v1", "")
+            hooks = mappings(found[1] if found else None, "webhooks")
+            names = (f"binding '{identity.name}'", *(f'webhook "{hook["name"]}"' for hook in hooks))
+            going |= dict.fromkeys(names, identity)
+
+    def corrected(change: Change) -> Change:
+        cause = next((identity for name, identity in going.items() if name in change.why), None)
+        if change.action is not Action.FAIL or not cause:
+            return change
+        action = Action.UPDATE if change.diff else Action.UNCHANGED
+        return Change(
+            change.task, action, change.diff, unverified=f"{cause} refuses it, and is deleted first"
+        )
+
+    return replace(diff, changes=list(map(corrected, diff.changes)))
