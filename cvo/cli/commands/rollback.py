@@ -10,7 +10,6 @@ from cvo.cli import options
 from cvo.cli.options import parse_values, release_name
 from cvo.cli.options.connection import connection_options
 from cvo.cli.options.types import bundle
-from cvo.cli.render import diff
 from cvo.cli.render import rollback as render
 from cvo.cli.render.printing import print_json, print_warning
 from cvo.cli.render.progress import show_progress
@@ -19,7 +18,7 @@ from cvo.engine.bus import EventBus
 from cvo.engine.events import Announced, Ended, PruneResult, Result, Warned
 from cvo.engine.one_shot_apply import apply_release
 from cvo.engine.rollback.preview import RollbackChoices, RollbackPreview, preview
-from cvo.errors import CvoError
+from cvo.errors import CvoError, UsageError
 from cvo.kube.client import Client, connect
 from cvo.kube.connection_config import ConnectionOptions
 from cvo.kube.errors import needing_rights
@@ -43,6 +42,7 @@ from cvo.updates.upgrade_client import has_resident
     ),
 )
 @click.option("--dry-run", is_flag=True, help="Show what it would change, and write nothing.")
+@click.option("--brief", is_flag=True, help="With --dry-run, name the changes without their diffs.")
 @release_name.option
 @connection_options
 @bundle(
@@ -61,12 +61,15 @@ from cvo.updates.upgrade_client import has_resident
 def rollback(
     choices: RollbackChoices,
     dry_run: bool,
+    brief: bool,
     ref: ReleaseRef,
     connection: ConnectionOptions,
     rollout: RolloutOptions,
     output: options.Format,
 ) -> None:
     """Go back to an earlier release, which the cluster has stored."""
+    if brief and not dry_run:
+        raise UsageError("--brief goes with --dry-run")
     as_json, bus, warnings = output is options.Format.JSON, EventBus(), list[str]()
     quiet = EventBus(
         lambda event: warnings.append(event.message) if isinstance(event, Warned) else None,
@@ -84,7 +87,7 @@ def rollback(
         if as_json:
             print_json(render.as_json(found, warnings))
         else:
-            print(diff.as_text(found.diff, colour=False))
+            print(render.as_text(found, brief=brief))
             for text in (*warnings, *render.notices(found)):
                 print_warning(text)
         if refusal := found.refusal:

@@ -9,7 +9,9 @@ from cvo.engine import preflight
 from cvo.engine.bus import EventBus
 from cvo.engine.context import ClusterContext, open_cluster
 from cvo.engine.diff_release import DiffResult, diff_release
+from cvo.engine.events import PruneResult
 from cvo.engine.manifest_dry_run import Action, Change
+from cvo.engine.prune import ADMISSION
 from cvo.engine.rollback import target
 from cvo.engine.rollback.data_loss import Obstacle, obstacles
 from cvo.engine.rollback.inputs import RollbackInputs
@@ -19,7 +21,7 @@ from cvo.kube.client import Client
 from cvo.kube.errors import first_cause, needing_rights
 from cvo.kube.resources import CRDS
 from cvo.kube.retry import retry_transient
-from cvo.objects import dig
+from cvo.objects import Identity, dig, mappings
 from cvo.plan.model import Rollback
 from cvo.state import rollbacks
 from cvo.state.names import UNINSTALLING_ANNOTATION, ReleaseRef

@@ -54,7 +54,10 @@ def test_it_undoes_what_the_update_did_and_no_more_in_order(cluster, ns):
     update.stop()
     cluster.report("ledger", "1.1.0")
 
-    run = cluster.roll_back()  # The abandoned webhook is down, and would refuse the Secret.
+    preview = cluster.cvo("rollback", "--dry-run", "--brief")  # The abandoned webhook is down.
+    assert (preview.returncode, "would fail" in preview.stdout) == (0, False), preview.stdout
+    assert "refuses it, and is deleted first" in preview.stdout
+    run = cluster.roll_back()
     run.blocked("ledger")
     assert run.of("Announced")[0]["step"] == "Rolling back 1.1.0 to 1.0.0"
     assert "last" not in run.names("TaskStarted")
