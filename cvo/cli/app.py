@@ -27,6 +27,8 @@ _COMMANDS = [
     LazyCommand("start", "start", "Run as the operator: apply a release, and keep it in place."),
     LazyCommand("upgrade", "upgrade", "List the updates, or ask the resident operator for one."),
     LazyCommand("rollback", "rollback", "Go back to an earlier release, which the cluster has stored."),
+    LazyCommand("pause", "pause", "Make the resident operator stop updating and repairing."),
+    LazyCommand("resume", "pause", "Let a paused resident operator go on."),
     LazyCommand("plan", "plan", "Show the order in which a release is applied."),
     LazyCommand("lint", "lint", "Find what would make a release fail or hang."),
     LazyCommand("diff", "diff", "Show what applying a release would change."),

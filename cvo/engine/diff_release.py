@@ -9,6 +9,7 @@ from cvo.engine.bus import EventBus
 from cvo.engine.context import ClusterContext, open_cluster
 from cvo.engine.events import Pruned, PruneResult
 from cvo.engine.manifest_dry_run import Action, Change, Differ
+from cvo.engine.placeholders import needed_placeholders
 from cvo.engine.preflight import CheckedRelease
 from cvo.engine.prune import prune
 from cvo.engine.taken_over import warn_of_helm_records
@@ -71,11 +72,11 @@ async def diff_release(
 
 
 async def _diff(cluster: ClusterContext, client: DryRunClient, release: CheckedRelease) -> DiffResult:
-    options, needed = release.options, []
+    options, stop, needed = release.options, release.decision.stop, []
     dropped = await preflight.field_check(cluster, release.payload, options).before_rollout()
     if options.placeholders:
-        needed = await placeholder_crds.needed(client, cluster.discovery, cluster.informers, release.plan)
-    changes = await Differ(cluster, client, release, needed).changes(release.plan.tasks)
+        needed = await needed_placeholders(cluster, release)
+    changes = await Differ(cluster, client, release, needed).changes((stop or release.plan).tasks)
     from_helm = [each.taken_from.helm_release for each in changes if each.taken_from]
     await warn_of_helm_records(
         cluster, from_helm + [each.helm_release for each in release.inventory.values()]
@@ -86,7 +87,7 @@ async def _diff(cluster: ClusterContext, client: DryRunClient, release: CheckedR
         release.decision,
         list(map(Identity.of, needed)),
         [replace(each, dropped=dropped.get(each.task, ())) if each.unverified else each for each in changes],
-        await _leftovers(cluster, release),
+        [] if stop else await _leftovers(cluster, release),
         options.prune,
         await _crd_changes(client, release.payload, changes),
     )

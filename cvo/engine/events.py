@@ -62,6 +62,8 @@ class RolloutStarted(Event):
     target: Target
     generation: int
     """The ClusterVersion's."""
+    waited: dict[int, float] = field(default_factory=dict)
+    """By a task's index, the seconds that it had waited when the rollout was paused."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,6 +174,7 @@ class Result(StrEnum):
     FAILED = "failed"
     TIMED_OUT = "timeout"
     INTERRUPTED = "interrupted"
+    PAUSED = "paused"
 
 
 @dataclass(frozen=True, slots=True)
@@ -186,3 +189,10 @@ class Ended(Event):
     outcomes: dict[ApplyResult, int] = field(default_factory=dict)
     pruned: tuple[Pruned, ...] = ()
     not_verified: tuple[TaskNotVerified, ...] = ()
+    until: str = ""
+    """The level after which it has stopped, as it was asked to."""
+
+    @property
+    def went_well(self) -> bool:
+        """It has come as far as it was asked to."""
+        return self.result is Result.COMPLETED or bool(self.until)

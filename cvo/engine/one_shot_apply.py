@@ -24,7 +24,8 @@ from cvo.objects import Json, dig
 from cvo.payload.options import LoadOptions
 from cvo.payload.release import LoadedRelease
 from cvo.state import own_crds
-from cvo.state.names import DEFAULT_REF, ReleaseRef
+from cvo.state.names import DEFAULT_REF, PAUSED_ANNOTATION, ReleaseRef
+from cvo.state.pauses import is_paused
 from cvo.status.decide_rollout import RolloutOptions, decide
 from cvo.status.next_status import ControllerStatus
 
@@ -78,7 +79,13 @@ async def apply_release(
 
 
 def _announce(cluster: ClusterContext, proposal: Proposal, options: RolloutOptions, unless: str = "") -> str:
-    step = decide(proposal.state, proposal.payload, options).step
+    if is_paused(proposal.state.cluster_version) and not options.rollback:
+        raise RefusedError(
+            "the release is paused, and no manifest was applied",
+            f"If it may go on, run `{cluster.store.ref.command('resume')}` first.",
+        )
+    decision = decide(proposal.state, proposal.payload, options)
+    step = decision.step + (f", until level {decision.stop.level}" if decision.stop else "")
     if step != unless:
         credentials = cluster.client.transport.credentials
         cluster.bus(events.Announced(credentials.context, credentials.server, step))
@@ -106,6 +113,9 @@ async def _roll_out(
     if risks and (options.force or not options.rollback):
         bus.warn(risks)
     rollout = Rollout(cluster, status, release)
+    if is_paused(cache.live) and options.rollback:
+        await cache.remove_annotation(PAUSED_ANNOTATION)
+        bus.warn("the release was paused, and the rollback lifts the pause")
     await rollout.withdraw_other_request()
     if wanted and wanted != dig(cache.live, "spec", "capabilities"):
         await cache.patch_spec({"capabilities": wanted})

@@ -1,7 +1,7 @@
 """Where each task of a rollout stands, by the events so far."""
 
 from collections import Counter
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from cvo.apply.result import ApplyResult
 from cvo.engine import events
@@ -44,7 +44,8 @@ class Progress:
                 if task in self.finished:
                     since = self.blocked[task].since if task in self.blocked else event.time
                 else:
-                    since = self.started.get(task, event.time)
+                    waited = self.rollout.waited.get(task.index, 0) if self.rollout else 0
+                    since = self.started.get(task, event.time) - timedelta(seconds=waited)
                 self.blocked[task] = BlockedSince(event.blocker, since)
             case events.TaskCleared():
                 self.blocked.pop(event.task, None)

@@ -2,17 +2,18 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import ExitStack, asynccontextmanager, contextmanager
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import dataclass, field, replace
 
-from cvo.apply import placeholder_crds
 from cvo.concurrency import run_to_end
 from cvo.deletion.put_back import put_back_all
 from cvo.engine import events, prune
 from cvo.engine.callbacks import Hooks
 from cvo.engine.context import ClusterContext
 from cvo.engine.events import Result
+from cvo.engine.operator_changes import reporting_changes
+from cvo.engine.placeholders import needed_placeholders
 from cvo.engine.preflight import CheckedRelease
 from cvo.engine.scheduler import TaskFailedError, WorkerSlot, run_graph
 from cvo.engine.sinks.journal import JournalWriter
@@ -20,13 +21,16 @@ from cvo.engine.sinks.status import StatusWriter
 from cvo.engine.store_payload import store_payload
 from cvo.engine.taken_over import report_taken_over
 from cvo.engine.task_runner import TaskRunner
-from cvo.kube.informer import key_of
-from cvo.kube.resources import CLUSTER_OPERATORS, CRDS, NAMESPACES
+from cvo.kube.resources import CRDS, NAMESPACES
 from cvo.kube.retry import retry_transient
-from cvo.objects import JOB, NAMESPACE, Identity, Json, dig, mappings, versions_of
+from cvo.objects import JOB, NAMESPACE, Identity, dig
 from cvo.plan.graph import Mode
-from cvo.state.own_operators import is_own_operator
+from cvo.plan.stop import Stop
+from cvo.state import pauses
+from cvo.state.names import UNINSTALLING_ANNOTATION
+from cvo.state.release_notes import uninstall_began
 from cvo.status import spec
+from cvo.status.paused_condition import LevelStop
 
 WORKERS = {Mode.INSTALL: 32, Mode.UPDATE: 16, Mode.RECONCILE: 2}
 
@@ -49,6 +53,9 @@ class Rollout:
         self._release, self._plan, self._options = release, release.plan, release.options
         self._workers = release.options.workers or WORKERS[release.plan.mode]
         self._journal = JournalWriter(cluster, release)
+        self._stop = release.decision.stop
+        # Only a run that continues another inherits anything from the timeline.
+        self._earlier = release.journal.timeline.records if release.plan.attempt else []
         self._prune_failed = False
         self._stored = asyncio.Event()
 
@@ -61,11 +68,15 @@ class Rollout:
         generation = cluster.store.cluster_version.live["metadata"]["generation"]
         with bus.subscribed(self._journal), ExitStack() as stack:
             async with status.pause:
-                bus(events.RolloutStarted(self._plan, self._release.decision.target, generation))
-                stack.enter_context(_reporting_changes(cluster, self._release))
+                waited = pauses.stopped_clocks(self._earlier)
+                bus(events.RolloutStarted(self._plan, self._release.decision.target, generation, waited))
+                stack.enter_context(reporting_changes(cluster, self._release))
                 if before_first_write:
                     await before_first_write()
             await status.flush()  # History must show the attempt before anything else changes.
+            if uninstall_began(cluster.store.cluster_version.live):
+                await cluster.store.cluster_version.remove_annotation(UNINSTALLING_ANNOTATION)
+                bus.warn("this calls off an unfinished uninstall, and puts back what that has deleted")
             try:
                 async with asyncio.TaskGroup() as group:
                     writing = group.create_task(self._journal.run())
@@ -77,14 +88,20 @@ class Rollout:
 
     async def run(self, policy: Policy) -> Result:
         """However it ends, it emits Ended."""
-        result = Result.FAILED
+        result, until, stop = Result.FAILED, "", self._stop
+        graph = (stop.plan if stop else self._plan).graph
         try:
             async with self._cluster.scoped() as cluster:
                 await self._prepare(cluster)
                 runner = self._runner(cluster, policy)
                 with runner.gates:
-                    succeeded = await run_graph(self._plan.graph, runner, self._workers, hooks=policy.hooks)
+                    succeeded = await run_graph(
+                        graph, runner, self._workers, hooks=policy.hooks, partial=bool(stop)
+                    )
                     await self._stored.wait()  # A release that history calls Completed can be gone back to.
+                    if succeeded and stop:
+                        result, until = await self._stop_after_level(stop), stop.level
+                        return result
                     succeeded = succeeded and await self._complete(runner)
             await report_taken_over(
                 self._cluster, self._release.journal.inventory, self._journal.current.inventory
@@ -97,9 +114,8 @@ class Rollout:
             result = policy.when_cancelled()
             raise
         finally:
-            self._bus(
-                self._bus.progress.summarize(result, self._plan.version, time.monotonic() - policy.began)
-            )
+            end = self._bus.progress.summarize(result, self._plan.version, time.monotonic() - policy.began)
+            self._bus(replace(end, until=until))
 
     async def run_without_gates(self, apply_all: Callable[[int], Awaitable[None]]) -> None:
         """For a resident operator that finds its release complete. `apply_all` is told how many workers."""
@@ -164,13 +180,21 @@ class Rollout:
             pass
         return False
 
+    async def _stop_after_level(self, stop: Stop) -> Result:
+        if self._plan.mode is Mode.RECONCILE:  # It was complete, and stays so.
+            return Result.COMPLETED
+        reached = pauses.reached_indexes(self._earlier)
+        later = [task.level for task in stop.held if task.level and task.index in reached]
+        if later:
+            self._bus.warn(f"an earlier run reached level {later[-1]}, and --until undoes nothing")
+        await self._status.stop_after(LevelStop(stop.level, *later[-1:]))
+        return Result.PAUSED
+
     async def _prepare(self, cluster: ClusterContext) -> None:
         """Puts back what a killed process was replacing, and creates the placeholders."""
 
         async def create() -> None:
-            for body in await placeholder_crds.needed(
-                cluster.client, cluster.discovery, cluster.informers, self._plan
-            ):
+            for body in await needed_placeholders(cluster, self._release):
                 identity = Identity.of(body)
                 await cluster.client.apply(NAMESPACES if identity.type == NAMESPACE else CRDS, body)
                 self._bus(events.PlaceholderCreated(f"Created a stand-in for {identity}", identity))
@@ -179,6 +203,7 @@ class Rollout:
             self._bus.warn(f"put back {identity}, which an interrupted run had deleted to replace it")
         if self._options.placeholders:
             await retry_transient(create)
+        await prune.prune_ahead(cluster, self._release.payload, self._journal.current)
 
     async def _prune(self, policy: Policy | None = None) -> None:
         seconds, earlier = prune.FINALIZER_SECONDS, len(self._bus.progress.pruned)
@@ -189,23 +214,3 @@ class Rollout:
             await prune.prune(self._cluster, self._release.payload, self._journal.current, seconds)
         results = [each.result for each in self._bus.progress.pruned[earlier:]]
         self._prune_failed = events.PruneResult.FAILED in results
-
-
-@contextmanager
-def _reporting_changes(cluster: ClusterContext, release: CheckedRelease) -> Iterator[None]:
-    """Emits each of the release's ClusterOperators as it is, and then each change."""
-    operators, emit = cluster.informers.of(CLUSTER_OPERATORS), cluster.bus
-    last: dict[str, object] = {}
-
-    def changed(operator: Json | None) -> None:
-        if operator and is_own_operator(operator, cluster.store.ref, release.plan, release.journal.inventory):
-            name, gone = operator["metadata"]["name"], key_of(operator) not in operators.objects
-            state = (dict(versions_of(operator)), mappings(operator, "status", "conditions"), gone)
-            if last.get(name) != state:
-                last[name] = state
-                emit(events.OperatorChanged(name, *state))
-
-    for operator in operators.objects.values():
-        changed(operator)
-    with operators.listening(changed):
-        yield

@@ -67,13 +67,19 @@ class Runner(Protocol):
 
 
 async def run_graph(
-    graph: Graph, runner: Runner, workers: int, grace: float = GRACE_SECONDS, hooks: Hooks | None = None
+    graph: Graph,
+    runner: Runner,
+    workers: int,
+    grace: float = GRACE_SECONDS,
+    hooks: Hooks | None = None,
+    *,
+    partial: bool = False,
 ) -> bool:
-    """Whether every task succeeded."""
+    """Whether every task succeeded. A `partial` graph ends as a run level does."""
     async with asyncio.TaskGroup() as group:
         run = _Run(group, runner, workers, grace, hooks or Hooks())
         try:
-            return await run.all(graph)
+            return await run.all(graph, partial)
         finally:
             for task in run.spawned:
                 task.cancel()
@@ -91,7 +97,7 @@ class _Run:
         self._failed = False
         self._progressed = asyncio.Event()
 
-    async def all(self, graph: Graph) -> bool:
+    async def all(self, graph: Graph, partial: bool) -> bool:
         last_stage = {node.chain: node.stage for node in graph.nodes}
         for stage in graph.stages():
             await self._hooks.before_stage(stage)
@@ -101,6 +107,11 @@ class _Run:
             ending = {node.chain for node in stage if last_stage[node.chain] == node.stage}
             if not await self._wait([task for chain in ending for task in self._rollouts.pop(chain, ())]):
                 return False
+        if partial and (pending := [task for task in self.spawned if not task.done()]):
+            # They block no level, and may wait for a manifest that this run does not apply.
+            await asyncio.wait(pending, timeout=self._grace)
+            for task in pending:
+                task.cancel()
         return await self._wait(self.spawned) and await self._wait(
             [self._spawn(self._runner.recheck(final=True))]
         )

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from cvo.explain.journal_replay import RolloutProgress
 from cvo.explain.snapshot import Snapshot, parse_time
 from cvo.health.check_types import Blocker, Health, Observed, Severity, State
 from cvo.health.checks_by_kind import CHECKS, FAILED, NOT_READY, SILENT, has_check, judge
@@ -13,6 +12,7 @@ from cvo.health.jobs import FAILED_TEXT
 from cvo.objects import CLUSTER_OPERATOR, JOB, WORKLOADS, Identity, Json, condition, holds, mappings
 from cvo.payload.kinds import is_built_in
 from cvo.payload.task import Task
+from cvo.state.journal_replay import RolloutProgress
 from cvo.status.object_health import expected, fault_of, must_stay_healthy, why_not_verified
 
 KINDS_WITH_PODS = {kind.name.lower(): kind for kind, check in CHECKS.items() if check.has_pods}

@@ -7,14 +7,16 @@ from datetime import datetime
 import orjson
 
 from cvo.explain.blocked_objects import KINDS_WITH_PODS, BlockedObject, find_blocked
-from cvo.explain.journal_replay import RolloutProgress
 from cvo.explain.named_advice import with_name
 from cvo.explain.snapshot import Snapshot, parse_time
 from cvo.health.pods import creation_time
 from cvo.objects import CLUSTER_OPERATOR, DEPLOYMENT, WORKLOADS, Identity, Json, Kind, dig, mappings
 from cvo.payload.kinds import is_built_in, is_built_in_and_namespaced
 from cvo.payload.task import Task
+from cvo.state import release_notes
+from cvo.state.journal_replay import RolloutProgress
 from cvo.state.names import GATE_ANNOTATION
+from cvo.state.pauses import paused_periods
 from cvo.state.timeline import BlockedRecord, OperatorRecord
 from cvo.status.release_health import current_plan
 from cvo.times import format_whole_seconds, timestamp
@@ -36,7 +38,12 @@ class Analysis:
         plan = current_plan(snapshot.cluster_version, snapshot.plan)
         self.progress = RolloutProgress(plan, snapshot.timeline.records)
         self.complete = snapshot.complete
-        self.blocked = find_blocked(snapshot, self.progress)
+        self.paused = release_notes.is_held(snapshot.cluster_version)
+        self.uninstalling = bool(release_notes.uninstall_began(snapshot.cluster_version))
+        self.rolled_back_from = release_notes.rolled_back_from(
+            release_notes.head_of(snapshot.cluster_version)
+        )
+        self.blocked = [] if self.uninstalling else find_blocked(snapshot, self.progress)
         self.causes = [one for one in self.blocked if one.reason != "DependencyPending"]
         """Without those that only wait for another manifest's namespace or CRD."""
         self.held = {
@@ -128,7 +135,15 @@ class Analysis:
         return [(time, what) for time, what in moves if time]
 
     def is_moving(self, blocked: BlockedObject) -> bool:
-        return any(self.snapshot.seconds_since(at) < _STALLED_SECONDS for at, _ in self.movements(blocked))
+        return any(self.running_seconds(at) < _STALLED_SECONDS for at, _ in self.movements(blocked))
+
+    def running_seconds(self, since: datetime) -> float:
+        """The time since then, less its pauses."""
+        seconds, taken = self.snapshot.seconds_since(since), self.snapshot.taken
+        for began, ended in paused_periods(self.snapshot.timeline.records):
+            if ended or self.paused:
+                seconds -= max(((ended or taken) - max(began, since)).total_seconds(), 0)
+        return seconds
 
     def named(self, findings: Iterable[Finding]) -> list[Finding]:
         """With the release's name in the commands that they advise."""

@@ -27,6 +27,8 @@ _UNEXPLAINED = ("OperatorUnhealthy", "OperatorStalled", "SlowRollout")
 
 def diagnose(analysis: Analysis) -> list[Finding]:
     """In the order of the release, since an earlier problem may cause a later one."""
+    if analysis.uninstalling:
+        return analysis.named([cluster.unfinished_uninstall(analysis)])
     present = [blocked for blocked in analysis.causes if blocked.reason != MISSING][:_MOST_BLOCKED]
     findings = [*deleted(analysis, analysis.causes), *_explain(analysis, present)]
     findings.sort(key=lambda finding: finding.code in _UNEXPLAINED)

@@ -9,11 +9,13 @@ from cvo.errors import UsageError
 from cvo.explain import evidence
 from cvo.explain.blocked_objects import BlockedObject
 from cvo.explain.detector_context import Analysis, Finding
+from cvo.explain.detectors.cluster import unfinished_uninstall
 from cvo.explain.evidence import node_lines
-from cvo.explain.journal_replay import position
 from cvo.explain.run_detectors import explain_blocked
 from cvo.objects import JOB, Identity, condition, is_terminating, mappings
 from cvo.payload.task import Task
+from cvo.state.journal_replay import position
+from cvo.state.release_notes import pause_words
 from cvo.state.timeline import PruneRecord
 
 APPLIED = "Applied"
@@ -86,7 +88,12 @@ def _of_task(analysis: Analysis, task: Task) -> Iterator[Finding]:
     no_wait = ["It is under no-wait, so its health is not judged"] * task.no_wait
     lines = (source, *_presence(analysis, identity), *no_wait)
     blocked = next((one for one in analysis.blocked if one.identity == identity), None)
-    if task.disabled:
+    if analysis.uninstalling:
+        uninstall = unfinished_uninstall(analysis)
+        yield Finding(
+            uninstall.code, f"The release of the {identity} is being uninstalled.", lines, uninstall.advice
+        )
+    elif task.disabled:
         advice = "Enable that in the ClusterVersion's spec.capabilities, or with --capabilities."
         yield Finding("Excluded", f"The {identity} is skipped, for {task.skip}.", lines, advice)
     elif task.skip:
@@ -130,6 +137,8 @@ def _not_reached(analysis: Analysis, task: Task, lines: list[str]) -> Iterator[F
     lines += [f"It is queued behind {_place(blocked)}: {blocked.message}" for blocked in ahead[:3]]
     lines += [f"{queue} more manifests come before it"] if queue > 1 else []
     behind = f": it is queued behind {_place(ahead[0])}" if ahead else ""
+    if analysis.paused:
+        lines.append(f"The rollout is {pause_words(analysis.snapshot.cluster_version)}")
     is_own = analysis.progress.has_components and any(
         b.task and b.task.component == task.component for b in ahead
     )

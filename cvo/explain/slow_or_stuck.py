@@ -12,6 +12,8 @@ _PASSING_SECONDS = 300
 
 
 def is_stalled(analysis: Analysis, blocked: BlockedObject) -> bool:
+    if _waits_in_a_pause(analysis, blocked):
+        return False
     if not analysis.snapshot.writer:
         return True
     if is_passing(analysis, blocked):
@@ -24,6 +26,8 @@ def is_stalled(analysis: Analysis, blocked: BlockedObject) -> bool:
 def is_passing(analysis: Analysis, blocked: BlockedObject) -> bool:
     """Whether an operator is no worse off than operators are in a long update that goes well."""
     snapshot, live = analysis.snapshot, blocked.live
+    if blocked.is_operator and _waits_in_a_pause(analysis, blocked):
+        return True
     if not (blocked.is_operator and live and snapshot.writer) or snapshot.complete:
         return False
     at_work = holds(live, "Progressing")
@@ -38,9 +42,15 @@ def is_passing(analysis: Analysis, blocked: BlockedObject) -> bool:
     if not at_work:
         changes = [*map(last_status_change, snapshot.of(CLUSTER_OPERATOR))]
     began = max(filter(None, (*changes, blocked.since, snapshot.accepted)), default=snapshot.taken)
-    is_on_time = snapshot.seconds_since(began) < 60 * slow_minutes(blocked.identity.name)
+    is_on_time = analysis.running_seconds(began) < 60 * slow_minutes(blocked.identity.name)
     return (
         blocked.is_ordinary_wait
         and is_on_time
         and condition(snapshot.cluster_version, "Failing").get("status") != "Unknown"
     )
+
+
+def _waits_in_a_pause(analysis: Analysis, blocked: BlockedObject) -> bool:
+    """It may need a manifest that the pause holds back. One that was slow before the pause still is."""
+    was_slow = condition(analysis.snapshot.cluster_version, "Failing").get("status") == "Unknown"
+    return analysis.paused and not analysis.complete and blocked.is_ordinary_wait and not was_slow

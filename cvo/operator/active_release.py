@@ -29,12 +29,14 @@ class ActiveRelease:
         self._context, self._bus, self._release, self._failed = context, context.cluster.bus, release, failed
         self._is_new = bool(release.state.history) and not release.state.is_at(self.payload.release)
         self._rollout = Rollout(context.cluster, context.status, release)
+        self._why_stopped = events.Result.INTERRUPTED
         self._task = group.create_task(self._run())
 
     def applies(self, payload: Payload) -> bool:
         return contents(payload) == contents(self.payload)
 
-    async def stop(self) -> None:
+    async def stop(self, why: events.Result = events.Result.INTERRUPTED) -> None:
+        self._why_stopped = why
         self._task.cancel()
         await asyncio.wait([self._task])
 
@@ -65,7 +67,8 @@ class ActiveRelease:
                     await rollout.run_without_gates(drift.apply_all)
                     await monitor.warn_of_others()
                 else:
-                    if await rollout.run(Policy(drift, retry_forever=True)) is not events.Result.COMPLETED:
+                    policy = Policy(drift, retry_forever=True, when_cancelled=lambda: self._why_stopped)
+                    if await rollout.run(policy) is not events.Result.COMPLETED:
                         raise KubeError(f"the rollout of {plan.version} has failed, and begins again")
                     await watch_health()
                     self._bus.info(f"Sync succeeded, transitioning from {plan.mode.state} to Reconciling")

@@ -8,6 +8,7 @@ from cvo.objects import Json, condition, mappings
 from cvo.payload.metadata import is_version
 from cvo.payload.release import CONTENT_IMAGE
 from cvo.state import rollbacks
+from cvo.state.pauses import pause_request
 from cvo.status import history, spec
 
 
@@ -55,5 +56,6 @@ def reconcile_inputs(live: Json) -> Json:
             rollbacks.annotation_of(live),
         ],
         "status": (live.get("status") or {}) | {"conditions": conditions},
+        "pause": pause_request(live),
         "progressing": condition(live, "Progressing").get("status"),
     }

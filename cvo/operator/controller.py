@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import replace
 
 from cvo.engine.context import ClusterContext
+from cvo.engine.events import Result
 from cvo.engine.sinks.status import StatusWriter
 from cvo.engine.upgradeable_reader import UpgradeInputsReader
 from cvo.errors import UsageError
@@ -19,11 +20,12 @@ from cvo.operator.choice_rules import reconcile_inputs
 from cvo.operator.choose_release import Choice, TargetChooser
 from cvo.operator.context import OperatorContext
 from cvo.operator.metrics.collector import LeaderState, Metrics, read_installer
+from cvo.operator.paused_release import PausedRelease, note_in_timeline
 from cvo.operator.settings import Settings
 from cvo.operator.update_poller import UpdatePoller
 from cvo.operator.verify_and_pull import Retriever
 from cvo.payload.selected_payload import Payload
-from cvo.state import own_crds
+from cvo.state import own_crds, pauses
 from cvo.status.conditions import Condition
 from cvo.status.next_status import ControllerStatus
 
@@ -42,12 +44,21 @@ async def run_controller(cluster: ClusterContext, own: Payload, settings: Settin
     if (chosen := settings.load_options.capabilities) and not dig(cache.live, "spec", "capabilities"):
         await cache.patch_spec({"capabilities": chosen})
     operators = await cluster.informers.of(CLUSTER_OPERATORS).synced()
-    inputs = UpgradeInputsReader(cluster, (await cluster.store.read_journal()).inventory)
+    journal = await cluster.store.read_journal()
+    inputs = UpgradeInputsReader(cluster, journal.inventory)
+    if pauses.ends_in_pause(journal.timeline.records) and not pauses.is_paused(cache.live):
+        await note_in_timeline(cluster, paused=False)  # It was lifted while no operator ran.
     status = StatusWriter(cluster, inputs)
     context = OperatorContext(cluster, status, settings)
     poller = UpdatePoller(context)
     metrics.lead(
-        LeaderState(cache, operators, await read_installer(cluster.client), lambda: poller.retrieved_at)
+        LeaderState(
+            cache,
+            operators,
+            await read_installer(cluster.client),
+            lambda: poller.retrieved_at,
+            journal.inventory,
+        )
     )
     cache.listen(status.wake)
     operators.listen(lambda _: status.wake())
@@ -69,6 +80,7 @@ class Controller:
         self._chooser = TargetChooser(context, own.release, fetcher)
         self._queue = WorkQueue(group, self._reconcile)
         self._active: ActiveRelease | None = None
+        self._paused: PausedRelease | None = None
         self._status = ControllerStatus()
         self._failed = False
         self._inputs: Json = {}
@@ -89,7 +101,7 @@ class Controller:
             inputs = reconcile_inputs(store.cluster_version.live)
             # After an error a retry is due soon. The status that reports it must not bring that forward.
             keys = ["generation"] if self._failed else inputs
-            if any(inputs[key] != self._inputs.get(key) for key in keys):
+            if any(inputs[key] != self._inputs.get(key) for key in (*keys, "pause")):
                 self._enqueue()
 
         versions.listen(version_event)
@@ -106,6 +118,10 @@ class Controller:
         context, requeue_after = self._context, self._context.settings.resync
         self._inputs, self._failed = reconcile_inputs(context.cluster_version), False
         try:
+            if pauses.is_paused(context.cluster_version):
+                await self._pause()
+                return requeue_after
+            await self._resume()
             if self._active and (error := self._active.error):
                 self._failed = True
                 await self._stop_active()
@@ -124,7 +140,24 @@ class Controller:
         await asyncio.sleep(_BETWEEN_RECONCILES)
         return requeue_after
 
+    async def _pause(self) -> None:
+        """The status confirms the pause only once nothing writes any more."""
+        await self._stop_active(Result.PAUSED)
+        self._paused = self._paused or await PausedRelease.begin(self._context, self._group)
+        self._paused.report()
+
+    async def _resume(self) -> None:
+        if self._paused:
+            self._paused.stop()
+            self._paused = None
+            await note_in_timeline(self._cluster, paused=False)
+            self._cluster.bus.record("Resumed", "Resumed")
+            self._status = ControllerStatus()
+            self._context.status.set_controller_status(self._status, idle=True)
+
     async def _act(self, choice: Choice) -> None:
+        if pauses.is_paused(self._context.cluster_version):  # Since the choice began. A reconcile is due.
+            return
         if self._active and not (choice.release and self._active.applies(choice.release.payload)):
             # What it has done meanwhile bears on the choice, which is therefore made again.
             await self._stop_active()
@@ -136,9 +169,9 @@ class Controller:
         if choice.release and not self._active:
             self._active = ActiveRelease(self._context, choice.release, self._group, self._enqueue)
 
-    async def _stop_active(self) -> None:
+    async def _stop_active(self, why: Result = Result.INTERRUPTED) -> None:
         if self._active:
-            await self._active.stop()
+            await self._active.stop(why)
             self._active = None
             await self._context.status.flush()  # So that the head of history is settled before it is read.
 

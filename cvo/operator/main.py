@@ -49,7 +49,7 @@ async def run_operator(
 async def _run(
     connection: ConnectionOptions, release: LoadedRelease, settings: Settings, bus: EventBus
 ) -> None:
-    metrics, ref = Metrics(release, bus.progress, bus.redactor), settings.ref
+    metrics, ref = Metrics(release, bus.progress, bus.redactor, settings.ref), settings.ref
     async with AsyncExitStack() as stack:
         stack.enter_context(bus.subscribed(metrics))
         client = await stack.enter_async_context(connect(connection, retry_seconds=_CONNECT_SECONDS))

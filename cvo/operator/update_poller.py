@@ -13,6 +13,7 @@ from cvo.operator.context import OperatorContext
 from cvo.operator.egress import read_egress
 from cvo.payload.metadata import own_architecture
 from cvo.state import rollbacks
+from cvo.state.pauses import is_paused
 from cvo.status import history
 from cvo.status.conditions import Condition
 from cvo.status.next_status import AvailableUpdates
@@ -123,6 +124,8 @@ class UpdatePoller:
     async def _take_newest(self) -> None:
         """Not in the midst of an update, or it would skip a step that the graph asks for."""
         live = self._context.cluster_version
+        if is_paused(live):
+            return
         # The status may still have an earlier process's list.
         offered = self._published.fields["availableUpdates"] if self._published else None
         abandoned = history.abandoned(mappings(live, "status", "history"))

@@ -12,8 +12,9 @@ from cvo.kube.informer import version_of
 from cvo.kube.resources import CLUSTER_VERSIONS
 from cvo.kube.retry import retry_transient
 from cvo.objects import Json, mappings
-from cvo.state.names import ReleaseRef
+from cvo.state.names import PAUSED_ANNOTATION, ReleaseRef
 from cvo.state.own_crds import Warn, ensure_crds
+from cvo.state.pauses import pause_request
 from cvo.state.restore import RestoredError, went_back
 
 _TRUSTED_SECONDS = 1.0
@@ -64,7 +65,12 @@ class ClusterVersionCache:
                     await self._read()
 
     async def patch_spec(self, changes: Json) -> None:
-        patch = {"spec": changes}
+        await self._patch({"spec": changes})
+
+    async def remove_annotation(self, key: str) -> None:
+        await self._patch({"metadata": {"annotations": {key: None}}})
+
+    async def _patch(self, patch: Json) -> None:
         self.observe(await retry_transient(lambda: self._client.patch(CLUSTER_VERSIONS, self.live, patch)))
 
     async def write_status(self, status: Json) -> Json | None:
@@ -99,6 +105,8 @@ class ClusterVersionCache:
     async def _create(self) -> Json:
         spec = self.live.get("spec") or {"clusterID": str(uuid.uuid4())}
         body = CLUSTER_VERSIONS.new(self._ref.name) | {"spec": spec}
+        if request := pause_request(self.live):
+            body["metadata"]["annotations"] = {PAUSED_ANNOTATION: request}
         try:
             # Applied, not posted: the server delays a POST to a new CRD by two seconds.
             return (await self._client.apply(CLUSTER_VERSIONS, body)).body

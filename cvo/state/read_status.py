@@ -20,6 +20,7 @@ from cvo.state.live_objects import LiveObjects
 from cvo.state.live_secrets import hide_live_secrets
 from cvo.state.names import DEFAULT_REF, ReleaseRef
 from cvo.state.own_operators import is_own_operator
+from cvo.state.release_notes import uninstall_began
 from cvo.state.releases import cluster_versions, no_such_release
 from cvo.state.store import StateStore
 from cvo.state.timeline import JournalTimeline
@@ -44,7 +45,8 @@ class StatusSummary:
     @property
     def healthy(self) -> bool:
         failing = unusual_conditions(self.cluster_version, "Failing")
-        return is_complete(self.cluster_version) and not failing and not self.unhealthy and not self.faults
+        wrong = failing or self.unhealthy or self.faults or uninstall_began(self.cluster_version)
+        return is_complete(self.cluster_version) and not wrong
 
 
 async def read_release(client: Client, ref: ReleaseRef) -> tuple[Json | None, list[str]]:

@@ -29,8 +29,22 @@ class PassRecord(_Record, frozen=True, tag="pass", omit_defaults=True):
     """For a rollback, the version that it abandons."""
 
 
-class EndRecord(_Record, frozen=True, tag="end"):
+class EndRecord(_Record, frozen=True, tag="end", omit_defaults=True):
     ending: str
+    level: str = ""
+    """The last that `--until` let it apply."""
+
+    @property
+    def is_pause(self) -> bool:
+        return self.ending == "paused"
+
+
+class PauseRecord(_Record, frozen=True, tag="pause"):
+    """The resident operator has stopped, on request."""
+
+
+class ResumeRecord(_Record, frozen=True, tag="resume"):
+    pass
 
 
 class ManifestRecord(_Record, frozen=True):
@@ -94,6 +108,8 @@ class PodsRecord(_Record, frozen=True, tag="pods"):
 Record = (
     PassRecord
     | EndRecord
+    | PauseRecord
+    | ResumeRecord
     | TaskRecord
     | BlockedRecord
     | ClearedRecord

@@ -7,6 +7,7 @@ from cvo.objects import JOB, Json, dig, holds
 from cvo.payload.selected_payload import Payload
 from cvo.plan.graph import Mode
 from cvo.plan.model import Plan, Rollback
+from cvo.plan.stop import Stop, stop_at
 from cvo.status import history, preconditions
 from cvo.status.compare_plans import changes_to_warn_of
 from cvo.status.conditions import Condition
@@ -63,6 +64,8 @@ class Decision:
     refusal: Condition | None
     advice: str
     warnings: list[str]
+    stop: Stop | None = None
+    """With `--until`, the part of the plan that runs."""
 
 
 def decide(
@@ -75,7 +78,7 @@ def decide(
     plan = Plan.of(
         payload,
         mode,
-        install_by_levels=options.install_by_levels,
+        install_by_levels=options.install_by_levels if options.until is None else True,
         attempt=attempt,
         visit=state.plan.visit + (state.plan.release_id != payload.release_id) if state.plan else 0,
         wait_for_all=options.wait_for_all,
@@ -112,6 +115,7 @@ def decide(
         refusal,
         " ".join(result.advice for result in results if result.advice),
         [*payload.warnings, *_warnings(state, plan)],
+        None if options.until is None else stop_at(plan, options.until),
     )
 
 

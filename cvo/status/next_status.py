@@ -11,6 +11,7 @@ from cvo.payload.selected_payload import Payload
 from cvo.status import history, spec, upgradeable
 from cvo.status.conditions import Condition, Conditions
 from cvo.status.failing_condition import Assessment, BlockedSince, assess
+from cvo.status.paused_condition import PAUSED, LevelStop, PauseStatus, set_paused, set_stopped
 
 _MOST_NAMED = 50
 _LISTS = ("availableUpdates", "conditionalUpdates", "conditionalUpdateRisks")
@@ -75,6 +76,7 @@ class ControllerStatus:
     """Why another release is not the target."""
     failure: Condition | None = None
     """Why it cannot do its work. With no reason, its own loop has failed."""
+    pause: PauseStatus | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +94,7 @@ class StatusInputs:
     updates: AvailableUpdates | None = None
     not_verified: Sequence[str] = ()
     """Each as `KIND/NAMESPACE/NAME`."""
+    stop: LevelStop | None = None
 
 
 def next_status(live: Json, inputs: StatusInputs, now: datetime) -> Json:
@@ -127,6 +130,10 @@ def next_status(live: Json, inputs: StatusInputs, now: datetime) -> Json:
             opening = "Reconciling" if progressing else "Stopped at"
             said = "InvalidClusterVersion", f"{opening} {target.version}: the cluster version is invalid"
         conditions.set("Progressing", progressing, *said)
+    if inputs.stop:
+        set_stopped(conditions, inputs.stop, _progress(inputs, Assessment()))
+    else:
+        conditions.remove(PAUSED)
     if dig(status, "desired", "version") != target.version:  # They led away from another version.
         status = {key: value for key, value in status.items() if key not in _LISTS}
     status = _with_updates(status, conditions, inputs.updates, target.version)
@@ -177,6 +184,8 @@ def idle_status(
     status = {"availableUpdates": None} | _with_updates(status, conditions, updates, version)
     if controller.failure:
         _set_failure(conditions, controller.failure, version or "<unknown>", progressing)
+    if controller.pause:
+        set_paused(conditions, live, controller.pause, now)
     _set_invalid(conditions, live)
     _set_upgradeable(
         conditions,

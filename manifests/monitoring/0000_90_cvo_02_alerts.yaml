@@ -1,5 +1,6 @@
 # Only the leader reports on the cluster. So that a change of leader neither resolves an alert nor restarts
 # its wait, the rules drop the pod's labels, and last_over_time carries a value over up to 5 minutes of silence.
+# The series of a named release have the label `release`, which each alert keeps.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -20,7 +21,7 @@ spec:
           Drift may go unrepaired, and the other alerts are blind. See `kubectl -n openshift-cluster-version
           get pods`. If they run, check the Secret cvo-serving-cert.
     - alert: ClusterVersionOperatorHasNoLeader
-      expr: max(cvo_leader{job="cvo"}) == 0
+      expr: max by (release) (cvo_leader{job="cvo"}) == 0
       for: 10m
       labels: {severity: critical}
       annotations:
@@ -29,15 +30,22 @@ spec:
           No replica holds the release or updates it. `kubectl -n openshift-cluster-version get lease version`
           says who has the Lease.
     - alert: ClusterVersionOperatorDriftFight
-      expr: last_over_time(max by (object, manager) (cvo_drift_fight{job="cvo"})[5m:30s]) == 1
+      expr: last_over_time(max by (release, object, manager) (cvo_drift_fight{job="cvo"})[5m:30s]) == 1
       for: 15m
       labels: {severity: warning}
       annotations:
         summary: "{{ $labels.manager }} keeps undoing the repair of {{ $labels.object }}."
         description: Stop that writer, take the field out of the manifest, or mark the object as unmanaged.
+    - alert: ClusterVersionOperatorPaused
+      expr: last_over_time(max by (release) (cvo_paused{job="cvo"})[5m:30s]) == 1
+      for: 60m
+      labels: {severity: info}
+      annotations:
+        summary: The release has been paused for an hour.
+        description: Nothing is updated or repaired until `cvo resume`.
     - alert: ClusterReleaseNotAccepted
       expr: >-
-        last_over_time(max(
+        last_over_time(max by (release) (
           cluster_operator_conditions{job="cvo", name="version", condition="ReleaseAccepted"}
         )[5m:30s]) == 0
       for: 60m
@@ -49,7 +57,7 @@ spec:
   - name: cvo-operators
     rules:
     - alert: ClusterOperatorDown
-      expr: last_over_time(max by (name) (cluster_operator_up{job="cvo"})[5m:30s]) == 0
+      expr: last_over_time(max by (release, name) (cluster_operator_up{job="cvo"})[5m:30s]) == 0
       for: 10m
       labels: {severity: critical}
       annotations:
@@ -59,9 +67,9 @@ spec:
       # `group` gives 1 to an operator whose condition is Unknown or missing.
       expr: >-
         last_over_time((
-          max by (name) (cluster_operator_conditions{job="cvo", name!="version", condition="Degraded"})
-          or max by (name) (cluster_operator_conditions{job="cvo", name="version", condition="Failing"})
-          or group by (name) (cluster_operator_up{job="cvo"})
+          max by (release, name) (cluster_operator_conditions{job="cvo", name!="version", condition="Degraded"})
+          or max by (release, name) (cluster_operator_conditions{job="cvo", name="version", condition="Failing"})
+          or group by (release, name) (cluster_operator_up{job="cvo"})
         )[5m:30s]) == 1
       for: 30m
       labels: {severity: warning}
@@ -69,7 +77,7 @@ spec:
         summary: "{{ $labels.name }} has been degraded, or has not said, for 30 minutes."
         description: "It may hold up an update. `cvo status` shows what it says."
     - alert: ClusterOperatorFlapping
-      expr: changes(max by (name) (cluster_operator_up{job="cvo"})[2m:15s]) > 2
+      expr: changes(max by (release, name) (cluster_operator_up{job="cvo"})[2m:15s]) > 2
       for: 10m
       labels: {severity: warning}
       annotations:
@@ -77,7 +85,7 @@ spec:
         description: Look for restarts and failing probes among its pods.
     - alert: ClusterNotUpgradeable
       expr: >-
-        last_over_time(max(
+        last_over_time(max by (release) (
           cluster_operator_conditions{job="cvo", name="version", condition="Upgradeable"}
         )[5m:30s]) == 0
       for: 60m
@@ -91,8 +99,8 @@ spec:
     - alert: CannotRetrieveUpdates
       expr: >-
         last_over_time((
-          time() - max(cluster_version_operator_update_retrieval_timestamp_seconds{job="cvo"})
-          unless on ()
+          time() - max by (release) (cluster_version_operator_update_retrieval_timestamp_seconds{job="cvo"})
+          unless on (release)
           cluster_operator_conditions{job="cvo", name="version", condition="RetrievedUpdates", reason="NoChannel"}
         )[5m:30s]) >= 3600
       labels: {severity: warning}
@@ -100,7 +108,7 @@ spec:
         summary: The list of updates is over an hour old.
         description: The ClusterVersion's RetrievedUpdates condition says why.
     - alert: UpdateAvailable
-      expr: last_over_time(max by (channel) (cluster_version_available_updates{job="cvo"})[5m:30s]) > 0
+      expr: last_over_time(max by (release, channel) (cluster_version_available_updates{job="cvo"})[5m:30s]) > 0
       labels: {severity: info}
       annotations:
         summary: The channel {{ $labels.channel }} recommends an update.
@@ -108,7 +116,7 @@ spec:
     - alert: CannotEvaluateConditionalUpdates
       expr: >-
         last_over_time((
-          time() - max by (version) (
+          time() - max by (release, version) (
             cluster_version_conditional_update_condition_seconds{job="cvo", condition="Recommended", status="Unknown"}
           )
         )[5m:30s]) >= 3600
@@ -119,7 +127,7 @@ spec:
     - alert: OpenShiftUpdateRiskMightApply
       # Unknown is -1.
       expr: >-
-        last_over_time(max by (risk) (
+        last_over_time(max by (release, risk) (
           abs(cluster_version_risk_conditions{job="cvo", condition="Applies"})
         )[5m:30s]) == 1
       for: 15m

@@ -67,6 +67,13 @@ FIRING = [
         {},
         [series("cvo_leader", 0), series("cvo_leader", 0, "b")],
     ),
+    Firing(
+        "ClusterVersionOperatorHasNoLeader",
+        10,
+        "critical",
+        {"release": "shop"},
+        [series("cvo_leader", 1), series("cvo_leader", 0, "b", release="shop")],
+    ),
     Firing("ClusterOperatorFlapping", 12, "warning", DNS, [up("0 1 " * MINUTES)]),
 ]
 # What only the leader reports, at one value throughout.
@@ -77,6 +84,13 @@ REPORTED = [
         "warning",
         {"object": "configmap/shop/prices", "manager": "helm"},
         [fight(1)],
+    ),
+    Firing(
+        "ClusterVersionOperatorPaused",
+        60,
+        "info",
+        {"release": "shop"},
+        [series("cvo_paused", 0), series("cvo_paused", 1, release="shop")],
     ),
     Firing("ClusterReleaseNotAccepted", 60, "warning", {}, [condition("version", "ReleaseAccepted", 0)]),
     Firing("ClusterOperatorDown", 10, "critical", DNS, [up(0), up(1, "web")]),
@@ -110,6 +124,7 @@ QUIET = [
         [series("cvo_leader", "1x10 stale"), series("cvo_leader", "0x17 1x140", "b")],
     ),
     ("ClusterVersionOperatorDriftFight", [fight("1x10 stale")]),
+    ("ClusterVersionOperatorPaused", [series("cvo_paused", "1x100 0x50")]),
     ("ClusterReleaseNotAccepted", [condition("version", "ReleaseAccepted", "0x100 1x50")]),
     ("ClusterOperatorDown", [up("0x17 stale", reason="Starting"), up("_x18 1x140", reason="Fine")]),
     ("ClusterOperatorDegraded", [up(1), condition("dns", "Degraded", "1x50 0x100")]),

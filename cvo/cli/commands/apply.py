@@ -7,13 +7,14 @@ import click
 
 from cvo.cli import options
 from cvo.cli.options import parse_values, release_name
+from cvo.cli.options import until as until_option
 from cvo.cli.options.connection import connection_options
 from cvo.cli.options.manifest_selection import ContentFlags, content_options
 from cvo.cli.options.rollout import rollout_options
 from cvo.cli.render.progress import show_progress
 from cvo.cli.signals import stop_on_signal
 from cvo.engine.bus import EventBus
-from cvo.engine.events import Ended, PruneResult, Result
+from cvo.engine.events import Ended, PruneResult
 from cvo.engine.one_shot_apply import apply_release
 from cvo.errors import CvoError, UsageError
 from cvo.kube.client import connect
@@ -41,6 +42,7 @@ def _point_to_diff(_context: click.Context, _option: click.Parameter, asked: boo
     callback=lambda _context, _option, text: parse_values.seconds("--timeout", text) or None,
     help="When to give up; 0 for never.",
 )
+@until_option.option
 @rollout_options
 @content_options()
 @click.option("--dry-run", is_flag=True, hidden=True, expose_value=False, callback=_point_to_diff)
@@ -53,6 +55,7 @@ def apply(
     output: options.Format,
 ) -> None:
     """Install or update a release, and wait until it is healthy."""
+    until_option.check_order(rollout.until, rollout.install_by_levels)
     try:
         load_options = content.load_options()
         release = load_options.load()
@@ -71,5 +74,5 @@ def apply(
         end = asyncio.run(run())
     except KeyboardInterrupt:
         raise CvoError("interrupted", "Run the same command again to continue.") from None
-    if end.result is not Result.COMPLETED or any(each.result is PruneResult.FAILED for each in end.pruned):
+    if not end.went_well or any(each.result is PruneResult.FAILED for each in end.pruned):
         sys.exit(1)

@@ -8,6 +8,7 @@ import click
 
 from cvo.cli import options
 from cvo.cli.options import release_name
+from cvo.cli.options import until as until_option
 from cvo.cli.options.connection import connection_options
 from cvo.cli.options.manifest_selection import ContentFlags, content_options
 from cvo.cli.options.rollout import validate
@@ -37,6 +38,7 @@ from cvo.testenv.check_run_images import check_mapped_images
     validate,
     options.wait_for,
 )
+@until_option.option
 @click.option("--brief", is_flag=True, help="Name the changes, without their diffs.")
 @content_options()
 @options.output
@@ -49,6 +51,7 @@ def diff(
     output: options.Format,
 ) -> None:
     """Show what applying a release would change. Writes nothing; exits 1 if anything would."""
+    until_option.check_order(rollout.until, rollout.install_by_levels)
     load_options = content.load_options()
     release = load_options.load()
     ref = release_name.ref_of(name, release)

@@ -14,8 +14,10 @@ from cvo.health.check_types import Blocker
 from cvo.health.operators import absent
 from cvo.kube.connection_config import ConnectionOptions
 from cvo.objects import Json, condition, dig, explanation, holds, mappings, versions_of
+from cvo.state import release_notes
 from cvo.state.names import ReleaseRef
 from cvo.state.read_status import StatusSummary, read_history, read_status, read_timeline
+from cvo.status.paused_condition import stop_of
 from cvo.status.release_health import no_release, unusual_conditions
 from cvo.text import indented, one_line
 from cvo.times import format_whole_seconds, now, parse_timestamp
@@ -54,13 +56,16 @@ def history(timeline: bool, ref: ReleaseRef, connection: ConnectionOptions, outp
     if not entries:
         print(_nothing(summary))
         return
+    header = ("VERSION", "STATE", "STARTED", "TOOK", "IMAGE")
     rows = [(e.get("version") or "-", e["state"], e["startedTime"], _took(e), e["image"]) for e in entries]
-    print_table([("VERSION", "STATE", "STARTED", "TOOK", "IMAGE"), *rows])
+    remarks = release_notes.history_remarks(summary.cluster_version)
+    if any(remarks):
+        print_table([(*header, "NOTE"), *((*row, remark) for row, remark in zip(rows, remarks, strict=True))])
+    else:
+        print_table([header, *rows])
     for entry in entries:
-        if entry.get("acceptedRisks"):
-            print(
-                "\n" + indented(f"{entry.get('version')} was accepted with risks:\n{entry['acceptedRisks']}")
-            )
+        if risks := release_notes.other_risks(entry):
+            print("\n" + indented(f"{entry.get('version')} was accepted with risks:\n{risks}"))
 
 
 def _print_timeline(ref: ReleaseRef, connection: ConnectionOptions, output: options.Format) -> None:
@@ -94,7 +99,7 @@ def _since(found: Json) -> str:
 
 def _status_json(summary: StatusSummary) -> Json:
     live = summary.cluster_version
-    head = (mappings(live, "status", "history") or [{}])[0]
+    head, stop = release_notes.head_of(live), stop_of(live)
     return {
         "context": summary.context,
         "healthy": summary.healthy,
@@ -102,6 +107,10 @@ def _status_json(summary: StatusSummary) -> Json:
         "image": head.get("image"),
         "state": head.get("state"),
         "writer": summary.lease_holder,
+        "paused": release_notes.is_held(live),
+        "pausedAfter": stop.level if stop else None,
+        "rolledBackFrom": release_notes.rolled_back_from(head) or None,
+        "uninstalling": bool(release_notes.uninstall_began(live)),
         "conditions": mappings(live, "status", "conditions"),
         "operators": [
             {
@@ -121,25 +130,32 @@ def _status_json(summary: StatusSummary) -> Json:
 
 def _print_status(summary: StatusSummary, ref: ReleaseRef) -> None:
     live = summary.cluster_version
+    notes = [(f"{label}:", text) for label, text in release_notes.notes(live, ref, summary.lease_holder)]
+    uninstalling = release_notes.uninstall_began(live)
     if not dig(live, "status", "history"):
         print(_nothing(summary))
+        print_table(notes)
         return
-    print(indented(condition(live, "Progressing").get("message", "")))
+    if uninstalling:
+        print(one_line(f"Uninstalling {dig(live, 'status', 'desired', 'version')}"))
+    else:
+        print(indented(condition(live, "Progressing").get("message", "")))
     rows = [("Context:", summary.context), ("Release:", dig(live, "status", "desired", "image"))]
     if not ref.is_default:
         rows.insert(0, ("Name:", ref.name))
     if summary.lease_holder:
         rows.append(("Writer:", summary.lease_holder))
-    elif holds(live, "Progressing"):
+    elif holds(live, "Progressing") and not notes:  # A note says how to go on.
         again = f"run `{ref.command('apply')}` or `{ref.command('start')}` again"
         rows.append(("Writer:", f"none, so this will not go on by itself; {again}"))
-    print_table(rows)
+    print_table(rows + notes)
     shown = "Failing", "Invalid", "ReleaseAccepted", "Upgradeable", "ImplicitlyEnabledCapabilities"
     for found in unusual_conditions(live, *shown):
         print("\n" + indented(f"{found['type']}={found['status']} for {_since(found)}\n{explanation(found)}"))
     if summary.faults:
         lines = [one_line(fault.description) for fault in summary.faults.values()]
         title = f"Missing or unhealthy (see `{ref.command('explain')}`):"
+        title = "Removed so far, or unhealthy:" if uninstalling else title
         print("\n" + indented("\n".join([title, *lines])))
     if summary.not_verified:
         lines = [one_line(f"{identity}: {why}") for identity, why in summary.not_verified.items()]

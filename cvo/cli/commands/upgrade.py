@@ -20,6 +20,7 @@ from cvo.registry.errors import RegistryError
 from cvo.registry.references import Reference
 from cvo.state.live_secrets import hide_live_secrets
 from cvo.state.names import ReleaseRef
+from cvo.state.pauses import is_paused
 from cvo.state.store import StateStore
 from cvo.status.release_health import unusual_conditions
 from cvo.text import indented, one_line
@@ -141,7 +142,8 @@ async def _request_update(
         start, apply = ref.command("start"), ref.command(f"apply --payload oci://{chosen.image}")
         raise RefusedError(_NO_OPERATOR, f"Run `{start}`, or `{apply}`.")
     live = await upgrade_client.send(client, live, chosen)
-    return live, f"Requested the update to {chosen.version or chosen.image}."
+    later = f" The release is paused, so it begins after `{ref.command('resume')}`." * is_paused(live)
+    return live, f"Requested the update to {chosen.version or chosen.image}.{later}"
 
 
 def _as_json(live: Json) -> Json:

@@ -64,7 +64,7 @@ def as_json(result: DiffResult, warnings: list[str]) -> Json:
         ],
         "counts": dict(Counter(change.action for change in result.changes)),
         "warnings": warnings,
-    }
+    } | ({"until": stop.level} if (stop := result.decision.stop) else {})
 
 
 def _change_json(change: Change) -> Json:
@@ -174,6 +174,8 @@ def _totals(result: DiffResult) -> Iterator[_Line]:
         yield _PLAIN, "These then count as the release's own, also for --prune."
     if failing := [change.task.identity.ref for change in result.changes if change.action is Action.FAIL]:
         yield _RED, f"Would fail: {', '.join(failing[:10])}{' and more' if failing[10:] else ''}"
+    if stop := result.decision.stop:
+        yield _PLAIN, stop.description
     if result.decision.refusal:
         yield _RED, "`cvo apply` would refuse this release, unless given --force."
     elif result.decision.plan.mode is not Mode.RECONCILE and counts.keys() <= {Action.UNCHANGED, Action.SKIP}:

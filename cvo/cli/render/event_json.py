@@ -73,6 +73,7 @@ def _fields(event: events.Event) -> Json:
             return {"message": event.message}
         case events.RolloutStarted(plan=plan):
             release = {"version": plan.version, "image": plan.image}
+            release |= {"rolledBackFrom": plan.rollback.from_version} if plan.rollback else {}
             return release | {"mode": plan.mode.value, "attempt": plan.attempt, "total": len(plan.tasks)}
         case events.TaskApplied():
             return {"outcome": event.outcome}
@@ -98,5 +99,5 @@ def _fields(event: events.Event) -> Json:
                 "unreached": len(event.unreached),
                 "pruned": dict(Counter(pruned.result for pruned in event.pruned)),
                 "notVerified": [object_json(n.task.identity) | {"why": n.why} for n in event.not_verified],
-            }
+            } | ({"until": event.until} if event.until else {})
     return {}

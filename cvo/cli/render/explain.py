@@ -41,6 +41,8 @@ def as_text(
         lines += [f"   Try: {one_line(finding.advice)}"] if finding.advice else []
     if not findings and analysis.snapshot.history:
         verdict = "Nothing is wrong" if analysis.complete else "Nothing looks stuck"
+        if analysis.paused and not analysis.complete:
+            verdict = "It is paused, and nothing looks stuck"
         lines += ["", verdict + (" in what could be read." if analysis.snapshot.gaps else ".")]
     if analysis.snapshot.gaps:
         lines += [

@@ -31,7 +31,7 @@ async def show_progress(bus: EventBus, *, as_json: bool) -> AsyncIterator[None]:
             _write(sys.stdout, [json.dumps(error_json(error))])
         raise
     if end := bus.progress.end:
-        is_result = end.result is events.Result.COMPLETED and not as_json
+        is_result = end.went_well and not as_json
         plan = bus.progress.rollout.plan if bus.progress.rollout else None
         _write(sys.stdout if is_result else sys.stderr, summary(end, plan))
 

@@ -54,6 +54,8 @@ def _text(record: Record) -> str | None:
     match record:
         case PassRecord():
             again = f", resumed (attempt {record.attempt})" if record.attempt else ""
+            if record.rolled_back_from and record.mode is not Mode.RECONCILE:
+                return f"Rolling back {record.rolled_back_from} to {record.version}{again}"
             return f"{_MODES[record.mode]} {record.version}{again}"
         case TaskRecord():
             return f"{record.outcome:10}  {record.object}{_took(record)}"
@@ -72,7 +74,11 @@ def _text(record: Record) -> str | None:
         case timeline.PruneRecord():
             return f"{'pruned':10}  {record.object}"
         case EndRecord():
-            return f"Ended: {record.ending}"
+            return f"Ended: {record.ending}" + f" after level {record.level}" * bool(record.level)
+        case timeline.PauseRecord():
+            return "Paused by request"
+        case timeline.ResumeRecord():
+            return "Resumed"
     return None
 
 

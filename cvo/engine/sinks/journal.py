@@ -108,7 +108,7 @@ class JournalWriter:
             case events.OperatorChanged():
                 self._operator_changed(event)
             case events.Ended(result=result) if not (self._opening and result is events.Result.COMPLETED):
-                self._add(timeline.EndRecord(event.time, result.value))
+                self._add(timeline.EndRecord(event.time, result.value, event.until))
                 self._at_rest = result is events.Result.COMPLETED
 
     async def run(self) -> None:

@@ -42,6 +42,7 @@ def _text(event: events.Event) -> str | None:
             return f"warning: {event.message}"
         case events.RolloutStarted():
             state = f"in state {event.plan.mode.state} at attempt {event.plan.attempt}"
+            state += f", rolling back from {back.from_version}" if (back := event.plan.rollback) else ""
             return f"apply: {event.plan.version} on generation {event.generation} {state}"
         case events.TaskStarted():
             return f"Running sync for {event.task}"

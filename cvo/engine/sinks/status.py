@@ -12,8 +12,10 @@ from cvo.kube.errors import ApiError
 from cvo.kube.retry import retry_transient
 from cvo.objects import Json
 from cvo.plan.graph import Mode
+from cvo.state.pauses import is_paused
 from cvo.status.failing_condition import BlockedSince
 from cvo.status.next_status import AvailableUpdates, ControllerStatus, StatusInputs, idle_status, next_status
+from cvo.status.paused_condition import LevelStop, without_pause
 from cvo.times import now
 
 # The 30 and 40 minute rules change the status with no event.
@@ -30,6 +32,7 @@ class StatusWriter:
         self._updates: AvailableUpdates | None = None
         self._rollout: events.RolloutStarted | None = None
         self._completed = self._stale = False
+        self._stop: LevelStop | None = None
         self._sent: tuple[Json, Json | None] | None = None
         """The last status written, and what the server kept of it: its CRD may lack some fields."""
         self._wake = asyncio.Event()
@@ -39,7 +42,7 @@ class StatusWriter:
     def __call__(self, event: events.Event) -> None:
         self._upgrade_inputs(event)
         if isinstance(event, events.RolloutStarted):
-            self._rollout, self._completed = event, False
+            self._rollout, self._completed, self._stop = event, False, None
         self._wake.set()
 
     def set_controller_status(self, status: ControllerStatus, *, idle: bool = False) -> None:
@@ -77,6 +80,10 @@ class StatusWriter:
             self._completed = False
         return self._completed
 
+    async def stop_after(self, stop: LevelStop) -> None:
+        self._stop = stop
+        await self.flush()
+
     async def flush(self, *, refresh: bool = True) -> None:
         async def write() -> None:
             nonlocal refresh
@@ -93,7 +100,9 @@ class StatusWriter:
     def _status(self) -> Json | None:
         live, controller, upgrade = self._cache.live, self._controller, self._upgrade_inputs.cached
         if not (rollout := self._rollout):
-            if controller.failure or (controller.refusal and self._cache.stored_status):
+            if live.get("status") and not (controller.pause or is_paused(live)):
+                live = live | {"status": without_pause(live["status"], now())}
+            if controller.failure or controller.pause or (controller.refusal and self._cache.stored_status):
                 return idle_status(live, controller, upgrade, self._updates, now())
             return live.get("status")
         progress = self._progress
@@ -117,5 +126,6 @@ class StatusWriter:
             controller,
             self._updates,
             sorted(task.identity.ref for task in progress.not_verified),
+            self._stop,
         )
         return next_status(live, inputs, now())

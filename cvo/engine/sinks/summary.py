@@ -5,7 +5,7 @@ from cvo.engine.error_triage import DEPENDENCY_PENDING
 from cvo.engine.events import Ended, PruneResult, Result
 from cvo.health.check_types import Severity
 from cvo.plan.model import Plan
-from cvo.text import indented, one_line
+from cvo.text import counted, indented, one_line
 from cvo.times import format_duration
 
 _SHOWN = 8
@@ -14,15 +14,16 @@ _PRUNE_WORDS = {PruneResult.DELETED: "pruned", PruneResult.KEPT: "not pruned"}
 
 def summary(event: Ended, plan: Plan | None = None) -> list[str]:
     took = format_duration(event.seconds)
-    if event.result is Result.COMPLETED:
+    abandoned = plan.rollback.from_version if plan and plan.rollback else ""
+    if event.went_well:
         counts = [f"{event.outcomes[o]} {o}" for o in ApplyResult if o in event.outcomes]
         results = [pruned.result for pruned in event.pruned]
         counts += [
             f"{results.count(result)} {word}" for result, word in _PRUNE_WORDS.items() if result in results
         ]
         done = ", ".join(counts) or "nothing to apply" * bool(plan)  # With no plan, a resident did the work.
-        head = f"Cluster version is {event.version} ({done}{'; ' * bool(done)}{took})"
-        lines = [head, *(one_line(f"Not verified: {n.task.identity}: {n.why}") for n in event.not_verified)]
+        lines = _outcome(event, f"({done}{'; ' * bool(done)}{took})", abandoned)
+        lines += [one_line(f"Not verified: {n.task.identity}: {n.why}") for n in event.not_verified]
         if failed := [pruned.identity.ref for pruned in event.pruned if pruned.result is PruneResult.FAILED]:
             return [*lines, one_line(f"Could not prune {_some(failed)}. Run the same command to try again.")]
         return lines
@@ -30,10 +31,34 @@ def summary(event: Ended, plan: Plan | None = None) -> list[str]:
     opening = {Result.FAILED: "failed", Result.TIMED_OUT: "timed out", Result.INTERRUPTED: "interrupted"}
     more_time = ", with a longer --timeout if it is only slow" if event.result is Result.TIMED_OUT else ""
     cause = "Fix the error, then run" if event.result is Result.FAILED else "Run"
+    left = f"{event.version} is not completely applied"
+    if abandoned:
+        left = f"the rollback from {abandoned} to {event.version} is not complete"
     return [
-        f"error: {opening[event.result]} after {took}; {event.version} is not completely applied",
+        f"error: {opening.get(event.result, event.result)} after {took}; {left}",
         *unfinished_work(event),
         f"{cause} the same command to continue{more_time}.",
+    ]
+
+
+def _outcome(event: Ended, counts: str, abandoned: str) -> list[str]:
+    if event.result is Result.COMPLETED:
+        origin = f", rolled back from {abandoned}" * bool(abandoned)
+        lines = [f"Cluster version is {event.version}{origin} {counts}"]
+        partly = f"It was complete already. Nothing after level {event.until} was applied again or checked."
+        return lines + [partly] * bool(event.until)
+    left = (
+        f"{counted(len(event.unreached), 'manifest')} held back"
+        if event.unreached
+        else "no manifest held back"
+    )
+    return [
+        f"Paused after level {event.until} {counts}; {event.version} is not complete, with {left}",
+        *(
+            one_line(f"Left for the next run: {each.blocker.description}")
+            for _, each in event.blocked[:_SHOWN]
+        ),
+        "Run the same command without --until to go on.",
     ]
 
 

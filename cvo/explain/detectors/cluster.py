@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+from cvo.explain import evidence
 from cvo.explain.detector_context import Analysis, Finding
 from cvo.explain.snapshot import POOL
 from cvo.explain.walk.node_problems import paused_pool
 from cvo.objects import CLUSTER_OPERATOR, Identity, condition, dig, explanation, holds
+from cvo.state.release_notes import uninstall_began
 
 
 def paused_pools(analysis: Analysis) -> Iterator[Finding]:
@@ -19,6 +21,15 @@ def paused_pools(analysis: Analysis) -> Iterator[Finding]:
             yield Finding(
                 problem.code, f"The {Identity.of(pool)} {problem.state}.", problem.evidence, problem.advice
             )
+
+
+def unfinished_uninstall(analysis: Analysis) -> Finding:
+    snapshot = analysis.snapshot
+    lines = [f"It began at {uninstall_began(snapshot.cluster_version)}"]
+    if snapshot.absent:
+        lines.append(f"Gone so far: {evidence.some([identity.ref for identity in snapshot.absent])}")
+    advice = "Let it finish." if snapshot.writer else "Run `cvo uninstall` again."
+    return Finding("Uninstalling", "An uninstall has begun, and has not ended.", tuple(lines), advice)
 
 
 def of_the_cluster(analysis: Analysis, *, stuck: bool) -> Iterator[Finding]:
@@ -47,10 +58,11 @@ def of_the_cluster(analysis: Analysis, *, stuck: bool) -> Iterator[Finding]:
         yield Finding(
             "Failing", "The ClusterVersion says that it is failing.", (explanation(failing),), advice
         )
-    elif not analysis.complete and not snapshot.writer:
+    elif not (analysis.complete or snapshot.writer or analysis.paused):
+        again = "`cvo rollback`" if analysis.rolled_back_from else "the same `cvo apply`"
         yield Finding(
             "NoWriter",
             f"Nothing is in the way of {snapshot.version} now, but nothing is applying it.",
             ("No live process holds the Lease",),
-            "Run the same `cvo apply` again, or start the resident operator.",
+            f"Run {again} again, or start the resident operator.",
         )

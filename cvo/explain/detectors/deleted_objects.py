@@ -24,4 +24,5 @@ def deleted(analysis: Analysis, blocked: Sequence[BlockedObject]) -> Iterator[Fi
             if one.task
         ]
         lines += [f"and {len(missing) - _MAX_LISTED} more"] if missing[_MAX_LISTED:] else []
-        yield Finding("Deleted", summary, tuple(lines), _RESTORE)
+        paused = "The release is paused, so first run `cvo resume`. " if analysis.paused else ""
+        yield Finding("Deleted", summary, tuple(lines), paused + _RESTORE)

@@ -6,13 +6,13 @@ from dataclasses import replace
 from cvo.explain import evidence
 from cvo.explain.blocked_objects import BlockedObject
 from cvo.explain.detector_context import Analysis, Finding
-from cvo.explain.journal_replay import position
 from cvo.health.jobs import queued_behind_job
 from cvo.health.pods import pod_problem
 from cvo.objects import CLUSTER_OPERATOR, JOB, SECRET, SERVICE, WORKLOADS, Identity, Json, dig, versions_of
 from cvo.payload.pod_references import mounted
 from cvo.payload.task import Task
 from cvo.plan.dependencies import CA_INJECTORS
+from cvo.state.journal_replay import position
 
 _SERVING_CERTIFICATE = tuple(f"service.{s}.openshift.io/serving-cert-secret-name" for s in ("beta", "alpha"))
 

@@ -7,12 +7,12 @@ from cvo.explain import evidence
 from cvo.explain.blocked_objects import BlockedObject
 from cvo.explain.detector_context import Analysis, Finding, last_status_change
 from cvo.explain.evidence import node_lines
-from cvo.explain.journal_replay import position
 from cvo.explain.needs import ObjectList
 from cvo.explain.snapshot import EVENT, event_time, parse_time
 from cvo.health.operators import expected_versions
 from cvo.health.pods import brief
 from cvo.objects import POD, Identity, Json, condition, dig, holds, is_terminating, mappings, versions_of
+from cvo.state.journal_replay import position
 from cvo.state.timeline import PodsRecord
 from cvo.times import timestamp
 

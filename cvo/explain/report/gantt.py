@@ -7,7 +7,6 @@ from itertools import groupby
 
 from cvo.explain.detector_context import Analysis
 from cvo.explain.evidence import shortened
-from cvo.explain.journal_replay import position
 from cvo.explain.report import svg
 from cvo.explain.report.critical_path import Link, critical_path
 from cvo.explain.report.formatting import between, clock, date, duration, note, table
@@ -17,9 +16,11 @@ from cvo.explain.report.task_spans import Schedule, State
 from cvo.explain.report.time_axis import Axis, Period, merged
 from cvo.payload.task import Task
 from cvo.plan.graph import Graph
+from cvo.state.journal_replay import position
 from cvo.text import counted
 
 _BARS = (State.APPLYING, State.WAITING, State.BLOCKED)
+_GOES_ON = {True: "resumed", False: "restarted"}
 _MAX_WAITS, _MAX_OUTAGES, _MAX_LINKS = 4, 6, 10
 
 
@@ -31,7 +32,8 @@ class Gantt:
         self._links: dict[Task, list[Link]] = {}
         for link in self._path:
             self._links.setdefault(link.span.task, []).append(link)
-        self._outages = outages(schedule, abandoned=not (analysis.complete or analysis.snapshot.writer))
+        stands_still = analysis.paused or not analysis.snapshot.writer
+        self._outages = outages(schedule, abandoned=stands_still and not analysis.complete)
 
     def rollout(self) -> Iterator[Content]:
         schedule, axis, tasks = self._schedule, self._axis, self._schedule.plan.tasks
@@ -51,7 +53,8 @@ class Gantt:
         again = restarts(schedule)
         kinds = [(kind, kind) for kind in (*_BARS, State.QUEUED, State.SKIPPED)]
         keys = [*kinds, ("critical", "critical path"), *svg.fold_legend(axis)]
-        keys += [("outage", "outage")] * bool(self._outages) + [("restart", "restart")] * bool(again)
+        gaps = " or ".join(sorted({"pause" if each.is_pause else "outage" for each in self._outages}))
+        keys += [("outage", gaps)] * bool(self._outages) + [("restart", "restart")] * bool(again)
         only = tag("label", tag("input", type="checkbox", id="only-critical"), "Critical path only")
         yield tag("div.keys", svg.legend(keys), only)
         marks = [svg.bar(axis, "outage", outage.start, outage.end) for outage in self._outages]
@@ -91,7 +94,7 @@ class Gantt:
                 "li",
                 tag("time", clock(outage.start, self._schedule.start)),
                 f" {outage.why}. ",
-                f"It was restarted {between(outage.start, outage.end)} later."
+                f"It was {_GOES_ON[outage.is_pause]} {between(outage.start, outage.end)} later."
                 if outage.end in again
                 else f"That is {between(outage.start, outage.end)} with no progress.",
             )

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Iterator
+from datetime import datetime
 from importlib.resources import files
 
 from cvo import __version__
@@ -17,7 +18,12 @@ from cvo.explain.report.task_spans import read_schedule
 from cvo.explain.run_detectors import diagnose
 from cvo.explain.snapshot import Snapshot, parse_time
 from cvo.objects import explanation, mappings
+from cvo.state import release_notes
+from cvo.state.pauses import paused_periods
+from cvo.state.timeline import EndRecord
 from cvo.text import counted
+
+_MOST_PAUSES = 20
 
 
 def render(snapshot: Snapshot) -> str:
@@ -28,9 +34,10 @@ def render(snapshot: Snapshot) -> str:
         tag("section", tag("h2", title), content, id=_anchor(title)) for title, content in sections.items()
     )
     links = tag("nav", (tag("a", title, href=f"#{_anchor(title)}") for title in sections))
+    name = "" if snapshot.ref.is_default else f"{snapshot.name}: "
     page = tag(
         "html",
-        _head(f"{headline(analysis).removesuffix('.')} · cvo report"),
+        _head(f"{name}{headline(analysis).removesuffix('.')} · cvo report"),
         tag(
             "body",
             svg.patterns(),
@@ -78,6 +85,8 @@ def _sections(analysis: Analysis, findings: list[Finding]) -> Iterator[tuple[str
     yield "Operators", operators(analysis, schedule)
     if snapshot.history:
         yield "History", _history(snapshot)
+    if periods := list(paused_periods(snapshot.timeline.records)):
+        yield "Pauses", _pauses(analysis, periods)
 
 
 def _summary(analysis: Analysis, findings: list[Finding]) -> Iterator[Content]:
@@ -85,6 +94,8 @@ def _summary(analysis: Analysis, findings: list[Finding]) -> Iterator[Content]:
     yield tag("p.source", tag("b", "cvo report"), f" · {snapshot.context} · {date(snapshot.taken)} UTC")
     if findings:
         verdict = svg.status("blocked", counted(len(findings), "finding"))
+    elif analysis.paused:
+        verdict = svg.status("waiting", "Paused")
     elif analysis.complete:
         verdict = svg.status("done", "Nothing is wrong" + " in what could be read" * bool(snapshot.gaps))
     else:
@@ -113,7 +124,11 @@ def _finding(finding: Finding) -> Markup:
 
 def _without_chart(analysis: Analysis) -> Iterator[Content]:
     if not analysis.snapshot.history:
-        yield note("There is no rollout to draw. ", tag("code", "cvo apply --payload PATH"), " starts one.")
+        yield note(
+            "There is no rollout to draw. ",
+            tag("code", analysis.snapshot.ref.command("apply --payload PATH")),
+            " starts one.",
+        )
     elif tasks := analysis.progress.tasks:
         yield note(f"The journal lists {counted(len(tasks), 'manifest')}, but has no times for them.")
     else:
@@ -130,21 +145,34 @@ def _without_chart(analysis: Analysis) -> Iterator[Content]:
 
 def _history(snapshot: Snapshot) -> Markup:
     rows = []
-    for entry in snapshot.history:
+    remarks = release_notes.history_remarks(snapshot.cluster_version)
+    for entry, remark in zip(snapshot.history, remarks, strict=True):
         began, ended = parse_time(entry.get("startedTime")), parse_time(entry.get("completionTime"))
         risks = (
-            tag("small", f"Accepted risks: {entry['acceptedRisks']}") if entry.get("acceptedRisks") else None
+            tag("small", f"Accepted risks: {text}") if (text := release_notes.other_risks(entry)) else None
         )
         rows.append(
             (
                 str(entry.get("version") or ""),
-                str(entry.get("state") or ""),
+                (str(entry.get("state") or ""), tag("small", remark) if remark else None),
                 _date(began),
                 between(began, ended or snapshot.taken) + " so far" * (not ended) if began else "",
                 (str(entry.get("image") or ""), " (verified)" if entry.get("verified") else "", risks),
             )
         )
     return table("history", ("Version", "State", "Began", "Took", "Image"), rows)
+
+
+def _pauses(analysis: Analysis, periods: list[tuple[datetime, datetime | None]]) -> Markup:
+    snapshot, rows = analysis.snapshot, []
+    levels = {r.time: r.level for r in snapshot.timeline.records if isinstance(r, EndRecord) and r.level}
+    for began, ended in reversed(periods[-_MOST_PAUSES:]):
+        lasts = between(began, snapshot.taken) + " so far" if analysis.paused else ""
+        why = f"After level {levels[began]}" if began in levels else "By request"
+        rows.append(
+            (why, date(began), date(ended) if ended else "", between(began, ended) if ended else lasts)
+        )
+    return table("pauses", ("Paused", "Began", "Resumed", "Took"), rows)
 
 
 def _date(text: object) -> str:

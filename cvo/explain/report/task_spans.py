@@ -7,12 +7,12 @@ from enum import StrEnum
 
 from cvo.explain.blocked_objects import ORDINARY_WAITS
 from cvo.explain.detector_context import Analysis
-from cvo.explain.journal_replay import RolloutProgress
 from cvo.explain.run_detectors import explain_blocked
 from cvo.objects import CLUSTER_OPERATOR
 from cvo.payload.task import Task
 from cvo.plan.graph import Mode
 from cvo.plan.model import Plan
+from cvo.state.journal_replay import RolloutProgress
 from cvo.state.timeline import BlockedRecord, ClearedRecord, EndRecord, PassRecord, Record
 
 _FEW_RUNS = 6

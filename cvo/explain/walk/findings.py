@@ -7,11 +7,11 @@ from typing import NamedTuple
 from cvo.explain import evidence
 from cvo.explain.blocked_objects import BlockedObject
 from cvo.explain.detector_context import Analysis, Finding
-from cvo.explain.journal_replay import position
 from cvo.explain.walk.pod_problems import STUCK, to_run_again
 from cvo.explain.walk.problems import WEBHOOK
 from cvo.explain.walk.steps import Chain, LinkType, Step, is_certain
 from cvo.objects import API_SERVICE, CLUSTER_OPERATOR, JOB, NAMESPACE, NODE, POD, SERVICE, WORKLOADS, Identity
+from cvo.state.journal_replay import position
 
 _MAX_SYMPTOMS = 6
 _MAX_NODES = 10

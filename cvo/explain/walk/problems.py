@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from cvo.explain import evidence
 from cvo.explain.detector_context import Analysis, last_status_change
-from cvo.explain.journal_replay import position
 from cvo.explain.needs import ObjectList
 from cvo.explain.snapshot import ENDPOINT_SLICE, POOL, WEBHOOKS, parse_time
 from cvo.explain.walk import node_problems, pod_problems
@@ -34,6 +33,7 @@ from cvo.objects import (
     mappings,
 )
 from cvo.payload.task import Task
+from cvo.state.journal_replay import position
 
 WEBHOOK = "WebhookWithoutBackend"
 

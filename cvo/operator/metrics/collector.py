@@ -13,7 +13,7 @@ from prometheus_client import (
     disable_created_metrics,
     generate_latest,
 )
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from cvo.engine import events
@@ -31,6 +31,10 @@ from cvo.payload.task import Task
 from cvo.plan.graph import Mode
 from cvo.redact import Redactor
 from cvo.state.clusterversion_cache import ClusterVersionCache
+from cvo.state.inventory import Inventory
+from cvo.state.names import ReleaseRef
+from cvo.state.own_operators import is_own_operator
+from cvo.status.paused_condition import shows_request
 from cvo.times import now
 
 _BUCKETS = (0.1, 0.5, 1, 5, 15, 60, 300, 900, 1800, 3600, 7200)
@@ -50,6 +54,7 @@ _HELP = {
     "cvo_drift_fight": "1 while another field manager keeps undoing the repairs of an object.",
     "cvo_gate_waiting_seconds": "How long each wait that is going on has lasted.",
     "cvo_leader": "1 in the replica that holds the Lease.",
+    "cvo_paused": "1 while the operator has stopped on request.",
     "cvo_object_not_verified": "1 for an object that was awaited, and has not said whether it is healthy.",
 }
 
@@ -61,6 +66,7 @@ class LeaderState(NamedTuple):
     operators: Informer
     installer: dict[str, str]
     retrieved_at: Callable[[], float]
+    inventory: Inventory
 
 
 async def read_installer(client: Client) -> dict[str, str]:
@@ -73,8 +79,21 @@ async def read_installer(client: Client) -> dict[str, str]:
     return dict.fromkeys(("type", "version", "invoker"), "")
 
 
+class _Labelled(Collector):
+    """Gives each series of a named release the label `release`."""
+
+    def __init__(self, registry: CollectorRegistry, ref: ReleaseRef) -> None:
+        self._registry, self._label = registry, {"release": ref.name}
+
+    def collect(self) -> Iterator[Metric]:
+        for family in self._registry.collect():
+            family.samples = [each._replace(labels=each.labels | self._label) for each in family.samples]
+            yield family
+
+
 class Metrics(Collector):
-    def __init__(self, own: LoadedRelease, progress: Progress, redactor: Redactor) -> None:
+    def __init__(self, own: LoadedRelease, progress: Progress, redactor: Redactor, ref: ReleaseRef) -> None:
+        self._ref = ref
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._own, self._progress, self._redactor = own, progress, redactor
         self._cluster: LeaderState | None = None
@@ -99,7 +118,9 @@ class Metrics(Collector):
         self._cluster = state
 
     def render(self) -> bytes:
-        return generate_latest(self._registry)
+        return generate_latest(
+            self._registry if self._ref.is_default else _Labelled(self._registry, self._ref)
+        )
 
     def __call__(self, event: events.Event) -> None:
         match event:
@@ -128,8 +149,15 @@ class Metrics(Collector):
         yield Sample("cvo_leader", {}, bool(self._cluster))
         if not self._cluster:
             return
-        cluster_version, operators, installer, retrieved_at = self._cluster
-        yield from samples(cluster_version.live, list(operators.objects.values()), self._own)
+        cluster_version, operators, installer, retrieved_at, inventory = self._cluster
+        plan = self._progress.rollout.plan if self._progress.rollout else None
+        own = [
+            each
+            for (_, name), each in operators.objects.items()
+            if name in self._conditions or is_own_operator(each, self._ref, plan, inventory)
+        ]
+        yield from samples(cluster_version.live, own, self._own)
+        yield Sample("cvo_paused", {}, paused := shows_request(cluster_version.live))
         yield Sample("cluster_installer", installer, 1)
         if retrieved_at():
             yield Sample(
@@ -146,6 +174,8 @@ class Metrics(Collector):
             for kind, count in (("applied", applied), ("pending", len(progress.tasks) - applied)):
                 yield Sample("cluster_version_payload", {"version": version, "type": kind}, count)
             yield Sample("cluster_operator_payload_errors", {"version": version}, self._errors[version])
+        if paused:  # Nothing is awaited or repaired.
+            return
         waits = {
             (each.blocker.subject, each.blocker.reason): each.since for each in progress.blocked.values()
         }

@@ -10,6 +10,9 @@ from cvo.status.history import is_completed
 from cvo.text import public_url
 from cvo.times import parse_timestamp
 
+_VERSION = "version"
+"""The `name` of the series about the ClusterVersion, of a named release too."""
+
 
 class Sample(NamedTuple):
     name: str
@@ -42,14 +45,14 @@ def samples(live: Json, operators: Sequence[Json], own: LoadedRelease) -> Iterat
     for name in dig(live, "status", "capabilities", "knownCapabilities") or ():
         yield Sample("cluster_version_capability", {"name": name}, name in enabled)
     completed = next(filter(is_completed, mappings(live, "status", "history")), {})
-    yield from _operator(live, completed.get("version") or "")
+    yield from _operator(live, _VERSION, completed.get("version") or "")
     for operator in operators:
-        if operator["metadata"]["name"] != live["metadata"]["name"]:
-            yield from _operator(operator, dict(versions_of(operator)).get("operator", ""))
+        if (name := operator["metadata"]["name"]) != _VERSION:
+            yield from _operator(operator, name, dict(versions_of(operator)).get("operator", ""))
 
 
-def _operator(obj: Json, version: str) -> Iterator[Sample]:
-    name, available = obj["metadata"]["name"], condition(obj, "Available")
+def _operator(obj: Json, name: str, version: str) -> Iterator[Sample]:
+    available = condition(obj, "Available")
     reason = available.get("reason", "") if available else "NoAvailableCondition"
     yield Sample(
         "cluster_operator_up", {"name": name, "version": version, "reason": reason}, holds(obj, "Available")
