@@ -4,7 +4,7 @@ import json
 import shutil
 
 from cvo.payload.exclusion_rules import UPSTREAM_OPERATOR
-from tests.support.api import CLUSTER_VERSION
+from tests.support.api import CLUSTER_VERSION, LEASE, journal_part
 from tests.support.components import hook, put_renderers_on_path, start, write_chart
 from tests.support.contents import contents
 from tests.support.manifests import (
@@ -152,6 +152,24 @@ def test_what_had_to_be_recreated_is_recreated_on_the_way_back(cluster, ns):
     cluster.roll("1.1.0", files("1.1.0", **RECREATE))
     assert cluster.roll_back().wait().changes == {"frozen": "recreated"}
     assert contents(cluster, job("any", ns)) == before
+
+
+def test_what_a_killed_update_created_is_pruned_though_the_journal_lacks_it(cluster, ns):
+    def files(*more):
+        return {"10_app": [config_map("kept", ns, data={"a": "b"}), *more]}
+
+    cluster.roll("1.0.0", files())
+    cluster.create(config_map("theirs", ns, data={"own": "b"}))
+    inventory = cluster.get(journal_part("inventory"))["binaryData"]
+    added = [config_map(name, ns, data={"a": "c"}) for name in ("added", "theirs")]
+    update = cluster.spawn(cluster.release("1.1.0", files(*added) | {"20_gate": operator("a", "1.1.0")}))
+    update.blocked("a")
+    eventually(lambda: cluster.journal("timeline")["entries"][-1]["type"] == "blocked")
+    update.stop()
+    cluster.delete(LEASE)
+    cluster.patch(journal_part("inventory"), {"binaryData": inventory})
+    assert pruned(cluster.roll_back().wait())["added"] == "deleted"
+    assert cluster.get(added[1])
 
 
 def test_a_damaged_or_missing_payload_is_refused_before_any_write(cluster, ns):
