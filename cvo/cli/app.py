@@ -29,6 +29,7 @@ _COMMANDS = [
     LazyCommand("rollback", "rollback", "Go back to an earlier release, which the cluster has stored."),
     LazyCommand("pause", "pause", "Make the resident operator stop updating and repairing."),
     LazyCommand("resume", "pause", "Let a paused resident operator go on."),
+    LazyCommand("uninstall", "uninstall", "Remove a release, in reverse order, but keep its data."),
     LazyCommand("plan", "plan", "Show the order in which a release is applied."),
     LazyCommand("lint", "lint", "Find what would make a release fail or hang."),
     LazyCommand("diff", "diff", "Show what applying a release would change."),

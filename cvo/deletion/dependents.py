@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Iterable
 from typing import NamedTuple
 
 from cvo.kube.client import METADATA_LIST, Client
@@ -26,6 +27,11 @@ HOLDS_DATA = frozenset(resource.type for resource in _WITH_DATA)
 POD = Kind("", "Pod")
 # Kubernetes makes these, and they only repeat what other objects say.
 _DERIVED = ("Event", "Endpoints", "EndpointSlice", "ReplicaSet", "ControllerRevision", "Pod", "PodMetrics")
+_IN_EVERY_NAMESPACE = {
+    ("ServiceAccount", "default"),
+    ("ConfigMap", "kube-root-ca.crt"),
+    ("ConfigMap", "openshift-service-ca.crt"),
+}
 _FRESH_SECONDS = 2.0
 _AT_ONCE = 8
 
@@ -38,14 +44,27 @@ class Dependent(NamedTuple):
     """It is in the Namespace, or of the CRD's kind."""
 
 
+def is_incidental(identity: Identity, live: Json) -> bool:
+    """Nobody would miss it: Kubernetes made it, or it only says which pod leads."""
+    if not is_built_in(identity.type):
+        return False
+    if identity.kind in ("Pod", "ReplicaSet"):
+        return bool(mappings(live, "metadata", "ownerReferences"))
+    return identity.kind in (*_DERIVED, "Lease") or (identity.kind, identity.name) in _IN_EVERY_NAMESPACE
+
+
 class Dependents:
     """A run of deletes shares each list for a moment."""
 
-    def __init__(self, client: Client, discovery: Discovery) -> None:
+    def __init__(self, client: Client, discovery: Discovery, *, many_namespaces: bool = False) -> None:
+        """With `many_namespaces`, a kind is listed once for the cluster, and not once in each."""
         self.deleted: set[str] = set()
         """The UIDs that this run has deleted, or in a dry run would have."""
         self._client, self._discovery = client, discovery
         self._lists: dict[tuple[Resource, str], tuple[float, list[Json]]] = {}
+        self._many_namespaces = many_namespaces
+        self._kinds: tuple[float, list[Resource]] = (float("-inf"), [])
+        self._reading: dict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def of(self, live: Json, matters: Callable[[Dependent], bool]) -> list[Dependent]:
         """Only for those that matter are the owners looked up."""
@@ -72,7 +91,7 @@ class Dependents:
 
         async def read(resource: Resource, namespace: str) -> list[tuple[Identity, Json]]:
             async with pool:
-                items = await self._list(resource, namespace)
+                items = await self._list(resource, "" if self._many_namespaces else namespace)
             return [
                 (
                     Identity(*resource.type, item["metadata"].get("namespace", ""), item["metadata"]["name"]),
@@ -80,6 +99,7 @@ class Dependents:
                 )
                 for item in items
                 if item["metadata"].get("uid") not in self.deleted
+                if not namespace or item["metadata"].get("namespace", namespace) == namespace
             ]
 
         return [pair for part in await asyncio.gather(*(read(*p) for p in by_kind.values())) for pair in part]
@@ -90,25 +110,43 @@ class Dependents:
         namespace = target.name if target.type == NAMESPACE else target.namespace
         kinds = [*_WITH_DATA, SECRETS, CONFIG_MAPS]
         if target.type == NAMESPACE or (namespace and not is_built_in(target.type)):
-            kinds += [
-                r for r in await self._discovery.everything() if r.namespaced and r.kind not in _DERIVED
-            ]
+            kinds += [r for r in await self._every_kind() if r.namespaced and r.kind not in _DERIVED]
         elif target.type == CRD and Definition.of(live).versions:
             kinds.append(resource_of(live))
         return [(r, namespace if r.namespaced else "") for r in kinds if r.namespaced or not target.namespace]
 
+    async def _every_kind(self) -> list[Resource]:
+        async with self._reading["kinds"]:
+            if time.monotonic() - self._kinds[0] > _FRESH_SECONDS:
+                kinds = await every_kind(self._discovery)
+                self._kinds = time.monotonic(), kinds
+        return self._kinds[1]
+
     async def _list(self, resource: Resource, namespace: str) -> list[Json]:
-        read_at, items = self._lists.get((resource, namespace), (float("-inf"), []))
-        if (now := time.monotonic()) - read_at > _FRESH_SECONDS:
-            try:
-                pages = self._client.pages(resource, namespace, accept=METADATA_LIST)
-                items = [item async for page in pages for item in page["items"] or ()]
-            except ApiError as error:
-                if error.code not in (404, 405):  # The kind is not served, or is not stored.
-                    raise
-                items = []
-            self._lists[resource, namespace] = now, items
+        async with self._reading[resource, namespace]:
+            read_at, items = self._lists.get((resource, namespace), (float("-inf"), []))
+            if (now := time.monotonic()) - read_at > _FRESH_SECONDS:
+                items = [item async for item in stored_objects(self._client, resource, namespace)]
+                self._lists[resource, namespace] = now, items
         return items
+
+
+async def every_kind(discovery: Discovery) -> list[Resource]:
+    """Each once. Some are served only at a version that is not the one that their group prefers."""
+    await discovery.served()
+    return list({resource.type: resource for resource in reversed(await discovery.everything())}.values())
+
+
+async def stored_objects(
+    client: Client, resource: Resource, namespace: str = "", accept: str = METADATA_LIST
+) -> AsyncIterator[Json]:
+    try:
+        async for page in client.pages(resource, namespace, accept=accept):
+            for item in page.get("items") or ():
+                yield item
+    except ApiError as error:
+        if error.code not in (404, 405):  # The kind is not served, or is not stored.
+            raise
 
 
 class _OwnerWalk:

@@ -49,14 +49,14 @@ async def needing(
         if place in asked or not finalizers_of(item) or ignored(identity):
             continue
         asked.add(place)
-        if await _any_may_write(client, [account], *place) and not await _any_may_write(
+        if await any_may_write(client, [account], *place) and not await any_may_write(
             client, staying(), *place
         ):
             return f"{identity}, which has the finalizer {finalizers_of(item)[0]}"
     return ""
 
 
-async def _any_may_write(
+async def any_may_write(
     client: Client, accounts: Iterable[Account], resource: Resource, namespace: str
 ) -> bool:
     for home, name in accounts:

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from enum import Enum, auto
+from typing import NamedTuple
 
 from cvo.apply.errors import RefusedWriteError
 from cvo.deletion import claims, finalizers
-from cvo.deletion.dependents import HOLDS_DATA, Dependent, Dependents
+from cvo.deletion.dependents import HOLDS_DATA, Dependent, Dependents, is_incidental
 from cvo.kube.client import Client
 from cvo.kube.discovery import Discovery
 from cvo.kube.resources import Resource
@@ -26,6 +27,19 @@ class Purpose(Enum):
     """A chart's hook has had its turn, and its delete policy asks for it."""
     STAND_IN = auto()
     """A placeholder CRD gives way, and its objects are carried over."""
+    UNINSTALL = auto()
+    """The user has seen what goes, and has agreed."""
+
+
+class Consent(NamedTuple):
+    """What the user has agreed to, in an uninstall."""
+
+    uids: frozenset[str] = frozenset()
+    """The objects that were shown, with all that goes with them."""
+    to_lose_data: bool = False
+
+
+_NO_CONSENT = Consent()
 
 
 class NeededOperatorError(RefusedWriteError):
@@ -37,14 +51,18 @@ class DeleteGuard:
         self,
         client: Client,
         discovery: Discovery,
-        payload: Payload,
+        payload: Payload | None,
         inventory: Inventory,
         warn: Callable[[str], None],
+        consent: Consent = _NO_CONSENT,
+        *,
+        many_namespaces: bool = False,
     ) -> None:
+        """An uninstall has no `payload`: nothing of the release is meant to stay."""
         self._client, self._discovery, self._warn = client, discovery, warn
-        self._payload, self._inventory = payload, inventory
-        self._dependents = Dependents(client, discovery)
-        latest = {task.identity: task for task in payload.tasks if not task.skip}
+        self._payload, self._inventory, self._consent = payload, inventory, consent
+        self._dependents = Dependents(client, discovery, many_namespaces=many_namespaces)
+        latest = {task.identity: task for task in (payload.tasks if payload else ()) if not task.skip}
         self._staying = {identity: task for identity, task in latest.items() if task.applies}
         self._marked = {identity for identity, task in latest.items() if task.delete}
 
@@ -62,10 +80,13 @@ class DeleteGuard:
 
     async def check(self, live: Json, purpose: Purpose) -> None:
         identity = Identity.of(live)
+        known, to_lose_data = identity in self._inventory, self._consent.to_lose_data
         if refusal := refusal_by_object(
-            live, purpose, self._client.manager, known=identity in self._inventory
+            live, purpose, self._client.manager, known=known, to_lose_data=to_lose_data
         ):
             raise refusal
+        if purpose is Purpose.UNINSTALL and live["metadata"]["uid"] not in self._consent.uids:
+            raise RefusedWriteError("it was not in the preview", "")
         going = await self._dependents.of(
             live, lambda each: each.is_inside or bool(self._value(each, purpose))
         )
@@ -76,8 +97,8 @@ class DeleteGuard:
                 "Save what you need of those. Then delete them yourself, or remove their ownerReferences if "
                 "that is what ties them to it.",
             )
-        if identity.type in WORKLOADS and purpose is not Purpose.RECREATE:
-            await self._check_operator(live)
+        if identity.type in WORKLOADS and self._payload and purpose is not Purpose.RECREATE:
+            await self._check_operator(live, self._payload)
         if identity.type == CRD and going and purpose is Purpose.ANNOTATION:
             self._warn(f"deleting {identity} deletes the objects of its kind: {len(going)} in all")
 
@@ -88,6 +109,10 @@ class DeleteGuard:
             return "" if dependent.is_inside else "it has an owner of that kind"
         if marker := claims.keep_marker(metadata):
             return f"it has {marker}"
+        if purpose is Purpose.UNINSTALL:
+            is_shown = metadata["metadata"]["uid"] in self._consent.uids or is_incidental(identity, metadata)
+            matters = dependent.is_inside or identity.type in HOLDS_DATA
+            return "it was not in the preview" if matters and not is_shown else ""
         if identity in self._marked:
             return ""
         # An operator that makes a Secret anew makes a new password, which the data does not know.
@@ -98,9 +123,9 @@ class DeleteGuard:
         tools = claims.deploy_tools_of(metadata) if identity not in self._inventory else []
         return f"{tools[0]} made it" if tools and dependent.is_inside else ""
 
-    async def _check_operator(self, live: Json) -> None:
+    async def _check_operator(self, live: Json, payload: Payload) -> None:
         known = {key: entry.api_version for key, entry in self._inventory.items()}
-        known |= {task.identity: task.api_version for task in self._payload.tasks}
+        known |= {task.identity: task.api_version for task in payload.tasks}
         custom = {(version, key.kind) for key, version in known.items() if not is_built_in(key.type)}
         kinds = [await self._discovery.find(*each) for each in sorted(custom)]
         for plural, _, group in (key.name.partition(".") for key in known if key.type == CRD):
@@ -111,19 +136,21 @@ class DeleteGuard:
             self._dependents,
             filter(None, kinds),
             account,
-            lambda: sorted(set(self._staying_accounts())),
+            lambda: sorted(set(self._staying_accounts(payload))),
             self._marked.__contains__,
         ):
             advice = "Delete such objects first, while their operator still runs, if you no longer need them."
             raise NeededOperatorError(f"it may be the only operator of {what}", advice)
 
-    def _staying_accounts(self) -> Iterator[finalizers.Account]:
+    def _staying_accounts(self, payload: Payload) -> Iterator[finalizers.Account]:
         for identity, task in self._staying.items():
             if identity.type in WORKLOADS:
-                yield finalizers.account_of(self._payload.body(task), identity.namespace)
+                yield finalizers.account_of(payload.body(task), identity.namespace)
 
 
-def refusal_by_object(live: Json, purpose: Purpose, manager: str, *, known: bool) -> RefusedWriteError | None:
+def refusal_by_object(
+    live: Json, purpose: Purpose, manager: str, *, known: bool, to_lose_data: bool = False
+) -> RefusedWriteError | None:
     """What the object itself says against its deletion. `known` says that an earlier run has applied it."""
     identity = Identity.of(live)
     if marker := claims.keep_marker(live):
@@ -136,7 +163,7 @@ def refusal_by_object(live: Json, purpose: Purpose, manager: str, *, known: bool
             "Keep that field as it is, or give the object a new name.",
         )
     retention = dig(live, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
-    if identity.type == STATEFUL_SET and retention == "Delete":
+    if identity.type == STATEFUL_SET and retention == "Delete" and not to_lose_data:
         return RefusedWriteError(
             "its volume claims would be deleted with it",
             "To keep them, first apply a release that only sets "
@@ -152,7 +179,9 @@ def _other_manager(live: Json, purpose: Purpose, manager: str, *, known: bool) -
     """The less a release has asked for a deletion, the weaker the claim that stops it."""
     if purpose is Purpose.PRUNE:
         return claims.claimant(live, manager)
+    if purpose is Purpose.UNINSTALL and known:  # Its owner may be one of the release's own objects.
+        return claims.rival(live, manager) or next(iter(claims.deploy_tools_of(live)), "")
     if known:
         return claims.rival(live, manager)
     # To recreate an object that is new to cvo is to adopt it.
-    return claims.tracking_tool(live, manager) if purpose is Purpose.ANNOTATION else ""
+    return claims.tracking_tool(live, manager) if purpose in (Purpose.ANNOTATION, Purpose.UNINSTALL) else ""
