@@ -86,6 +86,8 @@ class Phase(IntEnum):
 
     PRE_HOOKS = auto()
     DEAD_WEBHOOKS = auto()
+    POLICIES = auto()
+    """An admission policy may deny any deletion, or deny all once its parameters have gone."""
     CUSTOM = auto()
     FINALIZED = auto()
     """Kubernetes's own kinds, with a finalizer of the release's operator."""
@@ -99,6 +101,10 @@ class Phase(IntEnum):
     CLUSTER_OPERATORS = auto()
     CRDS = auto()
     NAMESPACES = auto()
+
+
+AHEAD = (Phase.DEAD_WEBHOOKS, Phase.POLICIES)
+"""These do not wait for their own run level."""
 
 
 @dataclass(frozen=True, slots=True)

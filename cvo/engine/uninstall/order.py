@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from cvo.deletion.finalizers import finalizers_of
+from cvo.engine.prune import ADMISSION
 from cvo.engine.uninstall.members import Levels
-from cvo.engine.uninstall.model import Member, Phase, Step, Survey, Verdicts
+from cvo.engine.uninstall.model import AHEAD, Member, Phase, Step, Survey, Verdicts
 from cvo.engine.uninstall.needs import CALLERS, RUNS_PODS, Needs
 from cvo.objects import CLAIM, CLUSTER_OPERATOR, CLUSTER_ROLE, CRD, NAMESPACE, VOLUME, Identity
 from cvo.payload.kinds import is_built_in
@@ -47,7 +48,7 @@ def _time(place: Place) -> tuple[float, int]:
 
 def _places(survey: Survey, verdicts: Verdicts, hooks: Collection[Identity]) -> dict[Identity, Place]:
     going, needs = verdicts.going, Needs(survey.objects)
-    operators = _operators(survey, verdicts)
+    operators, last = _operators(survey, verdicts), Levels(survey.journal.plan).last
     places: dict[Identity, Place] = {}
     for identity, member in going.items():
         phase = _phase(survey, member, has_operator=bool(operators[identity]))
@@ -62,7 +63,7 @@ def _places(survey: Survey, verdicts: Verdicts, hooks: Collection[Identity]) -> 
         if phase is Phase.DEAD_WEBHOOKS or identity.type in _AT_THE_END:
             places[identity] = (math.inf if phase is Phase.DEAD_WEBHOOKS else -math.inf), phase
         else:
-            places[identity] = level, phase
+            places[identity] = (last if phase is Phase.POLICIES else level), phase
     # And these wait for the last pod that uses them. A volume waits for its claim.
     owned = [(each, cause) for each, causes in verdicts.followers.items() for cause in causes]
     users = [
@@ -107,6 +108,8 @@ def _phase(survey: Survey, member: Member, *, has_operator: bool) -> Phase:
         return Phase.CUSTOM
     if identity.type in CALLERS:
         return Phase.DEAD_WEBHOOKS if identity in survey.unanswered else Phase.WEBHOOKS
+    if identity.type in ADMISSION:
+        return Phase.POLICIES
     if identity.type in RUNS_PODS:
         return Phase.WORKLOADS
     if identity.type in (CLAIM, VOLUME):
@@ -125,7 +128,7 @@ def _turns(
     for task in reversed(hooks):
         level = levels.of(task)
         own = (places[each] for each, member in verdicts.going.items() if member.component == task.component)
-        first = max([level, *(rank for rank, phase in own if phase is not Phase.DEAD_WEBHOOKS)])
+        first = max([level, *(rank for rank, phase in own if phase not in AHEAD)])
         place = (level, Phase.POST_HOOKS) if task.hook and task.hook.post else (first, Phase.PRE_HOOKS)
         turns[place][task.component] = turns[level, Phase.HOOK_LEFTOVERS][task.component] = None
     return turns

@@ -1,7 +1,7 @@
 """Works out all that an uninstall would do, or why it is refused. It writes nothing."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from cvo.deletion.dependents import is_incidental
 from cvo.engine.context import ClusterContext
@@ -9,21 +9,18 @@ from cvo.engine.uninstall import order, own_state
 from cvo.engine.uninstall.delete_hooks import DeleteHooks, read_hooks, sign_of_hooks
 from cvo.engine.uninstall.model import Member, Step, Survey, Verdicts, uid_of
 from cvo.engine.uninstall.needs import CALLERS, services_called_by
-from cvo.engine.uninstall.record import began_at
 from cvo.engine.uninstall.survey import take_survey
 from cvo.engine.uninstall.verdicts import decide
 from cvo.errors import RefusedError, UsageError
-from cvo.kube.resources import CLUSTER_VERSIONS, CONFIG_MAPS, LEASES
-from cvo.kube.retry import retry_transient
+from cvo.kube.resources import CONFIG_MAPS, LEASES
 from cvo.objects import Identity, Json, dig, mappings
 from cvo.payload.task import Task
 from cvo.state.journal_format import INVENTORY, PLAN, Journal
 from cvo.state.live_secrets import hide_live_secrets
 from cvo.state.openshift import sign_of_openshift
+from cvo.state.release_notes import uninstall_began
 from cvo.state.releases import no_such_release
 from cvo.status import history
-
-_SECONDS = 15
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,8 +99,8 @@ async def examine(cluster: ClusterContext, options: UninstallOptions) -> Finding
             f"this is a real OpenShift cluster, where cvo uninstalls nothing: {sign}",
             "Check the context, with `kubectl config current-context`.",
         )
-    live = await retry_transient(lambda: client.get(CLUSTER_VERSIONS, ref.name), seconds=_SECONDS)
-    journal = await cluster.store.read_journal()
+    state, journal = await cluster.store.read()
+    live = state.cluster_version
     for name, why in sorted(journal.unreadable.items()):
         raise _no_journal(f"cannot read the ConfigMap {ref.namespace}/{name}: {why.partition(';')[0]}")
     has_inventory = await client.get_metadata(CONFIG_MAPS, ref.journal(INVENTORY), ref.namespace)
@@ -111,7 +108,7 @@ async def examine(cluster: ClusterContext, options: UninstallOptions) -> Finding
         live or journal.plan or has_inventory or await client.get_metadata(LEASES, ref.name, ref.namespace)
     ):
         raise await no_such_release(client, ref)
-    only_state = not has_inventory and bool(began_at(live) or not (live or journal.plan))
+    only_state = not has_inventory and bool(uninstall_began(live) or not (live or journal.plan))
     if only_state:
         return Findings(live, journal, None, only_state)
     has_completed = (
@@ -129,10 +126,10 @@ async def examine(cluster: ClusterContext, options: UninstallOptions) -> Finding
 
 async def preview(cluster: ClusterContext, options: UninstallOptions) -> UninstallPreview:
     found, ref = await examine(cluster, options), cluster.store.ref
-    journal = replace(found.journal, plan=None) if found.only_state else found.journal
+    journal = Journal() if found.only_state else found.journal
     survey = await take_survey(cluster.client, ref, journal, found.cluster_version)
     verdicts = decide(survey, delete_data=options.delete_data)
-    hooks = found.hooks.since(began_at(found.cluster_version)) if found.hooks else None
+    hooks = found.hooks.since(uninstall_began(found.cluster_version)) if found.hooks else None
     state, state_kept = _state(survey, verdicts, delete_data=options.delete_data)
     credentials = cluster.client.transport.credentials
     return UninstallPreview(

@@ -10,23 +10,19 @@ from cvo.engine.events import PruneResult
 from cvo.engine.sinks.journal import MAX_ENTRIES
 from cvo.kube.resources import CLUSTER_VERSIONS
 from cvo.kube.retry import retry_transient
-from cvo.objects import JOB, Identity, Json, dig, mappings
+from cvo.objects import JOB, Identity, Json, mappings
 from cvo.state import inventory, timeline
 from cvo.state import plan as stored_plan
 from cvo.state.inventory import InventoryEntry
 from cvo.state.journal_format import INVENTORY, PLAN, TIMELINE, Journal, TooLargeError
 from cvo.state.names import UNINSTALLING_ANNOTATION
+from cvo.state.release_notes import uninstall_began
 from cvo.status import history
 from cvo.status.conditions import Conditions
 from cvo.times import now, timestamp
 
 REASON = "Uninstalling"
 _SECONDS = 30
-
-
-def began_at(cluster_version: Json | None) -> str:
-    """Empty unless an uninstall has begun."""
-    return str(dig(cluster_version, "metadata", "annotations", UNINSTALLING_ANNOTATION) or "")
 
 
 class UninstallRecord:
@@ -39,7 +35,7 @@ class UninstallRecord:
     async def begin(self) -> str:
         """Returns when the uninstall began, in this try or an earlier one."""
         await retry_transient(self._mark, seconds=_SECONDS)
-        return began_at(self._cluster.store.cluster_version.live)
+        return uninstall_began(self._cluster.store.cluster_version.live)
 
     def adopt(self, live: Json) -> None:
         """A StatefulSet's claim, which nothing would lead to once the StatefulSet has gone."""
@@ -99,7 +95,7 @@ class UninstallRecord:
     async def _mark(self) -> None:
         cache, ref = self._cluster.store.cluster_version, self._cluster.store.ref
         await cache.refresh()
-        if not began_at(cache.live):
+        if not uninstall_began(cache.live):
             mark = {"metadata": {"annotations": {UNINSTALLING_ANNOTATION: timestamp(now(), "milliseconds")}}}
             cache.observe(await self._cluster.client.patch(CLUSTER_VERSIONS, cache.live, mark))
         if status := cache.live.get("status"):

@@ -1,6 +1,8 @@
 """Deletes the objects of one step through the guard, and waits until they are gone."""
 
 import asyncio
+import math
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -9,6 +11,7 @@ from cvo.deletion.dependents import is_incidental
 from cvo.deletion.guard import Consent, DeleteGuard, Purpose
 from cvo.engine.context import ClusterContext
 from cvo.engine.events import PruneResult
+from cvo.engine.prune import ADMISSION
 from cvo.engine.uninstall.members import CONTAINERS, OtherReleases
 from cvo.engine.uninstall.model import Member, Step, Survey, uid_of
 from cvo.engine.uninstall.needs import RUNS_PODS
@@ -16,13 +19,15 @@ from cvo.engine.uninstall.record import UninstallRecord
 from cvo.engine.uninstall.waiter import Waiter
 from cvo.errors import CvoError
 from cvo.kube.discovery import Discovery
-from cvo.kube.errors import KubeError
+from cvo.kube.errors import ApiError, KubeError
 from cvo.kube.retry import retry_transient
 from cvo.objects import POD, Identity, is_terminating
 
 AGAIN = "run the same command to continue."
 
 _SECONDS = 15
+_ADMISSION_SECONDS, _PAUSE = 5, 0.25
+"""An API server goes on using a deleted policy or webhook for a moment."""
 _AT_ONCE = 16
 _MANY_NAMESPACES = 4
 
@@ -34,6 +39,7 @@ class Remover:
         """Each object is added to `deleted` once it is gone."""
         self._client, self._bus = cluster.client, cluster.bus
         self._record, self._waiter, self._deleted = record, waiter, deleted
+        self._admission_changed = -math.inf
 
     async def remove(self, survey: Survey, step: Step, consent: Consent) -> None:
         """Components go side by side, and each one's objects in turn."""
@@ -71,6 +77,8 @@ class Remover:
             if error:
                 raise error
         await self._until_gone(survey, step)
+        if any(member.identity.type in ADMISSION for member in step.members):
+            self._admission_changed = time.monotonic()
 
     async def _delete(
         self, survey: Survey, identity: Identity, guard: DeleteGuard, others: OtherReleases
@@ -87,7 +95,13 @@ class Remover:
                 await guard.delete(resource, live, Purpose.UNINSTALL, **options)
 
         try:
-            await retry_transient(once, seconds=_SECONDS)
+            while True:
+                try:
+                    return await retry_transient(once, seconds=_SECONDS)
+                except ApiError:
+                    if time.monotonic() > self._admission_changed + _ADMISSION_SECONDS:
+                        raise
+                    await asyncio.sleep(_PAUSE)
         except (RefusedWriteError, KubeError) as error:
             self._record.note(identity, PruneResult.FAILED, self._bus.redactor.text(str(error), identity))
             changed = "The cluster has changed since the preview. Run the same command to see what stays now."

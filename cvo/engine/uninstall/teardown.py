@@ -9,7 +9,7 @@ from cvo.engine.context import ClusterContext
 from cvo.engine.uninstall.delete_hooks import DeleteHooks, run_prefix
 from cvo.engine.uninstall.fallout import Fallout
 from cvo.engine.uninstall.members import OtherReleases, members_of
-from cvo.engine.uninstall.model import Phase, Step, uid_of
+from cvo.engine.uninstall.model import AHEAD, Phase, Step, uid_of
 from cvo.engine.uninstall.preview import UninstallPreview
 from cvo.engine.uninstall.record import UninstallRecord
 from cvo.engine.uninstall.remove import Remover
@@ -52,7 +52,7 @@ class Teardown:
             for member in (*verdicts.going.values(), *verdicts.staying.values()):
                 if member.identity.type == CLAIM and member.is_ours and not member.key:
                     record.adopt(survey.objects[member.identity])
-        if step.phase is not Phase.DEAD_WEBHOOKS:
+        if step.phase not in AHEAD:
             record.forget_runs({member.component for member in step.members}, delete_hooks)
         await record.flush()
         if step.phase in (Phase.CRDS, Phase.NAMESPACES):  # Another release may have come to share one.
