@@ -1,10 +1,10 @@
 """Creates the object of a create-only manifest."""
 
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 
 from cvo.apply import kept_fields, live_object
 from cvo.apply.errors import ManifestError, StaleSchemaError, invalid_fields
-from cvo.apply.result import Applied, ApplyResult
+from cvo.apply.result import Admission, Applied, ApplyResult
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError
 from cvo.kube.resources import Resource
@@ -12,10 +12,15 @@ from cvo.objects import Json
 
 
 async def create_if_absent(
-    client: Client, resource: Resource, body: Json, required: Collection[str] = ()
+    client: Client,
+    resource: Resource,
+    body: Json,
+    required: Collection[str] = (),
+    admit: Callable[[Json | None], Awaitable[Admission]] | None = None,
 ) -> Applied:
     """It is never updated, so it is not created while the server would prune a `required` field."""
-    if live := await live_object.read(client, resource, body):
+    live = await live_object.read(client, resource, body)
+    if live := (await admit(live)).live if admit else live:
         return Applied(ApplyResult.UNCHANGED, live)
     try:
         reply = await client.create(resource, body, strict=bool(required))
@@ -23,7 +28,7 @@ async def create_if_absent(
         if required and (unknown := kept_fields.unknown_in(error)):
             if pending := kept_fields.among(unknown, required):
                 raise StaleSchemaError(pending) from None
-            return await create_if_absent(client, resource, body)
+            return await create_if_absent(client, resource, body, admit=admit)
         if error.code in (400, 413, 422):
             raise ManifestError(invalid_fields(error)) from None
         raise

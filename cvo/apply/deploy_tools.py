@@ -21,8 +21,10 @@ _TOOLS = {
     "pulumi-resource-kubernetes": "Pulumi",
     "cluster-version-operator": "OpenShift's cluster-version-operator",
 }
+HANDED_TO = "cvo-handed-to-"
+"""With a release's name: has the fields of an object's earlier release, until the new one has applied it."""
 # These add a version or an ID to their name.
-_PREFIXES = {"terraform-provider-helm_": "Terraform", "pulumi-kubernetes-": "Pulumi"}
+_PREFIXES = {"terraform-provider-helm_": "Terraform", "pulumi-kubernetes-": "Pulumi", HANDED_TO: "cvo"}
 # Programs with which people edit an object. Browsers write as Mozilla, and Lens as node-fetch.
 _EDITORS = ("kubectl", "oc", "k9s", "curl", "dashboard", "headlamp", "Mozilla", "node-fetch", "argocd-server")
 KEEP_MARKERS = {

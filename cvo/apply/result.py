@@ -24,6 +24,16 @@ class LastApplied(NamedTuple):
     digest: str
 
 
+class Admission(NamedTuple):
+    """How an object may be written, given the cluster's other releases."""
+
+    live: Json | None
+    """Once it has been handed over."""
+    is_left: bool = False
+    """It stays as another release has written it."""
+    is_shared: bool = False
+
+
 @dataclass(frozen=True, slots=True)
 class Applied:
     outcome: ApplyResult

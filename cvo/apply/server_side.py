@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 import orjson
@@ -11,7 +11,7 @@ from cvo.apply import live_object
 from cvo.apply.errors import ManifestError, invalid_fields, is_denial
 from cvo.apply.ignored_values import with_live_values
 from cvo.apply.managed_fields import has_deploy_tool
-from cvo.apply.result import Applied, ApplyResult, LastApplied
+from cvo.apply.result import Admission, Applied, ApplyResult, LastApplied
 from cvo.apply.take_over import apply_over
 from cvo.apply.validation import ValidatedRequest
 from cvo.kube.client import Client
@@ -33,6 +33,10 @@ class ImmutableError(ManifestError):
         self.live = live
 
 
+async def _admit_all(live: Json | None, _digest: str) -> Admission:
+    return Admission(live)
+
+
 async def apply(
     client: Client,
     resource: Resource,
@@ -42,18 +46,26 @@ async def apply(
     autoscaled: Callable[[], bool] = lambda: False,
     ignored: Sequence[IgnoredField] = (),
     before_write: Callable[[Json], None] = lambda _: None,
+    admit: Callable[[Json | None, str], Awaitable[Admission]] = _admit_all,
 ) -> Applied:
-    """`before_write` is shown the live object while it still has its earlier field managers."""
+    """`before_write` is shown the live object while it still has its earlier field managers.
+
+    `admit` is given the live object and the body's digest, and may raise or change the body.
+    """
     digest, live = digest_of(resource, body, ignored), await live_object.read(client, resource, body)
     if unchanged := if_unchanged(resource, live, digest, last_applied):
         return unchanged
+    live, is_left, is_shared = await admit(live, digest)
+    if live and is_left:
+        return Applied(ApplyResult.UNCHANGED, live, digest)
     if live:
         before_write(live)
 
     request = ValidatedRequest(client, resource, body)
     outcome = ApplyResult.CONFIGURED
     try:
-        reply = await (apply_over(request, live, autoscaled, ignored) if live else request.send())
+        over = apply_over(request, live, autoscaled, ignored, is_shared=is_shared) if live else None
+        reply = await (over or request.send_if_absent())
     except ApiError as error:
         if not _refuses_manifest(error):
             raise

@@ -29,6 +29,8 @@ async def apply_over(
     live: Json,
     autoscaled: Callable[[], bool],
     ignored_fields: Sequence[IgnoredField],
+    *,
+    is_shared: bool = False,
 ) -> Reply:
     """`autoscaled` says whether the release has an autoscaler for the object."""
     client, manifest = request.client, request.body
@@ -36,7 +38,9 @@ async def apply_over(
     filled = leave_filled(live, ignored.body, client.manager)
     keep = [*filled.omitted, *await replicas_to_keep(client, request.resource, live, manifest, autoscaled)]
     is_adopted = managed_fields.was_applied(live, client.manager)
-    claim = partial(managed_fields.claim, body=filled.body, manager=client.manager, ignored=ignored.omitted)
+    # What another release ignores must not pass for something that this one has stopped ignoring.
+    left = [*ignored.omitted, *(managed_fields.held_by(live, managed_fields.IGNORER) if is_shared else ())]
+    claim = partial(managed_fields.claim, body=filled.body, manager=client.manager, ignored=left)
     first_claim = partial(claim, is_adopted=is_adopted)
     request.body = filled.body
     try:

@@ -33,6 +33,7 @@ _COMMANDS = [
     LazyCommand("plan", "plan", "Show the order in which a release is applied."),
     LazyCommand("lint", "lint", "Find what would make a release fail or hang."),
     LazyCommand("diff", "diff", "Show what applying a release would change."),
+    LazyCommand("list", "list_releases", "List the cluster's releases."),
     LazyCommand("status", "status", "Show the cluster's release and its operators."),
     LazyCommand("history", "status", "List the releases that the cluster has had, newest first."),
     LazyCommand("health", "health", "Judge the objects in a file, with no cluster."),

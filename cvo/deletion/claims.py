@@ -1,8 +1,18 @@
 """Tells from an object's metadata who else wants it. Pure."""
 
-from cvo.apply.deploy_tools import FILLERS, HELM, HELM_RELEASE, KEEP_MARKERS, KUBECTL, TRACKED_BY, deploy_tool
+from cvo.apply.deploy_tools import (
+    FILLERS,
+    HANDED_TO,
+    HELM,
+    HELM_RELEASE,
+    KEEP_MARKERS,
+    KUBECTL,
+    TRACKED_BY,
+    deploy_tool,
+)
 from cvo.apply.managed_fields import IGNORER, KEEPER, held_by, is_remnant
 from cvo.objects import CONFIG_MAP, SECRET, Identity, Json, dig, mappings
+from cvo.state.names import ReleaseRef
 
 _KEEP_NO_RECORD = (KUBECTL, deploy_tool("cluster-version-operator"))
 _SECTIONS = ("annotations", "labels")
@@ -18,8 +28,38 @@ def keep_marker(live: Json) -> str:
     return ""
 
 
+def release_of(entry: Json) -> ReleaseRef | None:
+    """The release whose entry in managedFields this is, if any's."""
+    manager = "" if entry.get("subresource") else str(entry.get("manager"))
+    if manager.startswith(HANDED_TO):
+        return ReleaseRef(manager.removeprefix(HANDED_TO))
+    return ReleaseRef.of_manager(manager)
+
+
+def releases_of(live: Json | None) -> list[ReleaseRef]:
+    """The releases that have written the object."""
+    return sorted(set(filter(None, map(release_of, mappings(live, "metadata", "managedFields")))))
+
+
+def writers_of_versions(crd: Json) -> set[ReleaseRef | None]:
+    """None stands for a field manager that is not a release."""
+    return {release_of(e) for e in _entries(crd) if dig(e, "fieldsV1", "f:spec", "f:versions") is not None}
+
+
+def is_written_by_another(crd: Json | None, ref: ReleaseRef) -> bool:
+    """By another release, even one that has gone: an uninstall leaves its fields with no manager."""
+    return bool(crd and dig(crd, "metadata", "managedFields") and not writers_of_versions(crd) & {ref, None})
+
+
+def other_release(live: Json, manager: str) -> str:
+    own = ReleaseRef.of_manager(manager)
+    return next((str(ref) for ref in releases_of(live) if ref != own), "")
+
+
 def tracking_tool(live: Json, manager: str) -> str:
     """A tool that has the object in its own record. A mark that came with cvo's manifest does not count."""
+    if release := other_release(live, manager):
+        return release
     ours = held_by(live, manager)
     ours |= {path for path in held_by(live, IGNORER) if path[-1] == f"f:{HELM_RELEASE}"}
     for section in _SECTIONS:
@@ -32,7 +72,7 @@ def tracking_tool(live: Json, manager: str) -> str:
 def deploy_tools_of(live: Json) -> list[str]:
     # As an update, kubectl's plain name is a hand edit, such as `rollout undo`.
     entries = (e for e in _entries(live) if (e["manager"], e["operation"]) != ("kubectl", "Update"))
-    tools = ((deploy_tool(entry["manager"]), entry) for entry in entries)
+    tools = ((deploy_tool(entry["manager"]), entry) for entry in entries if not release_of(entry))
     return sorted(t for t, entry in tools if t and not (t in (HELM, KUBECTL) and is_remnant(entry)))
 
 

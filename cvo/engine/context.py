@@ -13,6 +13,7 @@ from cvo.kube.lease import Lease
 from cvo.objects import Identity, Json
 from cvo.state.backups import Backups
 from cvo.state.names import ReleaseRef
+from cvo.state.other_releases import OtherReleases
 from cvo.state.store import StateStore
 
 
@@ -23,6 +24,7 @@ class ClusterContext:
     informers: InformerFactory
     store: StateStore
     bus: EventBus
+    others: OtherReleases
 
     @property
     def backups(self) -> Backups:
@@ -52,4 +54,4 @@ async def open_cluster(
         client = Client(client.transport, guard_write, ref.field_manager)
     store = StateStore(client, ref, bus.warn)
     async with informer_factory(client) as informers:
-        yield ClusterContext(client, Discovery(client), informers, store, bus)
+        yield ClusterContext(client, Discovery(client), informers, store, bus, OtherReleases(client, ref))

@@ -4,11 +4,13 @@ from dataclasses import dataclass, replace
 
 from cvo.apply import placeholder_crds
 from cvo.apply.dryrun import DryRunClient
+from cvo.apply.origin import Origin
 from cvo.engine import preflight
 from cvo.engine.bus import EventBus
 from cvo.engine.context import ClusterContext, open_cluster
 from cvo.engine.events import Pruned, PruneResult
 from cvo.engine.manifest_dry_run import Action, Change, Differ
+from cvo.engine.ownership_check import Overlap, check_names, overlap_of
 from cvo.engine.placeholders import needed_placeholders
 from cvo.engine.preflight import CheckedRelease
 from cvo.engine.prune import prune
@@ -73,10 +75,15 @@ async def diff_release(
 
 async def _diff(cluster: ClusterContext, client: DryRunClient, release: CheckedRelease) -> DiffResult:
     options, stop, needed = release.options, release.decision.stop, []
+    await check_names(cluster, options.take_from)
+    overlap = await overlap_of(cluster, release)
     dropped = await preflight.field_check(cluster, release.payload, options).before_rollout()
     if options.placeholders:
         needed = await needed_placeholders(cluster, release)
-    changes = await Differ(cluster, client, release, needed).changes((stop or release.plan).tasks)
+    # A refusal is of the whole release, even for an object beyond --until.
+    tasks = dict.fromkeys((*(stop or release.plan).tasks, *overlap.refused))
+    changes = await Differ(cluster, client, release, needed).changes(tasks)
+    changes = [_with_owner(change, overlap) for change in changes]
     from_helm = [each.taken_from.helm_release for each in changes if each.taken_from]
     await warn_of_helm_records(
         cluster, from_helm + [each.helm_release for each in release.inventory.values()]
@@ -93,6 +100,18 @@ async def _diff(cluster: ClusterContext, client: DryRunClient, release: CheckedR
     )
     # A webhook or an operator may repeat a Secret's value in what it says of any object.
     return cluster.bus.redactor.scrub(result)
+
+
+def _with_owner(change: Change, overlap: Overlap) -> Change:
+    if error := overlap.refused.get(change.task):
+        owners = tuple(ref.name for ref in error.owners)
+        return Change(
+            change.task, Action.FAIL, why=str(error), advice=error.advice, refused=True, owners=owners
+        )
+    owner = overlap.handed_over.get(change.task)
+    if owner and not change.taken_from and change.action in (Action.UPDATE, Action.UNCHANGED):
+        return replace(change, taken_from=Origin(str(owner)))
+    return change
 
 
 async def _crd_changes(

@@ -1,4 +1,4 @@
-"""Asks the delete guard before a rollout, so that a refusal comes before anything is written."""
+"""Asks the other releases and the delete guard before a rollout, so that a refusal comes before any write."""
 
 from dataclasses import replace
 
@@ -6,14 +6,28 @@ from cvo.apply.dryrun import DryRunClient
 from cvo.engine.bus import EventBus
 from cvo.engine.context import ClusterContext
 from cvo.engine.manifest_dry_run import Differ
-from cvo.engine.preflight import CheckedRelease
+from cvo.engine.ownership_check import check_names, overlap_of
+from cvo.engine.preflight import CheckedRelease, Proposal
 from cvo.errors import RefusedError
 from cvo.objects import JOB
 from cvo.payload.task import Task
+from cvo.status.decide_rollout import RolloutOptions, decide
+
+_NAMED = 10
+
+
+async def before_lease(cluster: ClusterContext, proposal: Proposal, options: RolloutOptions) -> None:
+    """So that a first install that is refused does not leave an empty release in the cluster."""
+    await check_names(cluster, options.take_from)
+    if not proposal.state.cluster_version:
+        state, payload = proposal.state, proposal.payload
+        decision = decide(state, payload, options)
+        await _check_owners(cluster, CheckedRelease(payload, state, proposal.journal, options, decision))
 
 
 async def check(cluster: ClusterContext, release: CheckedRelease) -> None:
     """Raises RefusedError."""
+    await _check_owners(cluster, release)
     if not (tasks := _at_risk(release)):
         return
     client = DryRunClient(cluster.client.transport, cluster.client.manager)
@@ -21,10 +35,28 @@ async def check(cluster: ClusterContext, release: CheckedRelease) -> None:
     async with quiet.scoped() as scoped:
         refused = [each for each in await Differ(scoped, client, release, []).changes(tasks) if each.refused]
     if refused:
-        causes = "; ".join(f"{each.task.source}: {each.task.identity}: {each.why}" for each in refused)
-        advice = " ".join(dict.fromkeys(each.advice for each in refused))
-        message = f"{release.plan.version} was refused, and no manifest was applied. {causes}"
-        raise RefusedError(*map(cluster.bus.redactor.text, (message, advice)))
+        raise _refusal(cluster, release, [(each.task, each.why, each.advice) for each in refused])
+
+
+async def _check_owners(cluster: ClusterContext, release: CheckedRelease) -> None:
+    if refused := (await overlap_of(cluster, release)).refused:
+        causes = [(task, str(error), error.advice) for task, error in refused.items()]
+        raise _refusal(cluster, release, causes, most=_NAMED)
+
+
+def _refusal(
+    cluster: ClusterContext,
+    release: CheckedRelease,
+    causes: list[tuple[Task, str, str]],
+    most: int | None = None,
+) -> RefusedError:
+    """Each cause is a task, why it is refused, and advice."""
+    text = "; ".join(f"{task.source}: {task.identity}: {why}" for task, why, _ in causes[:most])
+    if most and causes[most:]:
+        text += f"; and {len(causes) - most} more, which `cvo diff` lists"
+    advice = " ".join(dict.fromkeys(advice for _, _, advice in causes))
+    message = f"{release.plan.version} was refused, and no manifest was applied. {text}"
+    return RefusedError(*map(cluster.bus.redactor.text, (message, advice)))
 
 
 def _at_risk(release: CheckedRelease) -> list[Task]:

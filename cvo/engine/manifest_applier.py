@@ -15,16 +15,19 @@ from cvo.apply.proxy_and_tls import inject
 from cvo.apply.request_body import normalize
 from cvo.apply.result import Applied, ApplyResult, LastApplied
 from cvo.apply.server_side import apply, check_as_new, digest_of, if_unchanged
+from cvo.apply.validation import ValidatedRequest
 from cvo.deletion.guard import DeleteGuard, Purpose
 from cvo.deletion.recreate import Recreator
 from cvo.deletion.reshape_placeholder import reshape
 from cvo.engine.context import ClusterContext
+from cvo.engine.ownership.guard import OwnershipGuard
 from cvo.engine.preflight import CheckedRelease, field_check
 from cvo.engine.read_ahead import ReadAhead
 from cvo.kube.errors import ApiError, NotServedError
 from cvo.kube.informer import Key
 from cvo.kube.resources import CLUSTER_OPERATORS, CRDS, Resource
-from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, Json, dig, is_terminating, mappings
+from cvo.kube.transport import Reply
+from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, Identity, Json, dig, is_terminating, mappings
 from cvo.payload.task import Task
 from cvo.state.inventory import InventoryEntry
 from cvo.state.names import GATE_ANNOTATION
@@ -34,7 +37,15 @@ Amend = Callable[[Json], None]
 
 
 class Applier:
-    def __init__(self, cluster: ClusterContext, release: CheckedRelease, *, read_ahead: bool = False) -> None:
+    def __init__(
+        self,
+        cluster: ClusterContext,
+        release: CheckedRelease,
+        *,
+        read_ahead: bool = False,
+        at_rest: bool = False,
+    ) -> None:
+        """`at_rest` is for drift repair, which may come long after the other releases were read."""
         self._cluster, self._client, self._warn = cluster, cluster.client, cluster.bus.warn
         self._payload, self._plan, self._inventory = release.payload, release.plan, release.inventory
         self._server_warnings: set[str] = set()
@@ -45,6 +56,10 @@ class Applier:
             cluster.client, cluster.discovery, self._payload, self._inventory, self._warn
         )
         self._ahead = ReadAhead(cluster, self._plan, self._inventory) if read_ahead else None
+        self._ownership = OwnershipGuard(cluster, release)
+        operators = (pair for pair in self._inventory.items() if pair[0].type == CLUSTER_OPERATOR)
+        self._checked = {} if at_rest else {identity: entry.uid for identity, entry in operators}
+        """The UIDs of ClusterOperators that can be applied once with no read. Empty for one just created."""
         self._backups = cluster.backups
         self._recreator = Recreator(cluster.client, self._guard, self._backups)
 
@@ -96,6 +111,7 @@ class Applier:
         """Deletes the object and creates it again, whether or not it could be changed."""
         resource = await self.resource_of(task)
         await check_as_new(self._client, resource, body := await self.body_for(task, resource))
+        live = await self._ownership.take(resource, Identity.of(body), live) or live
         await self._recreator.remove(resource, live, body)
         await before_create()
         return replace(await self.apply(task, amend), outcome=ApplyResult.RECREATED)
@@ -105,7 +121,9 @@ class Applier:
             self._warn(f"{task.source}: {task.identity}: dropped {field}, which its schema lacks")
 
     async def precreate_operator(self, task: Task) -> Applied:
-        return await self._apply_operator(task, {})
+        applied = await self._apply_operator(task, {})
+        self._checked[task.identity] = ""
+        return applied
 
     async def body_for(self, task: Task, resource: Resource) -> Json:
         """What is sent for the task."""
@@ -122,9 +140,12 @@ class Applier:
         if not is_terminating(live):
             entry = self._inventory.get(task.identity)
             if entry and entry.deleted and entry.release_id == self._plan.release_id:
-                self._warn(f"{task.identity} has reappeared after having been deleted; leaving it")
+                if not self._ownership.is_known_to_others(task.identity):
+                    self._warn(f"{task.identity} has reappeared after having been deleted; leaving it")
                 return None
-            await self._guard.delete(resource, live, Purpose.ANNOTATION)
+            if (ours := await self._ownership.for_deletion(resource, live)) is None:
+                return None
+            await self._guard.delete(resource, ours, Purpose.ANNOTATION)
         return Applied(ApplyResult.DELETED, live)
 
     async def delete_hook(self, task: Task, uid: str) -> None:
@@ -140,7 +161,7 @@ class Applier:
         if annotations:
             body["metadata"].setdefault("annotations", {}).update(annotations)
         before = self._cluster.informers.of(CLUSTER_OPERATORS).objects.get(("", task.name))
-        reply = await self._client.apply(CLUSTER_OPERATORS, body)
+        reply = await self._send_operator(task, body, before)
         live, related = reply.body, mappings(self._payload.body(task), "status", "relatedObjects")
         if related and not live.get("status"):
             live = await self._seed_related_objects(live, related)
@@ -149,7 +170,25 @@ class Applier:
         same = before and all(
             before["metadata"].get(k) == live["metadata"].get(k) for k in ("annotations", "labels")
         )
-        return Applied(ApplyResult.UNCHANGED if same else ApplyResult.CONFIGURED, live)
+        origin = self._ownership.origins.get(live["metadata"].get("uid"))
+        return Applied(ApplyResult.UNCHANGED if same else ApplyResult.CONFIGURED, live, taken_from=origin)
+
+    async def _send_operator(self, task: Task, body: Json, cached: Json | None) -> Reply:
+        request = ValidatedRequest(self._client, CLUSTER_OPERATORS, body)
+        is_own = self._checked.pop(task.identity, None) in ("", dig(cached, "metadata", "uid") or "")
+        if is_own and not self._cluster.others.known:
+            return await request.send()
+        if cached is None and not self._client.dry_run:
+            await self._ownership.take(CLUSTER_OPERATORS, task.identity, None)
+            try:
+                return await request.send_if_absent()
+            except ApiError as error:
+                if error.code != 409:
+                    raise
+        # The informer keeps no field managers.
+        live = await self._client.get(CLUSTER_OPERATORS, task.name)
+        await self._ownership.take(CLUSTER_OPERATORS, task.identity, live, as_they_are=True)
+        return await request.send()
 
     async def _seed_related_objects(self, live: Json, related: list[Json]) -> Json:
         """So that there is somewhere to look even if the operator never starts."""
@@ -166,10 +205,10 @@ class Applier:
             raise
 
     async def _send(self, task: Task, resource: Resource, body: Json) -> Applied:
-        crd = self._plan.schema_of(task)
+        crd, admit = self._plan.schema_of(task), partial(self._ownership.admit, task, resource, body)
         if task.create_only:
             required = kept_fields.fields_named(self._payload.body(crd), body) if crd else set()
-            return await create_if_absent(self._client, resource, body, required)
+            return self._with_origin(await create_if_absent(self._client, resource, body, required, admit))
         entry, recreates = self._inventory.get(task.identity), self._payload.manifest(task).recreates
         recreates |= bool(task.hook) or (self._plan.has_components and task.type == JOB)
         last_applied = _last_applied(entry) if entry else None
@@ -188,14 +227,17 @@ class Applier:
             autoscaled=autoscaled,
             ignored=ignored,
             before_write=partial(self._note_origin, task, body),
+            admit=admit,
         )
         applied = await self._recreator.apply(resource, body, send, may_recreate=recreates)
         if crd:
             applied = await self._check_fields(task, crd, resource, applied)
-        is_same = applied.outcome is not ApplyResult.RECREATED
-        return replace(
-            applied, taken_from=self._origins.get(applied.live["metadata"].get("uid")) if is_same else None
-        )
+        return self._with_origin(applied)
+
+    def _with_origin(self, applied: Applied) -> Applied:
+        uid = applied.live["metadata"].get("uid")
+        origin = self._ownership.origins.get(uid) or self._origins.get(uid)
+        return replace(applied, taken_from=None if applied.outcome is ApplyResult.RECREATED else origin)
 
     def taken_from(self, task: Task, body: Json, live: Json) -> Origin | None:
         """The tool from which applying `body` takes the object over, unless it is the release's already."""
@@ -203,6 +245,8 @@ class Applier:
         if entry and entry.is_ours and entry.uid == live["metadata"]["uid"]:
             return None
         if not self._plan.has_components or task.hook or task.create_only or task.type == CLUSTER_OPERATOR:
+            return None
+        if self._ownership.is_known_to_others(Identity.of(body)):
             return None
         return origin_of(live, body, self._client.manager)
 

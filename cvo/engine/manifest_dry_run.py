@@ -77,6 +77,8 @@ class Change:
     refused: bool = False
     """It fails because cvo will not risk it."""
     taken_from: Origin | None = None
+    owners: tuple[str, ...] = ()
+    """The other releases for whose sake it is refused."""
 
 
 class Differ:

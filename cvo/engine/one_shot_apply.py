@@ -52,6 +52,7 @@ async def apply_release(
             with needing_rights():
                 proposal = await preflight.propose(cluster, load_options, release)
                 await preflight.field_check(cluster, proposal.payload, options).before_rollout()
+                await early_refusals.before_lease(cluster, proposal, options)
                 step = _announce(cluster, proposal, options)
                 await retry_transient(lambda: own_crds.ensure_namespace(client))
                 await lease.acquire(bus.info)

@@ -9,6 +9,7 @@ from cvo.apply.placeholder_crds import is_placeholder
 from cvo.engine.context import ClusterContext
 from cvo.engine.prune_candidates import inherit
 from cvo.engine.render_release import render_release
+from cvo.engine.shared_crds import without_shared
 from cvo.engine.upgradeable_reader import UpgradeInputsReader
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import KubeError
@@ -112,6 +113,7 @@ async def check(
         async with cluster.scoped() as scoped:
             informer = await scoped.informers.of(CRDS).synced()
         crds = {name: crd for (_, name), crd in informer.objects.items() if not is_placeholder(crd)}
+        crds = await without_shared(cluster, proposal.journal.plan, payload, crds)
     on_openshift = bool(options.rollback and await sign_of_openshift(cluster.client))
     decision = decide(state, payload, options, PreconditionInputs(upgrade, crds, requested, on_openshift))
     for warning in decision.warnings:

@@ -20,6 +20,7 @@ from cvo.engine.job_runner import JobRunner
 from cvo.engine.manifest_applier import Applier
 from cvo.engine.not_awaited import warn_if_not_ready
 from cvo.engine.object_gates import ObjectGates
+from cvo.engine.ownership.owner import OwnedError
 from cvo.engine.preflight import CheckedRelease
 from cvo.engine.retry import RetryPolicy
 from cvo.engine.scheduler import BackgroundWait, WorkerSlot
@@ -72,7 +73,7 @@ class TaskRunner:
             if task.type == CLUSTER_OPERATOR and not task.skip:
                 informer = self._cluster.informers.of(CLUSTER_OPERATORS)
                 if informer.live and ("", task.name) not in informer.objects:
-                    with suppress(KubeError):  # The task itself tries again, and reports.
+                    with suppress(KubeError, OwnedError):  # The task itself tries again, and reports.
                         applied = await self._applier.precreate_operator(task)
                         self._precreated.add(task)
                         self._bus(TaskApplied(task, applied.outcome, applied.last_applied))

@@ -6,13 +6,14 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from cvo.deletion.claims import releases_of
 from cvo.engine import events
 from cvo.engine.context import ClusterContext
 from cvo.kube.errors import ApiError, KubeError
 from cvo.kube.informer import Informer, named
 from cvo.kube.resources import CLUSTER_OPERATORS, CONFIG_MAPS
 from cvo.kube.workqueue import WorkQueue
-from cvo.objects import Identity, dig, is_terminating
+from cvo.objects import CLUSTER_OPERATOR, Identity, Json, condition, dig, is_terminating
 from cvo.state.inventory import Inventory
 from cvo.status.upgradeable import UpgradeInputs
 
@@ -27,8 +28,13 @@ class UpgradeInputsReader:
         self._deleted = {key: (e.api_version, e.uid) for key, e in inventory.items() if e.deleted and e.uid}
         self._queue: WorkQueue[Identity] | None = None
         self._last = UpgradeInputs()
+        self._applied = set(inventory)
+        self._is_own: dict[str, tuple[str, bool]] = {}
+        """For each operator that has said Upgradeable=False, at which resourceVersion, and if it counts."""
 
     def __call__(self, event: events.Event) -> None:
+        if isinstance(event, events.TaskApplied) and event.task.type == CLUSTER_OPERATOR:
+            self._applied.add(event.task.identity)
         if isinstance(event, events.TaskApplied) and event.task.delete and event.last_applied:
             self._deleted[event.task.identity] = event.task.api_version, event.last_applied.uid
             if self._queue:
@@ -36,12 +42,33 @@ class UpgradeInputsReader:
 
     @property
     def cached(self) -> UpgradeInputs:
-        return replace(self._last, operators=list(self._operators.objects.values()))
+        return replace(self._last, operators=list(filter(self._counts, self._operators.objects.values())))
+
+    def _counts(self, operator: Json) -> bool:
+        """Until its field managers have been read, the journals decide."""
+        name = operator["metadata"]["name"]
+        if name in self._is_own:
+            return self._is_own[name][1]
+        identity, others = Identity(*CLUSTER_OPERATOR, "", name), self._cluster.others.known.values()
+        is_default = self._cluster.store.ref.is_default
+        return identity in self._applied or (is_default and not any(other.has(identity) for other in others))
+
+    async def _read_owner(self, operator: Json) -> None:
+        name, version = (operator["metadata"][key] for key in ("name", "resourceVersion"))
+        if condition(operator, "Upgradeable").get("status") != "False":
+            self._is_own.pop(name, None)
+        elif self._is_own.get(name, ("",))[0] != version:
+            writers = releases_of(await self._cluster.client.get_metadata(CLUSTER_OPERATORS, name))
+            ref = self._cluster.store.ref
+            self._is_own[name] = version, (ref in writers if writers else ref.is_default)
 
     async def read(self) -> UpgradeInputs:
         client = self._cluster.client
-        gates, acks = await asyncio.gather(*(client.get(CONFIG_MAPS, *place) for place in _ADMIN_MAPS))
+        gates = acks = None
+        if self._cluster.store.ref.is_default:  # The gates name the versions of OpenShift's own release.
+            gates, acks = await asyncio.gather(*(client.get(CONFIG_MAPS, *place) for place in _ADMIN_MAPS))
         await asyncio.gather(*(self._forget_if_gone(key, *deleted) for key, deleted in self._deleted.items()))
+        await asyncio.gather(*map(self._read_owner, list(self._operators.objects.values())))
         self._last = UpgradeInputs((), list(self._deleted), dig(gates, "data") or {}, dig(acks, "data") or {})
         return self.cached
 

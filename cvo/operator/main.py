@@ -7,6 +7,7 @@ from cvo.concurrency import run_to_end, run_until
 from cvo.engine import events, preflight
 from cvo.engine.bus import EventBus
 from cvo.engine.context import ClusterContext, open_cluster
+from cvo.engine.ownership_check import check_names
 from cvo.kube import lease as leases
 from cvo.kube.client import Client, connect
 from cvo.kube.connection_config import ConnectionOptions
@@ -62,6 +63,7 @@ async def _run(
                 own = proposal.payload
                 if not proposal.state.history:  # Otherwise it may never be applied, so the controller checks.
                     await preflight.field_check(cluster, own, settings.rollout).before_rollout()
+                    await check_names(cluster, settings.rollout.take_from)
             for warning in Retriever(client, own, allow_unsigned=settings.updates.allow_unsigned).warnings:
                 bus.warn(warning)
             lease = leases.Lease(client, ref.namespace, ref.name, await _timings(client, settings))
@@ -78,7 +80,8 @@ async def _run(
 async def _lead(
     client: Client, lease: leases.Lease, own: Payload, settings: Settings, bus: EventBus, metrics: Metrics
 ) -> None:
-    recorder = EventRecorder(Client(client.transport, lease.guard_write), settings.ref, lease.identity)
+    writer = Client(client.transport, lease.guard_write, settings.ref.field_manager)
+    recorder = EventRecorder(writer, settings.ref, lease.identity)
     with bus.subscribed(recorder):
         bus.record("LeaderElection", f"{lease.identity} became leader")
         try:

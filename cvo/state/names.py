@@ -20,6 +20,8 @@ ROLLBACK_ANNOTATION = "cvo/rollback"
 """On the ClusterVersion: says that spec.desiredUpdate asks for a rollback, and how, as JSON."""
 UNINSTALLING_ANNOTATION = "cvo/uninstalling"
 """On the ClusterVersion: when an uninstall began that has not ended."""
+OWNER_ANNOTATION = "cvo/owner"
+"""On a named release's object that has no other field: the name of that release."""
 
 _DEFAULT_NAME = "version"
 _NAMED_MANAGER = f"{FIELD_MANAGER}-release-"
@@ -48,6 +50,9 @@ class ReleaseRef:
         if named := re.fullmatch(f"{_NAMED_MANAGER}(.+)", manager):
             return cls(named[1])
         return cls() if manager == FIELD_MANAGER else None
+
+    def __str__(self) -> str:
+        return f'the release "{self.name}"'
 
     @property
     def is_default(self) -> bool:

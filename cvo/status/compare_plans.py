@@ -76,7 +76,8 @@ def changes_to_warn_of(earlier: Plan, plan: Plan) -> Iterator[str]:
         apart = f", apart from what any release may define ({_some(common)})" if common else ""
         yield (
             f"this release shares no object with the cluster's release {earlier.version}{apart}. "
-            "A cluster holds one release: this one takes its place in the history, and its objects stay"
+            "This one takes its place in the history, and its objects stay. To keep two releases in one "
+            "cluster, give each its own --name"
         )
     if dropped := left_out(earlier, plan):
         first, why = next(iter(dropped.items()))

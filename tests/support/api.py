@@ -186,9 +186,12 @@ class Api:
 
     def forget_release(self):
         """Leaves the cluster as one that has cvo's CRDs and has had no release."""
-        for obj in (CLUSTER_VERSION, LEASE, *map(journal_part, ("plan", "inventory", "timeline"))):
-            self.delete(obj)
         state = "/api/v1/namespaces/openshift-cluster-version"
+        for obj in (CLUSTER_VERSION, LEASE):
+            self.request("DELETE", self.collection(obj))
+        for part in ("plan", "inventory", "timeline"):
+            self.delete(journal_part(part))
+        self.request("DELETE", f"{state}/configmaps?labelSelector=cvo/journal")
         self.request("DELETE", f"{state}/configmaps?labelSelector=cvo/payloads")
         self.request("DELETE", f"{state}/secrets?labelSelector=cvo/payloads")
         self.request("DELETE", self.collection(operator("any", "")))

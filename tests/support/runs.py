@@ -16,6 +16,7 @@ from cvo.kube.connection_config import ConnectionOptions
 from cvo.operator.main import run_operator
 from cvo.operator.settings import Settings
 from cvo.payload.options import LoadOptions
+from cvo.state.names import DEFAULT_REF
 from cvo.status.decide_rollout import RolloutOptions
 from tests.support.waiting import LIMIT, eventually
 
@@ -104,11 +105,11 @@ class Rollout(Events):
         self._thread.start()
 
     async def _work(self, connection, load_options, settings):
-        hooks = settings.pop("hooks", None)
+        hooks, ref = settings.pop("hooks", None), settings.pop("ref", DEFAULT_REF)
         options, release = RolloutOptions(**{"timeout": LIMIT} | settings), load_options.load()
         async with connect(connection) as client:
             await apply_release(
-                client, load_options, release, options, EventBus(self._hear), self._stop, hooks
+                client, load_options, release, options, EventBus(self._hear), self._stop, hooks, ref
             )
 
     def _hear(self, event):

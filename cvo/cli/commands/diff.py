@@ -11,7 +11,7 @@ from cvo.cli.options import release_name
 from cvo.cli.options import until as until_option
 from cvo.cli.options.connection import connection_options
 from cvo.cli.options.manifest_selection import ContentFlags, content_options
-from cvo.cli.options.rollout import validate
+from cvo.cli.options.rollout import take_from, validate
 from cvo.cli.options.types import bundle
 from cvo.cli.render.diff import as_json, as_text
 from cvo.cli.render.printing import print_json, print_warning
@@ -37,6 +37,7 @@ from cvo.testenv.check_run_images import check_mapped_images
     options.install_order,
     validate,
     options.wait_for,
+    take_from,
 )
 @until_option.option
 @click.option("--brief", is_flag=True, help="Name the changes, without their diffs.")

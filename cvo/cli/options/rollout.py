@@ -14,6 +14,12 @@ validate = click.option(
     callback=if_given("strict"),
     help="strict, the default for components, refuses any unknown field; warn drops the harmless ones.",
 )
+take_from = click.option(
+    "--take-from",
+    multiple=True,
+    metavar="NAME",
+    help="Hand over that release's objects, where this one has them too. The unnamed one is `version`.",
+)
 # A command that has --timeout declares it itself, and it is bundled with these.
 rollout_options = bundle(
     "rollout",
@@ -44,4 +50,5 @@ rollout_options = bundle(
     click.option(
         "--prune", is_flag=True, help="Afterwards, delete what cvo created and the release no longer has."
     ),
+    take_from,
 )

@@ -68,7 +68,7 @@ def as_json(result: DiffResult, warnings: list[str]) -> Json:
 
 
 def _change_json(change: Change) -> Json:
-    fields = ("action", "diff", "why", "advice", "unverified", "immutable", "dropped", "awaits")
+    fields = ("action", "diff", "why", "advice", "unverified", "immutable", "dropped", "awaits", "owners")
     tool, helm_release = change.taken_from or ("", "")
     added = {"takenFrom": tool, "helmRelease": helm_release}
     return {"task": task_json(change.task)} | {name: getattr(change, name) for name in fields} | added
@@ -176,7 +176,9 @@ def _totals(result: DiffResult) -> Iterator[_Line]:
         yield _RED, f"Would fail: {', '.join(failing[:10])}{' and more' if failing[10:] else ''}"
     if stop := result.decision.stop:
         yield _PLAIN, stop.description
-    if result.decision.refusal:
+    if any(change.owners for change in result.changes):
+        yield _RED, "`cvo apply` would refuse this release, even with --force, for another release's sake."
+    elif result.decision.refusal:
         yield _RED, "`cvo apply` would refuse this release, unless given --force."
     elif result.decision.plan.mode is not Mode.RECONCILE and counts.keys() <= {Action.UNCHANGED, Action.SKIP}:
         yield _PLAIN, f"The ClusterVersion would record {result.decision.plan.version}."

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cvo.apply import proxy_and_tls
 from cvo.apply.errors import ManifestError, drift_conflict, error_blocker
@@ -13,7 +13,9 @@ from cvo.engine import events
 from cvo.engine.callbacks import Hooks
 from cvo.engine.context import ClusterContext
 from cvo.engine.manifest_applier import Applier
+from cvo.engine.ownership.owner import OwnedError
 from cvo.engine.preflight import CheckedRelease
+from cvo.health.check_types import Severity
 from cvo.kube.errors import KubeError
 from cvo.kube.informer import Informer, Key, key_of, named
 from cvo.kube.resources import Resource
@@ -22,6 +24,7 @@ from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, NAMESPACE, Identity, Json
 from cvo.operator.drift import detect
 from cvo.operator.drift.detect import Backoff, Fingerprint
 from cvo.payload.task import Task
+from cvo.plan.graph import Mode
 
 _WORKERS = 8
 _QUIET_TRIES = 4
@@ -57,7 +60,9 @@ class DriftReconciler(Hooks):
 
     def __init__(self, cluster: ClusterContext, group: asyncio.TaskGroup, release: CheckedRelease) -> None:
         self._cluster, self._payload, self._emit = cluster, release.payload, cluster.bus
-        self._applier = Applier(cluster, release)
+        if release.plan.mode is not Mode.RECONCILE:  # The rollout takes what is to be handed over.
+            release = replace(release, options=replace(release.options, take_from=()))
+        self._applier = Applier(cluster, release, at_rest=True)
         # A Job runs once, and is not kept. Of several manifests for one object, the last counts.
         latest = {task.identity: task for task in release.plan.tasks if not task.skip and not task.hook}
         self._tasks = {key: task for key, task in latest.items() if task.applies and key.type != JOB}
@@ -141,7 +146,11 @@ class DriftReconciler(Hooks):
             tracked.failures += 1
             if tracked.failures > _QUIET_TRIES:
                 tracked.in_conflict = False
-                self._emit(events.DriftUnrepaired(tracked.task, error_blocker(tracked.task, error)))
+                blocker = error_blocker(tracked.task, error)
+                if isinstance(error, OwnedError):
+                    blocker = error_blocker(tracked.task, error, "Remove its manifest from this release.")
+                    blocker = replace(blocker, severity=Severity.REPORT)
+                self._emit(events.DriftUnrepaired(tracked.task, blocker))
             return min(0.05 * 2.0 ** min(tracked.failures, 20), _LONGEST_RETRY)
         tracked.failures = 0
         if tracked.in_conflict and tracked.backoff.at(time.monotonic()).pause:

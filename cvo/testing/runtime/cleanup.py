@@ -11,6 +11,7 @@ from cvo.kube.retry import retry_transient
 from cvo.objects import CRD, NAMESPACE, WORKLOADS, Identity, Json, is_terminating
 from cvo.state import journal_format
 from cvo.state.names import DEFAULT_REF
+from cvo.state.payloads.store import StoredPayloads
 
 _SYSTEM_NAMESPACES = frozenset({"kube-system", "local-path-storage"})
 _DELETE_SECONDS = 120
@@ -53,6 +54,7 @@ class Cleanup:
         left, last = list(dict.fromkeys(self._created)), {CRD, NAMESPACE}
         try:
             async with asyncio.timeout(_DELETE_SECONDS):
+                await StoredPayloads(self.client, DEFAULT_REF).delete_all()
                 for kinds in (WORKLOADS, {identity.type for _, identity in left} - last, last):
                     batch = [item for item in left if item[1].type in kinds]
                     await asyncio.gather(*(self._remove(item, left) for item in batch))
