@@ -86,7 +86,7 @@ def _announce(cluster: ClusterContext, proposal: Proposal, options: RolloutOptio
             f"If it may go on, run `{cluster.store.ref.command('resume')}` first.",
         )
     decision = decide(proposal.state, proposal.payload, options)
-    step = decision.step + (f", until level {decision.stop.level}" if decision.stop else "")
+    step = decision.step + (f" up to level {decision.stop.level}" if decision.stop else "")
     if step != unless:
         credentials = cluster.client.transport.credentials
         cluster.bus(events.Announced(credentials.context, credentials.server, step))

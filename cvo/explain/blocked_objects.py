@@ -14,6 +14,7 @@ from cvo.payload.kinds import is_built_in
 from cvo.payload.task import Task
 from cvo.state.journal_replay import RolloutProgress
 from cvo.status.object_health import expected, fault_of, must_stay_healthy, why_not_verified
+from cvo.status.paused_condition import stop_of
 
 KINDS_WITH_PODS = {kind.name.lower(): kind for kind, check in CHECKS.items() if check.has_pods}
 ORDINARY_WAITS = (
@@ -113,8 +114,10 @@ def _from_status(snapshot: Snapshot, progress: RolloutProgress) -> Iterator[Bloc
 
 def _past_their_gates(snapshot: Snapshot, progress: RolloutProgress) -> Iterator[BlockedObject]:
     """An object that the rollout has not reached yet may be in any state."""
+    stopped = stop_of(snapshot.cluster_version)  # An earlier run may have left a later level unfinished.
     for task, state in progress.tasks.items():
-        passed = task.applies and (task.type == CLUSTER_OPERATOR if snapshot.complete else state.finished)
+        reached = state.started if stopped else state.finished
+        passed = task.applies and (task.type == CLUSTER_OPERATOR if snapshot.complete else reached)
         is_last = task is progress.task_of(task.identity)
         if (
             passed

@@ -68,13 +68,9 @@ def overview(analysis: Analysis) -> list[tuple[str, str]]:
         rows.append(("Last moved", f"{analysis.ago(moved[0])}, when {moved[1]}"))
     if snapshot.writer or not analysis.paused:
         rows.append(("Writer", snapshot.writer or "none, so it will not go on by itself"))
-    before = last_completed(snapshot.history[1:])
-    if (
-        before
-        and holds(snapshot.cluster_version, "Failing")
-        and snapshot.plan
-        and not analysis.rolled_back_from
-    ):
+    is_stuck = any(each.blocker and each.blocker.stuck for each in analysis.blocked)
+    has_failed = snapshot.plan and (is_stuck or holds(snapshot.cluster_version, "Failing"))
+    if has_failed and not analysis.rolled_back_from and (before := last_completed(snapshot.history[1:])):
         preview = snapshot.ref.command("rollback --dry-run")
         rows.append(("Way back", f"`{preview}` shows what going back to {before.get('version')} would do"))
     return rows

@@ -12,6 +12,7 @@ from cvo.operator.drift.repair import DriftReconciler
 from cvo.operator.health_monitor import HealthMonitor
 from cvo.payload.selected_payload import Payload
 from cvo.plan.graph import Mode
+from cvo.state.release_notes import other_risks
 from cvo.status.next_status import loaded, named
 
 
@@ -83,8 +84,8 @@ class ActiveRelease:
         target, bus = self._release.decision.target, self._bus
         release = named(target.version, target.image)
         bus.record("LoadPayload", f"Loading payload {release}")
-        if target.accepted_risks:
-            text = f"precondition warning for payload loaded {release}: {target.accepted_risks}"
+        if risks := other_risks({"acceptedRisks": target.accepted_risks}):
+            text = f"precondition warning for payload loaded {release}: {risks}"
             bus.record("PreconditionWarn", text, warning=True)
         if self._is_new:
             bus.record("PreconditionsPassed", f"preconditions passed for payload loaded {release}")

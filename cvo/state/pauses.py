@@ -7,12 +7,14 @@ from cvo.objects import Json, dig
 from cvo.state.names import PAUSED_ANNOTATION
 from cvo.state.timeline import (
     BlockedRecord,
+    ClearedRecord,
     EndRecord,
     ManifestRecord,
     PassRecord,
     PauseRecord,
     Record,
     ResumeRecord,
+    TaskRecord,
 )
 
 
@@ -55,7 +57,7 @@ def stopped_clocks(records: Sequence[Record]) -> dict[int, float]:
             since, clocks = {}, clocks if record.attempt else {}
         elif isinstance(record, BlockedRecord):
             since[record.index] = record.since
-        elif isinstance(record, ManifestRecord):
+        elif isinstance(record, ClearedRecord | TaskRecord):
             since.pop(record.index, None)
             clocks.pop(record.index, None)
         elif isinstance(record, EndRecord):

@@ -38,14 +38,14 @@ async def pause(client: Client, ref: ReleaseRef, seconds: float | None, *, dry_r
         )
     changed = not is_paused(live)
     if dry_run:
-        return PauseOutcome(live, changed, holder_of(lease) or None)
+        return PauseOutcome(live, changed, _resident(lease))
     if changed:
         live = await _annotate(client, live, timestamp(now(), "milliseconds"))
 
-    def has_stopped(found: Json) -> bool:
+    def has_stopped(found: Json, lease: Json | None) -> bool:
         if not (request := pause_request(found)):
             raise CvoError("someone has lifted the pause meanwhile", f"See `{ref.command('status')}`.")
-        return paused_condition.confirms(found, request)
+        return not lease or (is_resident(lease) and paused_condition.confirms(found, request))
 
     live, resident = await _confirmed(client, ref, seconds, has_stopped, "stopped")
     return PauseOutcome(live, changed, resident)
@@ -60,24 +60,28 @@ async def resume(client: Client, ref: ReleaseRef, seconds: float | None, *, dry_
             f"To go on, run `{ref.command('apply')}` again without --until.",
         )
     if dry_run:
-        return PauseOutcome(live, changed, holder_of(lease) if lease and is_resident(lease) else None)
+        return PauseOutcome(live, changed, _resident(lease))
     if changed:
         await _annotate(client, live, None)
 
-    def has_gone_on(found: Json) -> bool:
+    def has_gone_on(found: Json, lease: Json | None) -> bool:
         if is_paused(found):
             raise CvoError("someone has paused it again meanwhile", f"See `{ref.command('status')}`.")
-        return not paused_condition.shows_request(found)
+        return not (_resident(lease) and paused_condition.shows_request(found))
 
     live, resident = await _confirmed(client, ref, seconds, has_gone_on, "gone on")
-    if not has_gone_on(live):  # No resident is there to take it out of the status.
+    if paused_condition.shows_request(live):  # No resident is there to take it out of the status.
         status = paused_condition.without_pause(live["status"], now())
         live = await client.replace(CLUSTER_VERSIONS, live | {"status": status}, "status")
     return PauseOutcome(live, changed, resident)
 
 
 async def _confirmed(
-    client: Client, ref: ReleaseRef, seconds: float | None, is_done: Callable[[Json], bool], what: str
+    client: Client,
+    ref: ReleaseRef,
+    seconds: float | None,
+    is_done: Callable[[Json, Json | None], bool],
+    what: str,
 ) -> tuple[Json, str | None]:
     """The Lease is read after the annotation is written: a resident that takes it later sees that first."""
     holder = "the resident operator"
@@ -85,10 +89,9 @@ async def _confirmed(
         async with asyncio.timeout(seconds):
             while True:
                 live, lease = await _read(client, ref)
-                resident = holder_of(lease) if lease and is_resident(lease) else None
-                if is_done(live) or not resident:
-                    return live, resident
-                holder = resident
+                if is_done(live, lease):
+                    return live, _resident(lease)
+                holder = holder_of(lease)
                 await asyncio.sleep(_LOOK_AGAIN)
     except TimeoutError:
         raise CvoError(
@@ -97,6 +100,10 @@ async def _confirmed(
             "It may have died, or be an operator that knows no pause: see its log. "
             "Run the same command to wait again.",
         ) from None
+
+
+def _resident(lease: Json | None) -> str | None:
+    return holder_of(lease) if lease and is_resident(lease) else None
 
 
 async def _read(client: Client, ref: ReleaseRef) -> tuple[Json, Json | None]:

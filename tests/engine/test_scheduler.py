@@ -125,3 +125,13 @@ async def test_cancelling_starts_no_queued_chain():
     await asyncio.wait([running])
     assert running.cancelled()
     assert steps.did("start") == [1]
+
+
+def test_a_partial_run_does_not_wait_for_ever_for_what_blocks_no_level():
+    class Deferring(Script):
+        async def run(self, task, worker, rollouts):
+            return BackgroundWait(asyncio.Event().wait(), blocks_level=False)
+
+    script = Deferring(tasks := tasks_of("10_a"))
+    assert asyncio.run(run_graph(build(tasks, Mode.UPDATE), script, 1, grace=0.01, partial=True))
+    assert script.log[-1] == ("recheck", True)

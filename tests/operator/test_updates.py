@@ -13,6 +13,7 @@ from tests.support.api import CLUSTER_VERSION
 from tests.support.gpg import running_gpg
 from tests.support.graphs import graph, risk
 from tests.support.manifests import config_map, operator
+from tests.support.readers import read
 from tests.support.registry import running_registry
 from tests.support.signing import Signer, web_store
 from tests.support.tools import tool
@@ -219,6 +220,14 @@ def test_auto_update_walks_the_graph_and_unsigned_releases_need_the_flag(cluster
     cluster.patch(CLUSTER_VERSION, {"spec": {"channel": "stable"}})
     await_offer(cluster, "1.0.1")
     first.stop()
+    read(cluster, "pause")
+    shop.offer([("1.0.0", "1.0.1"), ("1.0.0", "1.0.2")])
+    paused = shop.reside(automatic=True, allow_unsigned=True)
+    await_offer(cluster, "1.0.2")
+    paused.stop()
+    assert not cluster.get(CLUSTER_VERSION)["spec"].get("desiredUpdate")
+    shop.offer([("1.0.0", "1.0.1"), ("1.0.1", "1.0.2")], [("1.0.2", "1.0.3", risk("DiskStall"))])
+    read(cluster, "resume")
     shop.reside(automatic=True, allow_unsigned=True)
     assert not await_head(cluster, "1.0.2")["verified"]
     await_offer(cluster, "1.0.3")
