@@ -1,11 +1,11 @@
-"""What else would go if some objects were deleted: by owner reference, or as their contents. Pure."""
+"""What else would go if some objects were deleted: what they own, hold or have claimed. Pure."""
 
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from cvo.engine.uninstall.model import Survey, uid_of
-from cvo.objects import CRD, NAMESPACE, Identity, Kind, is_terminating, mappings
+from cvo.objects import CRD, NAMESPACE, VOLUME, Identity, Json, Kind, dig, is_terminating, mappings
 
 
 class Fall(NamedTuple):
@@ -13,6 +13,12 @@ class Fall(NamedTuple):
     """The deleted objects that take it along."""
     is_inside: bool
     """No owner takes it, but its Namespace or CRD."""
+
+
+def is_reclaimed(volume: Json) -> bool:
+    """Its provisioner deletes it once its claim has gone."""
+    is_provisioned = dig(volume, "metadata", "annotations", "pv.kubernetes.io/provisioned-by")
+    return bool(is_provisioned) and dig(volume, "spec", "persistentVolumeReclaimPolicy") == "Delete"
 
 
 class Fallout:
@@ -66,7 +72,10 @@ class Fallout:
 
     def _owners_of(self, identity: Identity) -> Iterator[Identity | None]:
         survey, live = self._survey, self._survey.objects[identity]
-        for owner in mappings(live, "metadata", "ownerReferences"):
+        owners = mappings(live, "metadata", "ownerReferences")
+        if identity.type == VOLUME and not owners and is_reclaimed(live):
+            yield from filter(None, [survey.by_uid.get(dig(live, "spec", "claimRef", "uid"))])
+        for owner in owners:
             kind = Kind(owner["apiVersion"].rpartition("/")[0], owner["kind"])
             if owner["uid"] in survey.by_uid and owner["uid"] != uid_of(live):
                 yield survey.by_uid[owner["uid"]]

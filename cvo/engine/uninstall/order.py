@@ -9,7 +9,7 @@ from cvo.engine.prune import ADMISSION
 from cvo.engine.uninstall.members import Levels
 from cvo.engine.uninstall.model import AHEAD, Member, Phase, Step, Survey, Verdicts
 from cvo.engine.uninstall.needs import CALLERS, RUNS_PODS, Needs
-from cvo.objects import CLAIM, CLUSTER_OPERATOR, CLUSTER_ROLE, CRD, NAMESPACE, VOLUME, Identity
+from cvo.objects import CLAIM, CLUSTER_OPERATOR, CLUSTER_ROLE, CRD, NAMESPACE, VOLUME, WORKLOADS, Identity
 from cvo.payload.kinds import is_built_in
 from cvo.payload.task import Task
 
@@ -85,7 +85,7 @@ def _places(survey: Survey, verdicts: Verdicts, hooks: Collection[Identity]) -> 
 def _operators(survey: Survey, verdicts: Verdicts) -> dict[Identity, set[Identity]]:
     """For each member, the workloads that may have to remove a finalizer from it, or from what it owns."""
     going = verdicts.going
-    workloads = {each for each in going if each.type in RUNS_PODS}
+    workloads = {each for each in going if each.type in WORKLOADS}
     found: dict[Identity, set[Identity]] = defaultdict(set)
     for identity, causes in (*verdicts.followers.items(), *((each, {each}) for each in going)):
         if finalizers_of(survey.objects[identity]):

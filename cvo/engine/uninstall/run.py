@@ -12,6 +12,7 @@ from cvo.engine.bus import EventBus
 from cvo.engine.context import open_cluster
 from cvo.engine.events import Result
 from cvo.engine.uninstall import leave, own_state
+from cvo.engine.uninstall.model import uid_of
 from cvo.engine.uninstall.preview import UninstallOptions, UninstallPreview, examine, preview
 from cvo.engine.uninstall.remove import AGAIN
 from cvo.engine.uninstall.teardown import Teardown
@@ -20,8 +21,8 @@ from cvo.errors import CvoError, RefusedError
 from cvo.kube.client import Client
 from cvo.kube.errors import first_cause, needing_rights
 from cvo.kube.lease import Lease, is_resident
-from cvo.kube.resources import LEASES
-from cvo.objects import Identity
+from cvo.kube.resources import LEASES, NAMESPACES
+from cvo.objects import Identity, is_terminating
 from cvo.state.names import ReleaseRef
 
 
@@ -89,7 +90,9 @@ class Uninstall:
         lease, ref, transport = self._lease, self._ref, self._client.transport
         async with open_cluster(self._client, ref, self._bus, lease) as cluster, asyncio.TaskGroup() as group:
             with needing_rights():
-                await examine(cluster, self._options)
+                findings = await examine(cluster, self._options)
+                if findings.only_state and await self._await_namespace(cluster, agree):
+                    return
                 await self._acquire()
             renewing = group.create_task(lease.keep())
             # The last holder of the Lease may have changed anything until a moment ago.
@@ -107,6 +110,16 @@ class Uninstall:
             self.outcome.deleted += own
             await self._leave_shared(found, leave.SharedState(self._client, found.survey, shared), renewing)
         self.outcome.result = Result.COMPLETED
+
+    async def _await_namespace(self, cluster: ClusterContext, agree: Callable[[UninstallPreview], None]) -> bool:
+        """Whether an earlier try has deleted cvo's namespace, in which no Lease can be taken any more."""
+        home = await self._client.get_metadata(NAMESPACES, self._ref.namespace)
+        if not home or not is_terminating(home):
+            return False
+        agree(await preview(cluster, self._options))
+        await self._waiter.until_gone({own_state.HOME: uid_of(home)}, {NAMESPACES.type: NAMESPACES})
+        self.outcome.result = Result.COMPLETED
+        return True
 
     async def _acquire(self) -> None:
         ref = self._ref

@@ -24,6 +24,7 @@ from cvo.objects import (
     POD,
     REPLICA_SET,
     SERVICE,
+    VOLUME,
     WORKLOADS,
     Identity,
     Json,
@@ -37,7 +38,7 @@ from cvo.state.names import ReleaseRef
 from cvo.state.releases import journals_of_others
 
 _ENDPOINT_SLICE = Kind("discovery.k8s.io", "EndpointSlice")
-_IN_FULL = {*RUNS_PODS, *BINDINGS, *CALLERS, CLAIM, SERVICE, LEASES.type, _ENDPOINT_SLICE} - {REPLICA_SET}
+_IN_FULL = {*RUNS_PODS, *BINDINGS, *CALLERS, CLAIM, VOLUME, SERVICE, LEASES.type, _ENDPOINT_SLICE} - {REPLICA_SET}
 """Of other kinds the metadata is enough, so no Secret's value is read."""
 _SECONDS = 3
 _AT_ONCE = 8

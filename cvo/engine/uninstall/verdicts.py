@@ -10,7 +10,7 @@ from cvo.engine.uninstall.fallout import Fall, Fallout
 from cvo.engine.uninstall.members import CONTAINERS, Levels, OtherReleases, members_of, with_claims
 from cvo.engine.uninstall.model import Member, Survey, Verdicts
 from cvo.engine.uninstall.needs import CALLERS, Needs
-from cvo.objects import CLAIM, CRD, NAMESPACE, SECRET, VOLUME, Identity, is_terminating, mappings
+from cvo.objects import CLAIM, CRD, NAMESPACE, SECRET, VOLUME, Identity, Kind, is_terminating, mappings
 from cvo.payload.kinds import is_built_in
 
 _DATA = HOLDS_DATA - CONTAINERS
@@ -156,8 +156,9 @@ class _Judge:
         live = self._objects[identity]
         if fall.is_inside:
             return not is_incidental(identity, live)
-        is_ephemeral = any(owner["kind"] == "Pod" for owner in mappings(live, "metadata", "ownerReferences"))
-        return identity.type in HOLDS_DATA and not is_ephemeral
+        # A pod's own claim is an ephemeral volume. A volume that has no owner is judged by its claim.
+        owners = {owner["kind"] for owner in mappings(live, "metadata", "ownerReferences")}
+        return identity.type in HOLDS_DATA and bool(owners) and "Pod" not in owners
 
     def _unlisted(self) -> Reasons:
         for kind, error in self._survey.unlisted.items():
@@ -178,10 +179,14 @@ class _Judge:
     def _operators(self) -> Reasons:
         """Without its operator, a custom resource with a finalizer could never be deleted."""
         defined = {each.name for each in self._members if each.type == CRD}
+        asked: set[tuple[Kind, frozenset[Identity]]] = set()
         for identity, workloads in sorted(self._survey.writers.items()):
             is_relevant = identity in self._members or self._survey.crd_names[identity.type] in defined
             if is_built_in(identity.type) or not is_relevant or self._goes(identity):
                 continue
+            if (identity.type, workloads) in asked:
+                continue
+            asked.add((identity.type, workloads))
             finalizer = finalizers_of(self._objects[identity])[0]
             for workload in sorted(workloads & self._members.keys()):
                 yield workload, f"it may be the operator of {identity}, which has the finalizer {finalizer}"
