@@ -109,6 +109,8 @@ class DeleteGuard:
             return "" if dependent.is_inside else "it has an owner of that kind"
         if marker := claims.keep_marker(metadata):
             return f"it has {marker}"
+        if other := claims.other_release(metadata, self._client.manager):
+            return f"{other} has it"
         if purpose is Purpose.UNINSTALL:
             is_shown = metadata["metadata"]["uid"] in self._consent.uids or is_incidental(identity, metadata)
             matters = dependent.is_inside or identity.type in HOLDS_DATA

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from cvo.engine.uninstall.model import Survey, uid_of
-from cvo.objects import CRD, NAMESPACE, VOLUME, Identity, Json, Kind, dig, is_terminating, mappings
+from cvo.objects import VOLUME, Identity, Json, Kind, dig, is_terminating, mappings
 
 
 class Fall(NamedTuple):
@@ -36,9 +36,8 @@ class Fallout:
                 self._owned[owner].append(identity)
             if not owners and mappings(live, "metadata", "ownerReferences"):
                 self.leaving.add(identity)
-            if identity.namespace:
-                self._contents[Identity(*NAMESPACE, "", identity.namespace)].append(identity)
-            self._contents[Identity(*CRD, "", survey.crd_names.get(identity.type, ""))].append(identity)
+            for container in survey.containers_of(identity):
+                self._contents[container].append(identity)
         self.leaving |= self.of(self.leaving, with_contents=False).keys()
 
     def contents(self, container: Identity) -> list[Identity]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 
 from cvo.apply.managed_fields import KEEPER, entries_of
+from cvo.deletion.claims import release_of
 from cvo.engine.uninstall import own_state
 from cvo.engine.uninstall.model import LEFT_ANNOTATION, Member, Survey, uid_of
 from cvo.engine.uninstall.remove import AGAIN
@@ -15,8 +16,8 @@ from cvo.kube.client import Client
 from cvo.kube.errors import ApiError, KubeError
 from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS, CRDS, NAMESPACES
 from cvo.kube.retry import retry_transient
-from cvo.objects import CRD, Identity, Json, dig, is_terminating
-from cvo.state.names import UNINSTALLING_ANNOTATION
+from cvo.objects import CRD, Identity, Json, is_terminating
+from cvo.state.names import OWNER_ANNOTATION, UNINSTALLING_ANNOTATION
 from cvo.times import now, timestamp
 
 _retry = partial(retry_transient, seconds=15)
@@ -33,11 +34,14 @@ async def let_go(client: Client, survey: Survey, members: Iterable[Member]) -> l
         live = await client.get_metadata(resource, identity.name, identity.namespace)
         if not live or uid_of(live) != uid_of(survey.objects[identity]):
             return
-        rest = [each for each in entries_of(live) if each.get("manager") != survey.ref.field_manager]
+        rest = [each for each in entries_of(live) if release_of(each | {"subresource": ""}) != survey.ref]
         # An empty list would mean "no change".
         changes: Json = {"managedFields": rest or [{}]} if rest != entries_of(live) else {}
-        if member.is_ours and dig(live, "metadata", "annotations", LEFT_ANNOTATION) != uid_of(live):
+        notes = live["metadata"].get("annotations") or {}
+        if member.is_ours and notes.get(LEFT_ANNOTATION) != uid_of(live):
             changes["annotations"] = {LEFT_ANNOTATION: uid_of(live)}
+        if notes.get(OWNER_ANNOTATION) == survey.ref.name:
+            changes.setdefault("annotations", {})[OWNER_ANNOTATION] = None
         if changes:
             version = {"resourceVersion": live["metadata"]["resourceVersion"]}
             await client.patch(resource, live, {"metadata": changes | version})

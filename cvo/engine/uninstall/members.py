@@ -4,21 +4,19 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import groupby
 
-from cvo.apply.managed_fields import entries_of
 from cvo.apply.placeholder_crds import is_placeholder
 from cvo.deletion import claims
 from cvo.deletion.guard import Purpose, refusal_by_object
+from cvo.engine.ownership.owner import SHARED, owner_of, sharers_of
 from cvo.engine.uninstall.model import LEFT_ANNOTATION, Member, Survey, uid_of
 from cvo.engine.uninstall.own_state import is_own_state
-from cvo.objects import CRD, NAMESPACE, SECRET, Identity, Json, dig, is_terminating, mappings
+from cvo.objects import SECRET, Identity, Json, dig, is_terminating, mappings
 from cvo.payload.exclusion_rules import Selection, why_unmanaged
 from cvo.payload.task import ManifestInfo
 from cvo.plan.model import Plan
 from cvo.state.inventory import InventoryEntry
 from cvo.state.journal_format import Journal
-from cvo.state.names import RELEASE_ANNOTATION, ReleaseRef
-
-CONTAINERS = frozenset({CRD, NAMESPACE})
+from cvo.state.names import RELEASE_ANNOTATION
 
 
 class Levels:
@@ -39,25 +37,18 @@ class Levels:
         return int(manifest.level or 0) if self._by_name else self._ranks[manifest.file]
 
 
-class OtherReleases:
-    def __init__(self, survey: Survey) -> None:
-        self._ref = survey.ref
-        self._listing = {
-            survey.placed(identity): ref for ref, each in survey.others.items() for identity in named_by(each)
-        }
-        self._unreadable = next((ref for ref, each in survey.others.items() if each.unreadable), None)
-
-    def why_theirs(self, identity: Identity, live: Json) -> str:
-        managers = {ReleaseRef.of_manager(str(entry.get("manager"))) for entry in entries_of(live)}
-        owner = min((ref for ref in managers if ref and ref != self._ref), default=None)
-        # A journal may still list an object that its release has handed over to this one.
-        if identity.type in CONTAINERS or self._ref not in managers:
-            owner = owner or self._listing.get(identity)
-        if owner:
-            return f'the release "{owner.name}" has it {"too" if identity.type in CONTAINERS else "now"}'
-        if self._unreadable and identity.type in CONTAINERS:
-            return f'the release "{self._unreadable.name}" may have it too: its journal cannot be read'
-        return ""
+def why_theirs(survey: Survey, identity: Identity, live: Json) -> str:
+    """Empty unless another release has the object."""
+    others = survey.others
+    if identity.type not in SHARED:
+        owner = owner_of(identity, live, survey.contents, others, expected=False)
+        return f"{owner} has it now" if owner else ""
+    for sharer in sharers_of(identity, live, others):
+        return f"{sharer.ref} has it too"
+    for other in others.values():
+        if not other.is_readable:
+            return f"{other.ref} may have it too: its journal cannot be read"
+    return f"{user} uses it" if (user := survey.used_by_others.get(identity)) else ""
 
 
 def named_by(journal: Journal) -> Iterator[Identity]:
@@ -65,7 +56,7 @@ def named_by(journal: Journal) -> Iterator[Identity]:
     yield from (task.identity for task in (journal.plan.applied if journal.plan else ()))
 
 
-def members_of(survey: Survey, others: OtherReleases, *, delete_data: bool) -> dict[Identity, Member]:
+def members_of(survey: Survey, *, delete_data: bool) -> dict[Identity, Member]:
     plan, inventory, levels = survey.journal.plan, survey.journal.inventory, Levels(survey.journal.plan)
     tasks = plan.task_of if plan else {}
     manifests: Mapping[Identity, ManifestInfo] = {
@@ -103,14 +94,13 @@ def members_of(survey: Survey, others: OtherReleases, *, delete_data: bool) -> d
         if not (identity in members and (members[identity].is_ours or members[identity].is_unmanaged)):
             members[identity] = Member(identity, "it is a stand-in", is_ours=True)
     return {
-        identity: with_claims(survey, others, member, members, delete_data=delete_data)
+        identity: with_claims(survey, member, members, delete_data=delete_data)
         for identity, member in members.items()
     }
 
 
 def with_claims(
     survey: Survey,
-    others: OtherReleases,
     member: Member,
     members: Mapping[Identity, Member],
     *,
@@ -120,15 +110,14 @@ def with_claims(
     live = survey.objects[member.identity]
     if member.is_unmanaged or (member.is_ours and is_terminating(live)):
         return member
-    if why := others.why_theirs(member.identity, live):
-        return replace(
-            member, stays=True, why=why, is_ours=member.is_ours and member.identity.type in CONTAINERS
-        )
+    if why := why_theirs(survey, member.identity, live):
+        return replace(member, stays=True, why=why, is_ours=member.is_ours and member.identity.type in SHARED)
     if member.stays:
         return member
     manager, known = survey.ref.field_manager, member.key is not None
     if refusal := refusal_by_object(live, Purpose.UNINSTALL, manager, known=known, to_lose_data=delete_data):
-        is_taken = claims.rival(live, manager) or claims.deploy_tools_of(live)
+        is_shared = member.identity.type in SHARED and claims.other_release(live, manager)
+        is_taken = not is_shared and (claims.rival(live, manager) or claims.deploy_tools_of(live))
         return replace(member, stays=True, why=str(refusal), is_ours=not is_taken)
     for owner in mappings(live, "metadata", "ownerReferences"):
         if owner.get("controller") and (found := survey.by_uid.get(owner["uid"])) and found not in members:
@@ -154,7 +143,5 @@ def _origin(live: Json, entry: InventoryEntry | None, *, is_current: bool) -> tu
 
 def _stand_ins(survey: Survey) -> Iterator[Identity]:
     """No journal lists them. They are the release's if it uses them."""
-    named = {survey.placed(identity) for identity in named_by(survey.journal)}
-    used = {Identity(*NAMESPACE, "", each.namespace) for each in named}
-    used |= {Identity(*CRD, "", survey.crd_names.get(each.type, "")) for each in named}
+    used = {each for identity in named_by(survey.journal) for each in survey.containers_of(identity)}
     return (each for each in sorted(used) if is_placeholder(survey.objects.get(each, {})))

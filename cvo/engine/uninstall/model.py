@@ -6,9 +6,10 @@ from enum import IntEnum, auto
 from functools import cached_property
 
 from cvo.kube.resources import Resource
-from cvo.objects import Identity, Json, Kind
+from cvo.objects import CRD, NAMESPACE, Identity, Json, Kind
 from cvo.state.journal_format import Journal
 from cvo.state.names import ReleaseRef
+from cvo.state.other_releases import ReleaseContents
 
 LEFT_ANNOTATION = "cvo/left-behind"
 """On an object that an uninstalled release had created: its UID, so that a copy of it does not count."""
@@ -24,7 +25,7 @@ class Survey:
     resources: Mapping[Kind, Resource]
     unlisted: Mapping[Kind, str] = field(default_factory=dict)
     """The kinds that could not be listed, and why."""
-    others: Mapping[ReleaseRef, Journal] = field(default_factory=dict)
+    others: Mapping[ReleaseRef, ReleaseContents] = field(default_factory=dict)
     overrides: tuple[Json, ...] = ()
     """The ClusterVersion's `spec.overrides`."""
     writers: Mapping[Identity, frozenset[Identity]] = field(default_factory=dict)
@@ -40,6 +41,21 @@ class Survey:
     def crd_names(self) -> Mapping[Kind, str]:
         """The name that the CRD of each kind would have."""
         return {kind: f"{resource.plural}.{kind.group}" for kind, resource in self.resources.items()}
+
+    @cached_property
+    def contents(self) -> ReleaseContents:
+        return ReleaseContents(self.ref, self.journal)
+
+    @cached_property
+    def used_by_others(self) -> Mapping[Identity, ReleaseRef]:
+        """The Namespaces and CRDs in which other releases have objects, or are about to."""
+        tasks = ((ref, task) for ref, other in self.others.items() for task in other.tasks)
+        return {each: ref for ref, task in tasks for each in self.containers_of(task.identity)}
+
+    def containers_of(self, identity: Identity) -> tuple[Identity, Identity]:
+        """The Namespace and the CRD that the object is in. Either may have no name."""
+        namespace, crd = self.placed(identity).namespace, self.crd_names.get(identity.type, "")
+        return Identity(*NAMESPACE, "", namespace), Identity(*CRD, "", crd)
 
     def placed(self, identity: Identity) -> Identity:
         """A manifest may omit its namespace, or give one to a kind that has none."""

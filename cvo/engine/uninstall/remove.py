@@ -11,8 +11,9 @@ from cvo.deletion.dependents import is_incidental
 from cvo.deletion.guard import Consent, DeleteGuard, Purpose
 from cvo.engine.context import ClusterContext
 from cvo.engine.events import PruneResult
+from cvo.engine.ownership.owner import SHARED
 from cvo.engine.prune import ADMISSION
-from cvo.engine.uninstall.members import CONTAINERS, OtherReleases
+from cvo.engine.uninstall.members import why_theirs
 from cvo.engine.uninstall.model import Member, Step, Survey, uid_of
 from cvo.engine.uninstall.needs import RUNS_PODS
 from cvo.engine.uninstall.record import UninstallRecord
@@ -50,7 +51,7 @@ class Remover:
             if m.key and m.key in self._record.inventory
         }
         places = {
-            m.identity.name if m.identity.type in CONTAINERS else m.identity.namespace for m in step.members
+            m.identity.name if m.identity.type in SHARED else m.identity.namespace for m in step.members
         }
         guard = DeleteGuard(
             self._client,
@@ -61,16 +62,16 @@ class Remover:
             consent,
             many_namespaces=len(places) > _MANY_NAMESPACES,
         )
-        others, pool = OtherReleases(survey), asyncio.Semaphore(_AT_ONCE)
+        pool = asyncio.Semaphore(_AT_ONCE)
         chains: dict[object, list[Member]] = defaultdict(list)
         for member in step.members:
-            is_alone = member.identity.type in CONTAINERS or not member.component
+            is_alone = member.identity.type in SHARED or not member.component
             chains[member.identity if is_alone else member.component].append(member)
 
         async def in_turn(members: Sequence[Member]) -> None:
             async with pool:
                 for member in members:
-                    await self._delete(survey, member.identity, guard, others)
+                    await self._delete(survey, member.identity, guard)
 
         # One that fails does not cancel the others' requests, whose outcome would then be unknown.
         for error in await asyncio.gather(*map(in_turn, chains.values()), return_exceptions=True):
@@ -80,9 +81,7 @@ class Remover:
         if any(member.identity.type in ADMISSION for member in step.members):
             self._admission_changed = time.monotonic()
 
-    async def _delete(
-        self, survey: Survey, identity: Identity, guard: DeleteGuard, others: OtherReleases
-    ) -> None:
+    async def _delete(self, survey: Survey, identity: Identity, guard: DeleteGuard) -> None:
         resource = survey.resources[identity.type]
         # So it stays in view until its pods are gone, also for a later try.
         options = {"propagationPolicy": "Foreground"} if identity.type in RUNS_PODS - {POD} else {}
@@ -90,7 +89,7 @@ class Remover:
         async def once() -> None:
             live = await self._client.get(resource, identity.name, identity.namespace)
             if live and uid_of(live) == uid_of(survey.objects[identity]) and not is_terminating(live):
-                if why := others.why_theirs(identity, live):
+                if why := why_theirs(survey, identity, live):
                     raise RefusedWriteError(why, "")
                 await guard.delete(resource, live, Purpose.UNINSTALL, **options)
 
@@ -110,9 +109,7 @@ class Remover:
 
     async def _until_gone(self, survey: Survey, step: Step) -> None:
         members = dict.fromkeys(member.identity for member in step.members)
-        owned = [
-            each for key, found in step.followers.items() if key.type not in CONTAINERS for each in found
-        ]
+        owned = [each for key, found in step.followers.items() if key.type not in SHARED for each in found]
         owned = [each for each in owned if each.type == POD or not is_incidental(each, survey.objects[each])]
 
         def note(identity: Identity) -> None:

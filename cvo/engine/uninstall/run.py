@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from cvo.apply.managed_fields import KEEPER
 from cvo.concurrency import run_until
 from cvo.engine.bus import EventBus
-from cvo.engine.context import open_cluster
+from cvo.engine.context import ClusterContext, open_cluster
 from cvo.engine.events import Result
 from cvo.engine.uninstall import leave, own_state
 from cvo.engine.uninstall.model import uid_of
@@ -111,7 +111,9 @@ class Uninstall:
             await self._leave_shared(found, leave.SharedState(self._client, found.survey, shared), renewing)
         self.outcome.result = Result.COMPLETED
 
-    async def _await_namespace(self, cluster: ClusterContext, agree: Callable[[UninstallPreview], None]) -> bool:
+    async def _await_namespace(
+        self, cluster: ClusterContext, agree: Callable[[UninstallPreview], None]
+    ) -> bool:
         """Whether an earlier try has deleted cvo's namespace, in which no Lease can be taken any more."""
         home = await self._client.get_metadata(NAMESPACES, self._ref.namespace)
         if not home or not is_terminating(home):

@@ -35,10 +35,12 @@ from cvo.objects import (
 from cvo.payload.kinds import Definition, is_built_in
 from cvo.state.journal_format import Journal
 from cvo.state.names import ReleaseRef
-from cvo.state.releases import journals_of_others
+from cvo.state.other_releases import OtherReleases
 
 _ENDPOINT_SLICE = Kind("discovery.k8s.io", "EndpointSlice")
-_IN_FULL = {*RUNS_PODS, *BINDINGS, *CALLERS, CLAIM, VOLUME, SERVICE, LEASES.type, _ENDPOINT_SLICE} - {REPLICA_SET}
+_IN_FULL = {*RUNS_PODS, *BINDINGS, *CALLERS, CLAIM, VOLUME, SERVICE, LEASES.type, _ENDPOINT_SLICE} - {
+    REPLICA_SET
+}
 """Of other kinds the metadata is enough, so no Secret's value is read."""
 _SECONDS = 3
 _AT_ONCE = 8
@@ -73,7 +75,7 @@ async def take_survey(
         objects | {identity: crd for identity, crd in crds.items() if identity in objects},
         resources,
         unlisted,
-        await journals_of_others(client, ref),
+        await OtherReleases(client, ref).read(),
         tuple(mappings(cluster_version, "spec", "overrides")),
     )
     named = set(map(survey.placed, named)) & objects.keys()

@@ -8,7 +8,7 @@ from cvo.deletion.guard import Consent
 from cvo.engine.context import ClusterContext
 from cvo.engine.uninstall.delete_hooks import DeleteHooks, run_prefix
 from cvo.engine.uninstall.fallout import Fallout
-from cvo.engine.uninstall.members import OtherReleases, members_of
+from cvo.engine.uninstall.members import members_of
 from cvo.engine.uninstall.model import AHEAD, Phase, Step, uid_of
 from cvo.engine.uninstall.preview import UninstallPreview
 from cvo.engine.uninstall.record import UninstallRecord
@@ -16,7 +16,6 @@ from cvo.engine.uninstall.remove import Remover
 from cvo.engine.uninstall.waiter import Waiter
 from cvo.objects import CLAIM, Identity
 from cvo.state.journal_format import Journal
-from cvo.state.releases import journals_of_others
 
 _LAST_WRITES_SECONDS = 4
 
@@ -56,7 +55,7 @@ class Teardown:
             record.forget_runs({member.component for member in step.members}, delete_hooks)
         await record.flush()
         if step.phase in (Phase.CRDS, Phase.NAMESPACES):  # Another release may have come to share one.
-            survey = replace(survey, others=await journals_of_others(self._cluster.client, survey.ref))
+            survey = replace(survey, others=await self._cluster.others.read())
         await self._remover.remove(survey, step, self._consent)
         # The inventory goes on naming what leads to a stand-in, if the Plan does not.
         plan = survey.journal.plan
@@ -70,7 +69,7 @@ class Teardown:
         survey, delete_data = await hooks.leftovers(self._cluster, now, component), self._consent.to_lose_data
         members = [
             member
-            for identity, member in members_of(survey, OtherReleases(survey), delete_data=delete_data).items()
+            for identity, member in members_of(survey, delete_data=delete_data).items()
             if not member.stays and identity not in self._found.verdicts.staying
             if delete_data or identity.type not in HOLDS_DATA
         ]

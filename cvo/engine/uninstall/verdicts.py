@@ -6,14 +6,15 @@ from dataclasses import replace
 from cvo.deletion import claims
 from cvo.deletion.dependents import HOLDS_DATA, is_incidental
 from cvo.deletion.finalizers import finalizers_of, may_serve_operator
+from cvo.engine.ownership.owner import SHARED
 from cvo.engine.uninstall.fallout import Fall, Fallout
-from cvo.engine.uninstall.members import CONTAINERS, Levels, OtherReleases, members_of, with_claims
+from cvo.engine.uninstall.members import Levels, members_of, why_theirs, with_claims
 from cvo.engine.uninstall.model import Member, Survey, Verdicts
 from cvo.engine.uninstall.needs import CALLERS, Needs
 from cvo.objects import CLAIM, CRD, NAMESPACE, SECRET, VOLUME, Identity, Kind, is_terminating, mappings
 from cvo.payload.kinds import is_built_in
 
-_DATA = HOLDS_DATA - CONTAINERS
+_DATA = HOLDS_DATA.difference(SHARED)
 
 Reasons = Iterator[tuple[Identity, str]]
 """Members that must stay, each with why."""
@@ -33,12 +34,11 @@ def decide(survey: Survey, *, delete_data: bool) -> Verdicts:
 class _Judge:
     def __init__(self, survey: Survey, *, delete_data: bool) -> None:
         self._survey, self._objects, self._delete_data = survey, survey.objects, delete_data
-        self._others, self._needs, self._fallout = (
-            OtherReleases(survey),
+        self._needs, self._fallout = (
             Needs(survey.objects),
             Fallout(survey),
         )
-        self._members = members_of(survey, self._others, delete_data=delete_data)
+        self._members = members_of(survey, delete_data=delete_data)
         self._falls: Mapping[Identity, Fall] = {}
         self._add_claims()
 
@@ -92,7 +92,7 @@ class _Judge:
                     why = f"it is a claim of {identity}"
                     found = Member(claim, why, is_ours=True, level=member.level, component=member.component)
                     self._members[claim] = with_claims(
-                        self._survey, self._others, found, {**ours, identity: member}, delete_data=True
+                        self._survey, found, {**ours, identity: member}, delete_data=True
                     )
 
     def _add_custom_resources(self) -> None:
@@ -146,10 +146,14 @@ class _Judge:
             return ""
         if marker := claims.keep_marker(live):
             return f"which has {marker}"
-        if why := self._others.why_theirs(identity, live):
+        if why := why_theirs(self._survey, identity, live):
             return f"and {why}"
         # A controller may copy a tool's mark to what it makes.
-        tool = "" if self._fallout.has_owner(identity) else claims.tracking_tool(live, "")
+        tool = (
+            ""
+            if self._fallout.has_owner(identity)
+            else claims.tracking_tool(live, self._survey.ref.field_manager)
+        )
         return f"which {tool} manages" if tool else ""
 
     def _is_data(self, identity: Identity, fall: Fall) -> bool:

@@ -19,6 +19,7 @@ from cvo.plan.model import Plan
 from cvo.state.inventory import InventoryEntry
 from cvo.state.journal_format import Journal
 from cvo.state.names import DEFAULT_REF, ReleaseRef
+from cvo.state.other_releases import ReleaseContents
 from tests.support.api import HOME
 from tests.support.manifests import (
     claim,
@@ -30,7 +31,6 @@ from tests.support.manifests import (
     namespace,
     operator,
     secret,
-    using_claim,
     webhook_for_secrets,
     workload,
 )
@@ -150,7 +150,7 @@ def database(name="db", **spec):
         ({"level": None, "entry": {"unmanaged": True}}, "unmanaged"),
         ({"annotations": KEEP}, "marked to be kept"),
         ({"manager": "kustomize-controller"}, "Flux manages it now"),
-        ({"manager": "cvo-release-shop"}, 'the release "shop" has it now'),
+        ({"manager": "cvo-release-shop"}, 'the release "shop" manages it now'),
     ],
 )
 @pytest.mark.parametrize("delete_data", [False, True])
@@ -204,9 +204,9 @@ def test_what_another_release_shares_stays_even_with_the_flag(world, is_readable
     shared = [world.ours(namespace("ns")), world.ours(crd("example.com"))]
     world.ours(config_map("own", "ns"))
     listing = Journal(plan_of([task_of(each, 10) for each in shared]))
-    world.facts["others"] = {
-        ReleaseRef("shop"): listing if is_readable else Journal(unreadable={"it": "damaged"})
-    }
+    shop = ReleaseRef("shop")
+    journal = listing if is_readable else Journal(unreadable={shop.journal("plan"): "damaged"})
+    world.facts["others"] = {shop: ReleaseContents(shop, journal)}
     kept = world.kept(delete_data=True)
     assert kept.keys() == {"ns", WIDGETS}
     assert '"shop"' in kept["ns"]
@@ -278,7 +278,13 @@ def test_a_stateful_set_that_would_take_its_claims_stays_with_what_it_needs(worl
 def test_a_claim_that_someone_else_s_pod_uses_stays_even_with_the_flag(world):
     world.ours(manifest("v1", "PersistentVolume", "volume"))
     world.ours(claim("data", "ns") | {"spec": {"volumeName": "volume"}})
-    world.add(deployment("theirs", "ns", pod={"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}))
+    world.add(
+        deployment(
+            "theirs",
+            "ns",
+            pod={"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]},
+        )
+    )
     assert world.kept(delete_data=True).keys() == {"data", "volume"}
 
 
