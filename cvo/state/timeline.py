@@ -86,6 +86,10 @@ class PruneRecord(_Record, frozen=True, tag="prune", omit_defaults=True):
     outcome: str
     message: str = ""
 
+    @property
+    def is_uninstall(self) -> bool:
+        return self.message == "uninstall"
+
 
 class OperatorRecord(_Record, frozen=True, tag="operator"):
     name: str

@@ -76,12 +76,16 @@ def test_an_unfinished_rollback_is_finished_by_rolling_back_again():
 
 
 def test_an_unfinished_uninstall_explains_what_is_missing():
-    snapshot = unfinished().snapshot(60, complete=True, writer=None)
+    (journal := unfinished()).add(
+        50, "prune", object="configmap/ns/later", outcome="deleted", message="uninstall"
+    )
+    snapshot = journal.snapshot(60, complete=True, writer=None)
     snapshot.absent.append(snapshot.plan.tasks[1].identity)
     assert [finding.code for finding in diagnose(Analysis(snapshot))] == ["Deleted"]
     snapshot.cluster_version["metadata"] = {"annotations": {UNINSTALLING_ANNOTATION: "noon"}}
     (finding,) = diagnose(Analysis(snapshot))
     assert (finding.code, finding.advice) == ("Uninstalling", "Run `cvo uninstall` again.")
+    assert "Deleted so far: configmap/ns/later" in finding.evidence
     assert "Uninstalling 2.0.0" in render(snapshot)
 
 

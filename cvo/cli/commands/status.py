@@ -155,7 +155,6 @@ def _print_status(summary: StatusSummary, ref: ReleaseRef) -> None:
     if summary.faults:
         lines = [one_line(fault.description) for fault in summary.faults.values()]
         title = f"Missing or unhealthy (see `{ref.command('explain')}`):"
-        title = "Removed so far, or unhealthy:" if uninstalling else title
         print("\n" + indented("\n".join([title, *lines])))
     if summary.not_verified:
         lines = [one_line(f"{identity}: {why}") for identity, why in summary.not_verified.items()]

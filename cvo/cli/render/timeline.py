@@ -71,6 +71,8 @@ def _text(record: Record) -> str | None:
         case timeline.RepairRecord():
             by = f", changed by {', '.join(record.by)}" if record.by else ""
             return f"{'repaired':10}  {record.object}{by}"
+        case timeline.PruneRecord(is_uninstall=True):
+            return f"{'deleted':10}  {record.object}, by `cvo uninstall`"
         case timeline.PruneRecord():
             return f"{'pruned':10}  {record.object}"
         case EndRecord():

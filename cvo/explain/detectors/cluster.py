@@ -8,6 +8,7 @@ from cvo.explain.snapshot import POOL
 from cvo.explain.walk.node_problems import paused_pool
 from cvo.objects import CLUSTER_OPERATOR, Identity, condition, dig, explanation, holds
 from cvo.state.release_notes import uninstall_began
+from cvo.state.timeline import PruneRecord
 
 
 def paused_pools(analysis: Analysis) -> Iterator[Finding]:
@@ -26,8 +27,8 @@ def paused_pools(analysis: Analysis) -> Iterator[Finding]:
 def unfinished_uninstall(analysis: Analysis) -> Finding:
     snapshot = analysis.snapshot
     lines = [f"It began at {uninstall_began(snapshot.cluster_version)}"]
-    if snapshot.absent:
-        lines.append(f"Gone so far: {evidence.some([identity.ref for identity in snapshot.absent])}")
+    if gone := [r.object for r in snapshot.timeline.records if isinstance(r, PruneRecord) and r.is_uninstall]:
+        lines.append(f"Deleted so far: {evidence.some(gone)}")
     advice = "Let it finish." if snapshot.writer else "Run `cvo uninstall` again."
     return Finding("Uninstalling", "An uninstall has begun, and has not ended.", tuple(lines), advice)
 

@@ -33,7 +33,9 @@ class Gantt:
         for link in self._path:
             self._links.setdefault(link.span.task, []).append(link)
         stands_still = analysis.paused or not analysis.snapshot.writer
-        self._outages = outages(schedule, abandoned=stands_still and not analysis.complete)
+        self._outages = outages(
+            schedule, abandoned=stands_still and not (analysis.complete or analysis.uninstalling)
+        )
 
     def rollout(self) -> Iterator[Content]:
         schedule, axis, tasks = self._schedule, self._axis, self._schedule.plan.tasks
