@@ -33,6 +33,7 @@ class JobApplier:
     def __init__(self, cluster: ClusterContext, release: CheckedRelease, applier: Applier) -> None:
         self._client, self._warn, self._applier = cluster.client, cluster.bus.warn, applier
         self._payload, self._plan, self._options = release.payload, release.plan, release.options
+        self._others = cluster.others
         self._guard = DeleteGuard(
             cluster.client, cluster.discovery, self._payload, release.inventory, self._warn
         )
@@ -50,6 +51,8 @@ class JobApplier:
         step = next_step(
             live, entry, self._plan.run_id(task), recreate=self._recreates(task), completed=completed
         )
+        if step is JobStep.CREATE and not task.hook and self._ran_under_earlier_name(task):
+            step = JobStep.DONE
         if first and task.hook and task.hook.replace_failed and holds(live, "Failed"):
             step = JobStep.REPLACE
         if step is JobStep.EXPIRED and (self._options.force or ttl_of(self._payload.body(task)) is None):
@@ -88,6 +91,11 @@ class JobApplier:
         elif live and step is JobStep.INHERIT and not holds(live, "Failed") and not self._plan.has_components:
             self._announce_no_run(task)
         return applied
+
+    def _ran_under_earlier_name(self, task: Task) -> bool:
+        givers = (other for other in self._others.known.values() if other.ref.name in self._options.take_from)
+        entries = filter(None, (giver.entry(task.identity) for giver in givers))
+        return any(entry.succeeded and entry.release_id == self._plan.run_id(task) for entry in entries)
 
     def _recreates(self, task: Task) -> bool:
         return bool(task.hook) or (self._payload.manifest(task).recreates and not task.create_only)

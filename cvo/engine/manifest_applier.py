@@ -4,8 +4,6 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 
-import orjson
-
 from cvo.apply import autoscalers, kept_fields, placeholder_crds
 from cvo.apply.create_only import create_if_absent
 from cvo.apply.errors import ManifestError, StaleSchemaError
@@ -15,22 +13,20 @@ from cvo.apply.proxy_and_tls import inject
 from cvo.apply.request_body import normalize
 from cvo.apply.result import Applied, ApplyResult, LastApplied
 from cvo.apply.server_side import apply, check_as_new, digest_of, if_unchanged
-from cvo.apply.validation import ValidatedRequest
 from cvo.deletion.guard import DeleteGuard, Purpose
 from cvo.deletion.recreate import Recreator
 from cvo.deletion.reshape_placeholder import reshape
 from cvo.engine.context import ClusterContext
+from cvo.engine.operator_applier import OperatorApplier
 from cvo.engine.ownership.guard import OwnershipGuard
 from cvo.engine.preflight import CheckedRelease, field_check
 from cvo.engine.read_ahead import ReadAhead
 from cvo.kube.errors import ApiError, NotServedError
 from cvo.kube.informer import Key
 from cvo.kube.resources import CLUSTER_OPERATORS, CRDS, Resource
-from cvo.kube.transport import Reply
-from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, Identity, Json, dig, is_terminating, mappings
+from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, Identity, Json, dig, is_terminating
 from cvo.payload.task import Task
 from cvo.state.inventory import InventoryEntry
-from cvo.state.names import GATE_ANNOTATION
 
 Amend = Callable[[Json], None]
 """Changes the body that is about to be sent."""
@@ -56,10 +52,8 @@ class Applier:
             cluster.client, cluster.discovery, self._payload, self._inventory, self._warn
         )
         self._ahead = ReadAhead(cluster, self._plan, self._inventory) if read_ahead else None
-        self._ownership = OwnershipGuard(cluster, release)
-        operators = (pair for pair in self._inventory.items() if pair[0].type == CLUSTER_OPERATOR)
-        self._checked = {} if at_rest else {identity: entry.uid for identity, entry in operators}
-        """The UIDs of ClusterOperators that can be applied once with no read. Empty for one just created."""
+        self._ownership = OwnershipGuard(cluster, release, at_rest=at_rest)
+        self._operators = OperatorApplier(cluster, release, self._ownership, at_rest=at_rest)
         self._backups = cluster.backups
         self._recreator = Recreator(cluster.client, self._guard, self._backups)
 
@@ -76,9 +70,7 @@ class Applier:
 
     async def apply(self, task: Task, amend: Amend = lambda _: None) -> Applied:
         if task.type == CLUSTER_OPERATOR:
-            workloads = [other.identity.ref for other in self._plan.workloads_before(task)]
-            gate = orjson.dumps({"versions": dict(task.versions), "workloads": workloads}).decode()
-            return await self._apply_operator(task, {GATE_ANNOTATION: gate})
+            return await self._operators.apply(task)
         resource = await self.resource_of(task)
         await self._fields.before_sending(task)
         body = await self.body_for(task, resource)
@@ -92,6 +84,7 @@ class Applier:
                 self._cluster.discovery.forget(task.type)
                 raise NotServedError(task.api_version, task.kind) from None
             raise
+        self._ownership.note_applied(task.identity)
         for warning in applied.warnings:
             if warning not in self._server_warnings:  # One deprecation can touch every Deployment.
                 self._server_warnings.add(warning)
@@ -121,9 +114,7 @@ class Applier:
             self._warn(f"{task.source}: {task.identity}: dropped {field}, which its schema lacks")
 
     async def precreate_operator(self, task: Task) -> Applied:
-        applied = await self._apply_operator(task, {})
-        self._checked[task.identity] = ""
-        return applied
+        return await self._operators.precreate(task)
 
     async def body_for(self, task: Task, resource: Resource) -> Json:
         """What is sent for the task."""
@@ -153,56 +144,6 @@ class Applier:
         found = await self._cluster.discovery.locate(task.identity, task.api_version, self.namespace_of(task))
         if found and found[1]["metadata"]["uid"] == uid and not is_terminating(found[1]):
             await self._guard.delete(*found, Purpose.HOOK)
-
-    async def _apply_operator(self, task: Task, annotations: dict[str, str]) -> Applied:
-        """Only its metadata: the status is the operator's to write."""
-        body = normalize(self._payload.body(task) | {"spec": {}}, CLUSTER_OPERATORS, "")
-        body = {key: body[key] for key in ("apiVersion", "kind", "metadata", "spec")}
-        if annotations:
-            body["metadata"].setdefault("annotations", {}).update(annotations)
-        before = self._cluster.informers.of(CLUSTER_OPERATORS).objects.get(("", task.name))
-        reply = await self._send_operator(task, body, before)
-        live, related = reply.body, mappings(self._payload.body(task), "status", "relatedObjects")
-        if related and not live.get("status"):
-            live = await self._seed_related_objects(live, related)
-        if reply.code == 201:
-            return Applied(ApplyResult.CREATED, live)
-        same = before and all(
-            before["metadata"].get(k) == live["metadata"].get(k) for k in ("annotations", "labels")
-        )
-        origin = self._ownership.origins.get(live["metadata"].get("uid"))
-        return Applied(ApplyResult.UNCHANGED if same else ApplyResult.CONFIGURED, live, taken_from=origin)
-
-    async def _send_operator(self, task: Task, body: Json, cached: Json | None) -> Reply:
-        request = ValidatedRequest(self._client, CLUSTER_OPERATORS, body)
-        is_own = self._checked.pop(task.identity, None) in ("", dig(cached, "metadata", "uid") or "")
-        if is_own and not self._cluster.others.known:
-            return await request.send()
-        if cached is None and not self._client.dry_run:
-            await self._ownership.take(CLUSTER_OPERATORS, task.identity, None)
-            try:
-                return await request.send_if_absent()
-            except ApiError as error:
-                if error.code != 409:
-                    raise
-        # The informer keeps no field managers.
-        live = await self._client.get(CLUSTER_OPERATORS, task.name)
-        await self._ownership.take(CLUSTER_OPERATORS, task.identity, live, as_they_are=True)
-        return await request.send()
-
-    async def _seed_related_objects(self, live: Json, related: list[Json]) -> Json:
-        """So that there is somewhere to look even if the operator never starts."""
-        filled = [
-            {"group": "", "resource": "", "name": ""} | {k: v or "" for k, v in r.items()} for r in related
-        ]
-        try:
-            return await self._client.replace(
-                CLUSTER_OPERATORS, live | {"status": {"relatedObjects": filled}}, "status"
-            )
-        except ApiError as error:
-            if error.code in (409, 422):  # The operator wrote first, or the list is malformed.
-                return live
-            raise
 
     async def _send(self, task: Task, resource: Resource, body: Json) -> Applied:
         crd, admit = self._plan.schema_of(task), partial(self._ownership.admit, task, resource, body)

@@ -17,13 +17,13 @@ from cvo.state.names import NAMESPACE, ReleaseRef
 from cvo.status.compare_plans import are_related, left_behind, left_out
 from cvo.text import counted
 
-# What the resident operator runs by, as manifests/ names it.
-_RESIDENT = {
-    Identity(*DEPLOYMENT, NAMESPACE, "cvo"),
-    Identity("", "ServiceAccount", NAMESPACE, "cvo"),
-    Identity("networking.k8s.io", "NetworkPolicy", NAMESPACE, "cvo"),
-    Identity("rbac.authorization.k8s.io", "ClusterRoleBinding", "", "cvo"),
-}
+# What the resident operator runs by, as manifests/ has it.
+_RESIDENT = (
+    (DEPLOYMENT, NAMESPACE),
+    (("", "ServiceAccount"), NAMESPACE),
+    (("networking.k8s.io", "NetworkPolicy"), NAMESPACE),
+    (("rbac.authorization.k8s.io", "ClusterRoleBinding"), ""),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,7 +90,7 @@ def _why_kept(identity: Identity, entry: InventoryEntry, payload: Payload, ref: 
         return "it is from a release that is not known to share an object of its own with this one"
     if identity.type in HOLDS_DATA:
         return f"cvo never prunes a {identity.kind}"
-    if {identity, identity._replace(namespace="")} & (_RESIDENT | _own_state(ref)):
+    if {identity, identity._replace(namespace="")} & _own_state(ref):
         return "it is cvo's own state"
     if unmanaged := why_unmanaged(identity, payload.selection):
         return unmanaged
@@ -108,7 +108,9 @@ def _why_nothing_is_pruned(unread: Sequence[str]) -> str:
 
 
 def _own_state(ref: ReleaseRef) -> set[Identity]:
+    names = {"cvo"} if ref.is_default else {"cvo", f"cvo-{ref.name}"}
     return {
+        *(Identity(*kind, namespace, name) for kind, namespace in _RESIDENT for name in names),
         Identity(*CLUSTER_VERSIONS.type, "", ref.name),
         Identity(*LEASES.type, ref.namespace, ref.name),
         *(Identity(*CONFIG_MAP, ref.namespace, ref.journal(part)) for part in PARTS),

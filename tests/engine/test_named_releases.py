@@ -2,12 +2,11 @@
 
 import asyncio
 import json
-import threading
+import uuid
 
 import pytest
 
 from cvo.apply.validation import ValidatedRequest
-from cvo.engine.callbacks import Hooks
 from cvo.errors import RefusedError, UsageError
 from cvo.kube.client import Client, connect
 from cvo.kube.connection_config import ConnectionOptions
@@ -25,7 +24,7 @@ from tests.support.manifests import (
     manifest,
     operator,
 )
-from tests.support.waiting import eventually
+from tests.support.runs import Rollout
 
 ANT, BEE = ReleaseRef("ant"), ReleaseRef("bee")
 
@@ -109,31 +108,21 @@ def test_another_releases_object_is_refused_before_any_write_even_with_force(clu
     assert cluster.get(config_map("first", ns)) is None and cluster.get(taken)["data"] == {"by": "ant"}
 
 
-def test_of_two_first_installs_that_both_passed_the_check_only_one_gets_the_object(cluster, ns):
-    both_began = threading.Barrier(2, timeout=60)
-
-    class Together(Hooks):
-        def before_task(self, task):
-            both_began.wait()
-
-    def start(ref):
-        files = {"10_a": config_map("wanted", ns, data={"by": ref.name})}
-        return cluster.start("1.0.0", files, ref=ref, hooks=Together())
-
-    # Neither may see the other's plan in its check, which would refuse it sooner.
-    runs = {ref: start(ref) for ref in (ANT, BEE)}
-    eventually(lambda: any(run.is_over() for run in runs.values()))
-    if any(run.is_over() and not run.of("PassStarted") for run in runs.values()):
-        both_began.wait()
-    eventually(lambda: all(run.is_over() for run in runs.values()))
-    live = cluster.get(config_map("wanted", ns))
-    winner = ReleaseRef(live["data"]["by"])
-    runs.pop(winner).wait()
-    (loser,) = runs.values()
-    assert managers(live) == {winner.field_manager}
-    assert f'it belongs to the release "{winner.name}"' in (
-        loser.ending["blocked"][0]["message"] if loser.of("Ended") else str(loser._error)
+def test_an_object_that_another_release_creates_after_the_check_is_not_taken(cluster, ns):
+    wanted = config_map("wanted", ns, data={"by": "ant"})
+    late = cluster.start(
+        "1.0.0",
+        {"10_a": [operator("gate", "1"), wanted | {"data": {"by": "bee"}}]},
+        ref=BEE,
+        install_by_levels=True,
     )
+    late.blocked("gate")
+    # As if both had passed the check before either had stored its plan.
+    cluster.apply(CLUSTER_VERSION | {"metadata": {"name": "ant"}, "spec": {"clusterID": str(uuid.uuid4())}})
+    cluster.apply(wanted, ANT.field_manager)
+    cluster.report("gate", "1")
+    assert 'it belongs to the release "ant"' in late.wait("failed").ending["blocked"][0]["message"]
+    assert cluster.get(wanted)["data"] == {"by": "ant"}
 
 
 def test_an_object_that_appears_between_the_read_and_the_write_is_not_overwritten(cluster, ns):
@@ -199,3 +188,14 @@ def test_a_resident_stops_repairing_what_it_has_handed_over_and_keeps_the_rest(c
     resident.await_event("Repaired", "keep")
     resident.await_event("DriftHeld", "moved", "it belongs to the release")
     assert cluster.get(moved)["data"] == {"by": "bee"} and not resident.of("Repaired", "moved")
+
+
+def test_a_job_that_has_run_and_gone_does_not_run_again_under_the_new_name(cluster, ns):
+    migrate = job("migrate", ns)
+    folder = cluster.release("1.0.0", {"10_a": [migrate, operator("app", "1.0.0")]})
+    cluster.report("app", "1.0.0")
+    Rollout(cluster.kubeconfig, folder).wait()
+    cluster.delete(migrate)
+    Rollout(cluster.kubeconfig, folder, ref=ANT, take_from=("version",)).wait()
+    assert cluster.get(migrate) is None
+    assert managers(cluster.get(operator("app", ""))) - {"someone"} == {ANT.field_manager}

@@ -47,6 +47,7 @@ def test_a_shared_crd_only_moves_forward(live, body, first_time, update):
 
 def test_the_release_that_is_behind_leaves_a_crd_and_still_updates(cluster, ns, group):
     old, new = with_fields(group, "a"), with_fields(group, "a", "b", versions=("v1", "v2"))
+    old["metadata"]["labels"], new["metadata"]["labels"] = {"bundle": "1"}, {"bundle": "2"}
     one = widget(group, ns, {"a": "1", "b": "2"}, "v2")
     cluster.roll("1.0.0", {"10_a": old}, ref=ANT)
     assert not cluster.roll("1.0.0", {"10_a": old}, ref=BEE).warnings
@@ -57,7 +58,7 @@ def test_the_release_that_is_behind_leaves_a_crd_and_still_updates(cluster, ns, 
     cluster.delete(CLUSTER_VERSION | {"metadata": {"name": "ant"}})
     cluster.patch(old, {"metadata": {"labels": {"touched": "yes"}}})
     assert "is left as it is" in cluster.roll("1.0.2", {"10_a": old}, ref=BEE).warnings
-    assert cluster.get(one)["spec"] == one["spec"]
+    assert cluster.get(one)["spec"] == one["spec"] and cluster.get(old)["metadata"]["labels"]["bundle"] == "2"
 
 
 def test_crds_that_have_grown_apart_need_a_choice_and_then_block_nobody(cluster, group):

@@ -26,6 +26,7 @@ from cvo.kube.resources import Resource
 from cvo.objects import CRD, NAMESPACE, Identity, Json, dig
 from cvo.payload.kinds import Definition
 from cvo.payload.task import Task
+from cvo.plan.graph import Mode
 from cvo.state.names import ReleaseRef
 from cvo.state.other_releases import ReleaseContents
 from cvo.status.stored_versions import removed_stored_versions
@@ -36,12 +37,16 @@ _FRESH_SECONDS = 1.0
 class CrdWrite(NamedTuple):
     is_written: bool
     warning: str = ""
+    changes_spec: bool = False
+    """Then its labels and annotations, which may describe that spec, win too."""
 
 
 class OwnershipGuard:
-    def __init__(self, cluster: ClusterContext, release: CheckedRelease) -> None:
+    def __init__(self, cluster: ClusterContext, release: CheckedRelease, *, at_rest: bool = False) -> None:
         self._client, self._others, self._warn = cluster.client, cluster.others, cluster.bus.warn
-        self._ref, self._take_from = cluster.store.ref, release.options.take_from
+        self._ref, self._at_rest, self._namespace = cluster.store.ref, at_rest, release.plan.namespace
+        follows_rollout = at_rest and release.plan.mode is not Mode.RECONCILE
+        self._take_from = () if follows_rollout else release.options.take_from
         self._own = ReleaseContents(self._ref, release.journal)
         self._had: set[Identity] = set()
         """Each is taken only once, or two resident operators with --take-from would never stop."""
@@ -74,12 +79,18 @@ class OwnershipGuard:
         if live:
             self._note_origin(identity, live, [owner] if owner else givers)
             live = await self._hand_over(resource, live, givers, as_they_are=as_they_are)
-        self._had.add(identity)
         self._lost.pop(identity, None)
         return live
 
+    def note_applied(self, identity: Identity) -> None:
+        if not self._client.dry_run:
+            self._had.add(identity._replace(namespace=identity.namespace or self._namespace))
+
     def may_take(self, owner: ReleaseRef, identity: Identity) -> bool:
-        return owner.name in self._take_from and identity not in self._had
+        return owner.name in self._take_from and not self._has_applied(identity)
+
+    def _has_applied(self, identity: Identity) -> bool:
+        return identity._replace(namespace=identity.namespace or self._namespace) in self._had
 
     def is_known_to_others(self, identity: Identity) -> bool:
         return any(other.entry(identity) for other in self._others.known.values())
@@ -109,19 +120,21 @@ class OwnershipGuard:
         entry, by_another = self._own.entry(task.identity), is_written_by_another(live, self._ref)
         if not (sharers or by_another) or is_placeholder(live) or not isinstance(body.get("spec"), dict):
             return CrdWrite(True)
-        is_repeat = bool(entry and entry.digest == digest) or task.identity in self._had
+        is_repeat = (
+            bool(entry and entry.digest == digest) or self._at_rest or self._has_applied(task.identity)
+        )
         verdict = shared.judge_crd(
             live, body, is_update=bool(entry) and not is_repeat, is_edited=None in writers_of_versions(live)
         )
         if verdict.step is Step.WRITE:
-            return CrdWrite(True)
+            return CrdWrite(True, changes_spec=not shared.is_same_spec(body["spec"], live["spec"]))
         refs, about = [other.ref for other in sharers], f"{task.source}: {task.identity}"
         entries = [other.entry(task.identity) for other in sharers]
         # The last release to move to this manifest writes it, unless the cluster has moved on from it.
         agreed = bool(entries) and all(each and each.digest == digest for each in entries) and not is_repeat
         removed = removed_stored_versions(live, body)
         if agreed and entry and not removed:
-            return CrdWrite(True)
+            return CrdWrite(True, changes_spec=True)
         shares = f"is shared with {_named(refs)}" if refs else "was written by another release"
         is_chosen = all(self.may_take(ref, task.identity) for ref in refs) and bool(refs or not is_repeat)
         if verdict.step is Step.LEAVE or (is_repeat and not is_chosen):
@@ -135,7 +148,7 @@ class OwnershipGuard:
                 refs,
             )
         if is_chosen:
-            return CrdWrite(True, f"{about} {shares}, and is replaced: {verdict.loss}")
+            return CrdWrite(True, f"{about} {shares}, and is replaced: {verdict.loss}", changes_spec=True)
         raise OwnedError(
             f"it {shares}, and neither CRD covers the other: by this manifest, {verdict.loss}; "
             f"by the cluster's, {verdict.lack}",
@@ -152,13 +165,12 @@ class OwnershipGuard:
         if is_placeholder(live):  # Its label must go, whichever release made it.
             return Admission(await self._hand_over(resource, live, releases_of(live)))
         write = self.crd_write(task, body, live, digest) if task.type == CRD else CrdWrite(True)
-        self._had.add(identity)
         if write.warning:
             self._warn(write.warning)
         if not write.is_written:
             return Admission(live, is_left=True)
         refs = [other.ref for other in sharers_of(identity, live, self._others.known)]
-        if contested := shared.contested_keys(live, body, refs):
+        if not write.changes_spec and (contested := shared.contested_keys(live, body, refs)):
             for section, key in contested:
                 del body["metadata"][section][key]
                 if not body["metadata"][section]:

@@ -37,7 +37,7 @@ class Verdict(NamedTuple):
 
 def judge_crd(live: Json, body: Json, *, is_update: bool, is_edited: bool) -> Verdict:
     """`is_update`: the release had another manifest for it. `is_edited`: no release wrote its versions."""
-    if _is_same(body["spec"], live["spec"]):
+    if is_same_spec(body["spec"], live["spec"]):
         return Verdict(Step.WRITE)
     worse, better = _changes(live, body), _changes(body, live)
     loss, lack = (next((str(c) for c in each if c.what.startswith(_LOSSES)), "") for each in (worse, better))
@@ -91,7 +91,7 @@ def _rank(version: str) -> tuple[int, str, int]:
     return (int(parts[1]), parts[2] or "stable", int(parts[3] or 0)) if parts else (0, "", 0)
 
 
-def _is_same(wanted: Json, live: Json) -> bool:
+def is_same_spec(wanted: Json, live: Json) -> bool:
     def with_defaults(value: Any, found: Any) -> Any:
         if not (isinstance(value, dict) and isinstance(found, dict)):
             return value

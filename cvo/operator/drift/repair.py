@@ -24,7 +24,6 @@ from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, NAMESPACE, Identity, Json
 from cvo.operator.drift import detect
 from cvo.operator.drift.detect import Backoff, Fingerprint
 from cvo.payload.task import Task
-from cvo.plan.graph import Mode
 
 _WORKERS = 8
 _QUIET_TRIES = 4
@@ -60,8 +59,6 @@ class DriftReconciler(Hooks):
 
     def __init__(self, cluster: ClusterContext, group: asyncio.TaskGroup, release: CheckedRelease) -> None:
         self._cluster, self._payload, self._emit = cluster, release.payload, cluster.bus
-        if release.plan.mode is not Mode.RECONCILE:  # The rollout takes what is to be handed over.
-            release = replace(release, options=replace(release.options, take_from=()))
         self._applier = Applier(cluster, release, at_rest=True)
         # A Job runs once, and is not kept. Of several manifests for one object, the last counts.
         latest = {task.identity: task for task in release.plan.tasks if not task.skip and not task.hook}
