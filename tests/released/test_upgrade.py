@@ -68,6 +68,10 @@ def test_a_half_done_update_is_resumed_and_pruned(cluster, ns, released_code, mo
     assert "ledger" in json.dumps(json.loads(explained.stdout)["findings"])
     assert json.loads(explained.stdout)["gaps"] == []
 
+    no_way_back = cluster.cvo("rollback")
+    assert (no_way_back.returncode, "cvo apply --payload" in no_way_back.stderr) == (2, True)
+    assert "no stored payload of 1.0.0: an earlier cvo stored none" in no_way_back.stderr
+
     cluster.delete(migration)  # Now only the old journal says that it has run.
     cluster.patch(LEASE, {"spec": {"leaseDurationSeconds": 1}})  # The dead holder is waited out sooner.
     run = cluster.spawn(new, "--prune", *flags, command=command)
