@@ -128,7 +128,7 @@ class UpdatePoller:
             return
         # The status may still have an earlier process's list.
         offered = self._published.fields["availableUpdates"] if self._published else None
-        abandoned = history.abandoned(mappings(live, "status", "history"))
+        abandoned = {each.get("version") for each in history.abandoned(mappings(live, "status", "history"))}
         offered = [each for each in offered or () if each["version"] not in abandoned]
         if not offered or not is_complete(live) or (rollbacks.requested(live) and pending_request(live)):
             return

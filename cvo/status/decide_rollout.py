@@ -162,7 +162,8 @@ def _warnings(state: ClusterState, plan: Plan) -> Iterator[str]:
     if not plan.rollback:
         yield from changes_to_warn_of(earlier, plan)
         jobs = ", ".join(dict.fromkeys(task.identity.ref for task in plan.applied if task.type == JOB))
-        if jobs and plan.version in history.abandoned(state.history):
+        release = {"version": plan.version, "image": plan.image}
+        if jobs and any(history.is_same_version(each, release) for each in history.abandoned(state.history)):
             yield f"{plan.version} was rolled back, so Jobs that ran for it then may run again: {jobs}"
     for name in sorted(set(earlier.unmanaged) - set(plan.unmanaged)):
         yield f"the last run had --unmanaged {name} and this one does not, so it is managed again"

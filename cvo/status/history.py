@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from functools import partial
+from itertools import takewhile
 
 from cvo.objects import Json
+from cvo.payload.release import DEFAULT_VERSION
 from cvo.times import timestamp
 
 LIMIT = 100
@@ -35,18 +38,25 @@ def is_rollback(entry: Json) -> bool:
     return str(entry.get("acceptedRisks") or "").startswith(ROLLED_BACK)
 
 
-def abandoned(history: Sequence[Json]) -> set[str]:
-    """The versions that a rollback has undone, and that the cluster has not had since."""
-    undone: set[str] = set()
+def abandoned(history: Sequence[Json]) -> list[Json]:
+    """The releases that a rollback has undone, and whose version the cluster has not had since."""
+    undone: list[Json] = []
     for index in reversed(range(len(history))):
         entry = history[index]
         if is_rollback(entry):
-            for older in history[index + 1 :]:
-                if is_same_release(older, entry):
-                    break
-                undone.add(str(older.get("version")))
-        undone.discard(str(entry.get("version")))
+            undone += takewhile(partial(_differs, entry), history[index + 1 :])
+        undone = [each for each in undone if not is_same_version(each, entry)]
     return undone
+
+
+def is_same_version(entry: Json, other: Json) -> bool:
+    """Releases that state no version have only their images."""
+    version = entry.get("version")
+    return is_same_release(entry, other) if version == DEFAULT_VERSION else version == other.get("version")
+
+
+def _differs(entry: Json, other: Json) -> bool:
+    return not is_same_release(entry, other)
 
 
 def record(

@@ -82,8 +82,9 @@ def _payload_of(entry: Json, stored: Sequence[IndexEntry]) -> IndexEntry:
 def from_source(version: str) -> str:
     """The way back without a stored payload."""
     return (
-        f"Go back from the folder or image of {version} instead: see what `cvo diff --payload PATH --prune` "
-        "shows, then run `cvo apply --payload PATH --prune`, with --force if it refuses the downgrade. "
+        f"Go back from the folder or image of {version} instead, with the flags that it was applied with: see "
+        "what `cvo diff --payload PATH --prune` shows, then run `cvo apply --payload PATH --prune`, with "
+        "--force if it refuses the downgrade. "
         "That is an update, so its Jobs may run again."
     )
 
@@ -99,7 +100,7 @@ def _nowhere(to: str | None, head: Json, earlier: list[Json], stored: Sequence[I
     advice = f"The others in the history, for --to: {listed}." if listed else "The history has no other."
     if not to:
         problem = f"no release other than {head.get('version')} has completed, so there is none to go back to"
-        return UsageError(problem, f"{advice} `cvo uninstall` removes a release.")
+        return UsageError(problem, f"{advice} To remove it, see `cvo uninstall --help`.")
     if to in (head.get("version"), head.get("image")):
         return UsageError(f"{to} is the cluster's release already", advice)
     return UsageError(f'"{to}" is not in the history', advice)

@@ -103,7 +103,12 @@ def test_with_nowhere_to_go_it_says_what_there_is(text, to, index, problem, advi
     [("1 2 1", ""), ("1 2? <1", "2"), ("1 2 3? <1 4", "23"), ("1 2? <1 2", ""), ("1 2 <1 <2", "1")],
 )
 def test_a_version_is_abandoned_until_the_cluster_has_it_again(text, wanted):
-    assert history.abandoned(entries(text)) == set(wanted)
+    assert {each["version"] for each in history.abandoned(entries(text))} == set(wanted)
+
+
+def test_with_no_versions_the_image_tells_what_is_abandoned():
+    found = [each | {"version": "0.0.0"} for each in entries("1 2 <1")]
+    assert history.abandoned(found) == [found[1]]
 
 
 def test_many_failed_updates_do_not_push_out_the_way_back():
