@@ -82,7 +82,7 @@ def _payload_of(entry: Json, stored: Sequence[IndexEntry]) -> IndexEntry:
 def from_source(version: str) -> str:
     """The way back without a stored payload."""
     return (
-        f"Go back from the folder or image of {version} instead, with the flags that it was applied with: see "
+        f"Go back from the folder or image of {version} instead, with the flags that it had: see "
         "what `cvo diff --payload PATH --prune` shows, then run `cvo apply --payload PATH --prune`, with "
         "--force if it refuses the downgrade. "
         "That is an update, so its Jobs may run again."
