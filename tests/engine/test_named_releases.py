@@ -12,6 +12,7 @@ from cvo.kube.client import Client, connect
 from cvo.kube.connection_config import ConnectionOptions
 from cvo.kube.errors import ApiError
 from cvo.kube.resources import CONFIG_MAPS
+from cvo.objects import condition
 from cvo.state.names import ReleaseRef
 from tests.engine.test_prune import fates
 from tests.support.api import CLUSTER_VERSION
@@ -25,6 +26,7 @@ from tests.support.manifests import (
     operator,
 )
 from tests.support.runs import Rollout
+from tests.support.waiting import eventually
 
 ANT, BEE = ReleaseRef("ant"), ReleaseRef("bee")
 
@@ -187,6 +189,12 @@ def test_a_resident_stops_repairing_what_it_has_handed_over_and_keeps_the_rest(c
     cluster.patch(keep, {"data": {"by": "hand"}})
     resident.await_event("Repaired", "keep")
     resident.await_event("DriftHeld", "moved", "it belongs to the release")
+    eventually(
+        lambda: (
+            'belongs to the release "bee"'
+            in condition(version_of(cluster, ANT), "Failing").get("message", "")
+        )
+    )
     assert cluster.get(moved)["data"] == {"by": "bee"} and not resident.of("Repaired", "moved")
 
 

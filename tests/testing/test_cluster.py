@@ -16,9 +16,19 @@ from cvo.testing import (
     StandInWarning,
     UsageError,
 )
-from tests.support.api import CLUSTER_VERSION
+from tests.support.api import CLUSTER_VERSION, HOME
 from tests.support.examples import EXAMPLES, RUNS
-from tests.support.manifests import config_map, deployment, manifest, namespace, operator, service, widget
+from tests.support.manifests import (
+    config_map,
+    deployment,
+    manifest,
+    namespace,
+    operator,
+    secret,
+    service,
+    widget,
+    write_files,
+)
 from tests.support.waiting import eventually
 
 MANIFESTS = EXAMPLES / "operator" / "manifests"
@@ -219,3 +229,18 @@ def test_an_existing_cluster_is_left_as_it_was_found(own_cluster, monkeypatch):
             Cluster("context:cvo-cluster")
         assert own_cluster.get(CLUSTER_VERSION)
     assert inventory() == before
+
+
+def test_a_name_in_cvo_toml_has_no_effect_and_the_stored_payloads_are_removed(
+    cluster, ns, tmp_path, monkeypatch
+):
+    def stored():
+        return [cluster.list(each("", HOME), labelSelector="cvo/payloads") for each in (config_map, secret)]
+
+    monkeypatch.setenv("KUBECONFIG", str(cluster.kubeconfig))
+    toml = 'name = "shop"\nversion = "1.0.0"\n[[component]]\nname = "app"\npath = "app.json"'
+    folder = write_files(tmp_path / "shop", {"cvo.toml": toml, "app.json": json.dumps(config_map("app", ns))})
+    with Cluster("context:cvo-cluster") as harness:
+        harness.install(Release.from_payload(folder))
+        assert cluster.history() == [("1.0.0", "Completed")] and all(stored())
+    assert not any(stored())
