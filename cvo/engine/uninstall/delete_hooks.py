@@ -21,8 +21,9 @@ from cvo.engine.sinks.journal import JournalWriter
 from cvo.engine.uninstall.model import Survey
 from cvo.engine.uninstall.record import UninstallRecord
 from cvo.errors import CvoError
+from cvo.kube.resources import Resource
 from cvo.kube.retry import retry_transient
-from cvo.objects import Identity
+from cvo.objects import Identity, Json
 from cvo.payload.exclusion_rules import Unmanaged
 from cvo.payload.hooks import Occasion
 from cvo.payload.task import Task
@@ -62,24 +63,36 @@ class DeleteHooks:
         turn = [t for t in self.tasks if t.component == component and t.hook and t.hook.post == post]
         if all(self.has_run(task, record.inventory) for task in turn):
             return
+        for task in turn:
+            if not self.has_run(task, record.inventory):
+                cluster.bus.info(f"Running the {name_of(task)} hook {task.identity}")
+                found = await self._locate(cluster, task.identity, task.api_version)
+                record.expect_hook(task, found[1] if found else None)
+                await record.flush()
+            await self._run(cluster, record, task)
+
+    async def _run(self, cluster: ClusterContext, record: UninstallRecord, task: Task) -> None:
         # With no earlier Plan, no entry of the inventory is taken for one that this Plan has dropped.
         release = replace(self.release, journal=Journal(inventory=dict(record.inventory)))
         journal, applier = JournalWriter(cluster, release), Applier(cluster, release)
         retry = RetryPolicy(release.plan, cluster.bus, forever=False)
-        for task in (*release.plan.namespaces.values(), *release.plan.crds.values()):
-            retry.dependencies.add(task, changed=False)  # Nothing is going to create them.
+        for ready in (*release.plan.namespaces.values(), *release.plan.crds.values()):
+            retry.dependencies.add(ready, changed=False)  # Nothing is going to create them.
         jobs = JobRunner(cluster, release, applier, retry, journal, Hooks())
         runner = HookRunner(cluster, release, applier, retry, journal, jobs)
         with cluster.bus.subscribed(lambda e: journal(e) if isinstance(e, events.TaskApplied) else None):
             try:
-                for task in turn:
-                    if not self.has_run(task, journal.current.inventory):
-                        cluster.bus.info(f"Running the {name_of(task)} hook {task.identity}")
-                    await runner.run(task, WorkerSlot())
+                await runner.run(task, WorkerSlot())
             except TaskFailedError:
                 raise _failure(cluster, task) from None
             finally:
                 record.inventory = dict(journal.current.inventory)
+
+    async def _locate(
+        self, cluster: ClusterContext, identity: Identity, api_version: str
+    ) -> tuple[Resource, Json] | None:
+        namespace = self.release.plan.namespace
+        return await retry_transient(partial(cluster.discovery.locate, identity, api_version, namespace))
 
     async def leftovers(self, cluster: ClusterContext, survey: Survey, component: str) -> Survey:
         """A survey of no more than the objects that the component's hooks have made."""
@@ -90,10 +103,7 @@ class DeleteHooks:
             if t.component == component and t.identity in inventory
         }
         for identity, entry in own.items():
-            locate = partial(
-                cluster.discovery.locate, identity, entry.api_version, self.release.plan.namespace
-            )
-            if entry.hook and (found := await retry_transient(locate)):
+            if entry.hook and (found := await self._locate(cluster, identity, entry.api_version)):
                 resources[identity.type], objects[Identity.of(found[1])] = found
         return replace(survey, journal=Journal(inventory=own), objects=objects, resources=resources)
 

@@ -18,7 +18,7 @@ from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS, CRDS, NAMESP
 from cvo.kube.retry import retry_transient
 from cvo.objects import CRD, Identity, Json, is_terminating
 from cvo.state.names import OWNER_ANNOTATION, UNINSTALLING_ANNOTATION
-from cvo.times import now, timestamp
+from cvo.times import now
 
 _retry = partial(retry_transient, seconds=15)
 
@@ -85,7 +85,7 @@ class SharedState:
 
     async def mark(self) -> None:
         for identity in self._shown:
-            if live := await _retry(partial(self._annotate, identity, timestamp(now(), "microseconds"))):
+            if live := await _retry(partial(self._annotate, identity, own_state.mark_of(self._ref, now()))):
                 self._marked[identity] = live
         if self._marked:
             reasons = own_state.why_shared_stays(await self._rest() | self._marked)

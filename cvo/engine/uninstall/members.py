@@ -128,7 +128,7 @@ def with_claims(
 def _origin(live: Json, entry: InventoryEntry | None, *, is_current: bool) -> tuple[bool, str]:
     """Whether it is ours, and why."""
     notes = dig(live, "metadata", "annotations") or {}
-    if entry and entry.is_ours and entry.uid == uid_of(live):
+    if entry and entry.is_ours and (entry.uid == uid_of(live) or (entry.hook and not entry.uid)):
         if entry.hook or not is_current:
             return True, "a hook left it" if entry.hook else "an earlier release left it"
         return True, "cvo created it" if entry.created else f"cvo took it over from {entry.taken_from}"

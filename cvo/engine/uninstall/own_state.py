@@ -1,6 +1,7 @@
 """What cvo itself stores for a release, and when that which all releases share may go. Pure."""
 
 from collections.abc import Mapping
+from datetime import datetime
 
 from cvo.apply.managed_fields import KEEPER, entries_of
 from cvo.deletion import claims
@@ -12,6 +13,7 @@ from cvo.state import names
 from cvo.state.journal_format import INVENTORY, PLAN, TIMELINE
 from cvo.state.names import ReleaseRef
 from cvo.state.payloads.store import LABEL as PAYLOAD_LABEL
+from cvo.times import timestamp
 
 HOME = Identity(*NAMESPACE, "", names.NAMESPACE)
 OPERATORS_CRD = Identity(*CRD, "", "clusteroperators.config.openshift.io")
@@ -33,6 +35,17 @@ def cluster_version_of(ref: ReleaseRef) -> Identity:
 
 def lease_of(ref: ReleaseRef) -> Identity:
     return Identity(*LEASES.type, ref.namespace, ref.name)
+
+
+def mark_of(ref: ReleaseRef, time: datetime) -> str:
+    """What the last release's uninstall puts on each of SHARED before it deletes that."""
+    return f"{ref.name} {timestamp(time, 'microseconds')}"
+
+
+def is_marked_by(live: Json | None, ref: ReleaseRef) -> bool:
+    return str(dig(live, "metadata", "annotations", names.UNINSTALLING_ANNOTATION) or "").startswith(
+        f"{ref.name} "
+    )
 
 
 def backups_of(objects: Mapping[Identity, Json], ref: ReleaseRef) -> dict[Identity, str]:

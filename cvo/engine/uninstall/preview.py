@@ -12,11 +12,13 @@ from cvo.engine.uninstall.needs import CALLERS, services_called_by
 from cvo.engine.uninstall.survey import take_survey
 from cvo.engine.uninstall.verdicts import decide
 from cvo.errors import RefusedError, UsageError
-from cvo.kube.resources import CONFIG_MAPS, LEASES
+from cvo.kube.client import Client
+from cvo.kube.resources import CONFIG_MAPS, LEASES, NAMESPACES
 from cvo.objects import Identity, Json, dig, mappings
 from cvo.payload.task import Task
 from cvo.state.journal_format import INVENTORY, PLAN, Journal
 from cvo.state.live_secrets import hide_live_secrets
+from cvo.state.names import ReleaseRef
 from cvo.state.openshift import sign_of_openshift
 from cvo.state.release_notes import uninstall_began
 from cvo.state.releases import no_such_release
@@ -104,9 +106,7 @@ async def examine(cluster: ClusterContext, options: UninstallOptions) -> Finding
     for name, why in sorted(journal.unreadable.items()):
         raise _no_journal(f"cannot read the ConfigMap {ref.namespace}/{name}: {why.partition(';')[0]}")
     has_inventory = await client.get_metadata(CONFIG_MAPS, ref.journal(INVENTORY), ref.namespace)
-    if not (
-        live or journal.plan or has_inventory or await client.get_metadata(LEASES, ref.name, ref.namespace)
-    ):
+    if not (live or journal.plan or has_inventory or await _has_last_trace(client, ref)):
         raise await no_such_release(client, ref)
     only_state = not has_inventory and bool(uninstall_began(live) or not (live or journal.plan))
     if only_state:
@@ -124,6 +124,12 @@ async def examine(cluster: ClusterContext, options: UninstallOptions) -> Finding
     return Findings(live, journal, hooks, only_state)
 
 
+async def _has_last_trace(client: Client, ref: ReleaseRef) -> bool:
+    """Of an uninstall that was stopped in its last steps."""
+    lease = await client.get_metadata(LEASES, ref.name, ref.namespace)
+    return bool(lease) or own_state.is_marked_by(await client.get_metadata(NAMESPACES, ref.namespace), ref)
+
+
 async def preview(cluster: ClusterContext, options: UninstallOptions) -> UninstallPreview:
     found, ref = await examine(cluster, options), cluster.store.ref
     journal = Journal() if found.only_state else found.journal
@@ -131,6 +137,8 @@ async def preview(cluster: ClusterContext, options: UninstallOptions) -> Uninsta
     verdicts = decide(survey, delete_data=options.delete_data)
     hooks = found.hooks.since(uninstall_began(found.cluster_version)) if found.hooks else None
     state, state_kept = _state(survey, verdicts, delete_data=options.delete_data)
+    named = (*verdicts.going, *verdicts.staying, *verdicts.followers)
+    cluster.bus.redactor.add_public(each.ref for each in named)  # A Secret may hold the name of an object.
     credentials = cluster.client.transport.credentials
     return UninstallPreview(
         credentials.context,

@@ -11,6 +11,7 @@ from cvo.engine.sinks.journal import MAX_ENTRIES
 from cvo.kube.resources import CLUSTER_VERSIONS
 from cvo.kube.retry import retry_transient
 from cvo.objects import JOB, Identity, Json, mappings
+from cvo.payload.task import Task
 from cvo.state import inventory, timeline
 from cvo.state import plan as stored_plan
 from cvo.state.inventory import InventoryEntry
@@ -42,6 +43,17 @@ class UninstallRecord:
         image, uid = self._plan.image if self._plan else "", live["metadata"]["uid"]
         entry = InventoryEntry(live["apiVersion"], image, uid, "", "", True, deleted=False, succeeded=False)
         self.inventory[Identity.of(live)] = entry
+
+    def expect_hook(self, task: Task, live: Json | None) -> None:
+        """Before a hook is applied. An entry with no UID says that what is found later is cvo's."""
+        image, entry = self._plan.image if self._plan else "", self.inventory.get(task.identity)
+        if live is None:
+            blank = InventoryEntry(task.api_version, image, "", "", "", True, deleted=False, succeeded=False)
+            self.inventory[task.identity] = replace(
+                entry or blank, uid="", digest="", created=True, hook=True
+            )
+        elif entry and entry.created and not entry.uid:
+            self.inventory[task.identity] = replace(entry, uid=live["metadata"]["uid"])
 
     def forget_runs(self, components: Collection[str], delete_hooks: str) -> None:
         """Before anything of these goes: an `apply` must then install them anew, with their Jobs and hooks.

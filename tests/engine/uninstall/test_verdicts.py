@@ -142,6 +142,7 @@ def database(name="db", **spec):
         ({}, None),
         ({"level": None}, None),
         ({"level": None, "entry": {"hook": True}}, None),
+        ({"level": None, "entry": {"hook": True, "uid": ""}}, None),
         ({"entry": {"created": False, "taken_from": "Helm"}}, None),
         ({"entry": {"created": False}, "annotations": {LEFT_ANNOTATION: "it"}}, None),
         ({"entry": {"created": False}, "annotations": {LEFT_ANNOTATION: "original"}}, "did not create"),
