@@ -17,7 +17,7 @@ from cvo.engine.uninstall.preview import UninstallOptions, UninstallPreview, exa
 from cvo.engine.uninstall.remove import AGAIN
 from cvo.engine.uninstall.teardown import Teardown
 from cvo.engine.uninstall.waiter import Waiter
-from cvo.errors import CvoError, RefusedError
+from cvo.errors import CvoError, RefusedError, UsageError
 from cvo.kube.client import Client
 from cvo.kube.errors import first_cause, needing_rights
 from cvo.kube.lease import Lease, is_resident
@@ -90,9 +90,14 @@ class Uninstall:
         lease, ref, transport = self._lease, self._ref, self._client.transport
         async with open_cluster(self._client, ref, self._bus, lease) as cluster, asyncio.TaskGroup() as group:
             with needing_rights():
-                findings = await examine(cluster, self._options)
-                if findings.only_state and await self._await_namespace(cluster, agree):
-                    return
+                try:
+                    findings = await examine(cluster, self._options)
+                    if findings.only_state and await self._await_namespace(cluster, agree):
+                        return
+                except UsageError:
+                    # A live writer may not have stored all of it yet. It is read again with the Lease.
+                    if not await cluster.store.read_lease_holder():
+                        raise
                 await self._acquire()
             renewing = group.create_task(lease.keep())
             # The last holder of the Lease may have changed anything until a moment ago.
