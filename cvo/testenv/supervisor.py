@@ -25,6 +25,8 @@ from cvo.testenv.simulated_operators import Script, SimulatedOperators
 from cvo.testenv.statedir import ClusterSettings, StateDir
 
 _log = logging.getLogger(__name__)
+_MANAGER = "cvo-simulator"
+"""What the simulators make must not pass for the unnamed release's."""
 _STARTING_SECONDS = 120
 
 
@@ -43,7 +45,8 @@ class _Supervisor:
                     group.create_task(self._keep_running(name))
             async with connect(
                 ConnectionOptions(self._folder.kubeconfig), retry_seconds=_STARTING_SECONDS
-            ) as client:
+            ) as plain:
+                client = Client(plain.transport, manager=_MANAGER)
                 await _until(client.transport.is_ready)
                 if local:
                     group.create_task(self._keep_running("kube-controller-manager"))
