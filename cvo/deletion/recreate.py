@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from cvo.apply import live_object
 from cvo.apply.errors import BusyError, ManifestError, RefusedWriteError, is_denial
+from cvo.apply.managed_fields import held_by
 from cvo.apply.result import Applied, ApplyResult
 from cvo.apply.server_side import ImmutableError
 from cvo.deletion.claims import keys_of_others
@@ -15,7 +16,7 @@ from cvo.kube.client import Client
 from cvo.kube.errors import ApiError, KubeError
 from cvo.kube.resources import Resource
 from cvo.kube.retry import retry_transient
-from cvo.objects import JOB, POD, Identity, Json
+from cvo.objects import JOB, POD, SERVICE, Identity, Json, dig
 from cvo.payload.manifests import RECREATE
 from cvo.state.backups import Backup, Backups
 
@@ -35,9 +36,12 @@ class Recreator:
 
     async def apply(self, resource: Resource, body: Json, send: Send, *, may_recreate: bool) -> Applied:
         """If `send` meets an immutable field, recreates the object, or says whether that is safe."""
-        if may_recreate and not await self._client.get(resource, *live_object.place(body)):
+        found = await self._client.get(resource, *live_object.place(body)) if may_recreate else None
+        if may_recreate and not found:
             return await self._create(Identity.of(body), send)
         try:
+            if found and _would_stay_headless(found, body, self._client.manager):
+                raise ImmutableError("spec.clusterIP: a headless Service cannot be given an address", found)
             return await send()
         except ImmutableError as error:
             change, live = str(error), error.live
@@ -116,6 +120,13 @@ class Recreator:
             )
         refusal = RefusedWriteError(f"{problem}. The old one was put back", "Correct the manifest.")
         return self._refused.setdefault(identity, refusal)
+
+
+def _would_stay_headless(live: Json, body: Json, manager: str) -> bool:
+    """The server accepts a Service that no longer sets `clusterIP: None`, and changes nothing."""
+    is_headless = Identity.of(body).type == SERVICE and dig(live, "spec", "clusterIP") == "None"
+    wants_address = not dig(body, "spec", "clusterIP") and dig(body, "spec", "type") != "ExternalName"
+    return is_headless and wants_address and ("f:spec", "f:clusterIP") in held_by(live, manager)
 
 
 def _touched(live: Json) -> Json:
