@@ -4,8 +4,8 @@ import base64
 from dataclasses import replace
 
 from tests.model.evidence import Deed, is_terminating, owners
-from tests.model.releases import KEEP
-from tests.support.manifests import claim, config_map, manifest, owned
+from tests.model.releases import KEEP, WIDGET_OPERATOR
+from tests.support.manifests import claim, config_map, deployment, manifest, owned
 
 
 def perform(cluster, ns, act):
@@ -52,6 +52,8 @@ class _Actor:
         return self.edit()
 
     def delete(self):
+        if self._part.has("finalizer") and not self._cluster.get(deployment(WIDGET_OPERATOR, self._ns)):
+            return  # It would never go, and so block the run level that the operator comes after.
         options = {"propagationPolicy": "Background", "preconditions": {"uid": self._uid}}
         if self._send("DELETE", self._cluster.path(self._live), options):
             self._note("deleted")

@@ -1,11 +1,15 @@
 """What the judges know: the server's record, what others did, and what cvo said. Pure."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
+from tests.model.releases import GROUP
 from tests.model.story import Act
+
+NEVER = float("inf")
 
 
 class Deed(NamedTuple):
@@ -16,6 +20,27 @@ class Deed(NamedTuple):
     effect: str
     """`changed`, `deleted`, `created`, `protected`, or `added` for fields that must stay."""
     fields: dict | None = None
+
+
+class Write(NamedTuple):
+    """A request of cvo that the server has carried out. The times only put things in order."""
+
+    method: str
+    plural: str
+    ns: str
+    name: str
+    subresource: str
+    sent: float
+    answered: float
+
+    def __str__(self):
+        return f"{self.method} {self.plural}/{self.name}"
+
+
+class Pause(NamedTuple):
+    returned: float
+    resuming: float = NEVER
+    """When `cvo resume` was started."""
 
 
 @dataclass
@@ -38,6 +63,35 @@ class Evidence:
     changes: list
     deeds: list
     runs: list
+    """Those of one release."""
+    writes: list
+    """Those of that release, in this step."""
+    pause: Pause | None = None
+
+    def before(self, revision):
+        return replace(self, changes=[change for change in self.changes if change.revision < revision])
+
+    def heads(self, release):
+        """The revisions at which the newest entry of its history changed, each with version and state."""
+        heads = [
+            (c.revision, head_of(c.obj)) for c in self.changes if c.key == ("ClusterVersion", release.name)
+        ]
+        return [
+            (revision, *head)
+            for (_, before), (revision, head) in pairwise([(0, None), *heads])
+            if head and head != before
+        ]
+
+    def manifest_writes(self):
+        """All but those of cvo's own state."""
+        return [
+            each
+            for each in self.writes
+            if each.ns == self.ns
+            or each.name == self.ns
+            or each.plural == "clusteroperators"
+            or each.name.endswith(GROUP)
+        ]
 
     def at(self, revision):
         """The objects as they were, by kind and name."""
@@ -65,6 +119,16 @@ class Evidence:
         events = (event for run in self.runs if run.version == version for event in run.events)
         texts = (event["message"] for event in events if event["event"] == "Warned" or event.get("warning"))
         return [text for text in texts if all(word in text for word in words)]
+
+
+def history_of(cluster_version):
+    return [
+        (entry["version"], entry["state"]) for entry in cluster_version.get("status", {}).get("history") or ()
+    ]
+
+
+def head_of(cluster_version):
+    return next(iter(history_of(cluster_version)), None)
 
 
 def is_terminating(obj):

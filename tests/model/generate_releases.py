@@ -21,29 +21,29 @@ _TRAITS = {
 _KINDS = ("ConfigMap", "ConfigMap", "Secret", "Service", "Deployment", "StatefulSet", "Job", "Widget")
 
 
-def first_release(lots):
+def first_release(lots, name):
     parts = []
     for kind in ("Deployment", "Job", "ConfigMap", *lots.sample(_KINDS, 4)):
         parts += _new_parts(lots, kind, f"{len(parts)}", parts)
     if lots.random() < 0.5:
         parts.append(Part("ClusterOperator", "reporter", parts[0].level, parts[0].component))
-    return _release(0, parts)
+    return _release(0, parts, name)
 
 
-def next_release(lots, number, earlier, withdrawn, is_last):
-    """`withdrawn` are the names that must go. The last release asks for nothing that cvo may refuse."""
+def next_release(lots, number, earlier, withdrawn, is_safe, must_add):
+    """`withdrawn` are the names that must go. A safe release asks for nothing that cvo may refuse."""
     parts = [part for part in earlier.parts if part.component != "marker"]
     kept = [part for part in parts if part.name not in withdrawn and not part.has("delete")]
     first = parts[0]  # A Deployment, which stays so that there is always a gate.
     parts = [changed for part in kept if (changed := _change(lots, part, number, stays=part is first))]
-    if is_last:
+    if is_safe:
         parts = [earlier.part(part.name) if is_refusable(part, earlier) else part for part in parts]
     needs_operator = any(part.has("finalizer") and not part.has("delete") for part in parts)
     if not needs_operator and lots.random() < 0.8:
         parts = [part for part in parts if part.name != WIDGET_OPERATOR]
-    if lots.random() < 0.5:
+    if lots.random() < 0.5 or must_add:
         parts += _new_parts(lots, lots.choice(_KINDS[:-1]), f"r{number}", parts)
-    return _release(number, parts)
+    return _release(number, parts, earlier.name)
 
 
 def is_replaced(part, earlier):
@@ -56,8 +56,8 @@ def is_refusable(part, earlier):
     return goes and part.has("keep", "claims", "address-taken")
 
 
-def _release(number, parts):
-    return Release(f"1.0.{number}", (*parts, *(level_marker(level, number) for level in LEVELS)))
+def _release(number, parts, name):
+    return Release(f"1.0.{number}", (*parts, *(level_marker(level, number) for level in LEVELS)), name)
 
 
 def _new_parts(lots, kind, suffix, others):

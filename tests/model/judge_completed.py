@@ -1,6 +1,6 @@
 """Judges whether the release was running when cvo said so, and when it went on to a run level. Pure."""
 
-from tests.model.evidence import differences, holds, image_of, is_terminating
+from tests.model.evidence import differences, history_of, holds, image_of, is_terminating
 from tests.model.judge_jobs import job_runs
 from tests.model.releases import WORKLOADS
 
@@ -8,14 +8,12 @@ _GATED = (*WORKLOADS, "Job", "ClusterOperator")
 
 
 def false_completions(evidence, step, since):
-    head = None
-    for change in (change for change in evidence.changes if change.key[0] == "ClusterVersion"):
-        before, head = head, [(entry["version"], entry["state"]) for entry in _history(change.obj)[:1]]
-        if change.revision > since and head != before and head and head[0][1] == "Completed":
-            if head[0][0] != step.release.version:
-                yield f"at {change.revision}, {head[0][0]} became Completed, which nobody asked for"
-            for problem in false_success(evidence, step.release, change.revision):
-                yield f"Completed was written at {change.revision}, but {problem}"
+    for revision, version, state in evidence.heads(step.release):
+        if revision > since and state == "Completed":
+            if version != step.release.version or step.until:
+                yield f"at {revision}, {version} became Completed, which nobody asked for"
+            for problem in false_success(evidence, step.release, revision):
+                yield f"Completed was written at {revision}, but {problem}"
 
 
 def false_success(evidence, release, revision):
@@ -31,8 +29,10 @@ def early_levels(evidence, step, since):
     release = step.release
     for marker in (part for part in release.parts if part.component == "marker"):
         wanted = marker.manifest(evidence.ns)["data"]
-        written = (c.revision for c in evidence.changes if c.key == marker.key and c.obj["data"] == wanted)
-        if (revision := next(written, 0)) <= since or not _is_ordered(evidence, step, revision):
+        changes = (c for c in evidence.changes if c.key == marker.key and c.revision > since)
+        revision = next((change.revision for change in changes if change.obj["data"] == wanted), 0)
+        was_there = evidence.at(since).get(marker.key, {}).get("data") == wanted
+        if was_there or not revision or not _is_ordered(evidence, step, revision):
             continue
         # Another chain of this level may have begun first, and set off an act.
         later = {part.name for part in release.parts if part.level >= marker.level}
@@ -65,13 +65,9 @@ def _fields(manifest):
     return {key: value for key, value in manifest.items() if key not in ("apiVersion", "kind")}
 
 
-def _history(cluster_version):
-    return cluster_version.get("status", {}).get("history") or []
-
-
 def _is_ordered(evidence, step, revision):
-    history = _history(evidence.at(revision).get(("ClusterVersion", "version"), {}))
-    return "--install-order=levels" in step.flags or any(entry["state"] == "Completed" for entry in history)
+    history = history_of(evidence.at(revision).get(("ClusterVersion", step.release.name), {}))
+    return "--install-order=levels" in step.flags or any(state == "Completed" for _, state in history)
 
 
 def _job_problems(evidence, release, part, revision):

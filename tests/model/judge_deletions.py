@@ -1,21 +1,30 @@
 """Judges every deletion that was not the test's own, whether by cvo or by the garbage collector. Pure."""
 
 from tests.model.evidence import holds, is_terminating, owners
-from tests.model.releases import KEEP, WIDGET_OPERATOR
+from tests.model.releases import KEEP, NEIGHBOURS, WIDGET_OPERATOR
 
 CLAIM = "PersistentVolumeClaim"
-_NEVER_PRUNED = ("Namespace", "CustomResourceDefinition", "ClusterVersion", CLAIM)
+_NEVER_PRUNED = ("Namespace", "CustomResourceDefinition", "ClusterVersion")
 
 
 def unasked_deletions(evidence, step, since):
+    return wrong_deletions(evidence, step, since, _why_unasked)
+
+
+def wrong_deletions(evidence, step, since, why_unasked):
+    """`why_unasked` has the command's own rule. The others hold for every command."""
+    for deletion in deletions(evidence, step, since):
+        if why := why_unasked(evidence, step, deletion) or _why_harmful(evidence, deletion):
+            yield f"{' '.join(deletion.key)} was deleted at {deletion.revision}, but {why}"
+
+
+def deletions(evidence, step, since):
     for uid, life in evidence.lives.items():
         deletion = next((change for change in life if change.gone or is_terminating(change.obj)), None)
         if not deletion or deletion.revision <= since or deletion.key[0] == "Pod":
             continue
-        if _is_by_hand(evidence, uid) or _has_expired(deletion):
-            continue
-        if why := _why_wrong(evidence, step, life, deletion):
-            yield f"{' '.join(deletion.key)} was deleted at {deletion.revision}, but {why}"
+        if not _is_by_hand(evidence, uid) and not _has_expired(deletion) and _concerns(step, deletion):
+            yield deletion
 
 
 def why_protected(evidence, obj):
@@ -31,6 +40,17 @@ def claims_of(objects, uid):
     return direct + [name for _, obj in dependents for name in claims_of(objects, obj["metadata"]["uid"])]
 
 
+def _concerns(step, deletion):
+    """While both releases run, each answers for its own objects. judge_neighbour.py sees who sent what."""
+    kind, name = deletion.key
+    is_own = (
+        name == step.release.name
+        if kind == "ClusterVersion"
+        else name.startswith(NEIGHBOURS) == step.release.is_neighbour
+    )
+    return is_own or not (step.beside or step.release.is_neighbour)
+
+
 def _is_by_hand(evidence, uid):
     ever_owners = {owner for change in evidence.lives.get(uid, ()) for owner in owners(change.obj)}
     return bool(evidence.done_to(uid, "deleted")) or any(_is_by_hand(evidence, each) for each in ever_owners)
@@ -42,33 +62,36 @@ def _has_expired(deletion):
     return has_ended and job["spec"].get("ttlSecondsAfterFinished") == 0
 
 
-def _why_wrong(evidence, step, life, deletion):
-    (kind, name), last = deletion.key, life[-1]
-    if kind in _NEVER_PRUNED:
-        return "nothing may delete that kind"
+def _why_harmful(evidence, deletion):
+    last = evidence.lives[deletion.uid][-1]
+    if deletion.key[0] == CLAIM:
+        return "nothing may delete a claim"
     # The garbage collector is slow to learn of a new kind, so what it would take counts as taken.
     if last.gone and (claims := claims_of(evidence.at(last.revision), deletion.uid)):
         return f"it owns the claims {claims}"
-    return (
-        why_protected(evidence, deletion.obj)
-        or _why_unasked(evidence, step, life, step.release.part(name))
-        or _why_stuck(evidence.at(deletion.revision), deletion)
-    )
+    return why_protected(evidence, deletion.obj) or _why_stuck(evidence.at(deletion.revision), deletion)
 
 
-def _why_unasked(evidence, step, life, part):
-    if part is None:
-        if "--prune" not in step.flags:
-            return "there was no --prune"
-        return "cvo did not create it" if evidence.done_to(life[0].uid, "created") else ""
-    if part.has("delete"):
-        return ""
+def _why_unasked(evidence, step, deletion):
+    if part := step.release.part(deletion.key[1]):
+        return "" if part.has("delete") else why_not_replaced(evidence, part, deletion)
+    return why_not_prunable(evidence, deletion) if "--prune" in step.flags else "there was no --prune"
+
+
+def why_not_prunable(evidence, deletion):
+    if deletion.key[0] in _NEVER_PRUNED:
+        return "nothing may prune that kind"
+    return "cvo did not create it" if evidence.done_to(deletion.uid, "created") else ""
+
+
+def why_not_replaced(evidence, part, deletion):
     if not part.has("recreate"):
         return "the release has it"
-    run, last = evidence.run_at(life[-1].revision), life[-1]
+    last = evidence.lives[deletion.uid][-1]
     if part.kind != "Job" and not _needs_replacing(part.manifest(evidence.ns), last.obj):
         return "no immutable field had changed"
     is_back = any(c.key == part.key and c.revision > last.revision for c in evidence.changes)
+    run = evidence.run_at(last.revision)
     is_cut_short = run.was_killed or run.exit_code is None
     return "" if is_back or is_cut_short else "it was neither replaced nor put back"
 
@@ -76,6 +99,8 @@ def _why_unasked(evidence, step, life, part):
 def _needs_replacing(manifest, live):
     if "data" in manifest:
         return manifest["data"] != live["data"]
+    if manifest["kind"] == "Service" and "clusterIP" not in manifest["spec"]:
+        return live["spec"]["clusterIP"] == "None"
     fixed = manifest["spec"].keys() & {"clusterIP", "serviceName"}
     return any(manifest["spec"][field] != live["spec"].get(field) for field in fixed)
 

@@ -3,9 +3,7 @@
 from itertools import pairwise
 from typing import NamedTuple
 
-from tests.model.evidence import holds, image_of, owners
-
-NEVER = float("inf")
+from tests.model.evidence import NEVER, holds, image_of, owners
 
 
 class JobRun(NamedTuple):

@@ -1,15 +1,20 @@
-"""A proxy in front of the real API server, which holds back its answer to cvo at chosen moments."""
+"""A proxy in front of the real API server, which notes cvo's writes and holds back chosen answers."""
 
 import asyncio
 import json
+import re
+import time
 from collections import deque
 from contextlib import suppress
 
 import aiohttp
 from aiohttp import web
 
+from tests.model.evidence import Write
 from tests.model.story import Moment
 from tests.support.chaos import ChaosProxy
+
+_PATH = re.compile(r"/(?:api|apis/[^/]+)/[^/]+(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?(?:/([^/]+))?")
 
 
 class PausingProxy(ChaosProxy):
@@ -18,11 +23,11 @@ class PausingProxy(ChaosProxy):
         self.is_cut_off = False
         self.paused = deque()
         """Each is a moment, and the function that lets the answer go."""
-        self._moments, self._writes = set(), 0
+        self._moments, self.writes = set(), []
 
     def pause_at(self, moments):
-        """Once each."""
-        self._moments, self._writes = set(moments), 0
+        """Once each. It also starts a new list of writes."""
+        self._moments, self.writes = set(moments), []
 
     async def _handle(self, request):
         if not self.is_cut_off:
@@ -33,18 +38,18 @@ class PausingProxy(ChaosProxy):
         return web.Response()
 
     async def _relay(self, request, body):
+        sent = time.monotonic()
         response = await super()._relay(request, body)
         if (
             request.method != "GET"
             and response.status < 300
             and b"dryRun" not in request.raw_path.encode() + body
         ):
-            self._writes += 1
-            if request.method == "DELETE":
-                named = Moment("deleted", request.path.rpartition("/")[2])
-            else:
-                named = Moment("written", json.loads(response.body)["metadata"].get("name"))
-            for moment in self._moments & {named, Moment("write", self._writes)}:
+            ns, plural, name, subresource = _PATH.fullmatch(request.path).groups("")
+            name = name or json.loads(response.body)["metadata"].get("name", "")
+            self.writes.append(Write(request.method, plural, ns, name, subresource, sent, time.monotonic()))
+            named = Moment("deleted" if request.method == "DELETE" else "written", name)
+            for moment in self._moments & {named, Moment("write", len(self.writes))}:
                 self._moments.discard(moment)
                 await self._pause(moment)
         return response

@@ -1,131 +1,134 @@
 """Plays a story as cvo's user would, and asks the judges after each step."""
 
-from tests.model.evidence import holds
-from tests.model.judge_completed import early_levels, false_completions, false_success, not_in_place
-from tests.model.judge_deletions import unasked_deletions
+from dataclasses import replace
+
+from tests.model.evidence import NEVER, holds
+from tests.model.judge_completed import not_in_place
 from tests.model.judge_end import differences_from_fresh, leftovers
-from tests.model.judge_jobs import NEVER, job_runs, silent_reruns
-from tests.model.story import AFTER, Act, Moment
+from tests.model.judge_jobs import job_runs
+from tests.model.judge_neighbour import false_refusal
+from tests.model.judges import demand_none, judge_exit, judge_step
+from tests.model.play_resident import delete_failed, follow_request, follow_resident, is_refusal
 from tests.support.waiting import eventually
 
-_JUDGES = (false_completions, early_levels, unasked_deletions, silent_reruns)
 _MOST_RUNS = 6
 
 
 def play(stage, steps):
-    for step in steps:
+    end, next_door = None, None
+    for earlier, step in zip([None, *steps], steps, strict=False):
+        if step.command == "uninstall" and not earlier.abandoned:
+            end = _end(stage, steps[:-1])
         since = stage.settle()
         stage.begin(step)
         try:
             _roll_out(stage, step)
+            if step.beside:
+                _follow_neighbour(stage, step.beside)
+                next_door = next_door if step.beside.claims else step.beside
         finally:  # What the judges find is the likely cause of any other failure.
-            stage.recording.catch_up()
-            records = [*stage.undone, stage.evidence()]
-            _demand_none(line for each in records for judge in _JUDGES for line in judge(each, step, since))
-            stage.undone.clear()
-    _compare_with_fresh(stage, steps)
+            _judge(stage, earlier, step, since)
+        if next_door and next_door.command == "apply":
+            release, evidence = next_door.release, stage.evidence(stage.neighbour)
+            demand_none(not_in_place(evidence, release, release.parts, NEVER))
+    if end := end or (steps[-1].command != "uninstall" and _end(stage, steps)):
+        _compare_with_fresh(stage, *end)
 
 
-def _demand_none(problems):
-    if problems := list(problems):
-        raise AssertionError("\n".join(problems))
+def _judge(stage, earlier, step, since):
+    stage.recording.catch_up()
+    evidence, problems = stage.evidence(), []
+    if step.beside:
+        problems += judge_step(stage.evidence(stage.neighbour), step.beside, since)
+    if step.is_request:  # Until the resident takes it up, it is at work for the earlier step.
+        heads = evidence.heads(step.release)
+        began = next(
+            (at for at, version, _ in heads if at > since and version == step.release.version), NEVER
+        )
+        problems += judge_step(evidence.before(began), replace(earlier, beside=step.beside), since)
+        since = began - 1
+    for each in (*stage.undone, evidence):
+        problems += judge_step(each, step, since)
+    stage.undone.clear()
+    demand_none(problems)
 
 
 def _roll_out(stage, step):
     """Runs the same command until it succeeds. Each failure must have a cause in the story."""
     has_failed = False
-    for _ in range(_MOST_RUNS):
+    for attempt in range(_MOST_RUNS):
         restores = len(stage.undone)
-        stage.start_cvo()
+        if attempt or not step.is_request:
+            stage.user.start()
         process = stage.process
-        outcome = _follow_resident(stage, step) if step.command == "start" else _follow_apply(stage, step)
-        stage.clear_after_exit()
+        follow = (
+            follow_request if step.is_request else follow_resident if step.command == "start" else _follow
+        )
+        outcome = follow(stage, step)
         assert "Traceback" not in process.stderr, "cvo crashed"
-        if outcome == "completed" or (process.run.was_killed and step.abandoned):
+        if outcome == "stays":
+            return
+        stage.clear_after_exit()
+        if outcome == "done" or (process.run.was_killed and step.abandoned):
             return
         if process.run.was_killed:
             stage.until(lambda: _jobs_have_ended(stage), lambda: "a Job never ends")
         elif len(stage.undone) > restores and process.run.exit_code == 1:
             continue
-        elif _is_refusal(process, step):
+        elif is_refusal(process, step):
             return
-        elif failed := _failed_jobs(stage, step):
+        elif step.command in ("apply", "start") and (failed := _failed_jobs(stage, step)):
+            if step.abandoned and not step.has("kill"):
+                return
             if has_failed:  # The first time, the user only tries again.
-                _delete(stage, failed)
+                delete_failed(stage, failed)
             has_failed = True
         else:
             raise AssertionError(f"cvo ended with {process.run.exit_code}, with no cause in the story")
     raise AssertionError(f"{step.release.version} has not completed in {_MOST_RUNS} runs")
 
 
-def _follow_apply(stage, step):
-    stage.until(stage.process.poll, lambda: "cvo apply does not end")
-    if stage.process.run.exit_code != 0:
-        return "ended"
-    revision = stage.recording.catch_up()
-    problems = false_success(stage.evidence(), step.release, revision)
-    _demand_none(f"cvo apply exited 0 by {revision}, but {problem}" for problem in problems)
-    assert stage.cluster.history()[0] == (step.release.version, "Completed")
-    return "completed"
-
-
-def _follow_resident(stage, step):
+def _follow(stage, step):
+    """A command that ends by itself."""
     process = stage.process
-    outcome = _until_at_rest(stage, step)
-    if outcome == "completed":
-        restores = len(stage.undone)
-        stage.act(AFTER)
-        if len(stage.undone) > restores:
-            outcome = _until_at_rest(stage, step)
-    if outcome == "completed":
-        stage.recording.catch_up()
-
-        def drift():
-            return list(not_in_place(stage.evidence(), step.release, step.release.parts, NEVER))
-
-        stage.until(lambda: not drift(), lambda: f"The resident does not repair this: {drift()}")
-        assert stage.cluster.history()[0] == (step.release.version, "Completed")
+    stage.until(
+        lambda: process.poll() or (step.has("give_up") and stage.hopeless), lambda: "cvo does not end"
+    )
     if not process.poll():
         process.terminate()
-        stage.until(process.poll, lambda: "cvo start does not stop")
-    return outcome
+        stage.until(process.poll, lambda: "cvo does not stop")
+        assert process.run.exit_code == 1, "cvo was stopped at a gate, and did not exit 1"
+        return "done"
+    if step.claims:
+        demand_none(false_refusal(step, process.run, process.stderr, stage.neighbour.step.release.name))
+    elif process.run.exit_code != 0:
+        return "ended"
+    else:
+        _judge_exit(stage, stage.user)
+    return "done"
 
 
-def _until_at_rest(stage, step):
-    process = stage.process
-
-    def outcome():
-        if process.run.exit_code is not None:
-            return "ended"
-        if process.said("Milestone", process.events_at_restore, reason="Reconciling"):
-            return "completed"
-        if _is_refusal(process, step):
-            return "refused"
-        if stuck := {event["task"]["name"] for event in process.said("TaskBlocked", final=True)}:
-            jobs = [job["metadata"]["name"] for job in stage.recording.live("Job") if holds(job, "Failed")]
-            _delete(stage, [step.release.part(name) for name in stuck.intersection(jobs)])
-        return None
-
-    return stage.until(outcome, lambda: "The resident neither completes the release nor refuses it.")
+def _follow_neighbour(stage, step):
+    process = stage.neighbour.process
+    stage.until(process.poll, lambda: "the second release does not end")
+    stage.diary.append(f"  the second release: exit {process.run.exit_code}")
+    if step.claims:
+        demand_none(false_refusal(step, process.run, process.stderr, stage.user.step.release.name))
+    else:
+        assert process.run.exit_code == 0, f"the second release failed:\n{process.excerpt()}"
+        _judge_exit(stage, stage.neighbour)
 
 
-def _is_refusal(process, step):
-    """A refusal must name an object that cvo has reason to keep."""
-    events = process.said("TaskBlocked", final=True) + process.said("Error")
-    events += process.said("Milestone", reason="PreconditionBlock")
-    return any(name in str(event) for event in events for name in step.refusable)
+def _judge_exit(stage, user):
+    revision = stage.recording.catch_up()
+    demand_none(judge_exit(stage.evidence(user), user.step, revision))
+    if user.step.command == "uninstall":
+        demand_none(f"cvo uninstall exited 0, but left {name}" for name in user.stored_state())
 
 
 def _failed_jobs(stage, step):
     evidence, jobs = stage.evidence(), (part for part in step.release.parts if part.kind == "Job")
     return [part for part in jobs if any(run.failed < NEVER for run in job_runs(evidence, part.name)[-1:])]
-
-
-def _delete(stage, jobs):
-    """As cvo advises for a Job that has failed."""
-    for part in jobs:
-        stage.perform(Act(Moment("failed", part.name), "delete", part))
-        stage.recording.catch_up()
 
 
 def _jobs_have_ended(stage):
@@ -140,7 +143,8 @@ def _jobs_have_ended(stage):
     )
 
 
-def _compare_with_fresh(stage, steps):
+def _end(stage, steps):
+    """The last release, and the evidence of how it has ended."""
     release = steps[-1].release
     expiring = {part.name for part in release.parts if part.has("short-ttl")}
 
@@ -149,14 +153,19 @@ def _compare_with_fresh(stage, steps):
 
     stage.until(lambda: not unexpired(), lambda: f"The TTL of {unexpired()} was never set.")
     revision, evidence = stage.settle(), stage.evidence()
-    _demand_none(leftovers(evidence, steps, revision))
+    if steps[-1].command != "rollback":  # That leaves what was there before.
+        demand_none(leftovers(evidence, [step for step in steps if not step.claims], revision))
+    return evidence, release, revision
+
+
+def _compare_with_fresh(stage, evidence, release, revision):
     ns = f"fresh-{stage.ns}"
-    _demand_none(differences_from_fresh(evidence, release, revision, ns, _install_afresh(stage, release, ns)))
+    demand_none(differences_from_fresh(evidence, release, revision, ns, _install_afresh(stage, release, ns)))
 
 
 def _install_afresh(stage, release, ns):
     cluster = stage.cluster
-    cluster.forget_release()
+    stage.forget_releases()
     stage.callback(stage.remove, ns)
     run = cluster.start(release.version, release.files(ns))
 

@@ -1,20 +1,17 @@
-"""One `cvo apply` or `cvo start`, and its JSON events."""
+"""One process of cvo, and its JSON events."""
 
 import json
 
 from tests.support.forked import forked_cvo
-from tests.support.waiting import LIMIT
 
 
 class CvoProcess:
-    def __init__(self, command, kubeconfig, payload, flags, stem, run):
+    def __init__(self, args, stem, run):
         """It fills in `run`. Its output goes to files whose names start with `stem`."""
         self.run, self._offset = run, 0
         self.events_at_restore = 0
         self._stdout, self._stderr = stem.with_suffix(".json"), stem.with_suffix(".log")
         self._stdout.touch()
-        own = [f"--timeout={LIMIT}s"] if command == "apply" else ["--listen="]
-        args = [command, "--kubeconfig", kubeconfig, "--payload", payload, "-o", "json", *own, *flags]
         self._process = forked_cvo(args, self._stdout, self._stderr)
         self._process.start()
 
@@ -25,7 +22,7 @@ class CvoProcess:
             output.seek(self._offset)
             whole, end, _ = output.read().rpartition(b"\n")
         self._offset += len(whole + end)
-        self.run.events += map(json.loads, whole.splitlines())
+        self.run.events += [json.loads(line) for line in whole.splitlines() if line.startswith(b'{"')]
         self.run.exit_code = code
         return code is not None
 

@@ -101,7 +101,11 @@ class Recording:
 
     def _list(self, kind):
         path, query = self._collections[kind]
-        reply = self._cluster.request("GET", path, **query).json()
+        reply = self._cluster.request("GET", path, check=False, **query)
+        if reply.status_code == 404:  # The last uninstall removes cvo's own kinds.
+            return self._list("Namespace")[0], {}
+        assert reply.ok, reply.text
+        reply = reply.json()
         changes = (_change(kind, obj) for obj in reply["items"])
         return int(reply["metadata"]["resourceVersion"]), {change.key: change for change in changes}
 
@@ -126,6 +130,8 @@ class Recording:
             while True:
                 params = query | {"watch": "true", "resourceVersion": revision}
                 async with session.get(self._cluster.server + path, params=params) as reply:
+                    if reply.status == 404:
+                        return
                     async for line in reply.content:
                         event = json.loads(line)
                         assert event.get("type") in ("ADDED", "MODIFIED", "DELETED"), event

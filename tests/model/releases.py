@@ -9,6 +9,9 @@ GROUP = "model.example.com"
 LEVELS = (10, 20, 30, 40)
 WIDGET_OPERATOR = "widget-operator"
 WORKLOADS = ("Deployment", "StatefulSet")
+UNNAMED = "version"
+NEIGHBOURS = "next-door-"
+"""The names of the second release's objects start with this."""
 KEEP = {"helm.sh/resource-policy": "keep"}
 
 _ANNOTATIONS = {"recreate": m.RECREATE, "create-only": m.CREATE_ONLY, "delete": m.DELETE, "keep": KEEP}
@@ -62,6 +65,11 @@ class Part:
 class Release:
     version: str
     parts: tuple
+    name: str = UNNAMED
+
+    @property
+    def is_neighbour(self):
+        return self.version.startswith("2.")
 
     def part(self, name):
         return next((part for part in self.parts if part.name == name), None)
@@ -76,6 +84,13 @@ class Release:
 def level_marker(level, revision):
     """It changes in each release and no act touches it, so it shows when its run level began."""
     return Part("ConfigMap", f"level-{level}", level, "marker", revision=revision)
+
+
+def is_from(release, kind, name):
+    """Whether that object can be from this release, or from another version of it."""
+    if kind not in _BODIES or name.startswith(("attached-to-", "kube-root-ca")):
+        return False
+    return name.startswith(NEIGHBOURS) == release.is_neighbour
 
 
 def _data(part):

@@ -4,15 +4,14 @@ import os
 
 import pytest
 
+from tests.model.features import features
 from tests.model.generate_story import generate
 from tests.model.play import play
-from tests.model.releases import GROUP
 from tests.model.stage import Stage
 from tests.model.story import tell
 from tests.support.clusters import local_cluster
-from tests.support.manifests import crd
 
-CI_SEEDS = "0-3"
+CI_SEEDS = "176,289,436"
 
 
 def seeds(text):
@@ -27,10 +26,16 @@ def chosen_seeds():
     return seeds(CI_SEEDS)
 
 
+def test_the_seeds_of_ci_meet_every_kind_of_step():
+    def met(seeds):
+        return set().union(*(features(generate(seed)) for seed in seeds))
+
+    assert met(seeds(CI_SEEDS)) == met(range(100)) >= {"rollback", "until", "pause", "uninstall", "claim"}
+
+
 @pytest.fixture(scope="module")
 def model_cluster(tmp_path_factory):
     with local_cluster(tmp_path_factory.mktemp("model"), simulate_operators=True, audit=False) as cluster:
-        cluster.roll("0.0.0", {"00_base": crd(GROUP)})
         yield cluster
 
 
