@@ -51,7 +51,7 @@ def held(cluster, ns):
 
 
 def running_versions(cluster, ns):
-    pods = cluster.pods(ns, fieldSelector="status.phase!=Succeeded")
+    pods = cluster.pods(ns, fieldSelector="status.phase!=Succeeded,status.phase!=Failed")
     return sorted(pod["spec"]["containers"][0]["env"][0]["value"] for pod in pods)
 
 
