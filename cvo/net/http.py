@@ -129,6 +129,8 @@ def tls_context(authorities: str = "", more_authorities: str = "") -> ssl.SSLCon
     """A new client context. It trusts `authorities`, or else the system's, and also `more_authorities`."""
     # Not create_default_context: from Python 3.13 it refuses cluster certificates that kubectl accepts.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    # As in Go, any trusted certificate ends a chain: an intermediate authority, or the server's own.
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     if not authorities:
         context.load_default_certs()
     for bundle in filter(None, (authorities, more_authorities)):
