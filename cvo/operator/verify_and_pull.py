@@ -3,11 +3,12 @@
 import asyncio
 import base64
 import logging
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from cvo.engine.cluster_signatures import signature_config_maps
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError, KubeError
 from cvo.kube.resources import CONFIG_MAPS, SECRETS
@@ -21,7 +22,7 @@ from cvo.registry.references import Reference
 from cvo.signatures import configmaps
 from cvo.signatures.errors import VerificationError
 from cvo.signatures.trust import read_trust
-from cvo.signatures.verifier import SearchError, Verifier
+from cvo.signatures.verifier import Verifier
 from cvo.status.next_status import named
 from cvo.status.spec import Request
 
@@ -56,8 +57,9 @@ class Retriever:
         with _downloading():
             digest = Reference.parse(request.image).digest
             egress = await read_egress(self._client)
+        config_maps = signature_config_maps(self._client)
         try:
-            signatures = await self._verifier.verify(digest, self._config_maps(), cluster_version, egress)
+            signatures = await self._verifier.verify(digest, config_maps, cluster_version, egress)
         except VerificationError as error:
             risk = self._excuse(request, error)
             return Retrieved(await self.fetch(request.image), False, risk)
@@ -90,15 +92,6 @@ class Retriever:
                 except RegistryError as error:
                     raise RegistryError(f"the Secret {namespace}/{name} is unusable: {error}") from None
         return access
-
-    async def _config_maps(self) -> AsyncIterator[Json]:
-        selectors = {"labelSelector": configmaps.LABEL}
-        try:
-            listed = await self._client.list(CONFIG_MAPS, configmaps.NAMESPACE, selectors)
-        except KubeError as error:
-            raise SearchError(f"cannot list the ConfigMaps of {configmaps.NAMESPACE}: {error}") from None
-        for config_map in listed:
-            yield config_map
 
     async def _keep(self, digest: str, signatures: list[bytes]) -> None:
         """So that the release can be verified again when its store is gone. Failing to is no obstacle."""
