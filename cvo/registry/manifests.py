@@ -36,6 +36,7 @@ DOCKER = ImageFormat(
 _CHART_CONFIG = "application/vnd.cncf.helm.config.v1+json"
 _CHART_LAYERS = ("application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip")
 ACCEPTED = (OCI.manifest, OCI.listing, DOCKER.manifest, DOCKER.listing)
+ANY_PLATFORM = "any"
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +59,17 @@ class Descriptor:
         system, architecture = (dig(self.fields, "platform", key) for key in ("os", "architecture"))
         if system == "unknown" or self.fields.get("artifactType"):
             return ""
-        return f"{system}/{architecture}" if system and architecture else "any"
+        if (self.fields.get("mediaType") or OCI.manifest) not in ACCEPTED:
+            return ""
+        return f"{system}/{architecture}" if system and architecture else ANY_PLATFORM
+
+    @property
+    def variant(self) -> str:
+        return str(dig(self.fields, "platform", "variant") or "")
+
+    @property
+    def is_index(self) -> bool:
+        return self.fields.get("mediaType") in (OCI.listing, DOCKER.listing)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,15 +85,6 @@ class Index:
     digest: str
     format: ImageFormat
     images: tuple[Descriptor, ...]
-
-    def choose(self, architecture: str) -> Descriptor:
-        for wanted in (f"linux/{architecture}", "any"):
-            if found := next((image for image in self.images if image.platform == wanted), None):
-                return found
-        if len(self.images) == 1:
-            return self.images[0]
-        offered = ", ".join(sorted({image.platform for image in self.images}))
-        raise RegistryError(f"it has no image for linux/{architecture}, only for {offered}")
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,20 +1,25 @@
 """Fetches the payload of a release image."""
 
 import asyncio
+import logging
 import shutil
 import tempfile
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from cvo.payload.metadata import own_architecture
-from cvo.payload.sources import FOLDERS
+from cvo.digests import digest_of
+from cvo.payload.build import FOLDER
+from cvo.payload.errors import LineError
+from cvo.payload.metadata import own_architecture, read_metadata
+from cvo.payload.sources import FOLDERS, METADATA
 from cvo.registry import merge_layers
 from cvo.registry.cache import Cache
+from cvo.registry.choose_image import choose_images
 from cvo.registry.connection_settings import RegistryAccess
 from cvo.registry.errors import RegistryError, failing_to
 from cvo.registry.manifests import Image, Index
@@ -22,7 +27,7 @@ from cvo.registry.read_layer import Changes, LayerReader
 from cvo.registry.references import Reference
 from cvo.registry.repository import Repository, connect
 
-_MAX_NESTING = 4
+_log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -57,17 +62,45 @@ async def pull_named(repository: Repository, named: Image | Index, store: Cache)
     return Pulled(store.find(named.digest) or await _fetch(repository, named, store), named.digest)
 
 
-async def _image_of(repository: Repository, manifest: Image | Index) -> Image:
-    for _ in range(_MAX_NESTING):
-        if isinstance(manifest, Image):
-            return manifest
-        chosen = manifest.choose(own_architecture())
-        manifest = await repository.manifest(chosen.digest, chosen.size)
-    raise RegistryError("its indexes are nested too deeply")
-
-
 async def _fetch(repository: Repository, named: Image | Index, store: Cache) -> Path:
-    image = await _image_of(repository, named)
+    if isinstance(named, Image):
+        return await _cache(repository, named, store, named.digest)
+    chosen = await choose_images(repository, named, own_architecture())
+    (platform, image), *others = chosen.by_platform.items()
+    if chosen.lacks_own and not others:
+        _log.warning(
+            "warning: the registry lacks the linux/%s image of %s, so the release is read from its %s image",
+            own_architecture(),
+            named.digest,
+            platform,
+        )
+        # Not under the index's digest: another registry may have this machine's image, and it may differ.
+        return store.find(image.digest) or await _cache(repository, image, store, image.digest)
+    return await _cache(repository, image, store, named.digest, [other for _, other in others])
+
+
+async def _cache(
+    repository: Repository, image: Image, store: Cache, digest: str, alike: Sequence[Image] = ()
+) -> Path:
+    """Keeps the payload under `digest`, if the images of `alike` hold the same one."""
+    async with _unpacked(repository, image, store) as root:
+        if alike and not await _in_thread(partial(_says_multi, root)):
+            files = await _in_thread(partial(_file_digests, root))
+            for other in alike:
+                async with _unpacked(repository, other, store) as other_root:
+                    if files != await _in_thread(partial(_file_digests, other_root)):
+                        raise RegistryError(
+                            f"it has no image for linux/{own_architecture()}, "
+                            "and its other images hold different releases",
+                            "Name the image for the cluster's architecture by its digest, "
+                            "which `skopeo inspect --raw` shows.",
+                        )
+        return await _in_thread(partial(store.keep, digest, root))
+
+
+@asynccontextmanager
+async def _unpacked(repository: Repository, image: Image, store: Cache) -> AsyncIterator[Path]:
+    """An image root in a scratch folder."""
     scratch = store.scratch()
     reader = LayerReader(scratch)
     try:
@@ -81,24 +114,38 @@ async def _fetch(repository: Repository, named: Image | Index, store: Cache) -> 
             if not (visible := {folder for folder in visible if not layers[0].hides(folder)}):
                 break
 
-        def finish() -> Path:
+        def write() -> None:
             if not (files := merge_layers.stack(layers)):
                 raise RegistryError("it is not a release: it has no file in /release-manifests or /manifests")
             merge_layers.write(files, scratch / "root", reader)
-            return store.keep(named.digest, scratch / "root")
 
-        return await _in_thread(finish, reader.stop)
+        await _in_thread(write, reader.stop)
+        yield scratch / "root"
     finally:
-        await _in_thread(partial(shutil.rmtree, scratch, ignore_errors=True), reader.stop)
+        await _in_thread(partial(shutil.rmtree, scratch, ignore_errors=True))
 
 
-async def _in_thread(work: Callable[[], T], stop: threading.Event) -> T:
+def _says_multi(root: Path) -> bool:
+    """Such a release is for every architecture, whichever image it is read from."""
+    try:
+        return read_metadata((root / FOLDER / METADATA).read_text("utf-8")).multi_architecture
+    except (OSError, UnicodeDecodeError, LineError):
+        return False
+
+
+def _file_digests(root: Path) -> dict[Path, str]:
+    files = filter(Path.is_file, root.rglob("*"))
+    return {file.relative_to(root): digest_of(file.read_bytes()) for file in files}
+
+
+async def _in_thread(work: Callable[[], T], stop: threading.Event | None = None) -> T:
     """When cancelled, waits for the thread to notice, so that nothing is written after the clean-up."""
     running = asyncio.get_running_loop().run_in_executor(None, work)
     try:
         return await asyncio.shield(running)
     except asyncio.CancelledError:
-        stop.set()
+        if stop:
+            stop.set()
         with suppress(Exception):
             await running
         raise

@@ -1,7 +1,10 @@
 """Reads what one layer changes in the payload's folders. No name from a layer reaches the disk here."""
 
 import gzip
+import io
 import posixpath
+import re
+import sys
 import tarfile
 import threading
 import zlib
@@ -13,10 +16,17 @@ from cvo.payload.sources import FOLDERS, MAX_ARCHIVE_SIZE, MAX_FILE_SIZE, MAX_FI
 from cvo.payload.tar import MALFORMED, MAX_HEADER_SIZE, BoundedTarFile, HeaderTooLargeError
 from cvo.registry.errors import RegistryError
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 WHITEOUT = ".wh."
 OPAQUE = ".wh..wh..opq"
 MAX_PATH_LENGTH = 1024
 MAX_DEPTH = 16
+# A frame of data, or a skippable frame.
+_ZSTD_MAGIC = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")
 
 Name = tuple[str, ...]
 """The parts of a path, from the image's root."""
@@ -81,7 +91,7 @@ class LayerReader:
     def read(self, blob: IO[bytes]) -> Changes:
         changes = Changes()
         try:
-            stream = _Stream(_decompressed(blob), self)
+            stream = _Stream(_decompressed(blob, self), self)
             if stream.is_empty():
                 return changes
             with BoundedTarFile(fileobj=cast(IO[bytes], stream), encoding="utf-8") as archive:
@@ -91,8 +101,13 @@ class LayerReader:
                 raise tarfile.ReadError
         except HeaderTooLargeError:
             raise RegistryError(f"a layer has a header of more than {MAX_HEADER_SIZE // 2**10} KiB") from None
+        except zstd.ZstdError as error:
+            raise RegistryError(
+                f"a layer cannot be decompressed: {error}",
+                "If it was compressed with a window of more than 128 MiB, compress it with a smaller one.",
+            ) from None
         except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, *MALFORMED):
-            raise RegistryError("a layer is not a whole tar archive, plain or gzipped") from None
+            raise RegistryError("a layer is not a whole tar archive, plain, gzip or zstd") from None
         return changes
 
     def count(self, size: int) -> None:
@@ -148,16 +163,33 @@ def _check_limit(amount: int, limit: int, what: str, unit: str) -> None:
         raise RegistryError(f"{what} more than {shown}")
 
 
-def _decompressed(blob: IO[bytes]) -> IO[bytes]:
+def _decompressed(blob: IO[bytes], reader: LayerReader) -> IO[bytes]:
     """By content, as container runtimes do: media types are often wrong."""
     magic = blob.read(4)
     blob.seek(0)
-    if magic == b"\x28\xb5\x2f\xfd":
-        raise RegistryError(
-            "a layer is compressed with zstd, and only gzip is supported",
-            "Copy the image with `skopeo copy --dest-compress-format gzip`.",
-        )
-    return cast(IO[bytes], gzip.GzipFile(fileobj=blob, mode="rb")) if magic[:2] == b"\x1f\x8b" else blob
+    if _ZSTD_MAGIC.match(magic):
+        return cast(IO[bytes], zstd.ZstdFile(_Cancellable(blob, reader)))
+    if magic.startswith(b"\x1f\x8b"):
+        return cast(IO[bytes], gzip.GzipFile(fileobj=_Cancellable(blob, reader), mode="rb"))
+    return blob
+
+
+class _Cancellable(io.BufferedIOBase):
+    """A decompressor may pass any number of empty frames before it returns a byte."""
+
+    def __init__(self, blob: IO[bytes], reader: LayerReader) -> None:
+        self._blob = blob
+        self._reader = reader
+
+    def read(self, size: int | None = -1) -> bytes:
+        self._reader.count(0)
+        return self._blob.read(-1 if size is None else size)
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return self._blob.seek(offset, whence)
 
 
 class _Stream:

@@ -1,3 +1,4 @@
+import gzip
 import io
 import tarfile
 import tempfile
@@ -9,9 +10,10 @@ from hypothesis import strategies as st
 
 from cvo.registry import merge_layers
 from cvo.registry.errors import RegistryError
-from cvo.registry.read_layer import LayerReader, Limits
+from cvo.registry.read_layer import LayerReader, Limits, zstd
 
 SYM, HARD = tarfile.SYMTYPE, tarfile.LNKTYPE
+SKIPPABLE = b"\x5a\x2a\x4d\x18\x02\0\0\0ab"
 
 
 def tar(entries):
@@ -53,6 +55,23 @@ def test_a_symlink_follows_a_replaced_file_and_a_hard_link_does_not():
     assert (files["manifests/s"], files["manifests/h"]) == (b"2", b"1")
 
 
+@pytest.mark.parametrize("between", [b"", SKIPPABLE], ids=["frames", "skippable-frames"])
+def test_a_zstd_layer_may_be_cut_into_frames_anywhere(between):
+    files = {"manifests/a": b"1" * 2000, "manifests/b": b"2"}
+    archive = tar(files)
+    frames = [between + zstd.compress(archive[at : at + 300]) for at in range(0, len(archive), 300)]
+    assert unpack(b"".join(frames) + between, zstd.compress(b"")) == files
+
+
+@pytest.mark.parametrize("empty", [SKIPPABLE, gzip.compress(b"")], ids=["zstd", "gzip"])
+def test_a_cancelled_pull_does_not_read_on_through_empty_frames(tmp_path, empty):
+    reader, blob = LayerReader(tmp_path), io.BytesIO(empty * 1000)
+    reader.stop.set()
+    with pytest.raises(RegistryError, match="cancelled"):
+        reader.read(blob)
+    assert blob.tell() == 0
+
+
 @pytest.mark.parametrize(
     ("layer", "limits", "problem"),
     [
@@ -69,7 +88,12 @@ def test_a_symlink_follows_a_replaced_file_and_a_hard_link_does_not():
         ({"x": bytes(9000)}, {"image_bytes": 8000}, "unpack to more than"),
         (tar({"manifests/a": bytes(900)})[:800], {}, "not a whole tar"),
         (tar({"manifests/a": b""})[:512] + b"x" * 512, {}, "not a whole tar"),
-        (b"\x28\xb5\x2f\xfd", {}, "zstd"),
+        (zstd.compress(tar({"x": bytes(10**6)})), {"image_bytes": 8000}, "unpack to more than"),
+        (zstd.compress(tar({"manifests/a": b"123"})), {"file_bytes": 2}, "more than 2 bytes"),
+        (zstd.compress(tar({"manifests/a": b"123"}))[:-9], {}, "not a whole tar"),
+        (b"\x28\xb5\x2f\xfd" + b"\xff" * 99, {}, "cannot be decompressed"),
+        # A frame whose header asks for a window of 2 GiB.
+        (b"\x28\xb5\x2f\xfd\x00\xa8" + bytes(9), {}, "too much memory"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
