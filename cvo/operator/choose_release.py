@@ -114,7 +114,8 @@ class TargetChooser:
         self._accepted = fetched
         unverified = "" if proposal.state.is_at(fetched.release) else fetched.risk
         risks = "\n".join(filter(None, (unverified, decision.target.accepted_risks)))
-        target = replace(decision.target, accepted_risks=risks, verified=fetched.verified)
+        verified = fetched.verified or decision.target.verified
+        target = replace(decision.target, accepted_risks=risks, verified=verified)
         return replace(checked, decision=replace(decision, target=target))
 
     async def _keep_head(

@@ -52,7 +52,7 @@ def public_keyring(data: bytes) -> bytes:
     except ValueError:
         tags = []
     if {_SECRET_KEY, _SECRET_SUBKEY}.intersection(tags):
-        raise SignatureError("it holds a secret key, which everyone who has the release can read")
+        raise SignatureError("it holds a secret key, which everyone who has the keyring can read")
     if tags[:1] != [_PUBLIC_KEY] or _SIGNATURE not in tags:
         raise SignatureError("it is not an OpenPGP public keyring")
     return data

@@ -1,8 +1,9 @@
-"""Reads the keyrings and signature stores with which a release verifies its updates."""
+"""Reads keyrings and signature stores: those that a release has for its updates, or those of the flags."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from cvo.errors import UsageError
 from cvo.objects import CONFIG_MAP, Json
@@ -11,10 +12,12 @@ from cvo.signatures.errors import SignatureError
 from cvo.signatures.packets import public_keyring
 from cvo.signatures.stores import is_file_url
 from cvo.status.spec import is_url
+from cvo.text import public_url
 
 ANNOTATION = "release.openshift.io/verification-config-map"
 
 _KEYRING, _STORE = "verifier-public-key-", "store-"
+_MAX_KEYRING_BYTES = 2**20
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +44,37 @@ def read_trust(payload: Payload) -> Trust | None:
                     f"It needs {_KEYRING}NAME, from `gpg --export --armor`, and {_STORE}NAME, a URL.",
                 ) from None
     return None
+
+
+def given_trust(keyrings: Sequence[Path], stores: Sequence[str]) -> Trust:
+    """From `--keyring` and `--signature-store`."""
+    urls = dict.fromkeys(map(_store_url, stores))
+    return Trust({str(path): _read_keyring(path) for path in keyrings}, tuple(urls))
+
+
+def _read_keyring(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MAX_KEYRING_BYTES + 1)
+        if len(content) > _MAX_KEYRING_BYTES:
+            raise SignatureError("it is larger than 1 MiB")
+        return public_keyring(content)
+    except OSError as error:
+        raise UsageError(f"cannot read --keyring {path}: {error.strerror}") from None
+    except SignatureError as error:
+        advice = "`gpg --export --armor NAME` writes a keyring."
+        raise UsageError(f"cannot use --keyring {path}: {error}", advice) from None
+
+
+def _store_url(store: str) -> str:
+    if is_url(store) or is_file_url(store):
+        return store
+    if store and Path(store).is_dir():
+        return Path(store).resolve().as_uri()
+    raise UsageError(
+        f'--signature-store "{public_url(store)}" is not a folder, or an http://, https:// or file:/// URL',
+        "Name the folder that `cvo release sign --store` wrote, or the URL that serves it.",
+    )
 
 
 def _trust(config_map: Json, where: str) -> Trust:

@@ -108,6 +108,9 @@ class _Search:
         return False
 
     async def in_stores(self, urls: Sequence[str], egress: EgressConfig) -> None:
+        if not urls:
+            self.problems.append("no store was named, so only the cluster's ConfigMaps were searched")
+
         async def read(url: str) -> None:
             async for found in read_store(url, self._digest, egress):
                 if isinstance(found, str):

@@ -1,7 +1,7 @@
 """Decides what a release means for a cluster: its mode and Plan, and whether it is refused."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cvo.objects import JOB, Json, dig, holds
 from cvo.payload.selected_payload import Payload
@@ -39,6 +39,8 @@ class RolloutOptions:
     take_from: tuple[str, ...] = ()
     """The named releases that hand over their objects, where this one has them too."""
     rollback: Rollback | None = None
+    verified_image: str | None = None
+    """The release image whose signatures `--keyring` has accepted."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,7 +113,7 @@ def decide(
     return Decision(
         plan,
         _step(state, plan, resumes=resumes),
-        Target.of(payload, risks),
+        replace(Target.of(payload, risks), verified=release.image == options.verified_image),
         refusal,
         " ".join(result.advice for result in results if result.advice),
         [*payload.warnings, *_warnings(state, plan)],

@@ -151,7 +151,7 @@ async def test_a_hanging_store_is_given_up_and_delays_no_other(signer, tmp_path,
 
 
 async def test_a_flood_of_signatures_gives_a_short_message(signer):
-    assert (await refusal(verifier(a=signer), held(*[b"junk"] * 50))).endswith("\n* and 38 more")
+    assert (await refusal(verifier(a=signer), held(*[b"junk"] * 50))).endswith("\n* and 39 more")
 
 
 async def test_a_success_outlives_its_store_and_holds_for_its_digest_only(signer, tmp_path):

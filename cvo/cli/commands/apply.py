@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from dataclasses import replace
 
 import click
 
@@ -9,9 +10,10 @@ from cvo.cli import options
 from cvo.cli.options import parse_values, release_name
 from cvo.cli.options import until as until_option
 from cvo.cli.options.connection import connection_options
+from cvo.cli.options.keyrings import KeyringFlags, keyring_options
 from cvo.cli.options.manifest_selection import ContentFlags, content_options
 from cvo.cli.options.rollout import rollout_options
-from cvo.cli.render.progress import show_progress
+from cvo.cli.render.progress import error_as_event, show_progress
 from cvo.cli.signals import stop_on_signal
 from cvo.engine.bus import EventBus
 from cvo.engine.events import Ended, PruneResult
@@ -44,6 +46,7 @@ def _point_to_diff(_context: click.Context, _option: click.Parameter, asked: boo
 )
 @until_option.option
 @rollout_options
+@keyring_options
 @content_options()
 @click.option("--dry-run", is_flag=True, hidden=True, expose_value=False, callback=_point_to_diff)
 @options.stream
@@ -51,22 +54,25 @@ def apply(
     name: str | None,
     connection: ConnectionOptions,
     rollout: RolloutOptions,
+    signing: KeyringFlags,
     content: ContentFlags,
     output: options.Format,
 ) -> None:
     """Install or update a release, and wait until it is healthy."""
     until_option.check_order(rollout.until, rollout.install_by_levels)
+    as_json = output is options.Format.JSON
     try:
-        load_options = content.load_options()
+        with error_as_event(as_json=as_json):
+            signature = signing.check(content, connection, name, rollout.timeout)
+        rollout = replace(rollout, verified_image=signature.verified_image)
+        load_options = signature.load_options()
         release = load_options.load()
         ref = release_name.ref_of(name, release)
 
         async def run() -> Ended:
             stop, bus = stop_on_signal(), EventBus()
-            async with (
-                show_progress(bus, as_json=output is options.Format.JSON),
-                connect(connection) as client,
-            ):
+            async with show_progress(bus, as_json=as_json), connect(connection) as client:
+                signature.report(bus, load_options)
                 await check_mapped_images(client, release, bus.warn, force=rollout.force)
                 with bus.redactor.masking_errors():
                     return await apply_release(client, load_options, release, rollout, bus, stop, ref=ref)

@@ -10,6 +10,7 @@ from cvo.cli import options
 from cvo.cli.options import release_name
 from cvo.cli.options import until as until_option
 from cvo.cli.options.connection import connection_options
+from cvo.cli.options.keyrings import KeyringFlags, keyring_options
 from cvo.cli.options.manifest_selection import ContentFlags, content_options
 from cvo.cli.options.rollout import take_from, validate
 from cvo.cli.options.types import bundle
@@ -41,6 +42,7 @@ from cvo.testenv.check_run_images import check_mapped_images
 )
 @until_option.option
 @click.option("--brief", is_flag=True, help="Name the changes, without their diffs.")
+@keyring_options
 @content_options()
 @options.output
 def diff(
@@ -48,12 +50,13 @@ def diff(
     connection: ConnectionOptions,
     rollout: RolloutOptions,
     brief: bool,
+    signing: KeyringFlags,
     content: ContentFlags,
     output: options.Format,
 ) -> None:
     """Show what applying a release would change. Writes nothing; exits 1 if anything would."""
     until_option.check_order(rollout.until, rollout.install_by_levels)
-    load_options = content.load_options()
+    load_options = signing.check(content, connection, name, timeout=None).load_options()
     release = load_options.load()
     ref = release_name.ref_of(name, release)
 

@@ -10,6 +10,7 @@ import click
 from cvo.cli import options
 from cvo.cli.options import parse_values, release_name
 from cvo.cli.options.connection import connection_options
+from cvo.cli.options.keyrings import KeyringFlags, keyring_options
 from cvo.cli.options.manifest_selection import ContentFlags, content_options, release_image
 from cvo.cli.options.rollout import rollout_options
 from cvo.cli.options.types import PATH
@@ -45,7 +46,7 @@ from cvo.updates.promql import Prometheus
 )
 @click.option("--update-service", metavar="URL", help="Default: the ClusterVersion's spec.upstream.")
 @click.option("--enable-auto-update", is_flag=True, help="Take the highest recommended update unasked.")
-@click.option("--allow-unsigned", is_flag=True, help="Accept release images that cannot be verified.")
+@click.option("--allow-unsigned", is_flag=True, help="Accept updates that cannot be verified.")
 @click.option("--metrics-url", metavar="URL", help="The Prometheus that evaluates updates' risks.")
 @click.option(
     "--metrics-ca-bundle-file", type=PATH, metavar="FILE", help="Its authority. Default: the system's."
@@ -65,6 +66,7 @@ from cvo.updates.promql import Prometheus
     help="How often every object is read, whatever the watches say.",
 )
 @rollout_options
+@keyring_options
 @content_options(with_release_image=False)
 @options.stream
 def start(
@@ -83,6 +85,7 @@ def start(
     lease_duration: str | None,
     resync: str,
     rollout: RolloutOptions,
+    signing: KeyringFlags,
     content: ContentFlags,
     output: options.Format,
 ) -> None:
@@ -96,10 +99,11 @@ def start(
             "Use https, or leave out the token.",
         )
     prometheus = Prometheus(metrics_url or "", metrics_ca_bundle_file, metrics_token_file)
-    load_options = content.load_options()
+    signature = signing.check(content, connection, name, timeout=None)
+    load_options = signature.load_options()
     settings = Settings(
         load_options,
-        replace(rollout, timeout=None),
+        replace(rollout, timeout=None, verified_image=signature.verified_image),
         ListenOptions.parse(listen, serving_cert_file, serving_key_file, self_signed),
         _at_least("--resync", resync, 1),
         _at_least("--lease-duration", lease_duration, 4) if lease_duration else None,
@@ -112,6 +116,7 @@ def start(
     async def run() -> None:
         gc.set_threshold(700, 10, 10)  # Python's default again: closed connections leave cycles behind.
         bus = EventBus(line_writer(as_json=output is options.Format.JSON))
+        signature.report(bus, load_options)
         with bus.redactor.masking_errors():
             await run_operator(connection, release, settings, bus, stop_on_signal())
 

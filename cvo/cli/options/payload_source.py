@@ -52,6 +52,23 @@ def locate(payload: str, version: str | None = None) -> Located:
     return _pull(payload, version, only_chart=False)
 
 
+def pin(payload: str) -> str:
+    """The name by digest of the image at `oci://`. Only a tag needs the registry."""
+    import asyncio
+
+    from cvo.registry import charts
+    from cvo.registry.connection_settings import RegistryAccess
+    from cvo.registry.errors import RegistryError
+    from cvo.registry.pulling import resolve
+
+    try:
+        reference = charts.parse(payload.removeprefix(OCI))
+        digest = reference.digest or asyncio.run(resolve(str(reference), RegistryAccess.from_environment()))
+    except RegistryError as error:
+        raise UsageError(f"--keyring needs a release image: {error}", error.advice) from None
+    return str(reference.at(digest))
+
+
 def pull_chart(reference: str, version: str | None) -> Path:
     """For a component's `chart`."""
     return _pull(reference, version, only_chart=True).path

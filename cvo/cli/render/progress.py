@@ -3,8 +3,8 @@
 import json
 import os
 import sys
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import TextIO
 
 from cvo.cli.render.event_json import error_json, event_json
@@ -15,9 +15,19 @@ from cvo.engine.sinks.summary import summary
 from cvo.errors import CvoError
 
 
+@contextmanager
+def error_as_event(*, as_json: bool) -> Iterator[None]:
+    try:
+        yield
+    except CvoError as error:
+        if as_json:
+            _write(sys.stdout, [json.dumps(error_json(error))])
+        raise
+
+
 @asynccontextmanager
 async def show_progress(bus: EventBus, *, as_json: bool) -> AsyncIterator[None]:
-    try:
+    with error_as_event(as_json=as_json):
         if not as_json and sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
             from cvo.cli.render.live_board import live_display  # rich is slow to import.
 
@@ -26,10 +36,6 @@ async def show_progress(bus: EventBus, *, as_json: bool) -> AsyncIterator[None]:
         else:
             with bus.subscribed(line_writer(as_json=as_json)):
                 yield
-    except CvoError as error:
-        if as_json:
-            _write(sys.stdout, [json.dumps(error_json(error))])
-        raise
     if end := bus.progress.end:
         is_result = end.went_well and not as_json
         plan = bus.progress.rollout.plan if bus.progress.rollout else None
