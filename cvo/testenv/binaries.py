@@ -1,36 +1,25 @@
-"""Finds the control plane's programs, fetching pinned builds from conda-forge on first use."""
+"""Finds the control plane's programs, fetching them from conda-forge on first use."""
 
-import asyncio
-import hashlib
 import os
 import platform
 import re
 import shutil
 import subprocess
-import sys
-import tempfile
-from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
-from cvo.errors import CvoError, UsageError
+from cvo.errors import UsageError
+from cvo.testenv.conda import OnProgress, Package, channel_name, fetch, find_builds
 
 PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager")
 KUBERNETES_VERSION = "1.34.3"
 
-OnProgress = Callable[[str, int, int], None]
-"""A package's name, the bytes so far, and its size."""
-
-
-class Package(NamedTuple):
-    file: str
-    size: int
-    sha256: str
-    programs: tuple[str, ...]
-
-
-_PLATFORM = "linux-64"
+_PINNED_FOR = ("Linux", "x86_64")
+_OTHER_SUBDIRS = {
+    ("Linux", "aarch64"): ("linux-aarch64",),
+    ("Darwin", "x86_64"): ("osx-64",),
+    ("Darwin", "arm64"): ("osx-arm64", "osx-64"),  # conda-forge has only Intel's etcd, which Rosetta runs.
+}
 _ETCD = Package(
     "etcd-3.4.16-ha8f183a_0.tar.bz2",
     23_939_076,
@@ -74,15 +63,12 @@ def find_programs(on_progress: OnProgress = lambda *_: None, *, kubernetes: str 
     minor = None if kubernetes is None else check_minor(kubernetes)
     if chosen := os.environ.get("CVO_CLUSTER_BIN"):
         return _check_chosen(chosen, minor)
-    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
-        raise UsageError(
-            f"there are no control plane binaries for {platform.system()} on {platform.machine()}",
-            f"{_USE_KIND} Or set CVO_CLUSTER_BIN to a folder with {', '.join(PROGRAMS)}.",
-        )
     version = VERSIONS[minor] if minor else KUBERNETES_VERSION
     folder, newest = _cached(version), _cached(KUBERNETES_VERSION)
-    fetch([_ETCD, _KUBECTL], newest, on_progress)  # Every minor uses these two.
-    fetch([_SERVERS[version]], folder, on_progress)
+    places = {_ETCD: newest, _KUBECTL: newest, _SERVERS[version]: folder}  # Every minor uses the first two.
+    absent = [package for package, place in places.items() if not package.is_in(place)]
+    for package, build in _builds_for_this_machine(absent).items():
+        fetch([build], places[package], on_progress)
     for name in (*_ETCD.programs, *_KUBECTL.programs):
         if not (folder / name).exists():
             with suppress(FileExistsError):  # Two fetches may race.
@@ -128,49 +114,15 @@ def _check_chosen(chosen: str, minor: str | None) -> Path:
     return folder
 
 
-def fetch(packages: Iterable[Package], folder: Path, on_progress: OnProgress = lambda *_: None) -> None:
-    """Puts the packages' programs in `folder`, unless they are there."""
-    if absent := [p for p in packages if not all((folder / name).exists() for name in p.programs)]:
-        asyncio.run(_fetch_all(absent, folder, on_progress))
-
-
-async def _fetch_all(packages: list[Package], folder: Path, on_progress: OnProgress) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent, prefix="fetching-") as scratch:
-            for package in packages:
-                await _fetch(package, Path(scratch), folder, on_progress)
-    except OSError as error:
-        raise CvoError(f"cannot store the control plane in {folder}: {error}") from None
-
-
-async def _fetch(package: Package, scratch: Path, folder: Path, on_progress: OnProgress) -> None:
-    from rattler import Channel
-    from rattler.networking import Client
-    from rattler.package_streaming import download_to_writer, extract
-
-    channel = Channel(os.environ.get("CVO_CONDA_CHANNEL") or "conda-forge").base_url.rstrip("/")
-    url, archive = f"{channel}/{_PLATFORM}/{package.file}", scratch / package.file
-    with archive.open("wb") as file:
-
-        class Counting:
-            def write(self, chunk: bytes) -> None:
-                file.write(chunk)
-                on_progress(package.file, file.tell(), package.size)
-
-        try:
-            await download_to_writer(Client(), url, Counting())
-        except Exception as error:  # The library has no base class for its errors.
-            raise CvoError(
-                f"cannot fetch {url}: {error}",
-                f"Try again, set CVO_CONDA_CHANNEL to a mirror, or set CVO_CLUSTER_BIN to a folder with "
-                f"{', '.join(PROGRAMS)}.",
-            ) from None
-    with archive.open("rb") as downloaded:
-        if hashlib.file_digest(downloaded, "sha256").hexdigest() != package.sha256:
-            raise CvoError(f"{url} does not have its pinned SHA-256 digest, so it was not used")
-    unpacked = scratch / package.programs[0]
-    extract(archive, unpacked)
-    for name in package.programs:
-        # A rename is atomic, so a program in the cache is whole even if two fetches race.
-        (unpacked / "bin" / name).replace(folder / name)
+def _builds_for_this_machine(packages: list[Package]) -> dict[Package, Package]:
+    machine = (platform.system(), platform.machine())
+    if not packages or machine == _PINNED_FOR:
+        return {package: package for package in packages}
+    problem = f"there are no control plane binaries for {platform.system()} on {platform.machine()}"
+    advice = f"{_USE_KIND} Or set CVO_CLUSTER_BIN to a folder with {', '.join(PROGRAMS)}."
+    if machine not in _OTHER_SUBDIRS:
+        raise UsageError(problem, advice)
+    builds = find_builds(packages, _OTHER_SUBDIRS[machine])
+    if missing := [package.name_and_version for package in packages if package not in builds]:
+        raise UsageError(f"{problem}: {channel_name()} has no build of {', '.join(missing)}", advice)
+    return builds

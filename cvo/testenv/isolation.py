@@ -3,6 +3,7 @@
 import asyncio
 import marshal
 import os
+import platform
 import socket
 import sys
 import tempfile
@@ -20,7 +21,6 @@ from cvo.testenv.tunnel import Streams
 _PROGRAM = (sys.executable, "-IS", str(Path(__file__).with_name("namespace_program.py")))
 _ANSWER_SECONDS = 30
 _MOST_SOCKETS = 64
-_HOST_NETWORK = "Pass --host-network to run operators on this machine's network"
 _SETTINGS = {  # The value that forbids user namespaces, and one that allows them.
     "kernel.apparmor_restrict_unprivileged_userns": ("1", "0"),
     "kernel.unprivileged_userns_clone": ("0", "1"),
@@ -134,15 +134,16 @@ def _map_ids(pid: int) -> None:
             file.write_text(f"{own} {own} 1\n")
 
 
-def check_isolation() -> None:
+def check_isolation(opt_out: str = "Pass --host-network (to pytest, --cvo-host-network)") -> None:
     """Raises UsageError unless an isolated pod can start on this machine. It blocks while it tries one."""
-    if sys.platform != "linux":
-        raise UsageError(f"an isolated pod needs Linux, and this is {sys.platform}", f"{_HOST_NETWORK}.")
+    instead = f"{opt_out} to run operators on this machine's network"
+    if platform.system() != "Linux":
+        raise UsageError(f"an isolated pod needs Linux, and this is {platform.system()}", f"{instead}.")
     try:
         with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as thread:
             thread.submit(asyncio.run, _try_pod(Path(folder))).result()  # This thread may have a loop.
     except OSError as error:
-        raise _refusal(error) from None
+        raise _refusal(error, instead) from None
 
 
 async def _try_pod(folder: Path) -> None:
@@ -153,12 +154,12 @@ async def _try_pod(folder: Path) -> None:
         await stack.enter_async_context(running(pod.pid, launch, log, root, plan_mounts({}, (), ())))
 
 
-def _refusal(error: OSError) -> UsageError:
+def _refusal(error: OSError, instead: str) -> UsageError:
     problem = f"cannot isolate a pod, because this machine does not allow user namespaces ({error})"
     for name, (forbids, allows) in _SETTINGS.items():
         with suppress(OSError):
             if Path("/proc/sys", *name.split(".")).read_text().strip() == forbids:
-                advice = f"{_HOST_NETWORK}, or allow them with `sudo sysctl {name}={allows}`."
+                advice = f"{instead}, or allow them with `sudo sysctl {name}={allows}`."
                 return UsageError(f"{problem}: {name} is {forbids}", advice)
     advice = "In a container, its seccomp or AppArmor profile usually forbids them."
-    return UsageError(problem, f"{_HOST_NETWORK}, or allow user namespaces. {advice}")
+    return UsageError(problem, f"{instead}, or allow user namespaces. {advice}")

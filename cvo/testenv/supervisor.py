@@ -1,8 +1,10 @@
 """The background process of a cluster: it runs the local control plane, and the simulators."""
 
 import asyncio
+import errno
 import logging
 import os
+import platform
 import shutil
 import signal
 import sys
@@ -10,6 +12,7 @@ import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
+from resource import RLIMIT_NOFILE, getrlimit, setrlimit
 
 import orjson
 
@@ -28,6 +31,12 @@ _log = logging.getLogger(__name__)
 _MANAGER = "cvo-simulator"
 """What the simulators make must not pass for the unnamed release's."""
 _STARTING_SECONDS = 120
+_OTHER_BUILD = (
+    "Set CVO_CLUSTER_BIN to a folder of programs that are, or use `--provider kind`. "
+    "On Apple silicon, Intel programs run after `softwareupdate --install-rosetta`."
+)
+_OPEN_FILES = 10_240
+"""The most that every macOS allows."""
 
 
 class _Supervisor:
@@ -72,15 +81,22 @@ class _Supervisor:
             for key, value in os.environ.items()
             if not key.startswith("ETCD_") and not key.upper().endswith("_PROXY")
         }
+        if platform.machine() in ("aarch64", "arm64"):
+            environment["ETCD_UNSUPPORTED_ARCH"] = "arm64"  # etcd 3.4 does not start on Arm without it.
         environment.setdefault("GOGC", "300")  # Memory is cheaper than a laptop's cores.
         folder, command = self._folder, self._settings.commands[name]
         while True:
             for left_behind in control_plane.ETCD_SOCKETS if name == "etcd" else ():
                 (folder.path / left_behind).unlink(missing_ok=True)
-            async with processes.running(command, folder.path, environment, folder.log(name)) as process:
-                self._pids[name] = process.pid
-                pki.write_private(folder.pids_file, orjson.dumps(self._pids))
-                code = await process.wait()
+            try:
+                async with processes.running(command, folder.path, environment, folder.log(name)) as process:
+                    self._pids[name] = process.pid
+                    pki.write_private(folder.pids_file, orjson.dumps(self._pids))
+                    code = await process.wait()
+            except OSError as error:
+                if errno.errorcode.get(error.errno or 0) not in ("ENOEXEC", "EBADARCH"):
+                    raise
+                raise _StartError(f"{command[0]} is not built for this machine.\n{_OTHER_BUILD}") from None
             if not folder.ready_file.exists():
                 raise _StartError(f"{name} exited with code {code}:\n{folder.log_tail(name)}")
             _log.warning("%s exited with code %s; starting it again", name, code)
@@ -132,6 +148,13 @@ async def _until_controllers_run(client: Client) -> None:
     await client.delete(DEPLOYMENTS, live)
 
 
+def _allow_more_open_files() -> None:
+    """macOS starts with 256. etcd holds a connection for each kind, and does not raise its own limit."""
+    soft, hard = getrlimit(RLIMIT_NOFILE)
+    if soft < _OPEN_FILES:
+        setrlimit(RLIMIT_NOFILE, (min(_OPEN_FILES, hard), hard))
+
+
 async def _main(folder: StateDir) -> None:
     main, owner = asyncio.current_task(), folder.settings().owner
     assert main
@@ -150,4 +173,5 @@ async def _main(folder: StateDir) -> None:
 if __name__ == "__main__":
     logging.Formatter.converter = time.gmtime
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
+    _allow_more_open_files()
     asyncio.run(_main(StateDir(Path(sys.argv[1]))))

@@ -3,7 +3,8 @@
 import sys
 from pathlib import Path
 
-from cvo.testenv.binaries import PACKAGES, Package, fetch
+from cvo.testenv.binaries import PACKAGES
+from cvo.testenv.conda import Package, fetch
 
 _, server, client = PACKAGES
 fetch(

@@ -2,7 +2,7 @@
 
 import json
 import os
-import platform
+import resource
 import signal
 import subprocess
 import sys
@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pytest
 
-from cvo.errors import UsageError
 from cvo.testenv import binaries
 from cvo.testenv.statedir import StateDir
 from tests.support.clusters import Cluster
@@ -117,9 +116,24 @@ def test_a_program_that_fails_to_start_is_quoted(command, tmp_path):
     assert (result.returncode, "exited with code 7:\n  wrong build" in result.stderr) == (1, True)
 
 
-def test_another_platform_is_pointed_to_kind(monkeypatch):
-    monkeypatch.delenv("CVO_CLUSTER_BIN", raising=False)
-    monkeypatch.setattr(platform, "machine", lambda: "riscv64")
-    with pytest.raises(UsageError, match=r"no control plane binaries for .* on riscv64") as caught:
-        binaries.find_programs()
-    assert "kind" in caught.value.advice
+@pytest.mark.cluster
+def test_a_program_for_another_machine_is_named(command, tmp_path):
+    for program in binaries.PROGRAMS:
+        (tmp_path / program).write_bytes(b"\0 no machine runs this")
+        (tmp_path / program).chmod(0o755)
+    result = command("up", CVO_CLUSTER_BIN=str(tmp_path))
+    assert (result.returncode, f"{tmp_path}/etcd is not built for this machine" in result.stderr) == (1, True)
+    assert "--install-rosetta" in result.stderr
+
+
+@pytest.mark.cluster
+def test_the_programs_may_open_more_files_than_a_mac_s_shell(tmp_path):
+    for program in binaries.PROGRAMS:
+        (tmp_path / program).write_text('#!/bin/sh\necho "limit $(ulimit -n)"; exit 1\n')
+        (tmp_path / program).chmod(0o755)
+    result = cvo(
+        *("cluster", "up"),
+        env={"CVO_CLUSTER_BIN": str(tmp_path), "XDG_STATE_HOME": str(tmp_path)},
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (256, 1000)),
+    )
+    assert "limit 1000" in result.stderr

@@ -21,7 +21,8 @@ from cvo.cli.options.types import PATH, OneOf
 from cvo.cli.render.printing import print_json, print_warning
 from cvo.errors import CvoError, UsageError
 from cvo.testenv import kind, lifecycle
-from cvo.testenv.binaries import VERSIONS, OnProgress, check_minor, find_programs
+from cvo.testenv.binaries import VERSIONS, check_minor, find_programs
+from cvo.testenv.conda import OnProgress
 from cvo.testenv.container_command import parse_runs
 from cvo.testenv.isolation import check_isolation
 from cvo.testenv.statedir import ClusterSettings, StateDir
@@ -101,7 +102,7 @@ def up(
         raise UsageError("--isolate is for the pods that --run starts", "Add --run IMAGE=COMMAND.")
     runs = {image: replace(command, isolated=isolate) for image, command in parse_runs(run).items()}
     if isolate:
-        check_isolation()
+        check_isolation("Leave out --isolate")
     settings = ClusterSettings(simulate_operators or delay > 0, delay, exported=exported, runs=runs)
     programs = None
     signal.signal(signal.SIGTERM, signal.default_int_handler)
