@@ -3,13 +3,26 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Mapping, Sequence
+import tarfile
+import tempfile
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from cvo.errors import CvoError, UsageError
+import orjson
 
-_ENGINES = ("docker", "podman", "nerdctl")
+from cvo.errors import CvoError, UsageError
+from cvo.payload.image_patterns import repository
+
+# In kind's order, with how each one's version begins. Podman's stand-in for `docker` is not Docker.
+_ENGINES = {
+    "docker": "Docker version",
+    "nerdctl": "nerdctl version",
+    "finch": "finch version",
+    "podman": "podman version",
+}
+_CHOICES = (*_ENGINES, "nerdctl.lima")
+"""kind ignores any other value of KIND_EXPERIMENTAL_PROVIDER."""
 _OR_LOCAL = "Or use `--provider local`, which needs neither."
 _ENGINE_SECONDS = 30
 
@@ -21,10 +34,13 @@ def find_engine() -> str:
             "kind is not on PATH", f"Install it (see kind.sigs.k8s.io), with Docker or Podman. {_OR_LOCAL}"
         )
     chosen = os.environ.get("KIND_EXPERIMENTAL_PROVIDER")
-    engine = next(filter(shutil.which, [chosen] if chosen else _ENGINES), None)
+    if chosen in _CHOICES:
+        sought, engine = chosen, chosen if shutil.which(chosen) else None
+    else:
+        sought, engine = " or ".join(_ENGINES), next(filter(_is_installed, _ENGINES), None)
     if engine is None:
         raise UsageError(
-            f"kind needs a container engine, and there is no {chosen or ' or '.join(_ENGINES)} on PATH",
+            f"kind needs a container engine, and there is no {sought} on PATH",
             f"Install Docker or Podman. {_OR_LOCAL}",
         )
     try:
@@ -32,9 +48,17 @@ def find_engine() -> str:
     except CvoError as error:
         raise UsageError(
             f"{engine} is installed, but its engine does not answer: {error}",
-            f"Start it, and check that you may use it. {_OR_LOCAL}",
+            "Start it, and check that you may use it, or name another engine in KIND_EXPERIMENTAL_PROVIDER. "
+            + _OR_LOCAL,
         ) from None
     return engine
+
+
+def _is_installed(engine: str) -> bool:
+    try:
+        return _run([engine, "-v"], timeout=_ENGINE_SECONDS).startswith(_ENGINES[engine])
+    except CvoError:
+        return False
 
 
 def is_remote() -> bool:
@@ -96,8 +120,47 @@ def kill_api_server(engine: str, name: str) -> None:
 
 
 def load(name: str, images: Sequence[str]) -> None:
-    if images:
+    if not images:
+        return
+    engine = find_engine()
+    if engine == "docker":  # This skips what the nodes already have, but kind can do it only with Docker.
         _run(["kind", "load", "docker-image", f"--name={name}", "--", *images])
+    else:
+        load_by_archive(engine, name, images)
+
+
+def load_by_archive(engine: str, name: str, images: Sequence[str]) -> None:
+    # Otherwise Podman saves the first image, and takes the others for more names of it.
+    flags = ["--multi-image-archive"] if engine == "podman" else []
+    with tempfile.TemporaryDirectory(prefix="cvo-images-") as folder:
+        archive = Path(folder, "images.tar")
+        _run([engine, "save", *flags, f"--output={archive}", "--", *images])
+        _run(["kind", "load", "image-archive", f"--name={name}", str(archive)])
+        renamed = names_for_pods(images, _names_in(archive))
+    for old, new in renamed.items():
+        for node in _run(["kind", "get", "nodes", f"--name={name}"]).split():
+            if not node.endswith("-external-load-balancer"):
+                _run(
+                    [engine, "exec", node, "ctr", "--namespace=k8s.io", "images", "tag", "--force", old, new]
+                )
+
+
+def _names_in(archive: Path) -> list[str]:
+    with tarfile.open(archive) as tar:
+        manifest = tar.extractfile("manifest.json")
+        assert manifest
+        return [name for image in orjson.loads(manifest.read()) for name in image.get("RepoTags") or ()]
+
+
+def names_for_pods(images: Sequence[str], saved: Collection[str]) -> dict[str, str]:
+    """Podman saves `app:dev` as `localhost/app:dev`, but a pod's `app:dev` is `docker.io/library/app:dev`."""
+    renamed = {}
+    for image in images:
+        tagged = f"{image}:latest" if repository(image) == image else image
+        if f"localhost/{tagged}" in saved:
+            path = tagged if "/" in tagged else f"library/{tagged}"
+            renamed[f"localhost/{tagged}"] = f"docker.io/{path}"
+    return renamed
 
 
 def _run(command: list[str], timeout: float | None = None) -> str:

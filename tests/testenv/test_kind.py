@@ -4,12 +4,14 @@ import json
 import os
 import signal
 import subprocess
+import tarfile
 from pathlib import Path
 
 import pytest
 import requests
 
 from cvo.testenv import kind
+from cvo.testenv.statedir import ClusterSettings, StateDir
 from tests.support.clusters import Cluster
 from tests.support.examples import EXAMPLES, build_images
 from tests.support.manifests import deployment, manifest, operator
@@ -17,22 +19,93 @@ from tests.support.processes import command_lines
 from tests.support.runs import cvo
 from tests.support.waiting import eventually
 
+DOCKER = "echo Docker version 28.2.2, build e6534b4"
+PODMAN = "echo podman version 4.3.1"
+NERDCTL = "echo nerdctl version 2.0.0"
+
+
+def write_programs(folder, programs):
+    for program, script in programs.items():
+        (folder / program).write_text(f"#!/bin/sh\n{script}\n")
+        (folder / program).chmod(0o755)
+
 
 @pytest.mark.parametrize(
     ("programs", "words"),
     [
         ({}, "kind is not on PATH"),
-        ({"kind": ""}, "there is no docker or podman or nerdctl on PATH"),
-        ({"kind": "", "docker": "echo no daemon >&2; exit 1"}, "no daemon"),
+        ({"kind": ""}, "there is no docker or nerdctl or finch or podman on PATH"),
+        (
+            {"kind": "", "docker": f'{DOCKER}; [ "$1" = -v ] || {{ echo no daemon >&2; exit 1; }}'},
+            "no daemon",
+        ),
     ],
 )
 def test_what_is_missing_is_named(tmp_path, programs, words):
-    for program, script in programs.items():
-        (tmp_path / program).write_text(f"#!/bin/sh\n{script}\n")
-        (tmp_path / program).chmod(0o755)
+    write_programs(tmp_path, programs)
     environment = {"PATH": str(tmp_path), "XDG_STATE_HOME": str(tmp_path), "KIND_EXPERIMENTAL_PROVIDER": ""}
     result = cvo("cluster", "up", "--provider", "kind", env=environment)
     assert (result.returncode, words in result.stderr, "--provider local" in result.stderr) == (2, True, True)
+
+
+@pytest.mark.parametrize(
+    ("programs", "chosen", "engine"),
+    [
+        ({"podman": PODMAN, "nerdctl": NERDCTL, "docker": DOCKER}, "", "docker"),
+        ({"podman": PODMAN, "nerdctl": NERDCTL}, "", "nerdctl"),
+        ({"podman": PODMAN, "finch": "echo finch version v1.0.0"}, "", "finch"),
+        ({"podman": PODMAN, "docker": PODMAN}, "", "podman"),
+        ({"podman": PODMAN, "docker": "exit 1"}, "", "podman"),
+        ({"podman": PODMAN, "docker": DOCKER}, "podman", "podman"),
+        ({"podman": PODMAN, "docker": DOCKER, "other": ""}, "other", "docker"),
+    ],
+)
+def test_the_engine_is_the_one_that_kind_chooses(tmp_path, monkeypatch, programs, chosen, engine):
+    write_programs(tmp_path, {"kind": "", **programs})
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("KIND_EXPERIMENTAL_PROVIDER", chosen)
+    assert kind.find_engine() == engine
+
+
+@pytest.mark.parametrize(
+    ("image", "saved", "wanted"),
+    [
+        ("app:dev", "localhost/app:dev", "docker.io/library/app:dev"),
+        ("team/app", "localhost/team/app:latest", "docker.io/team/app:latest"),
+        ("localhost/app:dev", "localhost/app:dev", None),
+        ("example.invalid:5000/app", "example.invalid:5000/app:latest", None),
+        ("app:dev", "docker.io/library/app:dev", None),
+    ],
+)
+def test_a_short_name_means_on_the_node_what_it_means_in_a_pod(image, saved, wanted):
+    assert kind.names_for_pods([image], [saved]) == ({saved: wanted} if wanted else {})
+
+
+def test_with_podman_alone_images_are_saved_and_loaded_as_an_archive(tmp_path):
+    (tmp_path / "manifest.json").write_text('[{"RepoTags": ["localhost/app:dev", "example.invalid/b:1"]}]')
+    with tarfile.open(tmp_path / "saved.tar", "w") as tar:
+        tar.add(tmp_path / "manifest.json", "manifest.json")
+    note = f'echo "${{0##*/}} $*" >> {tmp_path}/calls'
+    save = f'/bin/cp {tmp_path}/saved.tar "${{3#--output=}}"'
+    nodes = "echo cvo-default-external-load-balancer cvo-default-worker"
+    scripts = {
+        "podman": f"case $1 in -v) {PODMAN};; save) {note}; {save};; exec) {note};; esac",
+        "kind": f'case $1 in get) {nodes};; load) {note}; test -s "$4";; esac',
+    }
+    write_programs(tmp_path, scripts)
+    (folder := tmp_path / "cvo/clusters/default").mkdir(parents=True)
+    StateDir(folder).save(ClusterSettings(kind_name="cvo-default"))
+
+    environment = {"PATH": str(tmp_path), "XDG_STATE_HOME": str(tmp_path), "KIND_EXPERIMENTAL_PROVIDER": ""}
+    result = cvo("cluster", "load", "app:dev", "example.invalid/b:1", env=environment)
+    assert result.returncode == 0, result.stderr
+    saved, loaded, tagged = (tmp_path / "calls").read_text().splitlines()
+    archive = Path(loaded.split()[-1])
+    assert saved == f"podman save --multi-image-archive --output={archive} -- app:dev example.invalid/b:1"
+    assert loaded == f"kind load image-archive --name=cvo-default {archive}"
+    assert tagged.startswith("podman exec cvo-default-worker ctr ")
+    assert tagged.endswith(" localhost/app:dev docker.io/library/app:dev")
+    assert not archive.parent.exists()
 
 
 @pytest.mark.parametrize("flags", [["--load", "a"], ["--provider", "kind", "--run", "a=sh"]])
