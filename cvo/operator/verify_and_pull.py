@@ -1,21 +1,20 @@
-"""Verifies a requested release and pulls it, with the cluster's own stores, proxy and pull secrets."""
+"""Verifies a requested release and pulls it, with the cluster's own stores and registry settings."""
 
 import asyncio
-import base64
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from cvo.engine.cluster_signatures import signature_config_maps
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError, KubeError
-from cvo.kube.resources import CONFIG_MAPS, SECRETS
-from cvo.objects import Json, dig
+from cvo.kube.resources import CONFIG_MAPS
+from cvo.objects import Json
 from cvo.operator.egress import read_egress
+from cvo.operator.registry_access import read_registry_access
 from cvo.payload.selected_payload import Payload
-from cvo.registry.connection_settings import RegistryAccess
 from cvo.registry.errors import RegistryError
 from cvo.registry.pulling import pull
 from cvo.registry.references import Reference
@@ -26,8 +25,6 @@ from cvo.signatures.verifier import Verifier
 from cvo.status.next_status import named
 from cvo.status.spec import Request
 
-# Of two entries for one registry, the later holds.
-_PULL_SECRETS = (("openshift-config", "pull-secret"), ("openshift-cluster-version", "cvo-pull-secret"))
 _KEEP_SECONDS = 5
 
 _log = logging.getLogger(__name__)
@@ -69,7 +66,7 @@ class Retriever:
     async def fetch(self, image: str) -> Path:
         """Pulls without verifying, for the release at the head of history."""
         with _downloading():
-            return (await pull(image, await self._access())).folder
+            return (await pull(image, await read_registry_access(self._client))).folder
 
     def _excuse(self, request: Request, error: VerificationError) -> str:
         if not request.force and not self._allow_unsigned:
@@ -77,21 +74,6 @@ class Retriever:
         why = "the update was forced" if request.force else "the operator was started with --allow-unsigned"
         target = named(request.version, request.image)
         return f"Target release {target} cannot be verified, but continuing anyway because {why}: {error}"
-
-    async def _access(self) -> RegistryAccess:
-        egress = await read_egress(self._client)
-        access = await asyncio.to_thread(RegistryAccess.from_environment)
-        access = replace(access, egress=replace(egress, more_authorities=access.egress.more_authorities))
-        for namespace, name in _PULL_SECRETS:
-            if secret := await self._client.get(SECRETS, name, namespace):
-                encoded = dig(secret, "data", ".dockerconfigjson") or dig(secret, "data", ".dockercfg")
-                if not encoded:
-                    raise RegistryError(f"the Secret {namespace}/{name} has no .dockerconfigjson")
-                try:
-                    access = access.with_docker_config(base64.b64decode(encoded))
-                except RegistryError as error:
-                    raise RegistryError(f"the Secret {namespace}/{name} is unusable: {error}") from None
-        return access
 
     async def _keep(self, digest: str, signatures: list[bytes]) -> None:
         """So that the release can be verified again when its store is gone. Failing to is no obstacle."""

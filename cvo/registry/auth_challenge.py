@@ -35,18 +35,17 @@ class RegistryLogin:
         self._transport = transport
         self._access = access
         self._reference = reference
-        self._credentials: credentials.RegistryCredentials | None = None
+        self._search: credentials.CredentialSearch | None = None
         self._secrets: set[str] = set()
         self.authorization = ""
 
     async def answer(self, headers: Iterable[str], scopes: list[str]) -> None:
         challenges = read_challenges(headers)
-        found = self._credentials or await credentials.find(self._access, self._reference)
-        if found:
-            self._credentials = found
+        self._search = self._search or await credentials.find(self._access, self._reference)
+        if found := self._search.found:
             self._secrets |= {found.password, found.refresh_token, found.basic.removeprefix("Basic ")}
         if "bearer" in challenges:
-            token = await self._token(challenges["bearer"], scopes)
+            token = await self._token(challenges["bearer"], scopes, found)
             self._secrets.add(token)
             self.authorization = f"Bearer {token}"
         elif found and "basic" in challenges:
@@ -55,14 +54,21 @@ class RegistryLogin:
             raise self.access_denied("")
 
     def access_denied(self, detail: str) -> RegistryError:
-        host = self._reference.registry
-        problem = (
-            f"{host} denies access with the credentials given"
-            if self._credentials
-            else f"{host} denies access, and there are no credentials for it"
-        )
-        advice = "Check the image's name. Log in with docker or podman or helm, or set REGISTRY_AUTH_FILE."
-        return RegistryError(f"{problem}: {detail}" if detail else problem, advice)
+        host, search = self._reference.registry, self._search
+        if search is None:
+            problem = f"{host} denies access, and does not ask for credentials"
+        elif search.found:
+            problem = f"{host} denies access with the credentials given by {search.origin}"
+        else:
+            problem = f"{host} denies access, and there are no credentials for it"
+        if detail:
+            problem += f": {detail}"
+        return RegistryError(problem + self.problems, f"Check the image's name. {self._access.login_advice}")
+
+    @property
+    def problems(self) -> str:
+        """What went wrong in the search for credentials, to add to a message."""
+        return "".join(f"; {problem}" for problem in self._search.problems) if self._search else ""
 
     def masked(self, text: str) -> str:
         """A server may quote what it was sent."""
@@ -70,18 +76,25 @@ class RegistryLogin:
         redactor.add(self._secrets)
         return redactor.text(text)
 
-    async def _token(self, challenge: dict[str, str], scopes: list[str]) -> str:
+    async def _token(
+        self, challenge: dict[str, str], scopes: list[str], found: credentials.RegistryCredentials | None
+    ) -> str:
         if not challenge.get("realm"):
             raise RegistryError("the registry asks for a token, and names no service that issues one")
         url = self._transport.resolve_location(challenge["realm"], self._transport.root)
         fields = [("service", challenge["service"])] if challenge.get("service") else []
-        found = self._credentials
+        # A registry behind a proxy may know the repository by another name.
+        resources = {scope.rpartition(":")[0] for scope in scopes}
+        demanded = challenge.get("scope", "").split()
+        scopes = scopes + [scope for scope in demanded if scope.rpartition(":")[0] not in resources]
         if found and found.refresh_token:
             fields += [("scope", " ".join(scopes)), ("client_id", "cvo"), ("grant_type", "refresh_token")]
             form = urlencode([*fields, ("refresh_token", found.refresh_token)], errors="replace")
             headers = {"Content-Type": "application/x-www-form-urlencoded"}
             request = self._transport.request("POST", url, "", headers, io.BytesIO(form.encode()))
         else:
+            if found and found.user:
+                fields.append(("account", found.user))
             url = url.extend_query([*fields, *(("scope", scope) for scope in scopes)])
             request = self._transport.request("GET", url, found.basic if found else "")
         async with request as reply:

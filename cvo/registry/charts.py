@@ -10,13 +10,18 @@ from cvo.payload.metadata import without_v
 from cvo.payload.sources import MAX_FILE_SIZE
 from cvo.registry.cache import Cache
 from cvo.registry.connection_settings import RegistryAccess
-from cvo.registry.errors import NotFoundError, RegistryError, failing_to
+from cvo.registry.errors import NoConnectionError, NotFoundError, RegistryError, failing_to
 from cvo.registry.manifests import ChartManifest, Image, Index
 from cvo.registry.pulling import Pulled, pull_named
 from cvo.registry.references import Reference
-from cvo.registry.repository import Repository, connect
+from cvo.registry.repository import Repository
+from cvo.registry.try_mirrors import from_any_place
 
 _ARCHIVE = "chart.tgz"
+_MIRROR_ADVICE = (
+    "If a mirror has it, name the mirror in ~/.config/containers/registries.conf. "
+    "This pull does not use a cluster's ImageDigestMirrorSets."
+)
 
 
 def parse(name: str) -> Reference:
@@ -41,7 +46,8 @@ async def pull_chart_or_image(
             return entry / _ARCHIVE
         if reference.digest and not only_chart and (entry := images.find(reference.digest)):
             return Pulled(entry, reference.digest)
-        async with connect(reference, access) as repository:
+
+        async def read(repository: Repository) -> Path | Pulled:
             if reference.tag or reference.digest:
                 named = await repository.any_manifest(reference.locator)
             else:
@@ -51,6 +57,11 @@ async def pull_chart_or_image(
             if only_chart:
                 raise RegistryError("it is an image, not a Helm chart")
             return await pull_named(repository, named, images)
+
+        try:
+            return await from_any_place(reference, access, read)
+        except NoConnectionError as error:
+            raise RegistryError(str(error), _MIRROR_ADVICE) from None
 
 
 def _tags(version: str) -> list[str]:

@@ -1,23 +1,19 @@
-"""Finds the credentials for a repository, in a Docker config or from its credential helper."""
+"""Finds the credentials for a repository, in the order of containers/image."""
 
-import asyncio
 import base64
-import json
-import re
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from subprocess import DEVNULL, PIPE
 
 from cvo.objects import Json
+from cvo.registry.auth_files import AuthFile, key_scope
 from cvo.registry.connection_settings import RegistryAccess
+from cvo.registry.credential_helpers import ask_helper
 from cvo.registry.errors import RegistryError
-from cvo.registry.references import Reference
+from cvo.registry.references import HUB, Reference, canonical
+from cvo.registry.registries_conf import AUTH_FILES
 
-HUB = "docker.io"
-HUB_API = "registry-1.docker.io"
 _HUB_LOGIN = "https://index.docker.io/v1/"
-_HELPER_SECONDS = 30
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -32,37 +28,88 @@ class RegistryCredentials:
         return f"Basic {base64.b64encode(pair).decode()}"
 
 
-def canonical(host: str) -> str:
-    return HUB if host.lower() in (HUB_API, "index.docker.io") else host.lower()
+@dataclass(frozen=True, slots=True)
+class CredentialSearch:
+    found: RegistryCredentials | None = None
+    origin: str = ""
+    problems: tuple[str, ...] = ()
+    """They matter only if access is denied: a config from another machine must not stop a public pull."""
 
 
-async def find(access: RegistryAccess, reference: Reference) -> RegistryCredentials | None:
-    host = canonical(reference.registry)
-    if found := configured(access.auths, reference):
-        return found
-    helpers = {HUB if key == _HUB_LOGIN else canonical(key): name for key, name in access.helpers.items()}
-    helper = helpers.get(host) or helpers.get("")
-    return await _run_helper(helper, _HUB_LOGIN if host == HUB else host) if helper else None
+@dataclass(frozen=True, slots=True)
+class _Helper:
+    name: str
+    named_in: str
+
+
+async def find(access: RegistryAccess, reference: Reference) -> CredentialSearch:
+    problems: list[str] = []
+    for source in _sources(access, canonical(reference.registry)):
+        try:
+            if isinstance(source, _Helper):
+                found = await _from_helper(source.name, canonical(reference.registry))
+                origin = f"docker-credential-{source.name}"
+            else:
+                found, origin = configured(source.auths, reference), source.origin
+        except RegistryError as error:
+            where = source.named_in if isinstance(source, _Helper) else source.origin
+            problems.append(f"{where}: {error}")
+            continue
+        if found:
+            return CredentialSearch(found, origin, tuple(problems))
+    return CredentialSearch(problems=tuple(problems))
+
+
+def _sources(access: RegistryAccess, host: str) -> Iterator[AuthFile | _Helper]:
+    yield AuthFile("the cluster's pull secrets", access.auths)
+    for name in access.conf.credential_helpers:
+        if name != AUTH_FILES:
+            yield _Helper(name, "credential-helpers in registries.conf")
+            continue
+        for file in access.auth_files:
+            helpers = {key_scope(key): helper for key, helper in file.helpers.items()}
+            # A file's helper for the host hides its `auths`, which may hold an older login.
+            helper = helpers.get((host, ""))
+            yield _Helper(helper, f"credHelpers in {file.origin}") if helper else file
+    # Last, because podman and skopeo never ask these.
+    asked: set[str] = set()
+    for file in access.auth_files:
+        if file.store and file.store not in asked:
+            asked.add(file.store)
+            yield _Helper(file.store, f"credsStore in {file.origin}")
+
+
+async def _from_helper(helper: str, host: str) -> RegistryCredentials | None:
+    # Docker and podman store a login to Docker Hub under different names.
+    for server in (_HUB_LOGIN, HUB) if host == HUB else (host,):
+        if answer := await ask_helper(helper, server):
+            user, secret = answer
+            if user == "<token>":
+                return RegistryCredentials(refresh_token=secret)
+            return RegistryCredentials(user, secret)
+    return None
 
 
 def configured(auths: Json, reference: Reference) -> RegistryCredentials | None:
     """A key is a host, which may have `*` for a label, and perhaps a path. The most specific wins."""
     labels = canonical(reference.registry).split(".")
-    matches: list[tuple[bool, int, int, str]] = []
+    spellings = (reference.repository, reference.path)
+    matches: list[tuple[bool, int, bool, int, str]] = []
     for order, (key, entry) in enumerate(auths.items()):
-        host, _, path = key.rpartition("://")[2].strip("/").partition("/")
-        if "://" in key:
-            path = re.sub(r"^v[12](/|$)", "", path)
-        patterns = canonical(host).split(".")
+        host, path = key_scope(key)
+        patterns, is_url = host.split("."), "://" in key
+        covers = not path or any(f"{each}/".startswith(f"{path}/") for each in spellings)
         if (
-            isinstance(entry, dict)
-            and any(entry.get(name) for name in ("auth", "password", "identitytoken"))
+            any(entry.get(name) for name in ("auth", "password", "identitytoken"))
             and len(patterns) == len(labels)
             and (patterns == labels or all(map(fnmatchcase, labels, patterns)))
-            and (not path or f"{reference.repository}/".startswith(f"{path}/"))
+            and (covers or is_url)  # containers/image takes any URL for its whole host.
         ):
-            matches.append(("*" not in host, len(path), order, key))
-    return _read(auths[key := max(matches)[-1]], key) if matches else None
+            matches.append(("*" not in host, len(path) if covers else -1, not is_url, order, key))
+    if not matches:
+        return None
+    key = max(matches)[-1]
+    return _read(auths[key], key)
 
 
 def _read(entry: Json, key: str) -> RegistryCredentials:
@@ -72,37 +119,4 @@ def _read(entry: Json, key: str) -> RegistryCredentials:
             user, password = base64.b64decode(f"{entry['auth']}==").decode().split(":", 1)
         except ValueError:
             raise RegistryError(f"the auth for {key} is not base64 of USER:PASSWORD") from None
-    return RegistryCredentials(user, password, str(entry.get("identitytoken") or ""))
-
-
-async def _run_helper(helper: str, server: str) -> RegistryCredentials | None:
-    program = f"docker-credential-{helper}"
-    if not re.fullmatch(r"[\w.-]+", helper):
-        raise RegistryError(f'"{helper}" is not the name of a credential helper')
-    try:
-        process = await asyncio.create_subprocess_exec(
-            program, "get", stdin=PIPE, stdout=PIPE, stderr=DEVNULL
-        )
-    except OSError:
-        return None  # A config copied from another machine must not stop a public pull.
-    try:
-        async with asyncio.timeout(_HELPER_SECONDS):
-            output, _ = await process.communicate(server.encode())
-    except TimeoutError:
-        raise RegistryError(f"{program} did not answer in time") from None
-    finally:
-        if process.returncode is None:
-            with suppress(ProcessLookupError):
-                process.kill()
-    if process.returncode:
-        return None  # That is how a helper says that it has none.
-    try:
-        answer = json.loads(output)
-        user, secret = str(answer["Username"]), str(answer["Secret"])
-    except (ValueError, KeyError, TypeError):
-        raise RegistryError(f"{program} did not answer with a Username and a Secret") from None
-    if not secret:
-        return None
-    return (
-        RegistryCredentials(refresh_token=secret) if user == "<token>" else RegistryCredentials(user, secret)
-    )
+    return RegistryCredentials(user, password.strip("\0"), str(entry.get("identitytoken") or ""))

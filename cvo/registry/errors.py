@@ -1,10 +1,12 @@
 """The errors that this package raises."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from cvo.errors import CvoError
 from cvo.text import one_line
+
+_MAX_LENGTH = 2000
 
 
 class RegistryError(CvoError):
@@ -12,11 +14,27 @@ class RegistryError(CvoError):
 
     def __init__(self, message: str, advice: str = "") -> None:
         line = one_line(message)
-        super().__init__(line if len(line) <= 1000 else f"{line[:997]}...", advice)
+        super().__init__(_shortened(line, _MAX_LENGTH), advice)
 
 
 class NotFoundError(RegistryError):
     pass
+
+
+class NoConnectionError(RegistryError):
+    pass
+
+
+def failed_everywhere(failures: Sequence[tuple[str, RegistryError]]) -> RegistryError:
+    """One error for the places that were tried. Each has its share of the line, so that none is cut off."""
+    share = (_MAX_LENGTH - 400) // len(failures)
+    reasons = (_shortened(f"[{place}: {error}]", share) for place, error in failures)
+    advice = dict.fromkeys(error.advice for _, error in failures if error.advice)
+    return RegistryError(f"every place failed: {' '.join(reasons)}", " ".join(advice))
+
+
+def _shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length - 3]}..."
 
 
 @contextmanager

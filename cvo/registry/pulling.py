@@ -26,6 +26,7 @@ from cvo.registry.manifests import Image, Index
 from cvo.registry.read_layer import Changes, LayerReader
 from cvo.registry.references import Reference
 from cvo.registry.repository import Repository, connect
+from cvo.registry.try_mirrors import from_any_place, open_image
 
 _log = logging.getLogger(__name__)
 
@@ -40,10 +41,13 @@ class Pulled:
     """Of the manifest or index that the reference named."""
 
 
-async def resolve(image: str, access: RegistryAccess) -> str:
+async def resolve(image: str, access: RegistryAccess, *, use_mirrors: bool = True) -> str:
     """The digest that the registry has under that name."""
     reference = Reference.parse(image)
     with failing_to(f"resolve {image}"):
+        if use_mirrors:
+            async with open_image(reference, access) as (_, named):
+                return named.digest
         async with connect(reference, access) as repository:
             return (await repository.manifest(reference.locator)).digest
 
@@ -54,8 +58,11 @@ async def pull(image: str, access: RegistryAccess, cache: Path | None = None) ->
         store = Cache.open(cache)
         if reference.digest and (folder := store.find(reference.digest)):
             return Pulled(folder, reference.digest)
-        async with connect(reference, access) as repository:
+
+        async def read(repository: Repository) -> Pulled:
             return await pull_named(repository, await repository.manifest(reference.locator), store)
+
+        return await from_any_place(reference, access, read)
 
 
 async def pull_named(repository: Repository, named: Image | Index, store: Cache) -> Pulled:

@@ -5,6 +5,7 @@ import io
 import json
 import tempfile
 from collections.abc import Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,10 +15,11 @@ from cvo.objects import Json, dig, mappings
 from cvo.payload.release import LoadedRelease
 from cvo.registry.connection_settings import RegistryAccess
 from cvo.registry.errors import RegistryError, failing_to
-from cvo.registry.manifests import MAX_DOCUMENT_SIZE, OCI, Descriptor, Image, ImageFormat, read_object
+from cvo.registry.manifests import MAX_DOCUMENT_SIZE, OCI, Descriptor, Image, ImageFormat, Index, read_object
 from cvo.registry.packing import Layer, clearing_layer, pack
 from cvo.registry.references import Reference
 from cvo.registry.repository import Repository, connect
+from cvo.registry.try_mirrors import open_image
 from cvo.times import timestamp
 
 VERSION_LABEL = "io.openshift.release"
@@ -36,8 +38,10 @@ async def push(
         async with connect(target, access, "pull,push") as repository:
             builder = _Builder(repository, release, layer)
             if below:
-                async with connect(below, access) as source:
-                    manifest = await builder.on_base(source, below)
+                async with AsyncExitStack() as stack:
+                    with failing_to(f"read the base {below}"):
+                        source, named = await stack.enter_async_context(open_image(below, access))
+                    manifest = await builder.on_base(source, named, below)
             else:
                 manifest = await builder.image(OCI, _EMPTY_CONFIG, [], [layer], {})
             content = _encoded(manifest)
@@ -60,9 +64,7 @@ class _Builder:
     release: LoadedRelease
     payload: Layer
 
-    async def on_base(self, source: Repository, base: Reference) -> Json:
-        with failing_to(f"read the base {base}"):
-            named = await source.manifest(base.locator)
+    async def on_base(self, source: Repository, named: Image | Index, base: Reference) -> Json:
         if isinstance(named, Image):
             return await self._on_image(source, named)
         entries: list[Json] = []

@@ -6,11 +6,18 @@ from dataclasses import dataclass, replace
 from cvo.digests import is_digest
 from cvo.registry.errors import RegistryError
 
+HUB = "docker.io"
+HUB_API = "registry-1.docker.io"
+
 _LABEL = r"[a-zA-Z0-9](?:[a-zA-Z0-9-]*[a-zA-Z0-9])?"
 _HOST = re.compile(rf"(?:{_LABEL}(?:\.{_LABEL})*|\[[0-9a-fA-F:]+\])(?::(?P<port>[0-9]{{1,5}}))?")
 _COMPONENT = re.compile(r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*")
 _TAG = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 _LOGIN = re.compile(r"^(\w+://)?.*@(?!sha\d+:)", re.DOTALL)
+
+
+def canonical(host: str) -> str:
+    return HUB if host.lower() in (HUB_API, "index.docker.io") else host.lower()
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +57,17 @@ class Reference:
     @property
     def name(self) -> str:
         return f"{self.registry}/{self.repository}" if self.registry else self.repository
+
+    @property
+    def path(self) -> str:
+        """The repository as its registry knows it."""
+        is_official = canonical(self.registry) == HUB and "/" not in self.repository
+        return f"library/{self.repository}" if is_official else self.repository
+
+    @property
+    def full_name(self) -> str:
+        """As registries.conf spells it."""
+        return f"{HUB if canonical(self.registry) == HUB else self.registry}/{self.path}"
 
     @property
     def locator(self) -> str:

@@ -18,7 +18,6 @@ from cvo.net.errors import WebError
 from cvo.objects import mappings
 from cvo.registry.auth_challenge import RegistryLogin
 from cvo.registry.connection_settings import RegistryAccess
-from cvo.registry.credentials import HUB, HUB_API, canonical
 from cvo.registry.errors import NotFoundError, RegistryError
 from cvo.registry.manifests import (
     ACCEPTED,
@@ -30,6 +29,7 @@ from cvo.registry.manifests import (
     read_manifest,
     read_object,
 )
+from cvo.registry.mirrors import matched_length, rule_for
 from cvo.registry.references import Reference
 from cvo.registry.transport import RegistryReply, RegistryTransport, TransientError, same_origin
 
@@ -54,21 +54,26 @@ _retry_transient = tenacity.retry(
 
 @asynccontextmanager
 async def connect(
-    reference: Reference, access: RegistryAccess, actions: str = "pull"
+    reference: Reference, access: RegistryAccess, actions: str = "pull", *, insecure: bool | None = None
 ) -> AsyncIterator["Repository"]:
+    """To the very registry that is named, never a mirror. By default, its own rule says if it is insecure."""
     if not reference.registry:
         raise RegistryError("it names no registry", "Write it as HOST/REPOSITORY:TAG.")
-    host, path = reference.registry, reference.repository
-    if canonical(host) == HUB:
-        host, path = HUB_API, path if "/" in path else f"library/{path}"
+    name = reference.full_name
+    rule = rule_for(access.conf.rules, name)
+    if rule and rule.blocked:
+        raise RegistryError(f"{rule.prefix} is blocked by {rule.origin}")
+    if insecure is None:
+        insecure = bool(rule and rule.source.insecure)
+    insecure = insecure or any(matched_length(prefix, name) for prefix in access.insecure_prefixes)
     async with http.session() as session:
-        transport = RegistryTransport(session, access, host)
+        transport = RegistryTransport(session, access, name.partition("/")[0], insecure=insecure)
         await transport.detect_scheme()
         login = RegistryLogin(transport, access, reference)
         try:
-            yield Repository(transport, login, path, actions)
+            yield Repository(transport, login, reference.path, actions)
         except RegistryError as error:
-            raise RegistryError(login.masked(str(error)), error.advice) from None
+            raise type(error)(login.masked(str(error)), error.advice) from None
 
 
 class Repository:
@@ -205,7 +210,8 @@ class Repository:
             return self._login.access_denied(detail)
         message = f"{response.url.origin()} answered {status}: {detail or response.reason}"
         if status not in (408, 429, 500, 502, 503, 504):
-            return NotFoundError(message) if status == 404 else RegistryError(message)
+            # Some registries hide a private repository from those who have not logged in.
+            return NotFoundError(message + self._login.problems) if status == 404 else RegistryError(message)
         error, retry_after = TransientError(message), response.headers.get("Retry-After", "")
         error.retry_after = float(retry_after) if retry_after.isdecimal() else 0
         return error

@@ -4,20 +4,28 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, Any
 
 import aiohttp
 from yarl import URL
 
 from cvo.net import http
 from cvo.net.errors import HandshakeError, UntrustedError, WebError
+from cvo.registry.certificates import tls_for
 from cvo.registry.connection_settings import RegistryAccess
-from cvo.registry.errors import RegistryError
+from cvo.registry.errors import NoConnectionError, RegistryError
+from cvo.registry.references import HUB, HUB_API
 
 STALL_SECONDS: float = 30
 """The time for a response to begin, and for each further MIN_PROGRESS_BYTES of a transfer."""
 MIN_PROGRESS_BYTES = 64 * 2**10
 _MAX_REDIRECTS = 10
+_NO_TLS_ERRORS = (
+    aiohttp.ClientConnectorError,
+    aiohttp.ClientHttpProxyError,
+    aiohttp.ConnectionTimeoutError,
+    aiohttp.ServerDisconnectedError,
+)
 _ADVICE = {
     UntrustedError: "Name its authority's PEM file in CVO_REGISTRY_CA.",
     HandshakeError: "If it serves plain HTTP, list it in CVO_INSECURE_REGISTRIES.",
@@ -46,31 +54,41 @@ class RegistryReply:
 
 
 class RegistryTransport:
-    def __init__(self, session: aiohttp.ClientSession, access: RegistryAccess, host: str) -> None:
+    def __init__(
+        self, session: aiohttp.ClientSession, access: RegistryAccess, host: str, *, insecure: bool
+    ) -> None:
+        """With `insecure`, any certificate is accepted, and so is plain HTTP."""
         self._http = session
         self._access = access
+        self._insecure = insecure
+        self._tls = tls_for(access, host, insecure=insecure)
+        host = HUB_API if host == HUB else host
         self.root = _url(f"https://{host}/")
         if access.is_insecure(self.root.host or "", self.root.explicit_port):
             self.root = _url(f"http://{host}/")
 
     async def detect_scheme(self) -> None:
-        """Falls back to HTTP for a loopback server that speaks no TLS, but never for a bad certificate."""
-        if self.root.scheme == "http" or not http.is_loopback(self.root.host or ""):
+        """Falls back to HTTP for an insecure or loopback server with no TLS, never for a bad certificate."""
+        if self.root.scheme == "http" or not (self._insecure or http.is_loopback(self.root.host or "")):
             return
         async with _translate_errors(self.root):
             try:
-                options = self._access.egress.options(str(self.root))
+                options = self._options(self.root)
                 async with self._http.get(self.root / "v2/", allow_redirects=False, **options):
                     pass
             except aiohttp.ClientConnectorCertificateError:
                 raise
-            except (aiohttp.ClientConnectorError, aiohttp.ServerDisconnectedError):
+            except _NO_TLS_ERRORS:
                 self.root = self.root.with_scheme("http")
+
+    def _options(self, url: URL) -> dict[str, Any]:
+        options = self._access.egress.options(str(url))
+        return options | {"ssl": self._tls} if self._tls else options
 
     def resolve_location(self, location: str, base: URL) -> URL:
         """The URL that a header names. Its escapes are kept, since a signature may cover them."""
         url = _url(location, base)
-        secure = "https" in (self.root.scheme, base.scheme)
+        secure = not self._insecure and "https" in (self.root.scheme, base.scheme)
         if secure and url.scheme == "http" and not self._access.is_insecure(url.host or "", url.port):
             raise RegistryError(f"the registry points from HTTPS to plain {url.origin()}")
         return url
@@ -101,7 +119,7 @@ class RegistryTransport:
                     data=_upload(body, deadline) if body else None,
                     allow_redirects=False,
                     auto_decompress=False,
-                    **self._access.egress.options(str(url)),
+                    **self._options(url),
                 ) as response,
             ):
                 redirects = (301, 302, 303, 307, 308) if method in ("GET", "HEAD") else (307, 308)
@@ -144,6 +162,8 @@ async def _translate_errors(url: URL) -> AsyncIterator[asyncio.Timeout]:
                     raise
                 raise TransientError(f"the answer of {url.origin()} broke off") from None
     except WebError as error:
+        if type(error) is WebError:
+            raise NoConnectionError(str(error)) from None
         raise RegistryError(str(error), _ADVICE.get(type(error), "")) from None
 
 

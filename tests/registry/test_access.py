@@ -5,6 +5,7 @@ import tempfile
 import pytest
 
 from cvo.registry import credentials
+from cvo.registry.auth_files import AuthFile
 from cvo.registry.cache import Cache
 from cvo.registry.connection_settings import RegistryAccess
 from cvo.registry.errors import RegistryError
@@ -81,7 +82,7 @@ async def test_credentials_come_from_the_files_in_order_and_then_from_a_helper(t
     monkeypatch.setenv("REGISTRY_AUTH_FILE", str(tmp_path / "first.json"))
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
     access = RegistryAccess.from_environment()
-    found = [await credentials.find(access, Reference(f"{host}.invalid", "x")) for host in "ab"]
+    found = [(await credentials.find(access, Reference(f"{host}.invalid", "x"))).found for host in "ab"]
     assert [(each.user, each.password) for each in found] == [("new", "p:q"), ("helped", "s")]
 
 
@@ -90,8 +91,9 @@ async def test_docker_hub_s_helper_is_found_under_any_of_its_names(tmp_path, mon
     script = """#!/bin/sh\nread server\necho '{"Username": "'$server'", "Secret": "s"}'\n"""
     (write_files(tmp_path, {"docker-credential-hub": script}) / "docker-credential-hub").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-    found = await credentials.find(RegistryAccess(helpers={key: "hub"}), Reference("docker.io", "a/b"))
-    assert found.user == "https://index.docker.io/v1/"
+    access = RegistryAccess(auth_files=(AuthFile("config.json", helpers={key: "hub"}),))
+    search = await credentials.find(access, Reference("docker.io", "a/b"))
+    assert search.found.user == "https://index.docker.io/v1/"
 
 
 @pytest.mark.parametrize("text", ["r.invalid/a", "a:1", f"r.invalid/a:1@{DIGEST}"])

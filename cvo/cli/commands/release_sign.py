@@ -75,7 +75,8 @@ def _digest(image: str) -> str:
     try:
         if digest := Reference.parse(image).digest:
             return digest
-        digest = asyncio.run(resolve(image, RegistryAccess.from_environment()))
+        # A mirror must not choose what is signed.
+        digest = asyncio.run(resolve(image, RegistryAccess.from_environment(), use_mirrors=False))
     except RegistryError as error:
         raise UsageError(f"cannot sign: {error}", error.advice) from None
     print(one_line(f"{image} is a tag. Signing the digest that it has now, {digest}"), file=sys.stderr)
