@@ -58,7 +58,7 @@ async def _first_success(
             )
         except RegistryError as error:
             failures.append((rule.name_at(place, reference), error))
-    name, error = failures[0]
+    name, first = failures[0]
     if len(failures) == 1 and name == reference.full_name:
-        raise error
+        raise first
     raise failed_everywhere(failures)
