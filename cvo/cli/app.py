@@ -43,6 +43,7 @@ _COMMANDS = [
     LazyCommand("test", "test", "Find what an update of an operator would break."),
     LazyCommand("cluster", "cluster", "Start and stop a throw-away cluster."),
     LazyGroup("release", _RELEASE_COMMANDS, help="Build, push and sign a release."),
+    LazyCommand("completion", "completion", "Print the script that makes a shell complete cvo's commands."),
 ]
 
 

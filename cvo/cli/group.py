@@ -1,8 +1,12 @@
 """Command groups. The lazy one imports a command only when it is used, so that `cvo --help` is fast."""
 
 import pkgutil
+from typing import TYPE_CHECKING
 
 import click
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 # With two of these, click would use the last in silence, and what the first names would be left out.
 _ONLY_ONCE = {
@@ -22,7 +26,7 @@ class OrderedGroup(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         name, command, rest = super().resolve_command(ctx, args)
-        if command and not isinstance(command, click.Group):
+        if command and not isinstance(command, click.Group) and not ctx.resilient_parsing:  # As on Tab.
             _refuse_repeats(click.Context(command, ctx, name, resilient_parsing=True), rest)
         return name, command, rest
 
@@ -61,3 +65,8 @@ class LazyGroup(OrderedGroup):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """Lists the placeholders, without loading them."""
         OrderedGroup(commands=self.commands).format_commands(ctx, formatter)
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        """Offers the placeholders, without loading them. click finds them in the context's command."""
+        listed = OrderedGroup(commands=self.commands, params=self.params)
+        return listed.shell_complete(click.Context(listed, ctx), incomplete)

@@ -41,8 +41,11 @@ class StateDir:
     def named(cls, name: str) -> "StateDir":
         if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,40}[a-z0-9])?", name):
             raise UsageError(f'the cluster name "{name}" must be short, in lower-case letters, digits and -')
-        state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
-        return cls(state.absolute() / "cvo" / "clusters" / name)
+        return cls(_clusters_folder() / name)
+
+    @staticmethod
+    def names() -> list[str]:
+        return sorted(path.name for path in _clusters_folder().glob("*"))
 
     @property
     def context(self) -> str:
@@ -125,3 +128,8 @@ class StateDir:
             return None
         text = (self.path / "lock").read_text()
         return int(text) if text else None
+
+
+def _clusters_folder() -> Path:
+    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
+    return state.absolute() / "cvo" / "clusters"

@@ -17,7 +17,7 @@ from rich.console import Console
 from cvo.cli import options
 from cvo.cli.group import OrderedGroup
 from cvo.cli.options import parse_values
-from cvo.cli.options.types import PATH, OneOf
+from cvo.cli.options.types import PATH, OneOf, suggest
 from cvo.cli.render.printing import print_json, print_warning
 from cvo.errors import CvoError, UsageError
 from cvo.testenv import kind, lifecycle
@@ -35,7 +35,13 @@ class ProviderName(StrEnum):
 
 cluster = OrderedGroup("cluster", help="Start and stop a throw-away cluster.")
 
-_name = click.option("--name", default="default", metavar="NAME", help="To have several at once.")
+_name = click.option(
+    "--name",
+    default="default",
+    metavar="NAME",
+    shell_complete=lambda _context, _option, typed: [n for n in StateDir.names() if n.startswith(typed)],
+    help="To have several at once.",
+)
 
 
 @cluster.command()
@@ -49,6 +55,7 @@ _name = click.option("--name", default="default", metavar="NAME", help="To have 
 @click.option(
     "--kubernetes",
     metavar="MINOR",
+    shell_complete=suggest(*VERSIONS),
     help=f"From {min(VERSIONS)} to {max(VERSIONS)}. Default: the newest, or on kind its node image's.",
 )
 @click.option(
@@ -162,7 +169,7 @@ def down(name: str) -> None:
     if lifecycle.down(state_dir):
         _log(f'Removed the cluster "{name}".')
         return
-    others = sorted(path.name for path in state_dir.path.parent.glob("*"))
+    others = StateDir.names()
     _log(f'There is no cluster "{name}".' + (f" Those that exist: {', '.join(others)}." if others else ""))
 
 

@@ -6,6 +6,7 @@ import click
 
 from cvo.cli import options
 from cvo.cli.options.payload_source import locate
+from cvo.cli.options.types import PATH_TEXT
 from cvo.cli.render.printing import print_json, print_table, print_warning
 from cvo.errors import UsageError
 from cvo.health.check_types import State
@@ -23,12 +24,13 @@ from cvo.text import public_url
     "--filename",
     "-f",
     "files",
+    type=PATH_TEXT,
     multiple=True,
     required=True,
     metavar="FILE",
     help="Objects as YAML or JSON, such as `kubectl get -o yaml` prints; - for standard input. Repeatable.",
 )
-@click.option("--payload", metavar="PATH", help="Apply the [[health]] rules of this release.")
+@click.option("--payload", type=PATH_TEXT, metavar="PATH", help="Apply the [[health]] rules of this release.")
 @options.output
 def health(files: tuple[str, ...], payload: str | None, output: options.Format) -> None:
     """Judge the objects in a file, with no cluster. Exits 1 unless all are Current."""

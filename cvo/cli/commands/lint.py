@@ -7,6 +7,7 @@ import click
 
 from cvo.cli import options
 from cvo.cli.options.manifest_selection import ContentFlags, content_options
+from cvo.cli.options.types import PATH_TEXT
 from cvo.cli.render.lint import as_text
 from cvo.cli.render.printing import print_json
 from cvo.errors import UsageError
@@ -24,6 +25,7 @@ from cvo.redact import Redactor
 @click.option(
     "--from",
     "old",
+    type=PATH_TEXT,
     metavar="OLD",
     help="An earlier release, in any form that --payload takes. Finds unsafe changes to its CRDs.",
 )

@@ -10,7 +10,14 @@ import click
 from cvo.cli.options import parse_values
 from cvo.cli.options.manifest_selection import ContentFlags, component_options
 from cvo.cli.options.payload_source import OCI
-from cvo.cli.options.types import PATH, SometimesRequiredArgument, SometimesRequiredOption, bundle, missing
+from cvo.cli.options.types import (
+    PATH,
+    PATH_TEXT,
+    SometimesRequiredArgument,
+    SometimesRequiredOption,
+    bundle,
+    missing,
+)
 from cvo.cli.render.printing import print_warning
 from cvo.errors import UsageError
 from cvo.payload import build
@@ -38,7 +45,12 @@ class FreezeFlags:
 
 @click.command()
 @click.argument(
-    "components", cls=SometimesRequiredArgument, nargs=-1, required=True, metavar="SOURCE | [NAME=]FOLDER..."
+    "components",
+    type=PATH_TEXT,
+    cls=SometimesRequiredArgument,
+    nargs=-1,
+    required=True,
+    metavar="SOURCE | [NAME=]FOLDER...",
 )
 @click.option(
     "--version",
@@ -49,7 +61,11 @@ class FreezeFlags:
 )
 @click.option("--to", type=PATH, required=True, metavar="PATH", help="A new folder, .tar or .tar.gz.")
 @click.option(
-    "--add", multiple=True, metavar="[NAME=]PATH", help="A further file, folder or glob for that component."
+    "--add",
+    type=PATH_TEXT,
+    multiple=True,
+    metavar="[NAME=]PATH",
+    help="A further file, folder or glob for that component.",
 )
 @click.option(
     "--image", multiple=True, metavar="NAME=PULLSPEC", help="Replaces an image of image-references."
@@ -61,7 +77,7 @@ class FreezeFlags:
 @bundle(
     "flags",
     FreezeFlags,
-    click.option("--payload", metavar="SOURCE", help="In place of the argument."),
+    click.option("--payload", type=PATH_TEXT, metavar="SOURCE", help="In place of the argument."),
     *component_options,
     click.option(
         "--namespace", "-n", metavar="NAME", help="For components with none. Default for a chart: default."

@@ -11,10 +11,11 @@ import click
 
 from cvo.cli import options
 from cvo.cli.options.manifest_selection import ContentFlags, component_options
-from cvo.cli.options.types import PATH, Number, stacked
+from cvo.cli.options.types import PATH, PATH_TEXT, Number, stacked, suggest
 from cvo.cli.render.printing import print_json
 from cvo.errors import CvoError, UsageError
 from cvo.payload.options import LoadOptions
+from cvo.testenv.binaries import VERSIONS
 from cvo.testing.runtime.config_file import FILE, Config, ImageMapping, ReleaseConfig, read_config
 from cvo.testing.runtime.map_images import SOLE_IMAGE
 from cvo.testing.runtime.providers import ClusterChoice
@@ -25,9 +26,13 @@ from cvo.text import one_line
 
 @click.command()
 @click.option(
-    "--from", "old", metavar="PATH", help="The old version: a checkout, or all that --payload takes."
+    "--from",
+    "old",
+    type=PATH_TEXT,
+    metavar="PATH",
+    help="The old version: a checkout, or all that --payload takes.",
 )
-@click.option("--to", "new", metavar="PATH", help="The new one.")
+@click.option("--to", "new", type=PATH_TEXT, metavar="PATH", help="The new one.")
 @click.option(
     "--sample",
     type=PATH,
@@ -38,7 +43,9 @@ from cvo.text import one_line
 @options.run
 @click.option("--run-from", multiple=True, metavar="[IMAGE=]COMMAND", help="For the old release.")
 @click.option("--run-to", multiple=True, metavar="[IMAGE=]COMMAND", help="For the new release.")
-@click.option("--add", multiple=True, metavar="PATH", help="More manifests, sought in each checkout.")
+@click.option(
+    "--add", type=PATH_TEXT, multiple=True, metavar="PATH", help="More manifests, sought in each checkout."
+)
 @click.option(
     "--given", type=PATH, multiple=True, metavar="PATH", help="Objects to create first, status included."
 )
@@ -46,8 +53,19 @@ from cvo.text import one_line
 @click.option("--to-version", metavar="X.Y.Z", help="Default: its own, or the next minor.")
 @stacked(*component_options)
 @click.option("--namespace", "-n", metavar="NAME", help="For manifests and samples with none.")
-@click.option("--cluster", default="local", metavar="WHICH", help="local, kind, or context:NAME.")
-@click.option("--kubernetes", metavar="1.MINOR", help="The cluster's version, from 1.29 to 1.34.")
+@click.option(
+    "--cluster",
+    default="local",
+    metavar="WHICH",
+    shell_complete=suggest("local", "kind"),
+    help="local, kind, or context:NAME.",
+)
+@click.option(
+    "--kubernetes",
+    metavar="1.MINOR",
+    shell_complete=suggest(*VERSIONS),
+    help="The cluster's version, from 1.29 to 1.34.",
+)
 @click.option("--keep", is_flag=True, help="Leave the cluster up, to look at.")
 @click.option(
     "--isolate/--host-network",

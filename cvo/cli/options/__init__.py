@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from cvo.cli.options.types import PATH, Decorator, OneOf, if_given
+from cvo.cli.options.types import PATH, PATH_TEXT, Decorator, OneOf, if_given
 
 
 class Format(StrEnum):
@@ -23,13 +23,16 @@ def output_file(help: str, default: str | None = None) -> Decorator:
             raise click.BadParameter(f"here it names a file, not a format. For that name, write ./{path}.")
         return None if path is None else Path(path)
 
-    return click.option("--output", "-o", default=default, metavar="FILE", callback=check, help=help)
+    return click.option(
+        "--output", "-o", type=PATH_TEXT, default=default, metavar="FILE", callback=check, help=help
+    )
 
 
 output = _output("json is for programs.")
 stream = _output("json streams the events to stdout, one a line.")
 payload = click.option(
     "--payload",
+    type=PATH_TEXT,
     required=True,
     metavar="PATH",
     help="A folder of manifests or with cvo.toml, a file, -, a chart, a kustomization, a tar archive, "

@@ -17,6 +17,8 @@ Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
 
 PATH = click.Path(path_type=Path)
+PATH_TEXT = click.Path(readable=False, allow_dash=True)
+"""Text that is usually a path, and may be `-` or a URL. It stays as typed, and the shell completes it."""
 
 
 class OneOf(click.Choice[StrEnum]):
@@ -57,6 +59,11 @@ class SometimesRequiredArgument(_SometimesRequired, click.Argument):
 class SometimesRequiredOption(_SometimesRequired, click.Option):
     def get_help_extra(self, ctx: click.Context) -> click.types.OptionHelpExtra:
         return {}
+
+
+def suggest(*words: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    """Completes an option that takes these words, and others too."""
+    return lambda _context, _option, typed: [word for word in words if word.startswith(typed)]
 
 
 def missing(name: str) -> click.MissingParameter:
