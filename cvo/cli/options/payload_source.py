@@ -65,7 +65,7 @@ def pin(payload: str) -> str:
         reference = charts.parse(payload.removeprefix(OCI))
         digest = reference.digest or asyncio.run(resolve(str(reference), RegistryAccess.from_environment()))
     except RegistryError as error:
-        raise UsageError(f"--keyring needs a release image: {error}", error.advice) from None
+        raise UsageError(f"--keyring cannot verify the payload: {error}", error.advice) from None
     return str(reference.at(digest))
 
 
