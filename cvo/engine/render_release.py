@@ -7,7 +7,7 @@ from functools import partial
 from cvo.engine.context import ClusterContext
 from cvo.engine.keep_made_up import keep_made_up
 from cvo.kube.client import METADATA_LIST, Client
-from cvo.kube.connection_config import IN_CLUSTER
+from cvo.kube.helm_flags import helm_flags
 from cvo.kube.resources import SECRETS
 from cvo.kube.retry import retry_transient
 from cvo.objects import JOB, NAMESPACE, WORKLOADS
@@ -51,9 +51,11 @@ async def render_release(
         if known and (known.installing, known.namespace) == (installing, namespace):
             return known
         facts = ClusterFacts(installing, namespace)
-        if components.has_charts:
-            facts = await retry(partial(_with_apis, cluster, facts))
-        return await asyncio.to_thread(components.release, facts)
+        if not components.has_charts:
+            return await asyncio.to_thread(components.release, facts)
+        with helm_flags(cluster.client.transport) as flags:
+            facts = await retry(partial(_with_apis, cluster, facts, flags))
+            return await asyncio.to_thread(components.release, facts)
 
     result = await rendered(earlier, installing)
     running = await retry(partial(_already_there, cluster, result, unknown & installing))
@@ -113,12 +115,7 @@ async def _known_to_helm(client: Client, namespaces: Mapping[str, str]) -> set[s
     return found
 
 
-async def _with_apis(cluster: ClusterContext, facts: ClusterFacts) -> ClusterFacts:
+async def _with_apis(cluster: ClusterContext, facts: ClusterFacts, flags: tuple[str, ...]) -> ClusterFacts:
     transport = cluster.client.transport
     version, apis = await asyncio.gather(transport.request("GET", "/version"), cluster.discovery.served())
-    context, kubeconfig = transport.credentials.context, transport.options.kubeconfig
-    flags = [] if context == IN_CLUSTER else [f"--kube-context={context}"]
-    flags += [f"--kubeconfig={kubeconfig}"] if kubeconfig else []
-    return ClusterFacts(
-        facts.installing, facts.namespace, version.body["gitVersion"], frozenset(apis), tuple(flags)
-    )
+    return ClusterFacts(facts.installing, facts.namespace, version.body["gitVersion"], frozenset(apis), flags)

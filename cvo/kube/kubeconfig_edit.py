@@ -31,6 +31,11 @@ _Dumper.add_implicit_resolver("!other", re.compile(r"[yYnN]$|[-+.0-9]"), None)
 def editing_user(user: NamedEntry) -> Iterator[Json]:
     """Gives the user's fields as the file has them now, once it is sure that the file can be written."""
     path = user.file
+    if not path.is_file():
+        raise UsageError(
+            f"cannot store new tokens in {path}: it is not a regular file",
+            "Save the kubeconfig to a file, and give that.",
+        )
     try:
         with _locked(path), path.open("r+b") as file:
             config = read_file(path)

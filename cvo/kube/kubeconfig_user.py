@@ -1,22 +1,17 @@
 """Authenticates a kubeconfig's user: by token, certificate, password, OIDC or plugin."""
 
 import base64
-import logging
 import math
-import tempfile
+import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, field
 
-from cvo.errors import UsageError
 from cvo.kube import oidc
-from cvo.kube.kubeconfig import Context
+from cvo.kube.kubeconfig import Context, NamedEntry
 from cvo.objects import dig
 
 _TOKEN_FILE_TTL = 60.0
+_RENEW_EARLY = 10.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,71 +21,83 @@ class Login:
     expires: float = math.inf
 
 
-def log_in(context: Context) -> Login:
-    """Blocks, for as long as a plugin takes."""
+# Some commands connect twice, and a plugin may prompt each time that it runs.
+_plugin_logins: list[tuple[Context, Login]] = []
+
+
+def log_in(context: Context, cancelled: threading.Event) -> Login:
+    """Blocks, for as long as a plugin takes. The first of these ways wins, as it does for kubectl."""
     user = context.user
-    certificate = user.pem("client-certificate")
-    login = Login("", certificate and certificate + b"\n" + user.pem("client-key"))
+    _check(user)
+    pair = _certificate_and_key(user)
+    if user.text("tokenFile"):
+        return Login(f"Bearer {_token_of_file(user)}", pair, time.time() + _TOKEN_FILE_TTL)
     if token := user.text("token"):
-        return replace(login, authorization=f"Bearer {token.strip()}")
-    if file := user.text("tokenFile"):
-        if not (token := (user.folder / file).read_text().strip()):
-            raise ValueError(f"the token file {user.folder / file} is empty")
-        return replace(login, authorization=f"Bearer {token}", expires=time.time() + _TOKEN_FILE_TTL)
-    if dig(user.fields, "auth-provider", "name") == "oidc":
-        token, expires = oidc.id_token(context)
-        return replace(login, authorization=f"Bearer {token}", expires=expires)
-    if user.fields.get("exec") or user.fields.get("auth-provider"):
-        return _run_plugin(context)
+        return Login(f"Bearer {token.strip()}", pair)
     if name := user.text("username"):
-        pair = base64.b64encode(f"{name}:{user.text('password')}".encode()).decode()
-        return replace(login, authorization=f"Basic {pair}")
-    return login
+        return Login(basic_authorization(name, user.text("password")), pair)
+    if user.fields.get("auth-provider") is not None:
+        token, expires = oidc.id_token(context)
+        return Login(f"Bearer {token}", pair, expires)
+    if user.fields.get("exec") is not None and not pair:
+        return _plugin_login(context, cancelled)
+    return Login("", pair)
 
 
-def _run_plugin(context: Context) -> Login:
-    # The official client takes a fifth of a second to import, so only a plugin's user pays for it.
-    from kubernetes.client import Configuration
-    from kubernetes.config import ConfigException
-    from kubernetes.config.kube_config import KubeConfigLoader
-
-    cluster = {k: v for k, v in context.cluster.fields.items() if k != "certificate-authority"}
-    if authority := context.cluster.pem("certificate-authority"):
-        cluster["certificate-authority-data"] = base64.b64encode(authority).decode()
-    config = {
-        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
-        "clusters": [{"name": "it", "cluster": cluster}],
-        "users": [{"name": "it", "user": context.user.fields}],
-    }
-    # The library writes keys to files. They are gone as soon as they are read.
-    with tempfile.TemporaryDirectory() as private, _logged_errors() as errors:
-        folder, found = str(context.user.folder), Configuration()
-        try:
-            loader = KubeConfigLoader(config, "it", config_base_path=folder, temp_file_path=private)
-            loader.load_and_set(found)
-        except ConfigException as error:
-            errors.append(str(error))
-        if errors:
-            raise UsageError(f'the credential plugin of the context "{context.name}" failed: {errors[0]}')
-        pair = b"\n".join(Path(file).read_bytes() for file in (found.cert_file, found.key_file) if file)
-        settings: Any = found.auth_settings()
-        authorization = next((entry["value"].strip() for entry in settings.values()), "")
-    expiry = getattr(loader, "expiry", None)
-    return Login(authorization, pair, max(expiry.timestamp() - 10, time.time() + 1) if expiry else math.inf)
+def forget_logins() -> None:
+    """The next login runs its plugin again."""
+    _plugin_logins.clear()
 
 
-@contextmanager
-def _logged_errors() -> Iterator[list[str]]:
-    """The library logs an exec plugin's failure and goes on with no credentials."""
-    errors: list[str] = []
+def basic_authorization(name: str, password: str) -> str:
+    return "Basic " + base64.b64encode(f"{name}:{password}".encode()).decode()
 
-    class Collector(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            errors.append(record.getMessage())
 
-    collector = Collector(logging.ERROR)
-    logging.getLogger().addHandler(collector)
+def _check(user: NamedEntry) -> None:
+    if (user.text("token") or user.text("tokenFile")) and user.text("username"):
+        raise ValueError(f'the user "{user.name}" has both a token and a username; remove one')
+    if user.fields.get("auth-provider") is None:
+        return
+    if user.fields.get("exec") is not None:
+        raise ValueError(f'the user "{user.name}" has both exec and auth-provider; remove one')
+    if (provider := dig(user.fields, "auth-provider", "name")) != "oidc":
+        raise ValueError(
+            f'the auth-provider "{provider}" is not supported, nor by kubectl; use its exec plugin instead'
+        )
+
+
+def _certificate_and_key(user: NamedEntry) -> bytes:
+    if not (certificate := user.pem("client-certificate")):
+        return b""
+    if not (key := user.pem("client-key")):
+        raise ValueError(f'the user "{user.name}" has a client-certificate, but no client-key')
+    return certificate + b"\n" + key
+
+
+def _token_of_file(user: NamedEntry) -> str:
+    """`token` stands in for a file that is absent or empty."""
+    path, spare = user.resolve(user.text("tokenFile")), user.text("token").strip()
     try:
-        yield errors
-    finally:
-        logging.getLogger().removeHandler(collector)
+        token = path.read_text().strip() or spare
+    except OSError:
+        if not spare:
+            raise
+        token = spare
+    if not token:
+        raise ValueError(f"the token file {path} is empty")
+    return token
+
+
+def _plugin_login(context: Context, cancelled: threading.Event) -> Login:
+    from cvo.kube.exec_plugin import run_plugin  # msgspec is slow to import.
+
+    for known, login in _plugin_logins:
+        if known == context and login.expires > time.time():
+            return login
+    answer = run_plugin(context, cancelled)
+    pair = f"{answer.client_certificate_data}\n{answer.client_key_data}" if answer.client_key_data else ""
+    # A plugin may give out the same credential until its last moment, and should not run for each request.
+    expires = max(answer.expires - _RENEW_EARLY, time.time() + 1)
+    login = Login(f"Bearer {answer.token.strip()}" if answer.token else "", pair.encode(), expires)
+    _plugin_logins.append((context, login))
+    return login

@@ -31,6 +31,9 @@ def id_token(context: Context) -> IdToken:
     """Blocks, while the issuer is asked for a new one."""
     settings = _settings(context.user.fields)
     try:
+        for key in ("idp-issuer-url", "client-id"):
+            if not settings.text(key):
+                raise ValueError(f"it has no {key}")
         return _unexpired(settings) or _refresh(context, settings)
     except (WebError, ValueError) as error:
         redactor = Redactor()
@@ -58,10 +61,9 @@ def _unexpired(settings: NamedEntry) -> IdToken | None:
 
 
 def _refresh(context: Context, settings: NamedEntry) -> IdToken:
-    for key in ("refresh-token", "idp-issuer-url", "client-id"):
-        if not settings.text(key):
-            raise ValueError(f"it has no valid id-token, and no {key} to get one with")
-    egress = http.EgressConfig(authorities=settings.pem("idp-certificate-authority").decode(errors="replace"))
+    if not settings.text("refresh-token"):
+        raise ValueError("it has no valid id-token, and no refresh-token to get one with")
+    egress = http.EgressConfig(authorities=_authorities(settings))
     endpoint = asyncio.run(_token_endpoint(settings.text("idp-issuer-url"), egress))
     # A refresh token may work only once, so it is not used until the next one can be stored.
     with editing_user(context.user) as user:
@@ -76,6 +78,14 @@ def _refresh(context: Context, settings: NamedEntry) -> IdToken:
         raise ValueError(f"{http.origin(endpoint)} gave no id_token; the login needs the scope openid")
     # If our clock runs ahead of the issuer's, the API server may yet accept it.
     return _unexpired(settings) or IdToken(settings.text("id-token"), time.time() + _CLOCK_SKEW)
+
+
+def _authorities(settings: NamedEntry) -> str:
+    """Unlike a cluster, a provider may have both the data and a file. The data wins."""
+    key = "idp-certificate-authority"
+    if data := settings.text(f"{key}-data"):
+        settings = NamedEntry({f"{key}-data": data})
+    return settings.pem(key).decode(errors="replace")
 
 
 async def _token_endpoint(issuer: str, egress: http.EgressConfig) -> str:

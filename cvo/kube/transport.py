@@ -2,10 +2,11 @@
 
 import asyncio
 import re
+import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import aiohttp
@@ -14,7 +15,7 @@ from yarl import URL
 
 from cvo import __version__
 from cvo.errors import UsageError
-from cvo.kube.connection_config import IN_CLUSTER, ConnectionOptions, Credentials, load_credentials
+from cvo.kube.connection_config import ConnectionOptions, Credentials, is_socks, reload_credentials
 from cvo.kube.errors import ApiError, KubeError, UnreachableError
 from cvo.net.errors import REQUEST_ERRORS, web_error
 from cvo.objects import Json
@@ -30,6 +31,7 @@ _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=65, sock_connect=10)
 _NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 # By status: 401 is retried with reloaded credentials, and 429 after the delay that the server asks for.
 _MAX_ATTEMPTS = {401: 2, 429: 8}
+_RENEW_AGAIN_SECONDS = 10
 _WARNING = re.compile(r'\d+ \S+ "(.*)"')
 
 
@@ -45,14 +47,17 @@ class Transport:
         self.credentials = credentials
         self.options = options
         self._reloading: asyncio.Task[Credentials] | None = None
+        self._http_proxy = None if is_socks(credentials.proxy) else credentials.proxy
+        self._closed = threading.Event()
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
+            connector=_connector(credentials.proxy),
             headers={"User-Agent": f"cvo/{__version__}"},
             cookie_jar=aiohttp.DummyCookieJar(),
             skip_auto_headers=["Accept-Encoding"],
         )
 
     async def close(self) -> None:
+        self._closed.set()  # A plugin may be waiting for its user, and would keep the process from ending.
         await self._session.close()
 
     async def request(
@@ -125,7 +130,7 @@ class Transport:
     ) -> aiohttp.ClientResponse:
         async def send() -> aiohttp.ClientResponse:
             if time.time() > self.credentials.expires:
-                await self._reload()
+                await self._renew()
             if guard:
                 await guard()
             credentials = self.credentials
@@ -137,7 +142,7 @@ class Transport:
                 timeout=timeout,
                 ssl=credentials.tls,
                 server_hostname=credentials.server_name,
-                proxy=credentials.proxy,
+                proxy=self._http_proxy,
                 allow_redirects=False,
             )
             if response.status < 300:
@@ -157,20 +162,31 @@ class Transport:
                 await asyncio.sleep(_retry_delay(error, attempt))
             attempt += 1
 
+    async def _renew(self) -> None:
+        """If that fails, the old credentials serve until the server refuses them."""
+        try:
+            await self._reload()
+        except ApiError:
+            self.credentials = replace(self.credentials, expires=time.time() + _RENEW_AGAIN_SECONDS)
+
     async def _reload(self) -> None:
         """Loads the credentials again, once for all the requests that found them stale."""
         if self._reloading is None or self._reloading.done():
-            # By name, so that a `kubectl config use-context` meanwhile cannot redirect a rollout.
-            context = self.credentials.context
-            options = ConnectionOptions(self.options.kubeconfig, None if context == IN_CLUSTER else context)
-            self._reloading = asyncio.create_task(asyncio.to_thread(load_credentials, options))
+            reloading = asyncio.to_thread(reload_credentials, self.credentials, self._closed)
+            self._reloading = asyncio.create_task(reloading)
         try:
-            fresh = await asyncio.shield(self._reloading)
+            self.credentials = await asyncio.shield(self._reloading)
         except UsageError as error:
             raise ApiError(401, {"message": str(error)}) from None
-        if fresh.server != self.credentials.server:
-            raise ApiError(401, {"message": f"the context {fresh.context} now names another server"})
-        self.credentials = fresh
+
+
+def _connector(proxy: str | None) -> aiohttp.TCPConnector:
+    options: dict[str, Any] = {"limit": 0, "keepalive_timeout": 60}
+    if proxy and is_socks(proxy):
+        from cvo.net.socks import SocksConnector  # Few need it, so few import it.
+
+        return SocksConnector(proxy, **options)
+    return aiohttp.TCPConnector(**options)
 
 
 def _encode(body: Any) -> bytes:
@@ -191,6 +207,12 @@ async def _error(response: aiohttp.ClientResponse) -> ApiError:
         status = {"message": content[:300].decode(errors="replace").strip() + "..." * (len(content) > 300)}
     if response.status == 401 and response.url.scheme == "http":
         status["message"] = "Unauthorized: credentials are not sent to an http:// server; use https://"
+    elif 300 <= response.status < 400:
+        status["message"] = (
+            f"the server redirects (HTTP {response.status}); name the new one in the kubeconfig"
+        )
+    elif "HTTP request to an HTTPS server" in str(status.get("message")):
+        status["message"] = "the server speaks TLS; in the kubeconfig, start its address with https://"
     delay = response.headers.get("Retry-After", "")
     return ApiError(response.status, status, float(delay) if delay.isdecimal() else None)
 

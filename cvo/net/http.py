@@ -2,9 +2,9 @@
 
 import asyncio
 import ipaddress
+import os
 import ssl
-import urllib.request
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -18,11 +18,20 @@ from cvo import __version__
 from cvo.net.errors import REQUEST_ERRORS, BodyError, StatusError, WebError, web_error
 
 
+def environment_proxies() -> dict[str, str]:
+    """HTTP_PROXY, HTTPS_PROXY and NO_PROXY. As in Go, upper case wins over lower case."""
+    found = {}
+    for key in ("http", "https", "no"):
+        if value := os.environ.get(f"{key.upper()}_PROXY") or os.environ.get(f"{key}_proxy"):
+            found[key] = value
+    return found
+
+
 @dataclass(frozen=True, slots=True)
 class EgressConfig:
     """The proxies and certificate authorities for requests that leave the cluster."""
 
-    proxies: Mapping[str, str] = field(default_factory=urllib.request.getproxies_environment)
+    proxies: Mapping[str, str] = field(default_factory=environment_proxies)
     """By `http`, `https` and `no`."""
     authorities: str = ""
     """PEM certificates that take the place of the system's."""
@@ -35,7 +44,7 @@ class EgressConfig:
         except (ssl.SSLError, ValueError, TypeError):
             raise WebError("the CA bundle is not PEM certificates") from None
         proxy = proxy_for(url, self.proxies)
-        if proxy and not _is_http(proxy):
+        if proxy and not parse_url(proxy):
             raise WebError(f"the proxy for {origin(url)} is not an HTTP URL")
         return {"ssl": tls, "proxy": proxy}
 
@@ -96,8 +105,9 @@ def proxy_for(server: str, proxies: Mapping[str, str]) -> str | None:
         try:
             exempt = ipaddress.ip_address(host) in ipaddress.ip_network(entry, strict=False)
         except ValueError:
+            # With a leading `.` or `*.`, only its subdomains.
             domain = entry.lstrip("*.")
-            exempt = f".{host}".endswith(f".{domain}") if domain else entry == "*"
+            exempt = entry in ("*", host) or (domain != "" and host.endswith(f".{domain}"))
         if exempt:
             return None
     proxy = proxies.get(url.scheme)
@@ -117,12 +127,13 @@ def is_private(url: str) -> bool:
     return parts.scheme == "https" or is_loopback(parts.hostname or "")
 
 
-def _is_http(text: str) -> bool:
+def parse_url(text: str, schemes: Collection[str] = ("http", "https")) -> URL | None:
+    """None unless it has a host and one of the schemes."""
     try:
         url = URL(text)
-        return url.scheme in ("http", "https") and bool(url.host and url.port)
+        return url if url.scheme in schemes and url.host else None
     except ValueError:
-        return False
+        return None
 
 
 def tls_context(authorities: str = "", more_authorities: str = "") -> ssl.SSLContext:
@@ -131,6 +142,7 @@ def tls_context(authorities: str = "", more_authorities: str = "") -> ssl.SSLCon
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     # As in Go, any trusted certificate ends a chain: an intermediate authority, or the server's own.
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    context.hostname_checks_common_name = False
     if not authorities:
         context.load_default_certs()
     for bundle in filter(None, (authorities, more_authorities)):

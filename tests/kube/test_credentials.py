@@ -1,7 +1,6 @@
 """Ways of reaching a real API server."""
 
 import asyncio
-import base64
 import json
 import sys
 import time
@@ -16,6 +15,7 @@ from cvo.errors import UsageError
 from cvo.kube import kubeconfig_user
 from cvo.kube.client import connect
 from cvo.kube.connection_config import ConnectionOptions, load_credentials
+from cvo.kube.errors import ApiError
 from cvo.kube.transport import Transport
 from cvo.times import now, timestamp
 from tests.support.manifests import config_map, manifest
@@ -69,22 +69,6 @@ async def until_named(client, account):
             await asyncio.sleep(0.1)
 
 
-@pytest.mark.parametrize("way", ["token", "tokenFile", "exec"])
-async def test_a_bearer_token_is_sent(as_user, token, ns, tmp_path, way):
-    (tmp_path / "token").write_text(token + "\n")
-    credential = {
-        "apiVersion": "client.authentication.k8s.io/v1",
-        "kind": "ExecCredential",
-        "status": {"token": token},
-    }
-    users = {
-        "token": {"token": token},
-        "tokenFile": {"tokenFile": str(tmp_path / "token")},
-        "exec": plugin(f"print({json.dumps(credential)!r})"),
-    }
-    assert await who(as_user(users[way])) == f"system:serviceaccount:{ns}:robot"
-
-
 @pytest.mark.parametrize("revoked", [False, True])
 async def test_a_rotated_token_file_is_read_again(
     cluster, as_user, token, ns, tmp_path, monkeypatch, revoked
@@ -119,14 +103,15 @@ async def test_an_exec_plugin_runs_again_when_its_token_is_about_to_expire(
         await until_named(client, "successor")
 
 
-async def test_an_exec_plugin_may_give_a_certificate(cluster, as_user):
-    admin = yaml.safe_load(cluster.kubeconfig.read_text())["users"][0]["user"]
-    status = {
-        f"client{part}Data": base64.b64decode(admin[f"client-{part.lower()}-data"]).decode()
-        for part in ("Certificate", "Key")
-    }
-    answer = {"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": status}
-    assert await who(as_user(plugin(f"print({json.dumps(answer)!r})"))) == "admin"
+async def test_a_token_outlasts_its_file_until_the_server_refuses_it(as_user, token, tmp_path, monkeypatch):
+    monkeypatch.setattr(kubeconfig_user, "_TOKEN_FILE_TTL", 0)
+    (file := tmp_path / "token").write_text(token)
+    async with connect(ConnectionOptions(as_user({"tokenFile": "token"}))) as client:
+        file.unlink()
+        assert (await name_of(client)).endswith(":robot")
+        client.transport.credentials.headers[:] = [("Authorization", "Bearer revoked")]
+        with pytest.raises(ApiError, match="No such file"):
+            await name_of(client)
 
 
 async def test_a_429_is_sent_again_when_the_server_says(cluster, as_user, token, ns):
@@ -181,20 +166,6 @@ async def test_a_429_waits_for_as_long_as_retry_after_says(tmp_path):
         await client.close()
     assert reply.code == 200
     assert duration >= 2
-
-
-async def test_impersonation_is_honoured(cluster, as_user):
-    admin = yaml.safe_load(cluster.kubeconfig.read_text())["users"][0]["user"]
-    assert await who(as_user(admin | {"as": "guest"})) == "guest"
-
-
-@pytest.mark.parametrize(
-    ("user", "words"),
-    [(plugin("raise SystemExit('log in first')"), "log in first"), ({"token": "x"}, "Unauthorized")],
-)
-async def test_a_failed_login_says_why(as_user, user, words):
-    with pytest.raises(UsageError, match=words):
-        await who(as_user(user))
 
 
 def test_too_few_rights_are_reported_before_anything_is_written(cluster, as_user, token, ns):

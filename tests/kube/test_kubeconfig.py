@@ -2,13 +2,14 @@
 
 import json
 import os
+import threading
 
 import pytest
 
 from cvo import pki
 from cvo.errors import UsageError
 from cvo.kube import connection_config
-from cvo.kube.connection_config import ConnectionOptions, load_credentials
+from cvo.kube.connection_config import ConnectionOptions, load_credentials, reload_credentials
 
 SERVER = {"server": "https://api.cluster.invalid/"}
 
@@ -61,6 +62,25 @@ def test_a_password_and_the_cluster_s_settings_are_used(tmp_path):
     assert (found.tls.check_hostname, found.server_name, found.proxy) == (False, "k", "http://p")
 
 
+@pytest.mark.parametrize(
+    ("later", "token"),
+    [
+        (config(user={"token": "new"}, namespace="other") | {"current-context": "b"}, "new"),
+        (config(cluster={"server": "https://other.invalid"}, user={"token": "new"}), "old"),
+        (config("b", user={"token": "new"}), "old"),
+        ("half: [written", "old"),
+        (None, "old"),
+    ],
+)
+def test_a_changed_kubeconfig_gives_a_new_login_but_never_another_place(tmp_path, later, token):
+    file = write(tmp_path / "config", config(user={"token": "old"}, namespace="one"))
+    first = load_credentials(ConnectionOptions(file))
+    write(file, later) if later else file.unlink()
+    found = reload_credentials(first, threading.Event())
+    assert (found.context, found.server, found.namespace) == ("a", first.server, "one")
+    assert found.headers == [("Authorization", f"Bearer {token}")]
+
+
 @pytest.mark.parametrize(("host", "server"), [("192.0.2.1", "192.0.2.1"), ("2001:db8::1", "[2001:db8::1]")])
 def test_a_pod_uses_its_service_account(tmp_path, monkeypatch, host, server):
     write(tmp_path / "token", "t")
@@ -74,6 +94,8 @@ def test_a_pod_uses_its_service_account(tmp_path, monkeypatch, host, server):
     assert (found.server, found.namespace) == (f"https://{server}:6443", "here")
     assert found.headers == [("Authorization", "Bearer t")]
     assert found.expires < float("inf")
+    write(tmp_path / "token", "next")
+    assert reload_credentials(found, threading.Event()).headers == [("Authorization", "Bearer next")]
 
 
 @pytest.mark.parametrize(
@@ -85,11 +107,11 @@ def test_a_pod_uses_its_service_account(tmp_path, monkeypatch, host, server):
         (config() | {"current-context": "b"}, 'there is no context "b"'),
         (config() | {"clusters": []}, 'names the cluster "a", which is not defined'),
         (config(cluster={}), "is not an http or https URL"),
-        (config(cluster=SERVER | {"proxy-url": "socks5://p"}), "only http and https proxies"),
+        (config(cluster=SERVER | {"proxy-url": "ftp://p"}), "proxy-url is not an http"),
         (config(cluster=SERVER | {"certificate-authority-data": "aGk="}), "is not PEM certificates"),
         (config(cluster=SERVER | {"certificate-authority": "absent.crt"}), "absent.crt"),
         (config(user={"client-certificate-data": "hunter2"}), "client-certificate-data is not base64"),
-        (config(user={"client-certificate-data": "aGk="}), "are not a pair"),
+        (config(user={"client-certificate-data": "aGk=", "client-key-data": "aGk="}), "are not a pair"),
         (config(user={"token": ["hunter2"]}), "token must be a string"),
     ],
 )

@@ -157,6 +157,15 @@ async def test_a_refresh_token_is_not_spent_if_the_next_cannot_be_stored(
     assert (issuer.refresh_token, (tmp_path / "second.lock").exists()) == ("refresh-0", True)
 
 
+async def test_a_refresh_token_from_a_pipe_is_not_spent(issuer, users):
+    content = (file := users()).read_bytes()
+    file.unlink()
+    os.mkfifo(file)
+    with pytest.raises(UsageError, match="it is not a regular file"):
+        await asyncio.gather(asyncio.to_thread(file.write_bytes, content), log_in())
+    assert issuer.refresh_token == "refresh-0"
+
+
 async def test_a_token_endpoint_without_tls_must_be_on_loopback(issuer, users, monkeypatch):
     monkeypatch.setattr("cvo.net.http.is_loopback", lambda _host: False)
     issuer.token_url = issuer.url.replace("https", "http")

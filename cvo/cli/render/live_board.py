@@ -1,8 +1,9 @@
 """Live progress on a terminal: run levels, components, and what is awaited, why and for how long."""
 
 import asyncio
+import threading
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
 from itertools import groupby
 
 from rich.console import Console, Group
@@ -15,6 +16,7 @@ from cvo.engine.progress import Progress
 from cvo.engine.sinks.log import prune_text
 from cvo.health.check_types import Blocker, Severity
 from cvo.health.operators import is_operator
+from cvo.kube.exec_plugin import free_terminal
 from cvo.payload.task import Task
 from cvo.text import indented, one_line
 from cvo.times import format_duration, now
@@ -30,21 +32,69 @@ async def live_display(bus: EventBus) -> AsyncIterator[None]:
 
     def emit(event: events.Event) -> None:
         if line := _printed(event):
-            console.print(line, soft_wrap=True)
+            screen.print(line)
 
     async def refresh() -> None:
         while True:
-            live.update(Group(*board.lines(console.height - 1)), refresh=True)
+            screen.draw(board.lines(console.height - 1))
             await asyncio.sleep(_REFRESH)
 
     with Live(console=console, auto_refresh=False, redirect_stdout=False, redirect_stderr=False) as live:
+        screen = _Screen(live)
+        before = free_terminal.set(screen.lent)
         refreshing = asyncio.create_task(refresh())
         try:
             with bus.subscribed(emit):
                 yield
         finally:
             refreshing.cancel()
-            live.update(Group(*board.lines(console.height - 1, final=True)))
+            free_terminal.reset(before)
+            screen.finish(board.lines(console.height - 1, final=True))
+
+
+class _Screen:
+    """The terminal, which a credential plugin's thread may borrow. Drawing would erase its prompt."""
+
+    def __init__(self, live: Live) -> None:
+        self._live = live
+        self._lock = threading.Lock()
+        self._is_lent = False
+        self._unprinted: list[Text] = []
+
+    def print(self, line: Text) -> None:
+        with self._lock:
+            self._unprinted.append(line)
+            if not self._is_lent:
+                self._catch_up()
+
+    def draw(self, lines: list[Text]) -> None:
+        with self._lock:
+            if not self._is_lent:
+                self._catch_up()
+                self._live.update(Group(*lines), refresh=True)
+
+    def finish(self, lines: list[Text]) -> None:
+        with self._lock:
+            self._catch_up()
+            self._live.update(Group(*lines))
+
+    @contextmanager
+    def lent(self) -> Iterator[None]:
+        with self._lock:
+            self._is_lent = True
+            self._live.update(Group(), refresh=True)
+            self._live.console.show_cursor(True)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._is_lent = False
+                self._live.console.show_cursor(not self._live.is_started)
+
+    def _catch_up(self) -> None:
+        for line in self._unprinted:
+            self._live.console.print(line, soft_wrap=True)
+        self._unprinted.clear()
 
 
 def _printed(event: events.Event) -> Text | None:
