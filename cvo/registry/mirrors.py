@@ -29,9 +29,12 @@ class RegistryRule:
     blocked: bool = False
 
     def places(self, reference: Reference) -> list[Place]:
-        """In the order in which to try them."""
+        """In the order in which to try them. A source that is among its mirrors is tried once."""
         mirrors = [each for each in self.mirrors if (each.by_digest if reference.digest else each.by_tag)]
-        return list(dict.fromkeys([*mirrors, self.source]))
+        distinct: dict[tuple[str, bool], Place] = {}
+        for place in (*mirrors, self.source):
+            distinct.setdefault((self.name_at(place, reference), place.insecure), place)
+        return list(distinct.values())
 
     def name_at(self, place: Place, reference: Reference) -> str:
         name = reference.full_name

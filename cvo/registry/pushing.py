@@ -69,7 +69,8 @@ class _Builder:
             return await self._on_image(source, named)
         entries: list[Json] = []
         for entry in named.images:
-            image = await source.manifest(entry.digest, entry.size)
+            with failing_to(f"read the base's {entry.platform} image"):
+                image = await source.manifest(entry.digest, entry.size)
             if not isinstance(image, Image):
                 raise RegistryError(f"the base {base} is an index of indexes", "Name one of them by digest.")
             content = _encoded(await self._on_image(source, image))

@@ -1,6 +1,7 @@
 """Requests to one registry: the scheme, redirects and stall timeouts."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -160,6 +161,12 @@ async def _translate_errors(url: URL) -> AsyncIterator[asyncio.Timeout]:
             except (aiohttp.ClientPayloadError, aiohttp.ServerDisconnectedError, aiohttp.ClientOSError) as e:
                 if isinstance(e, aiohttp.ClientConnectorError):
                     raise
+                # In TLS 1.3, a server refuses a client's certificate only after the handshake.
+                if "ALERT" in str(e) and re.search("CERTIFICATE|UNKNOWN_CA", str(e)):
+                    raise RegistryError(
+                        f"{url.origin()} demands a client certificate that it trusts",
+                        "Put client.cert and client.key in ~/.config/containers/certs.d/HOST[:PORT].",
+                    ) from None
                 raise TransientError(f"the answer of {url.origin()} broke off") from None
     except WebError as error:
         if type(error) is WebError:

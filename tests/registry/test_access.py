@@ -96,6 +96,31 @@ async def test_docker_hub_s_helper_is_found_under_any_of_its_names(tmp_path, mon
     assert search.found.user == "https://index.docker.io/v1/"
 
 
+@pytest.mark.parametrize(
+    ("output", "said"),
+    [
+        ("", "failed: exit code 3"),
+        ('{"Username": "a", "Secret": "hunter2"}', 'failed: {"Username": "a", '),
+        ("refused Bearer abcdefghijklmnopq", "failed: refused Bearer ***"),
+    ],
+)
+async def test_a_failing_helper_is_heard_but_its_secret_is_not(tmp_path, monkeypatch, capfd, output, said):
+    script = f"#!/bin/sh\necho 'run vault login' >&2\necho '{output}'\nexit 3\n"
+    (write_files(tmp_path, {"docker-credential-bad": script}) / "docker-credential-bad").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    access = RegistryAccess(auth_files=(AuthFile("config.json", store="bad"),))
+    search = await credentials.find(access, Reference("r.invalid", "a"))
+    assert search.problems == (f"credsStore in config.json: docker-credential-bad {said}",)
+    assert capfd.readouterr().err == "run vault login\n"
+
+
+def test_a_later_pull_secret_wins_however_it_spells_the_host():
+    access = RegistryAccess()
+    for key in ("r.invalid", "https://r.invalid/v1/"):
+        access = access.with_docker_config(json.dumps({key: {"username": key, "password": "p"}}))
+    assert credentials.configured(access.auths, Reference("r.invalid", "a")).user == "https://r.invalid/v1/"
+
+
 @pytest.mark.parametrize("text", ["r.invalid/a", "a:1", f"r.invalid/a:1@{DIGEST}"])
 def test_a_push_needs_a_registry_and_a_tag_and_no_digest(text):
     with pytest.raises(RegistryError, match="must read HOST/REPOSITORY:TAG"):

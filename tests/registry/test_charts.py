@@ -17,7 +17,7 @@ from cvo.registry.errors import RegistryError
 from cvo.registry.pulling import pull
 from tests.support.components import frozen
 from tests.support.manifests import config_map, write_files, write_release
-from tests.support.registry import PASSWORD, USER, running_registry
+from tests.support.registry import PASSWORD, USER, closed_port, running_registry
 from tests.support.runs import cvo
 from tests.support.tools import tool
 
@@ -76,6 +76,17 @@ def test_a_tag_or_a_version_chooses_the_chart(web, home, tag, version, wanted):
     assert (found.image, found.is_chart) == (None, True)
     assert found.path.read_bytes() == (home / f"web-{wanted}.tgz").read_bytes()
     assert pull_chart(web + tag, version) == found.path
+
+
+def test_a_chart_comes_from_a_mirror_by_its_version(registry, home, tmp_path, monkeypatch):
+    with closed_port() as source:
+        with pytest.raises(UsageError, match="cannot connect") as caught:
+            pull_chart(f"oci://{source}/web", "2.0.0")
+        assert "name the mirror in ~/.config/containers/registries.conf" in caught.value.advice
+        conf = f'[[registry]]\nlocation = "{source}"\nmirror = [{{location = "{registry.address}/charts"}}]'
+        monkeypatch.setenv("CONTAINERS_REGISTRIES_CONF", str(write_files(tmp_path, {"r": conf}) / "r"))
+        pulled = pull_chart(f"oci://{source}/web", "2.0.0")
+    assert pulled.read_bytes() == (home / "web-v2.0.0.tgz").read_bytes()
 
 
 def test_a_pulled_chart_is_planned_as_a_chart(web):

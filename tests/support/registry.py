@@ -4,16 +4,21 @@ import asyncio
 import json
 import os
 import re
+import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+
 from cvo import pki
 from cvo.net.http import EgressConfig
 from cvo.registry.connection_settings import RegistryAccess
 from cvo.registry.pushing import push
+from tests.support.manifests import manifest
 from tests.support.tools import tool
 from tests.support.waiting import eventually
 
@@ -44,21 +49,51 @@ class Registry:
         return json.loads(self.blob(digest).read_bytes())
 
 
+def _write_certificates(folder):
+    root, own = pki.issue("registry-root"), pki.issue("registry-ca")
+    certificate = own.certificate
+    builder = x509.CertificateBuilder(
+        root.certificate.subject,
+        certificate.subject,
+        certificate.public_key(),
+        certificate.serial_number,
+        certificate.not_valid_before_utc.replace(tzinfo=None),
+        certificate.not_valid_after_utc.replace(tzinfo=None),
+    ).add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
+    authority = pki.Pair(own.key, builder.sign(root.key, hashes.SHA256()))
+    leaf, client = pki.issue("registry", authority), pki.issue("client", authority)
+    for name, pair in {"root": root, "ca": authority, "leaf": leaf, "client": client}.items():
+        pair.save(folder, name)
+    (folder / "chain.crt").write_bytes(leaf.certificate_pem + authority.certificate_pem)
+    return authority.certificate_pem.decode()
+
+
 @contextmanager
-def running_registry(folder, host="127.0.0.1", port=0, *, tls=False, password=False, auth=None):
+def closed_port():
+    """HOST:PORT on loopback that refuses connections. It is held, so that no other program takes it."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{held.getsockname()[1]}"
+
+
+@contextmanager
+def running_registry(
+    folder, host="127.0.0.1", port=0, *, tls=False, password=False, auth=None, client_certificate=False
+):
     """`tls` writes its authority to folder/ca.crt. `password` demands USER and PASSWORD.
 
+    The authority is an intermediate, whose root is folder/root.crt. The registry's own is folder/leaf.crt.
+    `client_certificate` demands one, such as folder/client.crt with client.key.
     `auth` is that section of the registry's configuration, for tokens.
     """
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     http, authorities = {"addr": f"{host}:{port}", "secret": "test"}, ""
     if tls:
-        authority = pki.issue("registry-ca")
-        authority.save(folder, "ca")
-        pki.issue("registry", authority).save(folder, "tls")
-        http["tls"] = {"certificate": str(folder / "tls.crt"), "key": str(folder / "tls.key")}
-        authorities = authority.certificate_pem.decode()
+        authorities = _write_certificates(folder)
+        http["tls"] = {"certificate": str(folder / "chain.crt"), "key": str(folder / "leaf.key")}
+        if client_certificate:
+            http["tls"]["clientcas"] = [str(folder / "ca.crt")]
     if password:
         (folder / "htpasswd").write_text(_HTPASSWD)
         auth = {"htpasswd": {"realm": "test", "path": str(folder / "htpasswd")}}
@@ -85,3 +120,13 @@ def running_registry(folder, host="127.0.0.1", port=0, *, tls=False, password=Fa
             yield Registry(address, folder / "storage", access, log)
         finally:
             process.kill()
+
+
+def mirror_set(kind, name, source, mirrors, **fields):
+    """An ImageDigestMirrorSet, ImageTagMirrorSet or ImageContentSourcePolicy with one entry."""
+    api_version, key = {
+        "ImageDigestMirrorSet": ("config.openshift.io/v1", "imageDigestMirrors"),
+        "ImageTagMirrorSet": ("config.openshift.io/v1", "imageTagMirrors"),
+        "ImageContentSourcePolicy": ("operator.openshift.io/v1alpha1", "repositoryDigestMirrors"),
+    }[kind]
+    return manifest(api_version, kind, name, spec={key: [{"source": source, "mirrors": mirrors} | fields]})
