@@ -77,7 +77,8 @@ def scratch_home(home):
 
 
 def write_components(folder, version, ns):
-    config = f'version = "{version}"\n[[component]]\nname = "app"\nlevel = 10\npath = "app.json"\nnamespace = "{ns}"'
+    component = f'name = "app"\nlevel = 10\npath = "app.json"\nnamespace = "{ns}"'
+    config = f'version = "{version}"\n[[component]]\n{component}'
     app = deployment("app", ns, f"app.invalid/app:{version}")
     write_files(folder, {"cvo.toml": config, "app.json": json.dumps(app)})
 
