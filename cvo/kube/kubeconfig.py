@@ -1,7 +1,6 @@
 """Picks one context out of kubeconfig files, which merge as they do for kubectl."""
 
 import base64
-import binascii
 import os
 import stat
 from collections.abc import Sequence
@@ -52,7 +51,7 @@ class NamedEntry:
         if data:
             try:
                 return base64.b64decode(data)
-            except binascii.Error:
+            except ValueError:
                 raise ValueError(f"{key}-data is not base64") from None
         return self.resolve(path).read_bytes() if path else b""
 

@@ -112,6 +112,7 @@ def test_a_pod_uses_its_service_account(tmp_path, monkeypatch, host, server):
         (config(cluster=SERVER | {"certificate-authority": "absent.crt"}), "absent.crt"),
         (config(user={"client-certificate-data": "hunter2"}), "client-certificate-data is not base64"),
         (config(user={"client-certificate-data": "aGk=", "client-key-data": "aGk="}), "are not a pair"),
+        (config(cluster=SERVER | {"certificate-authority-data": "é"}), "authority-data is not base64"),
         (config(user={"token": ["hunter2"]}), "token must be a string"),
     ],
 )
