@@ -1,12 +1,12 @@
 """The difference between two states of an object, as a unified diff of YAML with no Secret values. Pure."""
 
-import difflib
 import json
 import re
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+from cvo.apply.match_lines import LineMatcher
 from cvo.apply.request_body import SET_BY_SERVER
 from cvo.objects import SECRET, Identity, Json, dig
 from cvo.redact import MASK, without_values_of
@@ -122,7 +122,7 @@ def _string(text: str) -> str:
 def _hunks(old: list[_Line], new: list[_Line]) -> list[str]:
     """With their paths, a schema's many like lines differ, which keeps the match quick and in place."""
     lines = []
-    for group in difflib.SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT):
+    for group in LineMatcher(old, new).get_grouped_opcodes(_CONTEXT):
         (_, old_start, _, new_start, _), (_, _, old_end, _, new_end) = group[0], group[-1]
         _, at_old, _, at_new, new_to = next(step for step in group if step[0] != "equal")
         path = (new[at_new] if new_to > at_new else old[at_old])[0][1:] if old and new else ""
