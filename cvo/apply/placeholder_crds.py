@@ -2,9 +2,10 @@
 
 import re
 
+from cvo.kube.by_name import read_metadata
 from cvo.kube.client import Client
 from cvo.kube.discovery import Discovery
-from cvo.kube.informer import InformerFactory
+from cvo.kube.informer import without_schemas
 from cvo.kube.resources import CRDS, NAMESPACES
 from cvo.objects import Json, Kind, dig
 from cvo.payload.kinds import Definition
@@ -24,12 +25,12 @@ def is_placeholder(obj: Json) -> bool:
     return bool(dig(obj, "metadata", "labels", LABEL) == "true")
 
 
-async def needed(client: Client, discovery: Discovery, informers: InformerFactory, plan: Plan) -> list[Json]:
+async def needed(client: Client, discovery: Discovery, plan: Plan) -> list[Json]:
     """The placeholders to create."""
     by_kind: dict[Kind, list[Task]] = {}
     for task in plan.applied:
         by_kind.setdefault(task.type, []).append(task)
-    crds = (await informers.of(CRDS).synced()).objects.values()
+    crds = [without_schemas(crd) async for page in client.pages(CRDS) for crd in page["items"] or ()]
     live = {Definition.of(crd).kind: crd for crd in crds}
     placeholders, used = [], set()
     for kind, tasks in by_kind.items():
@@ -46,8 +47,8 @@ async def needed(client: Client, discovery: Discovery, informers: InformerFactor
             placeholders.append(crd_for(kind, _versions(tasks), namespaced))
         if namespaced:
             used |= {task.namespace for task in tasks}
-    existing = {namespace["metadata"]["name"] for namespace in await client.list(NAMESPACES)}
-    missing = sorted(used - existing - set(plan.namespaces) - {""})
+    wanted = {("", name) for name in used - set(plan.namespaces) - {""}}
+    missing = sorted(name for _, name in wanted - (await read_metadata(client, NAMESPACES, wanted)).keys())
     return placeholders + [NAMESPACES.new(name, labels={LABEL: "true"}) for name in missing]
 
 

@@ -16,8 +16,7 @@ from cvo.engine.events import TaskApplied
 from cvo.engine.manifest_applier import Applier
 from cvo.engine.retry import RetryPolicy
 from cvo.engine.scheduler import WorkerSlot
-from cvo.kube.informer import Key
-from cvo.kube.read_metadata import read_metadata
+from cvo.kube.by_name import Key, read_metadata
 from cvo.kube.resources import Resource
 from cvo.objects import Identity, Json
 from cvo.payload.task import Task

@@ -8,14 +8,16 @@ from cvo.apply.errors import error_blocker
 from cvo.concurrency import wait_for_event
 from cvo.engine.context import ClusterContext
 from cvo.engine.events import TaskBlocked, TaskCleared
+from cvo.engine.manifest_applier import Applier
 from cvo.health.check_types import Blocker, Observed
 from cvo.health.checks_by_kind import HealthCheck, Judge
 from cvo.health.pods import owned_by, selector_of
+from cvo.kube.by_name import key_of
 from cvo.kube.errors import ApiError
-from cvo.kube.informer import Informer, Key, key_of, version_of
+from cvo.kube.informer import Informer, version_of
 from cvo.kube.resources import NODES, PODS, STORAGE_CLASSES, WORKLOAD_RESOURCES, Resource
 from cvo.kube.retry import retry_transient
-from cvo.objects import CLAIM, JOB, Identity, Json, dig, holds, is_terminating, owner_uids
+from cvo.objects import CLAIM, CLUSTER_OPERATOR, JOB, Identity, Json, dig, holds, is_terminating, owner_uids
 from cvo.payload.task import Task
 
 # Most rollouts on a quick cluster end sooner than a watch of their pods would pay for itself.
@@ -27,7 +29,7 @@ class Gate:
         self,
         cluster: ClusterContext,
         resource: Resource,
-        key: Key,
+        applier: Applier,
         task: Task,
         check: HealthCheck,
         confirm: Callable[[], Awaitable[Json | None]],
@@ -39,7 +41,10 @@ class Gate:
         self.task, self.check, self._confirm = task, check, confirm
         self._cluster, self._emit, self.resource = cluster, cluster.bus, resource
         whole = bool(task.rule) or resource == NODES
-        self._informer, self._key = cluster.informers.of(resource, whole=whole), key
+        # All ClusterOperators are watched in any case, since any may forbid an update.
+        only = frozenset() if task.type == CLUSTER_OPERATOR else applier.keys_of(resource)
+        self._informer = cluster.informers.of(resource, only=only, whole=whole)
+        self._key = applier.key_of(task, resource)
         self._classes = cluster.informers.of(STORAGE_CLASSES) if task.type == CLAIM else None
         self._written: Json = {}
         self._last_seen: Json = {}
@@ -80,9 +85,12 @@ class Gate:
 
     def follow(self, workloads: Iterable[Json]) -> None:
         """Of these, as the server holds them now, those that it owns are judged with it."""
-        uid, informers = dig(self._written, "metadata", "uid"), self._cluster.informers
-        own = (each for each in workloads if uid in owner_uids(each))
-        self._workloads = [(informers.of(WORKLOAD_RESOURCES[Identity.of(each).type]), each) for each in own]
+        uid, client = dig(self._written, "metadata", "uid"), self._cluster.client
+        self._workloads = [
+            (Informer(client, WORKLOAD_RESOURCES[Identity.of(each).type], only={key_of(each)}), each)
+            for each in workloads
+            if uid in owner_uids(each)
+        ]
         if self._workloads:
             self._passed = None
 
@@ -101,8 +109,9 @@ class Gate:
         pods: Informer | None = None
         watch_pods_at = clock() + _WATCH_PODS_AFTER
         async with AsyncExitStack() as stack:
-            for informer, workload in self._workloads:
-                stack.enter_context(informer.listening(lambda _: self.wake(), key_of(workload)))
+            for informer, _ in self._workloads:
+                stack.enter_context(informer.listening(lambda _: self.wake()))
+                await stack.enter_async_context(informer.running())
             while self._written:
                 self._changed.clear()
                 live = self._current(judge)

@@ -81,7 +81,7 @@ class HookRunner:
             return self._report(task, await (replacing or self._applier.apply(task, amend))).live
 
         confirm = partial(self._retry.retry, task, WorkerSlot(), partial(start, again=False))
-        gate = Gate(self._cluster, resource, key, task, CHECKS[POD], confirm)
+        gate = Gate(self._cluster, resource, self._applier, task, CHECKS[POD], confirm)
         with gate.listening():
             again = bool(task.hook and task.hook.replace_failed)
             gate.written(await self._retry.retry(task, slot, partial(start, again=again)))

@@ -47,8 +47,8 @@ class JobRunner:
     async def run(self, task: Task, slot: WorkerSlot, *, wait: bool) -> None:
         """Without `wait`, only a Job that has already failed blocks, and not even that under no-wait."""
         resource = await self._retry.retry(task, slot, partial(self._applier.resource_of, task))
-        key = self._applier.key_of(task, resource)
-        gate = Gate(self._cluster, resource, key, task, CHECKS[JOB], partial(self._start, task, WorkerSlot()))
+        confirm = partial(self._start, task, WorkerSlot())
+        gate = Gate(self._cluster, resource, self._applier, task, CHECKS[JOB], confirm)
         with gate.listening():
             gate.written(await self._start(task, slot, first=True))
             while blocker := await slot.idle(gate.wait(self._judge(task, wait=wait))):

@@ -21,8 +21,8 @@ from cvo.engine.operator_applier import OperatorApplier
 from cvo.engine.ownership.guard import OwnershipGuard
 from cvo.engine.preflight import CheckedRelease, field_check
 from cvo.engine.read_ahead import ReadAhead
+from cvo.kube.by_name import Key
 from cvo.kube.errors import ApiError, NotServedError
-from cvo.kube.informer import Key
 from cvo.kube.resources import CLUSTER_OPERATORS, CRDS, Resource
 from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, Identity, Json, dig, is_terminating
 from cvo.payload.task import Task
@@ -45,6 +45,7 @@ class Applier:
         self._cluster, self._client, self._warn = cluster, cluster.client, cluster.bus.warn
         self._payload, self._plan, self._inventory = release.payload, release.plan, release.inventory
         self._server_warnings: set[str] = set()
+        self._keys: dict[Resource, frozenset[Key]] = {}
         self._origins: dict[str, Origin] = {}
         """By UID. A try that fails may already have removed the signs of the earlier tool."""
         self._fields = field_check(cluster, release.payload, release.options)
@@ -67,6 +68,13 @@ class Applier:
 
     def key_of(self, task: Task, resource: Resource) -> Key:
         return self.namespace_of(task) if resource.namespaced else "", task.name
+
+    def keys_of(self, resource: Resource) -> frozenset[Key]:
+        """Of all the release's objects of that kind."""
+        if resource not in self._keys:
+            tasks = (task for task in self._plan.tasks if task.type == resource.type)
+            self._keys[resource] = frozenset(self.key_of(task, resource) for task in tasks)
+        return self._keys[resource]
 
     async def apply(self, task: Task, amend: Amend = lambda _: None) -> Applied:
         if task.type == CLUSTER_OPERATOR:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from cvo.engine import events
 from cvo.engine.context import ClusterContext
 from cvo.engine.preflight import CheckedRelease
-from cvo.kube.informer import key_of
+from cvo.kube.by_name import key_of
 from cvo.kube.resources import CLUSTER_OPERATORS
 from cvo.objects import Json, mappings, versions_of
 from cvo.state.own_operators import is_own_operator

@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Collection
 
 from cvo.health.workloads import is_updating
+from cvo.kube.by_name import key_of
 from cvo.kube.client import METADATA_LIST, Client
 from cvo.kube.errors import ApiError
-from cvo.kube.informer import key_of
 from cvo.kube.resources import WORKLOAD_RESOURCES, Resource
 from cvo.objects import Json, owner_uids
 

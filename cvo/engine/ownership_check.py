@@ -11,7 +11,7 @@ from cvo.engine.ownership.guard import OwnershipGuard
 from cvo.engine.ownership.owner import SHARED, OwnedError, owned_by, owner_of
 from cvo.engine.preflight import CheckedRelease
 from cvo.errors import UsageError
-from cvo.kube.read_metadata import read_metadata
+from cvo.kube.by_name import read_metadata
 from cvo.kube.resources import CRDS
 from cvo.kube.retry import retry_transient
 from cvo.objects import CRD, Identity, Json

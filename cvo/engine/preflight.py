@@ -109,9 +109,10 @@ async def check(
         if state.cluster_version:  # With none, the kind may not be served.
             await cluster.informers.of(CLUSTER_OPERATORS).synced()
         upgrade = await retry_transient(UpgradeInputsReader(cluster, proposal.journal.inventory).read)
-    if not state.is_at(payload.release) and any(task.defines for task in payload.tasks):
+    defined = frozenset(("", task.name) for task in payload.tasks if task.defines)
+    if defined and not state.is_at(payload.release):
         async with cluster.scoped() as scoped:
-            informer = await scoped.informers.of(CRDS).synced()
+            informer = await scoped.informers.of(CRDS, only=defined).synced()
         crds = {name: crd for (_, name), crd in informer.objects.items() if not is_placeholder(crd)}
         crds = await without_shared(cluster, proposal.journal.plan, payload, crds)
     on_openshift = bool(options.rollback and await sign_of_openshift(cluster.client))

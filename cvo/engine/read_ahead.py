@@ -9,8 +9,8 @@ from itertools import takewhile
 
 from cvo.engine.context import ClusterContext
 from cvo.health.checks_by_kind import check_of
+from cvo.kube.by_name import read_metadata
 from cvo.kube.errors import KubeError
-from cvo.kube.read_metadata import read_metadata
 from cvo.objects import CLUSTER_OPERATOR, Json
 from cvo.payload.task import Task
 from cvo.plan.graph import Node

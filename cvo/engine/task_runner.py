@@ -239,6 +239,6 @@ class TaskRunner:
 
     def _gate(self, task: Task, resource: Resource, check: HealthCheck) -> Gate:
         confirm = partial(self._objects.confirm, task.identity)
-        gate = Gate(self._cluster, resource, self._applier.key_of(task, resource), task, check, confirm)
+        gate = Gate(self._cluster, resource, self._applier, task, check, confirm)
         self.gates.enter_context(gate.listening())
         return gate

@@ -9,8 +9,9 @@ from functools import partial
 from cvo.deletion.claims import releases_of
 from cvo.engine import events
 from cvo.engine.context import ClusterContext
+from cvo.kube.by_name import named
 from cvo.kube.errors import ApiError, KubeError
-from cvo.kube.informer import Informer, named
+from cvo.kube.informer import Informer
 from cvo.kube.resources import CLUSTER_OPERATORS, CONFIG_MAPS
 from cvo.kube.workqueue import WorkQueue
 from cvo.objects import CLUSTER_OPERATOR, Identity, Json, condition, dig, is_terminating

@@ -8,6 +8,7 @@ import orjson
 
 from cvo.explain.blocked_objects import KINDS_WITH_PODS, BlockedObject, find_blocked
 from cvo.explain.named_advice import with_name
+from cvo.explain.needs import ObjectList
 from cvo.explain.snapshot import Snapshot, parse_time
 from cvo.health.pods import creation_time
 from cvo.objects import CLUSTER_OPERATOR, DEPLOYMENT, WORKLOADS, Identity, Json, Kind, dig, mappings
@@ -178,12 +179,11 @@ class Analysis:
         """With no journal: a Deployment in one of its namespaces that calls itself an operator."""
         listed = mappings(self.snapshot.get(operator), "status", "relatedObjects")
         places = {r.get("name") if r.get("resource") == "namespaces" else r.get("namespace") for r in listed}
-        near = [
+        operators = [
             Identity.of(each)
             for place in sorted(map(str, filter(None, places)))
-            for each in self.snapshot.ask_all(DEPLOYMENT, namespace=place)
+            for each in self.snapshot.ask_list(ObjectList(DEPLOYMENT, place, name_end="operator"))
         ]
-        operators = [identity for identity in near if identity.name.endswith("operator")]
         named = [one for one in operators if operator.name in one.place]
         return operators if len(operators) == 1 else named
 

@@ -1,11 +1,12 @@
 """Reads objects into a snapshot. Whatever cannot be read is a gap, not a failure."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager
 
 from cvo.explain.needs import ObjectList
 from cvo.explain.strip_objects import trim
+from cvo.kube.by_name import key_of
 from cvo.kube.client import METADATA_LIST, Client
 from cvo.kube.errors import ApiError, KubeError
 from cvo.kube.resources import PODS, Resource
@@ -19,8 +20,8 @@ _LOG_SECONDS = 1
 _LOG_LINES = "40"
 _LOG_BYTES = 65536
 _AT_ONCE = 16
-_MAX_PAGES = 10
-_MAX_SIFTED = 100
+_MAX_KEPT = 5000
+_FEW = 100
 
 
 class Reader:
@@ -30,7 +31,7 @@ class Reader:
         self.absent: set[Identity] = set()
         self.logs: dict[str, str] = {}
         self.gaps: list[str] = []
-        self._listed: set[object] = set()
+        self._listed: set[ObjectList] = set()
         self._pool = asyncio.Semaphore(_AT_ONCE)
 
     @asynccontextmanager
@@ -46,50 +47,54 @@ class Reader:
         if identity not in self.objects and identity not in self.absent:
             async with self.trying(str(identity)):
                 if live := await self.client.get(resource, name, namespace):
-                    self._keep(resource, live)
+                    self.objects[identity] = self._trim(resource, live)
                 else:
                     self.absent.add(identity)
         return self.objects.get(identity)
 
-    async def all(self, resource: Resource, namespace: str = "") -> list[Json]:
-        if (resource, namespace) not in self._listed:
-            self._listed.add((resource, namespace))
-            await self.some(resource, ObjectList(resource.type, namespace))
+    async def all(self, resource: Resource, wanted: ObjectList | None = None) -> list[Json]:
+        """The caller applies any selectors again, since other reads may have brought more."""
+        wanted = wanted or ObjectList(resource.type)
+        if wanted not in self._listed:
+            self._listed.add(wanted)
+            await self.some(resource, wanted)
         return [
             obj
             for key, obj in self.objects.items()
-            if key.type == resource.type and namespace in ("", key.namespace)
+            if key.type == resource.type and wanted.namespace in ("", key.namespace)
         ]
 
     async def some(self, resource: Resource, wanted: ObjectList) -> bool:
-        """Whether it has read them all. It stops after a few thousand."""
+        """Whether it has read them all."""
         what = resource.plural + (f" in {wanted.namespace}" if wanted.namespace else "")
+        most = _FEW if wanted.if_few or wanted.sifts_metadata else _MAX_KEPT
+        found, is_whole = list[Json](), False
+        async with self.trying(what), aclosing(self._admitted(resource, wanted)) as items:
+            async for item in items:
+                if len(found) == most:
+                    self.gaps.append(f"{what}: there are too many to read them all")
+                    break
+                found.append(item)
+            else:
+                is_whole = True
+        if wanted.sifts_metadata:
+            await asyncio.gather(*(self.get(resource, name, ns) for ns, name in map(key_of, found)))
+        elif is_whole or not wanted.if_few:
+            self.objects |= {Identity.of(each): each for each in found}
+        return is_whole
+
+    async def _admitted(self, resource: Resource, wanted: ObjectList) -> AsyncGenerator[Json]:
         selectors = {
             k: v for k, v in (("labelSelector", wanted.labels), ("fieldSelector", wanted.fields)) if v
         }
-        # The server cannot select by these, so the metadata is sifted first.
-        accept = METADATA_LIST if wanted.owner or wanted.terminating else JSON
-        sifted, count, is_whole = list[Json](), 0, False
-        async with self.trying(what):
-            try:
-                async for page in self.client.pages(resource, wanted.namespace, selectors, accept):
-                    for item in page["items"] or ():
-                        if accept == JSON:
-                            self._keep(resource, item)
-                        elif wanted.admits(item):
-                            sifted.append(item["metadata"])
-                    if (count := count + 1) == _MAX_PAGES and dig(page, "metadata", "continue"):
-                        self.gaps.append(f"{what}: there are too many to read them all")
-                        break
-                else:
-                    is_whole = True
-            except ApiError as error:
-                if error.code not in (404, 405):
-                    raise
-        await asyncio.gather(
-            *(self.get(resource, m["name"], m.get("namespace", "")) for m in sifted[:_MAX_SIFTED])
-        )
-        return is_whole
+        accept = METADATA_LIST if wanted.sifts_metadata else JSON
+        try:
+            async for page in self.client.pages(resource, wanted.namespace, selectors, accept):
+                for item in filter(wanted.admits, page["items"] or ()):
+                    yield item if wanted.sifts_metadata else self._trim(resource, item)
+        except ApiError as error:
+            if error.code not in (404, 405):
+                raise
 
     async def log(self, pod: Json, status: Json) -> None:
         """Of a container that is waiting to run again, the run that ended."""
@@ -108,5 +113,5 @@ class Reader:
     def add(self, live: Json) -> None:
         self.objects[Identity.of(live)] = trim(live, self.redactor)
 
-    def _keep(self, resource: Resource, live: Json) -> None:
-        self.add(live | {"apiVersion": resource.api_version, "kind": resource.kind})
+    def _trim(self, resource: Resource, live: Json) -> Json:
+        return trim(live | {"apiVersion": resource.api_version, "kind": resource.kind}, self.redactor)

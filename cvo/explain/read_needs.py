@@ -5,6 +5,7 @@ import asyncio
 from cvo.explain.needs import ANY_KIND, Need, ObjectList, OneObject, PodLogs, RelatedObjects
 from cvo.explain.object_reader import Reader
 from cvo.explain.snapshot import Snapshot, related_key
+from cvo.kube.by_name import named
 from cvo.kube.discovery import Discovery
 from cvo.kube.resources import SECRETS, Resource
 from cvo.objects import SECRET, Identity, Json, Kind, mappings
@@ -68,7 +69,9 @@ class NeedsReader:
             for resource in await self._resources(Kind(group, plural)) or ():
                 if name and (namespace or not resource.namespaced):
                     return list(filter(None, [await self._reader.get(resource, name, namespace)]))
-                found = await self._reader.all(resource, namespace)
+                fields = named(name)["fieldSelector"] if name else ""
+                wanted = ObjectList(resource.type, namespace, fields=fields, if_few=True)
+                found = await self._reader.all(resource, wanted)
                 return [obj for obj in found if name in ("", obj["metadata"]["name"])]
             return []
 

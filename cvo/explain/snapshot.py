@@ -103,9 +103,9 @@ class Snapshot:
             self.needs.add(OneObject(identity))
         return found
 
-    def ask_all(self, *kinds: Kind, namespace: str | None = None) -> list[Json]:
-        self.needs.update(ObjectList(kind, namespace or "") for kind in kinds)
-        return self.of(*kinds, namespace=namespace)
+    def ask_all(self, *kinds: Kind) -> list[Json]:
+        self.needs.update(map(ObjectList, kinds))
+        return self.of(*kinds)
 
     def ask_list(self, wanted: ObjectList) -> list[Json]:
         """The caller applies any selectors again, since other reads may have brought more."""

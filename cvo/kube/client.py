@@ -1,7 +1,7 @@
 """The verbs of the Kubernetes API."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -20,7 +20,8 @@ METADATA, METADATA_LIST = (
 )
 """What to accept, to be sent objects' metadata alone."""
 
-_PAGE = "500"
+# Parsed, a page takes several times its size, and most of it may be others' objects.
+_PAGE = "100"
 # One CRD can run to a megabyte.
 _CRD_PAGE = "20"
 _CONNECT_SECONDS = 15
@@ -48,9 +49,9 @@ class Client:
     async def get_metadata(self, resource: Resource, name: str, namespace: str = "") -> Json | None:
         return await self._get(resource.path(namespace, name), METADATA)
 
-    async def first_page(self, resource: Resource, namespace: str, accept: str) -> Json:
+    async def page(self, resource: Resource, namespace: str, params: Mapping[str, str], accept: str) -> Json:
         path = resource.path(namespace)
-        return (await self.transport.request("GET", path, {"limit": _PAGE}, None, {"Accept": accept})).body
+        return (await self.transport.request("GET", path, params, None, {"Accept": accept})).body
 
     async def pages(
         self,
@@ -58,12 +59,10 @@ class Client:
         namespace: str = "",
         selectors: Mapping[str, str] | None = None,
         accept: str = JSON,
-    ) -> AsyncIterator[Json]:
+    ) -> AsyncGenerator[Json]:
         params = {**(selectors or {}), "limit": _CRD_PAGE if resource == CRDS else _PAGE}
-        path, headers = resource.path(namespace), {"Accept": accept}
         while True:
-            page = (await self.transport.request("GET", path, params, None, headers)).body
-            yield page
+            yield (page := await self.page(resource, namespace, params, accept))
             if not page["metadata"].get("continue"):
                 return
             params["continue"] = page["metadata"]["continue"]

@@ -2,12 +2,12 @@
 
 import asyncio
 import math
-import re
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Hashable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 
 from cvo.concurrency import wait_for_event
+from cvo.kube.by_name import Key, key_of, pages_with, scope_of
 from cvo.kube.client import METADATA, METADATA_LIST, Client
 from cvo.kube.errors import ApiError, KubeError
 from cvo.kube.resources import CRDS, NODES, Resource
@@ -15,8 +15,6 @@ from cvo.kube.retry import backoff
 from cvo.kube.transport import JSON
 from cvo.objects import Json, holds, mappings
 
-Key = tuple[str, str]
-"""Namespace and name."""
 Listener = Callable[[Json | None], object]
 """Called with the object that changed or went, or with None when the watch breaks or recovers."""
 Transform = Callable[[Json], Json | None]
@@ -28,18 +26,9 @@ _WATCH_SECONDS = 45
 _SILENCE_SECONDS = 55
 
 
-def key_of(obj: Json) -> Key:
-    return obj["metadata"].get("namespace", ""), obj["metadata"]["name"]
-
-
 def version_of(obj: Json) -> int:
     """Versions of one kind of resource are ordered."""
     return int(obj["metadata"]["resourceVersion"])
-
-
-def named(name: str) -> dict[str, str]:
-    """Selectors for one object."""
-    return {"fieldSelector": "metadata.name=" + re.sub(r"([\\,=])", r"\\\1", name)}
 
 
 class Informer:
@@ -51,12 +40,14 @@ class Informer:
         selectors: Mapping[str, str] | None = None,
         transform: Transform = lambda obj: obj,
         *,
+        only: Collection[Key] = (),
         back_off: bool = True,
         optional: bool = False,
         metadata_only: bool = False,
     ) -> None:
-        """Without `back_off` it retries quickly, and so notices a new kind at once.
+        """With `only`, it holds those objects alone, and they decide the namespace and the selectors.
 
+        Without `back_off` it retries quickly, and so notices a new kind at once.
         An `optional` kind has no objects while it is not served. Only with `metadata_only` does `transform`
         see managedFields.
         """
@@ -68,8 +59,8 @@ class Informer:
         self.error: KubeError | None = None
         """Why it is not live, once it has tried more than a few times."""
         self._client = client
-        self._namespace = namespace
-        self._selectors = dict(selectors or {})
+        self._only = only
+        self._namespace, self._selectors = scope_of(only) if only else (namespace, dict(selectors or {}))
         self._transform = transform
         self._back_off, self._optional, self._metadata_only = back_off, optional, metadata_only
         self._listeners: dict[Key | None, list[Listener]] = {}
@@ -131,8 +122,13 @@ class Informer:
         """Whether the kind is served."""
         objects: dict[Key, Json] = {}
         served, accept = True, METADATA_LIST if self._metadata_only else JSON
+        pages = (
+            pages_with(self._client, self.resource, self._only, accept)
+            if self._only
+            else self._client.pages(self.resource, self._namespace, self._selectors, accept)
+        )
         try:
-            async for page in self._client.pages(self.resource, self._namespace, self._selectors, accept):
+            async for page in pages:
                 objects.update((key_of(kept), kept) for kept in map(self.trim, page["items"] or ()) if kept)
             self.version = version_of(page)
         except ApiError as error:
@@ -174,6 +170,8 @@ class Informer:
 
     def trim(self, obj: Json) -> Json | None:
         """As the cache would hold it. It may change `obj`."""
+        if self._only and key_of(obj) not in self._only:
+            return None
         if not self._metadata_only:
             obj["metadata"].pop("managedFields", None)
         obj.update(apiVersion=self.resource.api_version, kind=self.resource.kind)
@@ -192,7 +190,7 @@ def _unchanged(obj: Json) -> Json:
     return obj
 
 
-def _without_schemas(crd: Json) -> Json:
+def without_schemas(crd: Json) -> Json:
     crd["metadata"].pop("annotations", None)
     for version in mappings(crd, "spec", "versions"):
         version.pop("schema", None)
@@ -203,24 +201,27 @@ def _readiness(node: Json) -> Json:
     return {"metadata": {"name": node["metadata"]["name"]}, "ready": holds(node, "Ready")}
 
 
-TRANSFORMS: Mapping[Resource, Transform] = {CRDS: _without_schemas, NODES: _readiness}
+TRANSFORMS: Mapping[Resource, Transform] = {CRDS: without_schemas, NODES: _readiness}
 
 
 class InformerFactory:
-    """One cluster-wide informer of each resource, started on first use and run in a task group."""
+    """Shares informers. Each is started on first use, and runs in a task group."""
 
     def __init__(self, client: Client, group: asyncio.TaskGroup, parent: "InformerFactory | None") -> None:
         """It shares the informers that `parent` has by now."""
         self._client, self._group = client, group
-        self._shared: dict[tuple[Resource, str, Transform], Informer] = dict(parent._shared) if parent else {}
+        self._shared: dict[Hashable, Informer] = dict(parent._shared) if parent else {}
         self._tasks: list[asyncio.Task[None]] = []
 
-    def of(self, resource: Resource, label: str = "", *, whole: bool = False) -> Informer:
+    def of(
+        self, resource: Resource, label: str = "", *, only: frozenset[Key] = frozenset(), whole: bool = False
+    ) -> Informer:
         """Without `whole`, the objects of some kinds are cut down."""
         transform = _unchanged if whole else TRANSFORMS.get(resource, _unchanged)
-        if (key := (resource, label, transform)) not in self._shared:
+        if (key := (resource, label, only, transform)) not in self._shared:
             selectors = {"labelSelector": label} if label else {}
-            self._shared[key] = self.start(Informer(self._client, resource, "", selectors, transform))
+            informer = Informer(self._client, resource, "", selectors, transform, only=only)
+            self._shared[key] = self.start(informer)
         return self._shared[key]
 
     def start(self, informer: Informer) -> Informer:

@@ -10,9 +10,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from cvo.errors import CvoError, RefusedError
+from cvo.kube.by_name import named
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError, KubeError
-from cvo.kube.informer import Informer, named, version_of
+from cvo.kube.informer import Informer, version_of
 from cvo.kube.resources import LEASES, NAMESPACES
 from cvo.kube.retry import retry_transient
 from cvo.objects import Json, dig

@@ -8,8 +8,9 @@ from cvo.engine.events import Result
 from cvo.engine.sinks.status import StatusWriter
 from cvo.engine.upgradeable_reader import UpgradeInputsReader
 from cvo.errors import UsageError
+from cvo.kube.by_name import named
 from cvo.kube.errors import KubeError, first_error
-from cvo.kube.informer import Informer, named
+from cvo.kube.informer import Informer
 from cvo.kube.resources import CLUSTER_OPERATORS, CLUSTER_VERSIONS, FEATURE_GATES
 from cvo.kube.retry import retry_transient
 from cvo.kube.workqueue import WorkQueue

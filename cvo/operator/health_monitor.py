@@ -13,8 +13,9 @@ from cvo.engine.verification import Verification
 from cvo.health.check_types import Observed
 from cvo.health.checks_by_kind import Judge, is_optional, required_report
 from cvo.health.status_age import status_predates_apply
+from cvo.kube.by_name import Key
 from cvo.kube.errors import NotServedError
-from cvo.kube.informer import Informer, Key, key_of
+from cvo.kube.informer import Informer
 from cvo.kube.resources import STORAGE_CLASSES, Resource
 from cvo.objects import CLAIM, Json, Kind
 from cvo.payload.kinds import is_built_in
@@ -65,8 +66,7 @@ class HealthMonitor:
         wanted = {self._applier.key_of(task, resource): task for task in judges if schema.has_health(task)}
         if not wanted:
             return
-        only = partial(_if_wanted, wanted)
-        informer = Informer(self._cluster.client, resource, transform=only, optional=True)
+        informer = Informer(self._cluster.client, resource, only=wanted, optional=True)
         await self._cluster.informers.start(informer).synced()
         for key, task in wanted.items():
             self._watched.append((informer, key, task, judges[task]))
@@ -99,7 +99,3 @@ class HealthMonitor:
         self._cluster.bus(TaskBlocked(task, blocker) if blocker else TaskCleared(task))
         if verification:
             verification.report()
-
-
-def _if_wanted(wanted: dict[Key, Task], live: Json) -> Json | None:
-    return live if key_of(live) in wanted else None

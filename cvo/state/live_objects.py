@@ -7,10 +7,10 @@ from contextlib import asynccontextmanager
 from cvo.health.check_types import Health, Observed
 from cvo.health.checks_by_kind import health_of, is_optional, required_report
 from cvo.health.pods import owned_by, selector_of
+from cvo.kube.by_name import read_metadata
 from cvo.kube.client import Client
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import KubeError
-from cvo.kube.read_metadata import read_metadata
 from cvo.kube.resources import PODS, STORAGE_CLASSES, Resource
 from cvo.objects import CLAIM, Json, dig, is_terminating
 from cvo.payload.task import Task

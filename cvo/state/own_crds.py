@@ -10,9 +10,10 @@ import yaml
 from cvo.errors import CvoError
 from cvo.health.check_types import Observed
 from cvo.health.checks_by_kind import judge
+from cvo.kube.by_name import named
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError
-from cvo.kube.informer import Informer, named
+from cvo.kube.informer import Informer
 from cvo.kube.resources import CRDS, NAMESPACES, Resource
 from cvo.kube.retry import retry_transient
 from cvo.objects import Json, dig, holds, is_terminating

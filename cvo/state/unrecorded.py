@@ -5,10 +5,10 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from cvo.kube.by_name import read_metadata
 from cvo.kube.client import Client
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import KubeError
-from cvo.kube.read_metadata import read_metadata
 from cvo.objects import Identity, Json, Kind, mappings
 from cvo.payload.task import Task
 from cvo.plan.graph import Mode

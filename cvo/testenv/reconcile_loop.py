@@ -4,8 +4,9 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 
+from cvo.kube.by_name import Key, key_of
 from cvo.kube.errors import KubeError
-from cvo.kube.informer import Informer, Key, key_of
+from cvo.kube.informer import Informer
 from cvo.kube.retry import retry_transient
 from cvo.kube.workqueue import WorkQueue
 

@@ -9,8 +9,9 @@ import orjson
 
 from cvo.health.check_types import Observed
 from cvo.health.checks_by_kind import judge
+from cvo.kube.by_name import Key
 from cvo.kube.client import Client
-from cvo.kube.informer import Informer, Key
+from cvo.kube.informer import Informer
 from cvo.kube.resources import CLUSTER_OPERATORS, WORKLOAD_RESOURCES, Resource
 from cvo.objects import Identity, Json, dig, holds, mappings, versions_of
 from cvo.state.names import GATE_ANNOTATION

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from cvo.errors import CvoError, RefusedError, UsageError
+from cvo.kube.by_name import named
 from cvo.kube.client import Client
-from cvo.kube.informer import Informer, named
+from cvo.kube.informer import Informer
 from cvo.kube.lease import holder_of, is_resident, seconds_left
 from cvo.kube.resources import CLUSTER_VERSIONS, LEASES
 from cvo.kube.retry import retry_transient

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import cvo
 from hack.benchmark.addons import addons
+from hack.benchmark.crowd import COMMANDS, crowd
 from hack.benchmark.explain import explain
 from hack.benchmark.gates import gates
 from hack.benchmark.harness import harness
@@ -24,7 +25,20 @@ from hack.benchmark.update import CRITICAL_PATH, update
 
 PARTS = {
     part.__name__: part
-    for part in (install, update, gates, real, storing, addons, scale, harness, samples, resident, explain)
+    for part in (
+        install,
+        update,
+        gates,
+        real,
+        storing,
+        addons,
+        scale,
+        crowd,
+        harness,
+        samples,
+        resident,
+        explain,
+    )
 }
 # A figure, what it is divided by, and the most that the result may be.
 TARGETS = [
@@ -45,6 +59,7 @@ TARGETS = [
     ),
     *((f"add-ons {step}", f"add-ons {step}, kubectl", 1) for step in ("install", "update")),
     *((f"add-ons {step}, memory [MiB]", "", 200) for step in ("install", "update")),
+    *((f"{command}, in a crowd [MiB]", f"{command}, alone [MiB]", 1.2) for command in COMMANDS),
     ("test, local", "", 10),
     ("test, local", "test, kind", 1 / 3),
     ("cvo test --sample", "", 60),

@@ -12,7 +12,6 @@ from cvo.kube.client import Client, connect
 from cvo.kube.connection_config import ConnectionOptions
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import ApiError
-from cvo.kube.informer import informer_factory
 from cvo.kube.resources import NAMESPACES, Resource
 from cvo.objects import CLUSTER_OPERATOR, CRD, Identity, Json
 from cvo.payload.selected_payload import Payload
@@ -49,8 +48,7 @@ async def _bare(kubeconfig: Path, payload: Payload) -> float:
 
 async def _requests(client: Client, payload: Payload) -> Requests:
     discovery = Discovery(client)
-    async with informer_factory(client) as informers:
-        bodies = await placeholder_crds.needed(client, discovery, informers, Plan.of(payload, Mode.INSTALL))
+    bodies = await placeholder_crds.needed(client, discovery, Plan.of(payload, Mode.INSTALL))
     bodies += [payload.body(task) for task in payload.tasks if task.applies]
     for body in bodies:
         if Identity.of(body).type == CRD:

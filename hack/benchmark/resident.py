@@ -1,13 +1,12 @@
 """`cvo start` holding OpenShift 4.22.0: how fast it repairs, what it writes at rest, and its memory."""
 
 import json
-import re
 import signal
 import statistics
 import time
 from pathlib import Path
 
-from hack.benchmark.rig import RELEASES, Figures, applying, cluster, has_real_releases, timed
+from hack.benchmark.rig import RELEASES, Figures, applying, cluster, has_real_releases, memory_of, timed
 from tests.support.clusters import Cluster
 from tests.support.manifests import payload_of
 from tests.support.relay import Relay
@@ -41,16 +40,16 @@ def resident(scratch: Path) -> Figures:
             before = len(fresh.writes())
             time.sleep(REST_SECONDS)
             yield "writes at rest [count]", sum("/leases/" not in path for _, path in fresh.writes()[before:])
-            yield "memory at rest [MiB]", _memory(run, "VmRSS")
-            yield "memory, peak [MiB]", _memory(run, "VmHWM")
+            yield "memory at rest [MiB]", memory_of(run, "VmRSS")
+            yield "memory, peak [MiB]", memory_of(run, "VmHWM")
 
             victims = _victims(release)
             _churn(fresh, relay, victims, WARM_UP * REPAIRS // RECONNECTS, WARM_UP)
             time.sleep(RESYNC_SECONDS)
-            yield "memory warmed up [MiB]", _memory(run, "VmRSS")
+            yield "memory warmed up [MiB]", memory_of(run, "VmRSS")
             took = _churn(fresh, relay, victims, REPAIRS, RECONNECTS)
             time.sleep(RESYNC_SECONDS)
-            yield "memory after [MiB]", _memory(run, "VmRSS")
+            yield "memory after [MiB]", memory_of(run, "VmRSS")
             yield "repair, median", statistics.median(took)
             yield "repair, slowest", max(took)
             run.process.send_signal(signal.SIGTERM)
@@ -86,8 +85,3 @@ def _churn(fresh: Cluster, relay: Relay, victims: list[dict], repairs: int, reco
             relay.heal()
             time.sleep(2)  # For every watch to list again.
     return took
-
-
-def _memory(run: Process, field: str) -> float:
-    status = Path(f"/proc/{run.process.pid}/status").read_text()
-    return int(re.findall(rf"{field}:\s+(\d+)", status)[0]) / 1024

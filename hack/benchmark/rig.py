@@ -1,6 +1,7 @@
 """What every part of the benchmark stands on: a fresh cluster, and a stopwatch."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from cvo.testenv.binaries import PROGRAMS
 from tests.support.clusters import Cluster, local_cluster
+from tests.support.runs import Process
 
 Figures = Iterator[tuple[str, float]]
 """A name that ends in a unit in brackets is no time."""
@@ -47,10 +49,16 @@ def timed(*command: object, code: int = 0, settle: float = SETTLE_SECONDS) -> fl
     return time.monotonic() - began
 
 
-def measured(*command: object) -> tuple[float, int]:
+def measured(*command: object, code: int = 0) -> tuple[float, int]:
     """Its time, and its peak memory in KiB."""
     with tempfile.NamedTemporaryFile() as peak:
-        return timed(sys.executable, "-S", "-c", _WEIGH, peak.name, *command), int(peak.read())
+        return timed(sys.executable, "-S", "-c", _WEIGH, peak.name, *command, code=code), int(peak.read())
+
+
+def memory_of(run: Process, field: str) -> float:
+    """In MiB."""
+    status = Path(f"/proc/{run.process.pid}/status").read_text()
+    return int(re.findall(rf"{field}:\s+(\d+)", status)[0]) / 1024
 
 
 def processor_seconds(fresh: Cluster) -> float:

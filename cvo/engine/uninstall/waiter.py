@@ -8,8 +8,8 @@ from functools import partial
 
 from cvo.deletion.finalizers import finalizers_of
 from cvo.engine.uninstall.model import uid_of
+from cvo.kube.by_name import read_metadata
 from cvo.kube.client import Client
-from cvo.kube.read_metadata import read_metadata
 from cvo.kube.resources import NAMESPACES, Resource
 from cvo.kube.retry import backoff, retry_transient
 from cvo.objects import Identity, Json, Kind, mappings

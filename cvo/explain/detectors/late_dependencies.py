@@ -6,6 +6,7 @@ from dataclasses import replace
 from cvo.explain import evidence
 from cvo.explain.blocked_objects import BlockedObject
 from cvo.explain.detector_context import Analysis, Finding
+from cvo.explain.needs import ObjectList
 from cvo.health.jobs import queued_behind_job
 from cvo.health.pods import pod_problem
 from cvo.objects import CLUSTER_OPERATOR, JOB, SECRET, SERVICE, WORKLOADS, Identity, Json, dig, versions_of
@@ -89,9 +90,8 @@ def _mark(analysis: Analysis, needed: Identity, live: Json | None) -> tuple[str,
     for key, text in notes.items():
         if key in CA_INJECTORS or ("inject" in key and text != "false"):
             return key, CA_INJECTORS.get(key, "")
-    for service in (
-        analysis.snapshot.ask_all(SERVICE, namespace=needed.namespace) if needed.type == SECRET else ()
-    ):
+    naming_it = ObjectList(SERVICE, needed.namespace, annotated=needed.name)
+    for service in analysis.snapshot.ask_list(naming_it) if needed.type == SECRET else ():
         for key in _SERVING_CERTIFICATE:
             if dig(service, "metadata", "annotations", key) == needed.name:
                 return f"{key} on {Identity.of(service)}", "service-ca"

@@ -105,10 +105,10 @@ def _of_claim(_analysis: Analysis, claim: Json, _: Link | None) -> Iterator[Link
 def _of_service(analysis: Analysis, service: Json, _: Link | None) -> Iterator[Link]:
     """To the workloads, since there may be no pods."""
     if labels := dig(service, "spec", "selector"):
-        for workload in analysis.snapshot.ask_all(
-            *sorted(WORKLOADS), namespace=Identity.of(service).namespace
-        ):
-            if selects({"matchLabels": labels}, dig(workload, "spec", "template") or {}):
+        pod_labels = tuple(sorted((key, str(value)) for key, value in labels.items()))
+        for kind in sorted(WORKLOADS):
+            wanted = ObjectList(kind, Identity.of(service).namespace, pod_labels=pod_labels)
+            for workload in analysis.snapshot.ask_list(wanted):
                 yield Link(LinkType.SELECTOR, Identity.of(workload), required=True)
 
 
@@ -155,10 +155,9 @@ def _of_operator(analysis: Analysis, operator: Json, _: Link | None) -> Iterator
     yield from named_in(analysis, evidence.complaints(operator), "")
     for namespace in analysis.namespaces_of(identity):
         if namespace not in _SHARED_NAMESPACES:
-            static = snapshot.ask_list(ObjectList(POD, namespace, owner="Node"))
-            for near in map(
-                Identity.of, (*snapshot.ask_all(*sorted(WORKLOADS), namespace=namespace), *static)
-            ):
+            lists = [ObjectList(kind, namespace, if_few=True) for kind in sorted(WORKLOADS)]
+            lists.append(ObjectList(POD, namespace, owner="Node"))
+            for near in (Identity.of(each) for wanted in lists for each in snapshot.ask_list(wanted)):
                 task = analysis.progress.task_of(near)
                 if near not in own and not (
                     task and gate and task not in analysis.progress.graph.chain_of(gate)

@@ -16,8 +16,9 @@ from cvo.engine.manifest_applier import Applier
 from cvo.engine.ownership.owner import OwnedError
 from cvo.engine.preflight import CheckedRelease
 from cvo.health.check_types import Severity
+from cvo.kube.by_name import Key, key_of, named
 from cvo.kube.errors import KubeError
-from cvo.kube.informer import Informer, Key, key_of, named
+from cvo.kube.informer import Informer
 from cvo.kube.resources import Resource
 from cvo.kube.workqueue import WorkQueue
 from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, NAMESPACE, Identity, Json
@@ -213,13 +214,12 @@ class DriftReconciler(Hooks):
         return self._informers[resource], self._applier.key_of(task, resource)
 
     def _informer(self, resource: Resource) -> Informer:
-        """As narrow as the release allows, and of metadata alone: it reads no Secret's value."""
+        """Of metadata alone, so it reads no Secret's value."""
         tasks = (task for task in self._tasks.values() if task.type == resource.type)
         wanted = {self._applier.key_of(task, resource): task.identity for task in tasks}
 
-        def transform(live: Json) -> Json | None:
-            if (key := key_of(live)) not in wanted:
-                return None
+        def transform(live: Json) -> Json:
+            key = key_of(live)
             metadata = {"namespace": key[0], "name": key[1]}
             return {"metadata": metadata, "fingerprint": self._fingerprint(live, wanted[key])}
 
@@ -230,12 +230,8 @@ class DriftReconciler(Hooks):
                 if tracked := self._tracked.get(identity):
                     self._enqueue(tracked)
 
-        namespaces, names = (set(part) for part in zip(*wanted, strict=True))
-        namespace = namespaces.pop() if len(namespaces) == 1 else ""
-        selectors = named(names.pop()) if len(names) == 1 else None
-        informer = Informer(
-            self._cluster.client, resource, namespace, selectors, transform, metadata_only=True
-        )
+        client = self._cluster.client
+        informer = Informer(client, resource, transform=transform, only=wanted, metadata_only=True)
         informer.listen(changed)
         return informer
 

@@ -9,9 +9,10 @@ from aiohttp import web
 
 from cvo.engine import events
 from cvo.errors import UsageError
+from cvo.kube.by_name import named
 from cvo.kube.client import Client
 from cvo.kube.errors import KubeError
-from cvo.kube.informer import Informer, named
+from cvo.kube.informer import Informer
 from cvo.kube.resources import CONFIG_MAPS
 from cvo.objects import dig
 from cvo.operator.server.authorization import Authorizer

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from aiohttp import web
 
 from cvo.health.pods import NO_LOG
-from cvo.kube.informer import Key
+from cvo.kube.by_name import Key
 from cvo.objects import Json, containers
 from cvo.testenv.statedir import StateDir
 

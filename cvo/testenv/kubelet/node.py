@@ -6,9 +6,10 @@ from datetime import timedelta
 from urllib.parse import urlsplit
 
 from cvo.health.pods import is_finished
+from cvo.kube.by_name import Key
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError
-from cvo.kube.informer import Informer, Key
+from cvo.kube.informer import Informer
 from cvo.kube.resources import NODES, PODS, SERVICES
 from cvo.kube.retry import retry_transient
 from cvo.objects import Json, condition, dig, is_terminating, mappings

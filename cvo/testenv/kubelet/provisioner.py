@@ -3,8 +3,9 @@
 import asyncio
 
 from cvo.health.built_in import SELECTED_NODE, class_of
+from cvo.kube.by_name import Key
 from cvo.kube.client import Client
-from cvo.kube.informer import Informer, Key
+from cvo.kube.informer import Informer
 from cvo.kube.resources import CLAIMS, STORAGE_CLASSES, VOLUMES
 from cvo.objects import Json, dig, is_terminating, mappings
 from cvo.testenv.reconcile_loop import reconcile_changes

@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Mapping
 from functools import partial
 
-from cvo.kube.informer import Informer, Key, key_of
+from cvo.kube.by_name import Key, key_of
+from cvo.kube.informer import Informer
 from cvo.objects import Json, dig, holds, is_terminating
 from cvo.testenv.kubelet.process_pod import ProcessPod
 from cvo.testenv.kubelet.service_routes import Endpoint, NodePod, pod_endpoints, service_endpoints

@@ -5,8 +5,9 @@ import copy
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from functools import partial
 
+from cvo.kube.by_name import Key
 from cvo.kube.client import Client
-from cvo.kube.informer import Informer, Key
+from cvo.kube.informer import Informer
 from cvo.kube.resources import CRDS, Resource
 from cvo.kube.workqueue import WorkQueue
 from cvo.objects import Json, dig, is_terminating, mappings

@@ -6,9 +6,10 @@ from functools import partial
 from typing import NamedTuple
 
 from cvo import pki
+from cvo.kube.by_name import Key, key_of
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError
-from cvo.kube.informer import Informer, Key, key_of
+from cvo.kube.informer import Informer
 from cvo.kube.resources import CRDS, SECRETS, Resource
 from cvo.kube.workqueue import WorkQueue
 from cvo.objects import Identity, Json, condition, dig, holds, is_terminating, mappings

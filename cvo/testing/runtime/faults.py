@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 
 from cvo.errors import UsageError
+from cvo.kube.by_name import key_of
 from cvo.kube.discovery import Discovery
-from cvo.kube.informer import key_of
 from cvo.kube.lease import holder_of
 from cvo.kube.resources import CLUSTER_OPERATORS, LEASES, PODS, Resource
 from cvo.kube.retry import retry_transient

@@ -13,8 +13,9 @@ import orjson
 from cvo.health import pods as podset
 from cvo.health.check_types import Observed
 from cvo.health.checks_by_kind import judge
+from cvo.kube.by_name import key_of
 from cvo.kube.client import Client
-from cvo.kube.informer import Informer, key_of, version_of
+from cvo.kube.informer import Informer, version_of
 from cvo.kube.resources import CLUSTER_OPERATORS, PODS, WORKLOAD_RESOURCES
 from cvo.kube.retry import retry_transient
 from cvo.objects import Identity, Json, dig, holds, is_terminating, mappings

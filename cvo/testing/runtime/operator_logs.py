@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from cvo.kube.by_name import key_of
 from cvo.kube.errors import KubeError
-from cvo.kube.informer import key_of
 from cvo.kube.resources import PODS
 from cvo.objects import Json, mappings
 from cvo.testing.runtime.session import Session

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 from cvo.health.pods import is_finished, pod_problem, revision
+from cvo.kube.by_name import key_of
 from cvo.kube.errors import KubeError
-from cvo.kube.informer import key_of
 from cvo.kube.resources import EVENTS, LEASES
 from cvo.objects import Json, condition, dig, holds, is_terminating, mappings
 from cvo.testenv.container_command import mapped_containers, pattern_for

@@ -2,8 +2,8 @@
 
 import asyncio
 
+from cvo.kube.by_name import named
 from cvo.kube.client import Client
-from cvo.kube.informer import named
 from cvo.kube.resources import DEPLOYMENTS, LEASES, NODES
 from cvo.objects import Json, dig, mappings
 from cvo.testenv.check_run_images import NODE

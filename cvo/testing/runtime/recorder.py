@@ -9,9 +9,9 @@ from typing import TypeVar
 from cvo.health.check_types import Health, Observed, State
 from cvo.health.checks_by_kind import health_of
 from cvo.health.pods import is_finished
+from cvo.kube.by_name import key_of
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import KubeError
-from cvo.kube.informer import key_of
 from cvo.kube.resources import CRDS
 from cvo.kube.retry import retry_transient
 from cvo.objects import CLUSTER_OPERATOR, POD, SECRET, WORKLOADS, Identity, Json, holds, is_terminating

@@ -4,8 +4,8 @@ import asyncio
 import base64
 
 from cvo import pki
+from cvo.kube.by_name import Key
 from cvo.kube.client import Client
-from cvo.kube.informer import Key
 from cvo.kube.resources import CONFIG_MAPS, SECRETS, SERVICES
 from cvo.objects import Identity, dig
 from cvo.testenv.reconcile_loop import reconcile_changes
