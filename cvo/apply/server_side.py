@@ -47,12 +47,15 @@ async def apply(
     ignored: Sequence[IgnoredField] = (),
     before_write: Callable[[Json], None] = lambda _: None,
     admit: Callable[[Json | None, str], Awaitable[Admission]] = _admit_all,
+    expect_absent: bool = False,
 ) -> Applied:
     """`before_write` is shown the live object while it still has its earlier field managers.
 
     `admit` is given the live object and the body's digest, and may raise or change the body.
+    With `expect_absent` it reads nothing first, and fails with a conflict if the object exists.
     """
-    digest, live = digest_of(resource, body, ignored), await live_object.read(client, resource, body)
+    digest = digest_of(resource, body, ignored)
+    live = None if expect_absent else await live_object.read(client, resource, body)
     if unchanged := if_unchanged(resource, live, digest, last_applied):
         return unchanged
     live, is_left, is_shared = await admit(live, digest)

@@ -24,7 +24,7 @@ from cvo.engine.read_ahead import ReadAhead
 from cvo.kube.by_name import Key
 from cvo.kube.errors import ApiError, NotServedError
 from cvo.kube.resources import CLUSTER_OPERATORS, CRDS, Resource
-from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, Identity, Json, dig, is_terminating
+from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, NAMESPACE, Identity, Json, dig, is_terminating
 from cvo.payload.task import Task
 from cvo.state.inventory import InventoryEntry
 
@@ -45,6 +45,8 @@ class Applier:
         self._cluster, self._client, self._warn = cluster, cluster.client, cluster.bus.warn
         self._payload, self._plan, self._inventory = release.payload, release.plan, release.inventory
         self._server_warnings: set[str] = set()
+        self._new_namespaces: set[str] = set()
+        self._tried: set[Identity] = set()
         self._keys: dict[Resource, frozenset[Key]] = {}
         self._origins: dict[str, Origin] = {}
         """By UID. A try that fails may already have removed the signs of the earlier tool."""
@@ -93,6 +95,8 @@ class Applier:
                 raise NotServedError(task.api_version, task.kind) from None
             raise
         self._ownership.note_applied(task.identity)
+        if task.type == NAMESPACE and applied.outcome is ApplyResult.CREATED and not self._client.dry_run:
+            self._new_namespaces.add(task.name)
         for warning in applied.warnings:
             if warning not in self._server_warnings:  # One deprecation can touch every Deployment.
                 self._server_warnings.add(warning)
@@ -178,10 +182,25 @@ class Applier:
             before_write=partial(self._note_origin, task, body),
             admit=admit,
         )
-        applied = await self._recreator.apply(resource, body, send, may_recreate=recreates)
+        created = None if recreates else await self._create_unread(task, body, send)
+        applied = created or await self._recreator.apply(resource, body, send, may_recreate=recreates)
         if crd:
             applied = await self._check_fields(task, crd, resource, applied)
         return self._with_origin(applied)
+
+    async def _create_unread(
+        self, task: Task, body: Json, send: Callable[..., Awaitable[Applied]]
+    ) -> Applied | None:
+        """A new namespace is all but empty, so there a read before each write would find nothing."""
+        if Identity.of(body).namespace not in self._new_namespaces or task.identity in self._tried:
+            return None
+        self._tried.add(task.identity)
+        try:
+            return await send(expect_absent=True)
+        except ApiError as error:
+            if error.code != 409:
+                raise
+        return None
 
     def _with_origin(self, applied: Applied) -> Applied:
         uid = applied.live["metadata"].get("uid")

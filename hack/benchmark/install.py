@@ -18,18 +18,28 @@ from tests.support.tools import tool
 
 def install(scratch: Path) -> Figures:
     release = synthetic.write(scratch / "release", "1.0.0")
+    # One process waits for them all, which is quicker than one for each.
+    rollouts = [f"--filename={file}" for file in sorted(release.glob("*_deployment.yaml"))]
     with cluster(scratch) as fresh:
         _prepare(fresh, scratch)
-        yield from _measured(
-            "kubectl", fresh, *_kubectl(fresh, scratch), "apply", "--server-side", "-f", release
-        )
+        kubectl = _kubectl(fresh, scratch)
+        applied = dict(_measured("kubectl", fresh, *kubectl, "apply", "--server-side", "-f", release))
+        waited = timed(*kubectl, "rollout", "status", *rollouts, settle=0)
+        yield from (*applied.items(), ("kubectl and waits", applied["kubectl"] + waited))
     chart = scratch / "chart"
     shutil.copytree(release, chart / "templates", ignore=shutil.ignore_patterns("release-metadata"))
     (chart / "Chart.yaml").write_text(json.dumps({"apiVersion": "v2", "name": "it", "version": "1.0.0"}))
-    with cluster(scratch) as fresh:
-        _prepare(fresh, scratch)
-        helm = ("env", f"KUBECACHEDIR={scratch / 'cache'}", tool("helm"), "--kubeconfig", fresh.kubeconfig)
-        yield from _measured("helm", fresh, *helm, "install", "it", chart)
+    for flags in ((), ("--wait",)):
+        with cluster(scratch) as fresh:
+            _prepare(fresh, scratch)
+            helm = (
+                "env",
+                f"KUBECACHEDIR={scratch / 'cache'}",
+                tool("helm"),
+                "--kubeconfig",
+                fresh.kubeconfig,
+            )
+            yield from _measured(" ".join(("helm", *flags)), fresh, *helm, "install", "it", chart, *flags)
     with cluster(scratch) as fresh:
         _prepare(fresh, scratch)
         yield "bare", bare(fresh.kubeconfig, release)

@@ -1,11 +1,13 @@
-"""The synthetic release's update: its whole time, and how soon a run level follows its last gate."""
+"""The synthetic release's update: its whole time, and where that goes."""
 
 import re
 import statistics
-from collections.abc import Iterator
+import time
+from collections import defaultdict
 from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from cvo.objects import Json, versions_of
 from hack.benchmark import synthetic
@@ -26,24 +28,47 @@ def update(scratch: Path) -> Figures:
     with cluster(scratch, OPERATOR_SECONDS, audit=True) as fresh:
         timed(*applying(fresh, old), settle=0)
         offset = fresh.folder.log("audit").stat().st_size
-        timed(*applying(fresh, synthetic.write(scratch / "marked", _NEW, marked=True)))
-        delays = list(_delays(fresh.audit(offset)))
+        marked = synthetic.write(scratch / "marked", _NEW, marked=True)
+        seconds = timed(*applying(fresh, marked))
+        ended = time.time()
+        levels = _levels(fresh.audit(offset))
+    delays = [following.begun - level.reported for level, following in pairwise(levels)]
     yield "gate to request", statistics.median(delays)
     yield "gate to request, slowest", max(delays)
+    yield "update: start-up and first pass", levels[0].begun - (ended - seconds)
+    yield "update: writing the levels", sum(level.written - level.begun for level in levels)
+    yield (
+        "update: operators over their time",
+        sum(each.reported - each.written for each in levels) - CRITICAL_PATH,
+    )
+    yield "update: between the levels", sum(delays)
+    yield "update: last check and writes", ended - levels[-1].reported
 
 
-def _delays(audit: list[Json]) -> Iterator[float]:
-    """From a level's last report of the new version to the next level's first write, as each arrives."""
-    reported: dict[str, datetime] = {}
-    written: dict[int, datetime] = {}
+class _Level(NamedTuple):
+    """When each request arrived."""
+
+    begun: float
+    """Its first write."""
+    written: float
+    """Its last write, which starts the last operator's time."""
+    reported: float
+    """Its last operator's first report of the new version."""
+
+
+def _levels(audit: list[Json]) -> list[_Level]:
+    written: dict[int, list[float]] = defaultdict(list)
+    reported: dict[str, float] = {}
     for entry in sorted(audit, key=lambda entry: entry["requestReceivedTimestamp"]):
-        time, target = datetime.fromisoformat(entry["requestReceivedTimestamp"]), entry.get("objectRef", {})
+        arrived = datetime.fromisoformat(entry["requestReceivedTimestamp"]).timestamp()
+        target = entry.get("objectRef", {})
         if target.get("name") not in _LEVEL_OF or entry["responseStatus"]["code"] >= 300:
             continue
         if target.get("subresource") and ("operator", _NEW) in versions_of(entry.get("requestObject")):
-            reported.setdefault(target["name"], time)
-        elif target["resource"] == "namespaces" and re.search(r"fieldManager=cvo\b", entry["requestURI"]):
-            written.setdefault(_LEVEL_OF[target["name"]], time)
-    for level, following in pairwise(sorted(set(synthetic.LEVELS))):
-        opened = max(reported[name] for name, own in _LEVEL_OF.items() if own == level)
-        yield (written[following] - opened).total_seconds()
+            reported.setdefault(target["name"], arrived)
+        elif re.search(r"fieldManager=cvo(&|$)", entry["requestURI"]):
+            written[_LEVEL_OF[target["name"]]].append(arrived)
+    return [
+        _Level(times[0], times[-1], max(reported[name] for name, own in _LEVEL_OF.items() if own == level))
+        for level, times in sorted(written.items())
+    ]
