@@ -50,6 +50,8 @@ class Applied:
     """It was there before, and its generation has moved."""
     taken_from: Origin | None = None
     """Another tool installed it, and from now on it is the release's own."""
+    created_earlier: bool = False
+    """cvo had created this very object, and was stopped before the journal had its UID."""
 
     @property
     def last_applied(self) -> LastApplied:

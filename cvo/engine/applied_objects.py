@@ -125,6 +125,6 @@ class AppliedObjects:
         key = self._applier.key_of(task, resource)
         self._records[task.identity] = _Record(task, resource, key, FieldOwners.of(applied.live))
         self._hooks.after_apply(task, applied.live)
-        self._bus(TaskApplied(task, applied.outcome, applied.last_applied, taken_from=applied.taken_from))
+        self._bus(TaskApplied.of(task, applied))
         self._applier.warn_about(task, applied)
         return applied

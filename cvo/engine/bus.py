@@ -8,6 +8,7 @@ from cvo.engine import events
 from cvo.engine.progress import Progress
 from cvo.payload.secret_manifests import hide_payload_secrets
 from cvo.payload.selected_payload import Payload
+from cvo.plan.graph import Mode
 from cvo.redact import Redactor
 
 _REMEMBERED_WARNINGS = 2000
@@ -19,6 +20,8 @@ class EventBus:
         self.redactor = redactor or Redactor()
         self._sinks = sinks
         self._warnings: set[str] = set()
+        self._of_rollout: set[str] = set()
+        self._is_rolling_out = False
 
     def __call__(self, event: events.Event) -> None:
         if isinstance(event, events.TaskBlocked | events.DriftUnrepaired):
@@ -27,6 +30,7 @@ class EventBus:
         event = self.redactor.scrub(event)
         if self.progress.already_shows(event) or self._is_repeated_warning(event):
             return
+        self._forget_last_rollout(event)
         self.progress(event)
         for sink in self._sinks:
             sink(event)
@@ -50,6 +54,16 @@ class EventBus:
             yield
         finally:
             self._sinks = tuple(sink for sink in self._sinks if sink not in sinks)
+
+    def _forget_last_rollout(self, event: events.Event) -> None:
+        """What one rollout has warned of, a resident operator's next must say again."""
+        if isinstance(event, events.RolloutStarted):
+            self._warnings -= self._of_rollout
+            self._of_rollout, self._is_rolling_out = set(), event.plan.mode is not Mode.RECONCILE
+        elif isinstance(event, events.Ended):
+            self._is_rolling_out = False
+        elif isinstance(event, events.Warned) and self._is_rolling_out:
+            self._of_rollout.add(event.message)
 
     def _is_repeated_warning(self, event: events.Event) -> bool:
         if not isinstance(event, events.Warned):

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from typing import Any, Self
 
 from cvo.apply.origin import Origin
-from cvo.apply.result import ApplyResult, LastApplied
+from cvo.apply.result import Applied, ApplyResult, LastApplied
 from cvo.health.check_types import Blocker
 from cvo.objects import Identity, Json
 from cvo.payload.task import Task
@@ -82,6 +83,18 @@ class TaskApplied(TaskEvent):
     outcome: ApplyResult
     last_applied: LastApplied | None
     taken_from: Origin | None = field(default=None, kw_only=True)
+    created_earlier: bool = field(default=False, kw_only=True)
+
+    @classmethod
+    def of(cls, task: Task, applied: Applied, **more: Any) -> Self:
+        return cls(
+            task,
+            applied.outcome,
+            applied.last_applied,
+            taken_from=applied.taken_from,
+            created_earlier=applied.created_earlier,
+            **more,
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -94,9 +94,7 @@ class JobRunner:
                 await self._record(task, job.live)
                 return None
             self._hooks.after_apply(task, applied.live)
-            self._cluster.bus(
-                TaskApplied(task, applied.outcome, applied.last_applied, taken_from=applied.taken_from)
-            )
+            self._cluster.bus(TaskApplied.of(task, applied))
             self._applier.warn_about(task, applied)
             if ttl_of(applied.live) is not None and not holds(applied.live, "Failed"):
                 await self._journal.note_job(task, may_expire=True)

@@ -27,6 +27,7 @@ from cvo.kube.resources import CLUSTER_OPERATORS, CRDS, Resource
 from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, NAMESPACE, Identity, Json, dig, is_terminating
 from cvo.payload.task import Task
 from cvo.state.inventory import InventoryEntry
+from cvo.state.unrecorded import was_created_by
 
 Amend = Callable[[Json], None]
 """Changes the body that is about to be sent."""
@@ -45,6 +46,7 @@ class Applier:
         self._cluster, self._client, self._warn = cluster, cluster.client, cluster.bus.warn
         self._payload, self._plan, self._inventory = release.payload, release.plan, release.inventory
         self._server_warnings: set[str] = set()
+        self._created_earlier: set[str] = set()
         self._new_namespaces: set[str] = set()
         self._tried: set[Identity] = set()
         self._keys: dict[Resource, frozenset[Key]] = {}
@@ -161,7 +163,9 @@ class Applier:
         crd, admit = self._plan.schema_of(task), partial(self._ownership.admit, task, resource, body)
         if task.create_only:
             required = kept_fields.fields_named(self._payload.body(crd), body) if crd else set()
-            return self._with_origin(await create_if_absent(self._client, resource, body, required, admit))
+            applied = await create_if_absent(self._client, resource, body, required, admit)
+            self._note_origin(task, body, applied.live)
+            return self._with_origin(applied)
         entry, recreates = self._inventory.get(task.identity), self._payload.manifest(task).recreates
         recreates |= bool(task.hook) or (self._plan.has_components and task.type == JOB)
         last_applied = _last_applied(entry) if entry else None
@@ -205,7 +209,8 @@ class Applier:
     def _with_origin(self, applied: Applied) -> Applied:
         uid = applied.live["metadata"].get("uid")
         origin = self._ownership.origins.get(uid) or self._origins.get(uid)
-        return replace(applied, taken_from=None if applied.outcome is ApplyResult.RECREATED else origin)
+        origin = None if applied.outcome is ApplyResult.RECREATED else origin
+        return replace(applied, taken_from=origin, created_earlier=uid in self._created_earlier)
 
     def taken_from(self, task: Task, body: Json, live: Json) -> Origin | None:
         """The tool from which applying `body` takes the object over, unless it is the release's already."""
@@ -219,8 +224,11 @@ class Applier:
         return origin_of(live, body, self._client.manager)
 
     def _note_origin(self, task: Task, body: Json, live: Json) -> None:
+        uid, entry = live["metadata"]["uid"], self._inventory.get(task.identity)
         if origin := self.taken_from(task, body, live):
-            self._origins.setdefault(live["metadata"]["uid"], origin)
+            self._origins.setdefault(uid, origin)
+        elif entry and entry.uid != uid and was_created_by(live, self._client.manager):
+            self._created_earlier.add(uid)  # By a repair of drift, which leaves no unfinished rollout.
 
     async def _check_fields(self, task: Task, crd: Task, resource: Resource, applied: Applied) -> Applied:
         """An old schema refuses some new fields, and prunes others in silence, so the result is checked."""

@@ -126,6 +126,7 @@ class Rollout:
             self._cluster, self._release.journal.inventory, self._journal.current.inventory
         )
         await self._prune()
+        self._journal.end_rollback()
 
     async def follow_jobs(self, cluster: ClusterContext, group: asyncio.TaskGroup) -> None:
         """For a resident operator at rest: `group` goes on waiting for each Job that has not succeeded.

@@ -1,7 +1,6 @@
 """Reads and writes the state of one release in one cluster."""
 
 import asyncio
-from dataclasses import replace
 
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError
@@ -10,12 +9,11 @@ from cvo.kube.resources import CLUSTER_VERSIONS, CONFIG_MAPS, FEATURE_GATES, LEA
 from cvo.kube.retry import retry_transient
 from cvo.objects import Json
 from cvo.state.clusterversion_cache import ClusterVersionCache
-from cvo.state.inventory import Inventory
 from cvo.state.journal_format import PARTS, PLAN, Journal, UnreadableError, pack, unpack
 from cvo.state.names import DEFAULT_REF, ReleaseRef
 from cvo.state.own_crds import Warn
 from cvo.state.payloads.store import StoredPayloads
-from cvo.state.unrecorded import unrecorded
+from cvo.state.unrecorded import Unrecorded
 from cvo.status import history
 from cvo.status.observed_state import ClusterState
 
@@ -26,7 +24,7 @@ class StateStore:
         self.cluster_version = ClusterVersionCache(client, ref, warn, self._is_in_journal)
         self.payloads = StoredPayloads(client, ref)
         self._client = client
-        self._unrecorded: tuple[object, Inventory] | None = None
+        self._unrecorded = Unrecorded(client, ref.field_manager)
 
     async def read(self) -> tuple[ClusterState, Journal]:
         """Takes the ClusterVersion from the cache, once that has one."""
@@ -35,7 +33,7 @@ class StateStore:
             retry_transient(lambda: self._client.get(FEATURE_GATES, "cluster")),
             self.read_journal(),
         )
-        journal = await self._with_unrecorded(journal)
+        journal = await self._unrecorded.added_to(journal)
         state = ClusterState(live, journal.plan, journal.timeline.has_completed, feature_gate)
         return state, journal
 
@@ -64,19 +62,6 @@ class StateStore:
         except ApiError as error:
             return f"unknown: {error}"
         return holder_of(lease) if lease and holder_of(lease) and seconds_left(lease) > 0 else None
-
-    async def _with_unrecorded(self, journal: Journal) -> Journal:
-        """It looks once. A later rollout with no end is this process's own."""
-        rollout = journal.plan and (journal.plan.release_id, journal.plan.visit, journal.plan.attempt)
-        if self._unrecorded is None:
-            self._unrecorded = rollout, await unrecorded(self._client, journal, self.ref.field_manager)
-        looked_at, found = self._unrecorded
-        recorded = {identity: entry for identity, entry in journal.inventory.items() if entry.uid}
-        return (
-            replace(journal, inventory={**journal.inventory, **found, **recorded})
-            if found and rollout == looked_at
-            else journal
-        )
 
     async def _is_in_journal(self, entry: Json) -> bool:
         """A journal that cannot be read contradicts nothing."""

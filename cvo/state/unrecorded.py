@@ -1,9 +1,10 @@
-"""Finds the objects that a killed rollout created in the last moment, before the journal had them."""
+"""Finds the objects that a rollout created as it was stopped or killed, before the journal had them."""
 
 import asyncio
 from contextlib import suppress
+from dataclasses import replace
 
-from msgspec.structs import replace
+import msgspec
 
 from cvo.kube.by_name import read_metadata
 from cvo.kube.client import Client
@@ -19,22 +20,45 @@ from cvo.state.timeline import EndRecord, PassRecord
 from cvo.times import parse_timestamp
 
 
-async def unrecorded(client: Client, journal: Journal, manager: str) -> dict[Identity, InventoryEntry]:
-    """It asks nothing unless the last rollout has no end in the timeline."""
+class Unrecorded:
+    def __init__(self, client: Client, manager: str) -> None:
+        self._client, self._manager = client, manager
+        self._has_looked = False
+        self._last_end: EndRecord | None = None
+        self._found: dict[Identity, tuple[str, InventoryEntry]] = {}
+        """Each with the UID that the journal had in its place."""
+
+    async def added_to(self, journal: Journal) -> Journal:
+        """It looks once for each rollout that has not completed. A later one with no end is our own."""
+        last = _last_pass_or_end(journal)
+        end = last if isinstance(last, EndRecord) else None
+        is_new = end != self._last_end if end else not self._has_looked
+        if is_new and _is_unfinished(journal, last):
+            found = await _look(self._client, journal, self._manager)
+            self._found = {identity: (_uid_in(journal, identity), entry) for identity, entry in found.items()}
+        self._has_looked, self._last_end = True, end or self._last_end
+        lacking = {key: entry for key, (uid, entry) in self._found.items() if _uid_in(journal, key) == uid}
+        # Once the journal has had an entry, its absence means that the object has been pruned.
+        self._found = {key: self._found[key] for key in lacking}
+        return replace(journal, inventory={**journal.inventory, **lacking}) if lacking else journal
+
+
+async def _look(client: Client, journal: Journal, manager: str) -> dict[Identity, InventoryEntry]:
     plan, found = journal.plan, dict[Identity, InventoryEntry]()
-    if not plan or journal.unreadable or not _has_no_end(journal):
+    if not plan or journal.unreadable:
         return found
     discovery, by_kind = Discovery(client), dict[Kind, list[Task]]()
     for identity, tasks in plan.applying.items():
-        if not (entry := journal.inventory.get(identity)) or not entry.uid:
-            by_kind.setdefault(identity.type, []).append(tasks[-1])
+        by_kind.setdefault(identity.type, []).append(tasks[-1])
 
     async def look(tasks: list[Task]) -> None:
         with suppress(KubeError):  # Such an object is only never deleted.
             if resource := await discovery.find(tasks[0].api_version, tasks[0].kind):
                 keys = {((t.namespace or plan.namespace) * resource.namespaced, t.name): t for t in tasks}
                 for key, live in (await read_metadata(client, resource, set(keys))).items():
-                    if (task := keys.get(key)) and was_created_by(live, manager):
+                    task = keys[key]
+                    is_known = _uid_in(journal, task.identity) == live["metadata"]["uid"]
+                    if not is_known and was_created_by(live, manager):
                         found[task.identity] = _entry(plan, task, live, journal.inventory.get(task.identity))
 
     await asyncio.gather(*map(look, by_kind.values()))
@@ -50,25 +74,37 @@ def was_created_by(live: Json, manager: str) -> bool:
     return {e.get("manager") for e in entries if parse_timestamp(e["time"]) <= created} == {manager}
 
 
-def _has_no_end(journal: Journal) -> bool:
-    """A resident operator at rest notes no end."""
+def _uid_in(journal: Journal, identity: Identity) -> str:
+    return entry.uid if (entry := journal.inventory.get(identity)) else ""
+
+
+def _last_pass_or_end(journal: Journal) -> EndRecord | PassRecord | None:
+    """A resident operator at rest notes no end, so its passes do not count."""
     for record in reversed(journal.timeline.records):
         if isinstance(record, EndRecord) or (
             isinstance(record, PassRecord) and record.mode is not Mode.RECONCILE
         ):
-            return isinstance(record, PassRecord)
-    return bool(journal.plan and journal.plan.mode is not Mode.RECONCILE)
+            return record
+    return None
+
+
+def _is_unfinished(journal: Journal, last: EndRecord | PassRecord | None) -> bool:
+    if last is None:
+        return bool(journal.plan and journal.plan.mode is not Mode.RECONCILE)
+    return isinstance(last, PassRecord) or last.ending != "completed"
 
 
 def _entry(plan: Plan, task: Task, live: Json, noted: InventoryEntry | None) -> InventoryEntry:
-    """A Job may have a note already, from just before it was created."""
+    """`noted` may be of an earlier object of that name, or a Job's note from just before it was created."""
     blank = InventoryEntry(
         task.api_version, plan.image, "", "", "", False, False, False, hook=bool(task.hook)
     )
-    return replace(
+    return msgspec.structs.replace(
         noted or blank,
         uid=live["metadata"]["uid"],
+        digest="",
         created=True,
-        added_in=plan.visit,
+        deleted=False,
+        added_in=noted.added_in if noted and noted.uid and not noted.deleted else plan.visit,
         ran_in=plan.visit * task.runs,
     )

@@ -21,7 +21,6 @@ from cvo.updates import upgrade_client
 _POLL = 0.3
 _HANDOVER_SECONDS = 60
 _PRUNE_SECONDS = 90
-"""An operator that is restarted just then prunes later, and does not note that it has ended."""
 
 
 async def request_rollback(

@@ -30,6 +30,7 @@ class Stage(ExitStack):
         self._deeds, self._pending, self._snapshot = [], [], None
         if not all(cluster.request("GET", path, check=False).ok for path in _OWN_KINDS):
             # A new cluster lacks the kinds that are to be watched, and the last uninstall removes cvo's.
+            cluster.apply(crd(GROUP))
             cluster.roll("0.0.0", {"00_base": crd(GROUP)})
         self.forget_releases()
         self.recording = Recording(cluster, ns)

@@ -24,6 +24,7 @@ from cvo.state import plan as stored_plan
 from cvo.state.inventory import InventoryEntry
 from cvo.state.journal_format import INVENTORY, PLAN, TIMELINE, Journal, TooLargeError
 from cvo.state.timeline import OperatorRecord, PassRecord, Record
+from cvo.times import now
 
 MAX_ENTRIES = 6000
 
@@ -81,6 +82,11 @@ class JournalWriter:
                 break
             await asyncio.sleep(backoff(tries))
         return self._stored_inventory.get(task.identity) == after
+
+    def end_rollback(self) -> None:
+        """For a resident operator that has pruned what one that was killed had left."""
+        if self._plan.rollback and rollbacks.unpruned(self._journal.timeline) is None:
+            self._add(timeline.EndRecord(now(), events.Result.COMPLETED.value))
 
     def __call__(self, event: events.Event) -> None:
         self._regressions(event)
@@ -252,7 +258,7 @@ def _entry_after(before: InventoryEntry | None, event: events.TaskApplied, plan:
             return before
     applied = applied or LastApplied("", "", "")
     created_now = event.outcome in (ApplyResult.CREATED, ApplyResult.RECREATED)
-    created = created_now or bool(before and before.created and before.uid == applied.uid)
+    was_created = event.created_earlier or bool(before and before.created and before.uid == applied.uid)
     known = before if before and before.uid and not before.deleted else None
     is_same = before is not None and before.uid == applied.uid
     origin = event.taken_from or Origin(before.taken_from if before and is_same else "")
@@ -260,7 +266,7 @@ def _entry_after(before: InventoryEntry | None, event: events.TaskApplied, plan:
         task.api_version,
         plan.image,
         *applied,
-        created,
+        created_now or was_created,
         deleted=task.delete,
         succeeded=False,
         release_id=release_id,

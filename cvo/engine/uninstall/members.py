@@ -17,6 +17,7 @@ from cvo.plan.model import Plan
 from cvo.state.inventory import InventoryEntry
 from cvo.state.journal_format import Journal
 from cvo.state.names import RELEASE_ANNOTATION
+from cvo.state.unrecorded import was_created_by
 
 
 class Levels:
@@ -74,7 +75,9 @@ def members_of(survey: Survey, *, delete_data: bool) -> dict[Identity, Member]:
             continue
         unmanaged = why_unmanaged(key, selection) or (task.skip if task and not task.disabled else "")
         unmanaged = unmanaged or "unmanaged in the last release that had it" * bool(entry and entry.unmanaged)
-        is_ours, why = (False, unmanaged) if unmanaged else _origin(live, entry, is_current=bool(task))
+        is_ours, why = (
+            (False, unmanaged) if unmanaged else _origin(survey, live, entry, is_current=bool(task))
+        )
         is_hook = bool(entry and entry.hook)
         made_up = bool(task and task.made_up) or bool(entry and "made up" in entry.never_pruned)
         members[identity] = Member(
@@ -125,7 +128,9 @@ def with_claims(
     return member
 
 
-def _origin(live: Json, entry: InventoryEntry | None, *, is_current: bool) -> tuple[bool, str]:
+def _origin(
+    survey: Survey, live: Json, entry: InventoryEntry | None, *, is_current: bool
+) -> tuple[bool, str]:
     """Whether it is ours, and why."""
     notes = dig(live, "metadata", "annotations") or {}
     if entry and entry.is_ours and (entry.uid == uid_of(live) or (entry.hook and not entry.uid)):
@@ -136,6 +141,8 @@ def _origin(live: Json, entry: InventoryEntry | None, *, is_current: bool) -> tu
         return True, "cvo created it, for a release that is uninstalled"
     if entry and entry.hook and entry.release_id and notes.get(RELEASE_ANNOTATION) == entry.release_id:
         return True, "a hook left it"  # cvo was killed before it could note the UID.
+    if entry and entry.uid != uid_of(live) and was_created_by(live, survey.ref.field_manager):
+        return True, "cvo created it"  # A resident operator was stopped just as it repaired it.
     if entry and entry.is_ours:
         return False, "it is not the object that cvo created, but a later one of that name"
     return False, "cvo did not create it" if entry else "the journal does not say that cvo created it"

@@ -192,15 +192,9 @@ class DriftReconciler(Hooks):
     ) -> None:
         self.after_apply(task, applied.live)
         if is_drift and applied.outcome is not ApplyResult.UNCHANGED:
-            self._emit(
-                events.Repaired(
-                    task, applied.outcome, applied.last_applied, managers, taken_from=applied.taken_from
-                )
-            )
+            self._emit(events.Repaired.of(task, applied, managers=managers))
         else:
-            self._emit(
-                events.TaskApplied(task, applied.outcome, applied.last_applied, taken_from=applied.taken_from)
-            )
+            self._emit(events.TaskApplied.of(task, applied))
 
     def _fingerprint(self, live: Json, identity: Identity) -> Fingerprint:
         return detect.fingerprint(

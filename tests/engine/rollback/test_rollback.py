@@ -2,12 +2,17 @@
 
 import json
 import shutil
+from signal import SIGKILL, SIGTERM
+
+import pytest
 
 from cvo.payload.exclusion_rules import UPSTREAM_OPERATOR
+from cvo.state.journal_format import pack
 from tests.support.api import CLUSTER_VERSION, LEASE, journal_part
 from tests.support.components import hook, put_renderers_on_path, start, write_chart
 from tests.support.contents import contents
 from tests.support.manifests import (
+    CREATE_ONLY,
     claim,
     config_map,
     crd,
@@ -154,7 +159,8 @@ def test_what_had_to_be_recreated_is_recreated_on_the_way_back(cluster, ns):
     assert contents(cluster, job("any", ns)) == before
 
 
-def test_what_a_killed_update_created_is_pruned_though_the_journal_lacks_it(cluster, ns):
+@pytest.mark.parametrize("signal", [SIGKILL, SIGTERM])
+def test_what_a_stopped_update_created_is_pruned_though_the_journal_lacks_it(cluster, ns, signal):
     def files(*more):
         return {"10_app": [config_map("kept", ns, data={"a": "b"}), *more]}
 
@@ -165,11 +171,34 @@ def test_what_a_killed_update_created_is_pruned_though_the_journal_lacks_it(clus
     update = cluster.spawn(cluster.release("1.1.0", files(*added) | {"20_gate": operator("a", "1.1.0")}))
     update.blocked("a")
     eventually(lambda: cluster.journal("timeline")["entries"][-1]["type"] == "blocked")
-    update.stop()
+    update.process.send_signal(signal)
+    update.process.wait()
     cluster.delete(LEASE)
     cluster.patch(journal_part("inventory"), {"binaryData": inventory})
     assert pruned(cluster.roll_back().wait())["added"] == "deleted"
     assert cluster.get(added[1])
+
+
+@pytest.mark.parametrize("annotations", [None, CREATE_ONLY])
+def test_what_a_repair_created_is_cvos_though_the_journal_has_the_earlier_uid(cluster, ns, annotations):
+    def repaired(name):
+        obj = config_map(name, ns, annotations=annotations, data={"a": "b"})
+        cluster.delete(obj)
+        (cluster.create if annotations else cluster.apply)(obj, manager="cvo")
+        return obj
+
+    def files(value, *names):
+        return {
+            "10_app": [config_map(name, ns, annotations=annotations, data={"a": value}) for name in names]
+        }
+
+    cluster.roll("1.0.0", files("b", "pruned", "uninstalled"))
+    dropped = repaired("pruned")
+    cluster.roll("1.0.1", files("c", "pruned", "uninstalled"))
+    cluster.roll("1.0.2", files("c", "uninstalled"), prune=True)
+    last = repaired("uninstalled")
+    assert cluster.cvo("uninstall", "--dry-run").stdout.count(f'delete configmap "{ns}/uninstalled"') == 1
+    assert (cluster.get(dropped), bool(cluster.get(last))) == (None, True)
 
 
 def test_a_damaged_or_missing_payload_is_refused_before_any_write(cluster, ns):
@@ -196,6 +225,31 @@ def test_on_openshift_a_minor_rollback_is_a_downgrade_like_any_other(cluster, ns
     finally:
         cluster.delete(theirs)
     assert cluster.status()["history"][0]["acceptedRisks"].startswith("Rolled back from 1.1.0\nForced")
+
+
+def test_a_resident_that_was_killed_as_it_pruned_ends_the_rollback_after_its_restart(cluster, ns):
+    cluster.roll("1.0.0", {"10_app": config_map("settings", ns)})
+    later = {"10_app": [config_map("settings", ns), config_map("added", ns)]}
+    resident = cluster.reside("1.1.0", later).at_rest()
+    cluster.roll_back().wait()
+    resident.stop()
+    *entries, end = cluster.journal("timeline")["entries"]
+    assert end["type"] == "end"
+    cluster.patch(journal_part("timeline"), pack({"entries": entries}))
+
+    cluster.reside("1.1.0", later).at_rest()
+    assert cluster.roll_back("--to=1.0.0").wait().ending["result"] == "completed"
+
+
+def test_a_resident_warns_again_in_its_rollback(cluster, ns):
+    def files(image):
+        return {"10_app": deployment("app", ns, image)}
+
+    cluster.roll("1.0.0", files("app.invalid/app:1"))
+    cluster.patch(deployment("app", ns), {"spec": {"paused": True}})
+    resident = cluster.reside("1.1.0", files("app.invalid/app:2")).at_rest()
+    cluster.roll_back().wait()
+    assert resident.warnings.count("is paused") == 2
 
 
 def test_a_resident_is_asked_and_stays_rolled_back_after_a_restart(cluster, ns):
