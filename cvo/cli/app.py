@@ -5,11 +5,13 @@ import gc
 import sys
 
 import click
+from click.shell_completion import add_completion_class
 
 from cvo import __version__
 from cvo.cli.group import LazyCommand, LazyGroup
 from cvo.cli.render.printing import print_error
 from cvo.cli.streams import OutputError, guard_streams
+from cvo.cli.zsh_completion import FlagKeepingZshComplete
 from cvo.errors import CvoError
 
 _MORE_MEMORY = "Raise the limit (see `ulimit -a`, or the container's), then run the same command again."
@@ -62,6 +64,7 @@ def main() -> None:
     # Manifests and replies are trees with no cycles, which the default setting scans again and again.
     gc.set_threshold(50_000, 20, 20)
     guard_streams()
+    add_completion_class(FlagKeepingZshComplete)
     try:
         try:
             app(prog_name="cvo")

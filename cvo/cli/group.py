@@ -1,12 +1,9 @@
 """Command groups. The lazy one imports a command only when it is used, so that `cvo --help` is fast."""
 
 import pkgutil
-from typing import TYPE_CHECKING
 
 import click
-
-if TYPE_CHECKING:
-    from click.shell_completion import CompletionItem
+from click.shell_completion import CompletionItem
 
 # With two of these, click would use the last in silence, and what the first names would be left out.
 _ONLY_ONCE = {
@@ -66,7 +63,7 @@ class LazyGroup(OrderedGroup):
         """Lists the placeholders, without loading them."""
         OrderedGroup(commands=self.commands).format_commands(ctx, formatter)
 
-    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
         """Offers the placeholders, without loading them. click finds them in the context's command."""
         listed = OrderedGroup(commands=self.commands, params=self.params)
         return listed.shell_complete(click.Context(listed, ctx), incomplete)

@@ -104,6 +104,9 @@ def test_tab_completes_in_the_real_shell(shell, tmp_path):
     if not shutil.which(shell):
         pytest.skip(f"{shell} is not on PATH")
     flags, setup = SHELLS[shell]
+    cases = TYPED_AND_COMPLETED | (
+        {"cvo plan --output=js": "cvo plan --output=json"} if shell == "zsh" else {}
+    )
     (tmp_path / "my-release").mkdir()
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     keyboard, terminal = pty.openpty()
@@ -125,10 +128,10 @@ def test_tab_completes_in_the_real_shell(shell, tmp_path):
         try:
             os.write(keyboard, f"{setup}; echo ready > lines\n".encode())
             eventually(lambda: lines(1), screen.decode)
-            os.write(keyboard, "".join(f"{typed}\t\x14" for typed in TYPED_AND_COMPLETED).encode())
-            _, *completed = eventually(lambda: lines(1 + len(TYPED_AND_COMPLETED)), screen.decode)
+            os.write(keyboard, "".join(f"{typed}\t\x14" for typed in cases).encode())
+            _, *completed = eventually(lambda: lines(1 + len(cases)), screen.decode)
         finally:
             process.kill()
             os.close(keyboard)
             os.close(terminal)
-    assert [line.rstrip("/ ") for line in completed] == list(TYPED_AND_COMPLETED.values())
+    assert [line.rstrip("/ ") for line in completed] == list(cases.values())
