@@ -1,6 +1,8 @@
 """Lays out a control plane's folder: its credentials, and the command line of each program."""
 
 import base64
+import os
+import platform
 import socket
 from contextlib import ExitStack
 from pathlib import Path
@@ -119,6 +121,20 @@ def prepare(folder: Path, programs: Path, context: str) -> dict[str, list[str]]:
         name: [str(programs / name), *(f"--{flag}={value}" for flag, value in values.items())]
         for name, values in flags.items()
     }
+
+
+def program_environment() -> dict[str, str]:
+    # etcd takes settings from the environment too, and refuses those that its flags repeat.
+    # An HTTP proxy on loopback would carry the API server's calls off the machine.
+    environment = {
+        key: value
+        for key, value in os.environ.items()
+        if not key.startswith("ETCD_") and not key.upper().endswith("_PROXY")
+    }
+    if platform.machine() in ("aarch64", "arm64"):
+        environment["ETCD_UNSUPPORTED_ARCH"] = "arm64"  # etcd 3.4 does not start on Arm without it.
+    environment.setdefault("GOGC", "300")  # Memory is cheaper than a laptop's cores.
+    return environment
 
 
 def audit_flags(folder: Path, policy: bytes, log: Path) -> list[str]:

@@ -4,7 +4,6 @@ import asyncio
 import errno
 import logging
 import os
-import platform
 import shutil
 import signal
 import sys
@@ -74,16 +73,7 @@ class _Supervisor:
 
     async def _keep_running(self, name: str) -> None:
         """Starts the program again whenever it ends, so that a test can restart it by killing it."""
-        # etcd takes settings from the environment too, and refuses those that its flags repeat.
-        # An HTTP proxy on loopback would carry the API server's calls off the machine.
-        environment = {
-            key: value
-            for key, value in os.environ.items()
-            if not key.startswith("ETCD_") and not key.upper().endswith("_PROXY")
-        }
-        if platform.machine() in ("aarch64", "arm64"):
-            environment["ETCD_UNSUPPORTED_ARCH"] = "arm64"  # etcd 3.4 does not start on Arm without it.
-        environment.setdefault("GOGC", "300")  # Memory is cheaper than a laptop's cores.
+        environment = control_plane.program_environment()
         folder, command = self._folder, self._settings.commands[name]
         while True:
             for left_behind in control_plane.ETCD_SOCKETS if name == "etcd" else ():

@@ -12,7 +12,8 @@ import tempfile
 from pathlib import Path
 
 from cvo.errors import CvoError
-from cvo.testenv.binaries import VERSIONS, Package, fetch, find_programs
+from cvo.testenv.binaries import VERSIONS, find_programs
+from cvo.testenv.conda import Package, fetch
 
 _FOLDER = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cvo" / "tools"
 _CONDA = {

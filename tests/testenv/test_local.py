@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -122,7 +123,8 @@ def test_a_program_for_another_machine_is_named(command, tmp_path):
         (tmp_path / program).write_bytes(b"\0 no machine runs this")
         (tmp_path / program).chmod(0o755)
     result = command("up", CVO_CLUSTER_BIN=str(tmp_path))
-    assert (result.returncode, f"{tmp_path}/etcd is not built for this machine" in result.stderr) == (1, True)
+    assert result.returncode == 1
+    assert re.search(f"{tmp_path}/(etcd|kube-apiserver) is not built for this machine", result.stderr)
     assert "--install-rosetta" in result.stderr
 
 

@@ -15,7 +15,7 @@ from click.testing import CliRunner
 
 from cvo.cli.app import app
 from cvo.errors import CvoError, UsageError
-from cvo.testenv import binaries
+from cvo.testenv import binaries, control_plane
 
 SERVER = ("kubernetes-server", "1.34.3", ["kube-apiserver", "kube-controller-manager"])
 CLIENT = ("kubernetes-client", "1.34.3", ["kubectl"])
@@ -139,6 +139,16 @@ def test_another_platform_is_pointed_to_kind(channel, be_on):
     with pytest.raises(UsageError, match=r"no control plane binaries for Linux on riscv64$") as caught:
         binaries.find_programs()
     assert "kind" in caught.value.advice
+
+
+@pytest.mark.parametrize(
+    ("machine", "settings"), [("x86_64", {}), ("aarch64", {"ETCD_UNSUPPORTED_ARCH": "arm64"})]
+)
+def test_etcd_gets_no_setting_but_the_one_that_lets_it_start_on_arm(be_on, monkeypatch, machine, settings):
+    be_on("Linux", machine)
+    monkeypatch.setenv("ETCD_DATA_DIR", "mine")
+    environment = control_plane.program_environment()
+    assert {name: value for name, value in environment.items() if name.startswith("ETCD_")} == settings
 
 
 def test_isolation_on_a_mac_is_refused_with_the_command_s_own_flag(be_on):
