@@ -111,7 +111,7 @@ def test_ctrl_c_exits_130_unless_the_command_has_more_to_say(command, code, said
     assert (process.returncode, output.partition("\n")[0]) == (code, said)
 
 
-def test_applying_imports_neither_the_official_client_nor_the_display():
+def test_applying_does_not_import_the_display():
     assert heavy_imports("apply --help") == {"asyncio", "aiohttp", "yaml"}
 
 
