@@ -25,7 +25,7 @@ class Fallout:
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
         self._owners: dict[Identity, list[Identity | None]] = {}
-        """Those that exist. None for one of which that is not known."""
+        """Those that exist. None for one that is not in the survey, but exists or may exist."""
         self._owned: dict[Identity, list[Identity]] = defaultdict(list)
         self._contents: dict[Identity, list[Identity]] = defaultdict(list)
         self.leaving = {identity for identity, live in survey.objects.items() if is_terminating(live)}
@@ -76,7 +76,8 @@ class Fallout:
             yield from filter(None, [survey.by_uid.get(dig(live, "spec", "claimRef", "uid"))])
         for owner in owners:
             kind = Kind(owner["apiVersion"].rpartition("/")[0], owner["kind"])
+            is_listed = kind in survey.resources and kind not in survey.unlisted
             if owner["uid"] in survey.by_uid and owner["uid"] != uid_of(live):
                 yield survey.by_uid[owner["uid"]]
-            elif kind not in survey.resources or kind in survey.unlisted:
+            elif owner["uid"] in survey.distant_owners or not is_listed:
                 yield None

@@ -32,6 +32,8 @@ class Survey:
     """For an object with a finalizer, the release's workloads that may write it."""
     unanswered: frozenset[Identity] = frozenset()
     """The release's webhook configurations and APIServices that have no server to call."""
+    distant_owners: frozenset[str] = frozenset()
+    """The UIDs of owners that exist, in other namespaces, and are not among the objects. They stay."""
 
     @cached_property
     def by_uid(self) -> Mapping[str, Identity]:

@@ -7,6 +7,7 @@ from functools import partial
 
 from cvo.deletion import finalizers
 from cvo.deletion.dependents import HOLDS_DATA, every_kind, stored_objects
+from cvo.engine.uninstall.fallout import Fallout
 from cvo.engine.uninstall.members import named_by
 from cvo.engine.uninstall.model import Survey, uid_of
 from cvo.engine.uninstall.needs import BINDINGS, CALLERS, RUNS_PODS, services_called_by
@@ -30,7 +31,9 @@ from cvo.objects import (
     Json,
     Kind,
     dig,
+    is_terminating,
     mappings,
+    owner_uids,
 )
 from cvo.payload.kinds import Definition, is_built_in
 from cvo.state.journal_format import Journal
@@ -38,9 +41,8 @@ from cvo.state.names import ReleaseRef
 from cvo.state.other_releases import OtherReleases
 
 _ENDPOINT_SLICE = Kind("discovery.k8s.io", "EndpointSlice")
-_IN_FULL = {*RUNS_PODS, *BINDINGS, *CALLERS, CLAIM, VOLUME, SERVICE, LEASES.type, _ENDPOINT_SLICE} - {
-    REPLICA_SET
-}
+_WITH_POD_SPEC = RUNS_PODS - {REPLICA_SET}  # A ReplicaSet's only repeats its Deployment's.
+_IN_FULL = {*_WITH_POD_SPEC, *BINDINGS, *CALLERS, CLAIM, VOLUME, SERVICE, LEASES.type, _ENDPOINT_SLICE}
 """Of other kinds the metadata is enough, so no Secret's value is read."""
 _SECONDS = 3
 _AT_ONCE = 8
@@ -53,35 +55,63 @@ async def take_survey(
     resources = await kinds_of(client)
     crds = await _read_crds(client, named)
     resources |= {each.type: each for each in map(_as_stored, crds.values()) if each}
-    namespaces = {each.name if each.type == NAMESPACE else each.namespace for each in named}
-    namespaces |= {ref.namespace, (journal.plan and journal.plan.namespace) or "default"}
+    overrides = tuple(mappings(cluster_version, "spec", "overrides"))
+    survey = Survey(ref, journal, {}, resources, overrides=overrides)
 
-    def matters(identity: Identity, live: Json) -> bool:
-        """Elsewhere, Kubernetes's own kinds matter only if they hold data, or something may own them."""
-        is_near = not identity.namespace or identity.namespace in namespaces
-        is_special = not is_built_in(identity.type) or identity.type in HOLDS_DATA
-        is_owned = identity.type not in (POD, REPLICA_SET) and mappings(live, "metadata", "ownerReferences")
-        return bool(is_near or is_special or is_owned or identity.type in {*WORKLOADS, SERVICE})
+    near = {each.name if each.type == NAMESPACE else each.namespace for each in named}
+    near |= {ref.namespace, (journal.plan and journal.plan.namespace) or "default"}
+    while True:
+        survey = await _with_objects(client, survey, near)
+        present = set(map(survey.placed, named)) & survey.objects.keys()
+        if (reached := _namespaces_reached(survey, present)) <= near:
+            break
+        near |= reached
 
-    objects, unlisted = await list_objects(client, resources.values(), matters=matters)
-    for kind in sorted(unlisted.keys() & {*HOLDS_DATA, *(each.type for each in named)}):
+    for kind in sorted(survey.unlisted.keys() & {*HOLDS_DATA, *(each.type for each in named)}):
+        why = survey.unlisted[kind]
         raise CvoError(
-            f"cannot tell what would be deleted, since no {kind.name} can be listed: {unlisted[kind]}",
+            f"cannot tell what would be deleted, since no {kind.name} can be listed: {why}",
             "Nothing was deleted. Fix that, then run the same command again.",
         )
-    survey = Survey(
-        ref,
-        journal,
-        objects | {identity: crd for identity, crd in crds.items() if identity in objects},
-        resources,
-        unlisted,
-        await OtherReleases(client, ref).read(),
-        tuple(mappings(cluster_version, "spec", "overrides")),
-    )
-    named = set(map(survey.placed, named)) & objects.keys()
     return replace(
-        survey, writers=await _writers(client, survey, named), unanswered=_unanswered(survey, named)
+        survey,
+        objects={identity: crds.get(identity, live) for identity, live in survey.objects.items()},
+        others=await OtherReleases(client, ref).read(),
+        writers=await _writers(client, survey, present),
+        unanswered=_unanswered(survey, present),
     )
+
+
+async def _with_objects(client: Client, survey: Survey, near: Collection[str]) -> Survey:
+    """Of an object that does not matter only the UID is noted, since it may own one that does."""
+    left_out: set[str] = set()
+
+    def keeps(identity: Identity, live: Json) -> bool:
+        if _matters(identity, live, near):
+            return True
+        if not is_terminating(live):
+            left_out.add(uid_of(live))
+        return False
+
+    objects, unlisted = await list_objects(client, survey.resources.values(), matters=keeps)
+    owners = frozenset(uid for live in objects.values() for uid in owner_uids(live) & left_out)
+    return replace(survey, objects=objects, unlisted=unlisted, distant_owners=owners)
+
+
+def _matters(identity: Identity, live: Json, near: Collection[str]) -> bool:
+    """In other namespaces, Kubernetes's own kinds matter only if they hold data, or something owns them."""
+    if not identity.namespace or identity.namespace in near:
+        return True
+    if not is_built_in(identity.type) or identity.type in HOLDS_DATA:
+        return True
+    return identity.type not in (POD, REPLICA_SET) and bool(owner_uids(live))
+
+
+def _namespaces_reached(survey: Survey, named: Collection[Identity]) -> set[str]:
+    """The Namespaces that could go with the release's objects, and those in which workloads could."""
+    followers = Fallout(survey).of(named)
+    reached = {each.name for each in followers if each.type == NAMESPACE}
+    return reached | {each.namespace for each in followers if each.type in RUNS_PODS}
 
 
 async def kinds_of(client: Client) -> dict[Kind, Resource]:
@@ -152,13 +182,10 @@ async def _writers(
         if each.type in WORKLOADS
     }
     defined, kinds = {each.name for each in named if each.type == CRD}, {each.type for each in named}
-    held = [
-        identity
-        for identity, live in survey.objects.items()
-        if any("kubernetes.io/" not in name for name in finalizers.finalizers_of(live))
-        or (finalizers.finalizers_of(live) and not is_built_in(identity.type))
-        if identity.type in kinds or survey.crd_names[identity.type] in defined
-    ]
+    of_our_kinds = (
+        each for each in survey.objects if each.type in kinds or survey.crd_names[each.type] in defined
+    )
+    held = [each for each in of_our_kinds if _needs_operator(each, survey.objects[each])]
 
     async def may_write(account: finalizers.Account, kind: Kind, namespace: str) -> bool:
         ask = partial(finalizers.any_may_write, client, [account], survey.resources[kind], namespace)
@@ -175,6 +202,14 @@ async def _writers(
         )
         for each in held
     }
+
+
+def _needs_operator(identity: Identity, live: Json) -> bool:
+    """It has a finalizer that Kubernetes does not remove by itself."""
+    names = finalizers.finalizers_of(live)
+    if is_built_in(identity.type):
+        return any("kubernetes.io/" not in name for name in names)
+    return bool(names)
 
 
 def _unanswered(survey: Survey, named: Collection[Identity]) -> frozenset[Identity]:

@@ -34,10 +34,7 @@ def decide(survey: Survey, *, delete_data: bool) -> Verdicts:
 class _Judge:
     def __init__(self, survey: Survey, *, delete_data: bool) -> None:
         self._survey, self._objects, self._delete_data = survey, survey.objects, delete_data
-        self._needs, self._fallout = (
-            Needs(survey.objects),
-            Fallout(survey),
-        )
+        self._needs, self._fallout = Needs(survey.objects), Fallout(survey)
         self._members = members_of(survey, delete_data=delete_data)
         self._falls: Mapping[Identity, Fall] = {}
         self._add_claims()
@@ -83,10 +80,9 @@ class _Judge:
     def _add_claims(self) -> None:
         """Those of the release's StatefulSets, and of the ones that its custom resources own."""
         ours = {identity: member for identity, member in self._members.items() if member.is_ours}
-        owned = self._fallout.of(ours, with_contents=False)
-        for identity, member in (
-            ours | {each: ours[min(fall.causes)] for each, fall in owned.items()}
-        ).items():
+        falls = self._fallout.of(ours, with_contents=False)
+        owned = {each: ours[min(fall.causes)] for each, fall in falls.items()}
+        for identity, member in (ours | owned).items():
             for claim in self._needs.claims_of(identity):
                 if claim not in self._members:
                     why = f"it is a claim of {identity}"
@@ -98,12 +94,11 @@ class _Judge:
     def _add_custom_resources(self) -> None:
         """Those of others are deleted one by one, and awaited, while their operator still runs."""
         level = Levels(self._survey.journal.plan).last
-        found = {
-            each: "it is being deleted already"
-            for crd in self._members
-            for each in (self._fallout.contents(crd) if crd.type == CRD else ())
-            if each in self._fallout.leaving and finalizers_of(self._objects[each])
-        }
+        found: dict[Identity, str] = {}
+        for crd in (each for each in self._members if each.type == CRD):
+            for each in self._fallout.contents(crd):
+                if each in self._fallout.leaving and finalizers_of(self._objects[each]):
+                    found[each] = "it is being deleted already"
         for each, fall in self._falls.items():
             if fall.is_inside and not is_built_in(each.type) and not self._has_going_owner(each):
                 found.setdefault(each, f"{min(fall.causes)} holds it")
@@ -112,13 +107,17 @@ class _Judge:
 
     def _has_going_owner(self, identity: Identity) -> bool:
         owners = mappings(self._objects[identity], "metadata", "ownerReferences")
+        if any(owner["uid"] in self._survey.distant_owners for owner in owners):
+            return False
         found = [self._survey.by_uid.get(owner["uid"]) for owner in owners]
         return bool(found) and all(
             each in self._falls and not is_built_in(each.type) for each in found if each
         )
 
     def _data(self) -> Reasons:
-        for identity in () if self._delete_data else self._going():
+        if self._delete_data:
+            return
+        for identity in self._going():
             if identity.type in _DATA:
                 yield identity, "it holds data"
 
@@ -131,7 +130,10 @@ class _Judge:
             if why := self._why_never(identity):
                 found.append((fall, 0, f"{identity}, {why}"))
             elif not self._delete_data and self._is_data(identity, fall):
-                rank = 1 + (identity.type not in _DATA) + self._fallout.has_owner(identity)
+                # The lowest rank is named as the reason: rather a claim, and rather one with no owner.
+                rank = 1 if identity.type in _DATA else 2
+                if self._fallout.has_owner(identity):
+                    rank += 1
                 found.append((fall, rank, str(identity)))
         for fall, _, what in sorted(found, key=lambda each: (each[0].is_inside, *each[1:])):
             for cause in fall.causes:
@@ -148,12 +150,9 @@ class _Judge:
             return f"which has {marker}"
         if why := why_theirs(self._survey, identity, live):
             return f"and {why}"
-        # A controller may copy a tool's mark to what it makes.
-        tool = (
-            ""
-            if self._fallout.has_owner(identity)
-            else claims.tracking_tool(live, self._survey.ref.field_manager)
-        )
+        if self._fallout.has_owner(identity):  # A controller may copy a tool's mark to what it makes.
+            return ""
+        tool = claims.tracking_tool(live, self._survey.ref.field_manager)
         return f"which {tool} manages" if tool else ""
 
     def _is_data(self, identity: Identity, fall: Fall) -> bool:
@@ -219,6 +218,9 @@ class _Judge:
             cause: each for each, f in self._falls.items() if each.type == SECRET for cause in f.causes
         }
         for identity, fall in self._falls.items():
-            for claim in () if fall.is_inside else self._needs.claims_of(identity):
-                for cause in () if self._goes(claim) else fall.causes & secrets.keys():
-                    yield cause, f"it owns {secrets[cause]}, which {claim} may need"
+            if fall.is_inside:
+                continue
+            for claim in self._needs.claims_of(identity):
+                if not self._goes(claim):
+                    for cause in fall.causes & secrets.keys():
+                        yield cause, f"it owns {secrets[cause]}, which {claim} may need"

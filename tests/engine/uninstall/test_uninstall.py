@@ -1,5 +1,6 @@
 """`cvo uninstall`, against a real control plane."""
 
+import asyncio
 import json
 import os
 import pty
@@ -10,7 +11,14 @@ import pytest
 from click.testing import CliRunner
 
 from cvo.cli.app import app
+from cvo.engine.bus import EventBus
+from cvo.engine.uninstall.preview import UninstallOptions
+from cvo.engine.uninstall.run import look
+from cvo.kube.client import connect
+from cvo.kube.connection_config import ConnectionOptions
+from cvo.objects import Identity
 from cvo.payload.exclusion_rules import UPSTREAM_OPERATOR
+from cvo.state.names import DEFAULT_REF
 from tests.support.api import CLUSTER_VERSION, HOME, LEASE, journal_part
 from tests.support.components import hook, put_renderers_on_path, start, write_chart
 from tests.support.manifests import (
@@ -23,6 +31,7 @@ from tests.support.manifests import (
     namespace,
     owned,
     secret,
+    service,
     webhook_for_secrets,
     widget,
     workload,
@@ -177,6 +186,40 @@ def test_one_of_two_releases_goes_and_what_they_share_goes_with_the_last(cluster
 
     uninstall(cluster, "--yes", "--name", "b")
     assert not any(map(cluster.get, (*shared, *of_b[1:])))
+
+
+def test_a_crd_stays_for_an_object_whose_owner_is_in_a_namespace_of_someone_else_s(cluster, ns, group):
+    """As a Certificate does, which its Ingress owns."""
+    cluster.roll("1.0.0", {"10_crd": crd(group)})
+    theirs = owned(widget(group, ns), cluster.create(config_map("owner", ns)))
+    theirs["metadata"] |= FINALIZER
+    cluster.create(theirs)
+
+    assert names(uninstall(cluster, "--dry-run", "--delete-data")["delete"]) == ["one", f"widgets.{group}"]
+    assert uninstall(cluster, "--dry-run")["delete"] == []
+    assert f"widgets.{group}" in names(uninstall(cluster, "--yes")["keep"])
+    assert "deletionTimestamp" not in cluster.get(theirs)["metadata"]
+    cluster.patch(theirs, {"metadata": {"finalizers": None}})
+
+
+def test_another_namespace_is_surveyed_only_if_it_could_go_with_the_release(cluster, ns, group):
+    owner = manifest(f"{group}/v1", "Widget", "one", spec={})
+    cluster.roll("1.0.0", {"10_crd": crd(group, scope="Cluster"), "20_app": owner})
+    far = [deployment("theirs", ns, spec={"replicas": 0}), service("theirs", ns, [{"port": 80}])]
+    for each in far:
+        cluster.create(each)
+    operands = cluster.create(owned(namespace(f"{ns}-operands"), cluster.get(owner)))
+    kept = secret("key", f"{ns}-operands", annotations={"helm.sh/resource-policy": "keep"})
+    cluster.create(kept)
+
+    async def preview():
+        async with connect(ConnectionOptions(kubeconfig=cluster.kubeconfig)) as client:
+            return await look(client, DEFAULT_REF, UninstallOptions(delete_data=True), EventBus())
+
+    found = asyncio.run(preview())
+    assert not found.survey.objects.keys() & set(map(Identity.of, far))
+    assert "helm.sh/resource-policy" in found.verdicts.staying[Identity.of(owner)].why
+    cluster.delete(operands)
 
 
 def test_no_writes_nothing_and_yes_covers_only_what_was_shown(cluster, ns, begin):

@@ -50,7 +50,7 @@ def live(obj, *owners, manager=None, **metadata):
     references = [{**each, "name": (n := each["metadata"]["name"]), "uid": n} for each in owners]
     fields = [{"manager": manager, "operation": "Apply", "fieldsV1": {"f:spec": {}}}] if manager else []
     own = {"uid": obj["metadata"]["name"], "ownerReferences": references, "managedFields": fields}
-    obj["metadata"] |= own | metadata
+    obj["metadata"] |= own | {"creationTimestamp": "2026-01-01T00:00:00Z"} | metadata
     return obj
 
 
