@@ -30,8 +30,11 @@ async def needed(client: Client, discovery: Discovery, plan: Plan) -> list[Json]
     by_kind: dict[Kind, list[Task]] = {}
     for task in plan.applied:
         by_kind.setdefault(task.type, []).append(task)
-    crds = [without_schemas(crd) async for page in client.pages(CRDS) for crd in page["items"] or ()]
-    live = {Definition.of(crd).kind: crd for crd in crds}
+    live: dict[Kind, Json] = {}
+    async for page in client.pages(CRDS):
+        for crd in page["items"] or ():
+            if (kind := Definition.of(crd).kind) in by_kind:
+                live[kind] = without_schemas(crd)
     placeholders, used = [], set()
     for kind, tasks in by_kind.items():
         if (known := is_namespaced(plan, kind)) is not None:
@@ -94,9 +97,8 @@ def conflicting(real: Json, crds: list[Json]) -> Json | None:
     wanted = Definition.of(real)
     for crd in filter(is_placeholder, crds):
         have = Definition.of(crd)
-        if have.kind == wanted.kind and (
-            have[:3] != wanted[:3] or not set(have.versions) <= set(wanted.versions)
-        ):
+        has_same_shape = (have.plural, have.namespaced) == (wanted.plural, wanted.namespaced)
+        if have.kind == wanted.kind and not (has_same_shape and set(have.versions) <= set(wanted.versions)):
             return crd
     return None
 

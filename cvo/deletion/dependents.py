@@ -3,14 +3,15 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Collection, Iterable
 from typing import NamedTuple
 
+from cvo.kube.by_name import key_of
 from cvo.kube.client import METADATA_LIST, Client
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import ApiError
 from cvo.kube.resources import CONFIG_MAPS, CRDS, NAMESPACES, SECRETS, Resource
-from cvo.objects import CRD, NAMESPACE, Identity, Json, Kind, is_terminating, mappings
+from cvo.objects import CRD, NAMESPACE, POD, Identity, Json, is_terminating, mappings, owner_uids
 from cvo.payload.kinds import Definition, is_built_in
 
 _SNAPSHOTS = "snapshot.storage.k8s.io/v1"
@@ -24,7 +25,7 @@ _WITH_DATA = (
 )
 HOLDS_DATA = frozenset(resource.type for resource in _WITH_DATA)
 """Deleting one of these deletes data."""
-POD = Kind("", "Pod")
+
 # Kubernetes makes these, and they only repeat what other objects say.
 _DERIVED = ("Event", "Endpoints", "EndpointSlice", "ReplicaSet", "ControllerRevision", "Pod", "PodMetrics")
 _IN_EVERY_NAMESPACE = {
@@ -34,6 +35,7 @@ _IN_EVERY_NAMESPACE = {
 }
 _FRESH_SECONDS = 2.0
 _AT_ONCE = 8
+_FEW_NAMESPACES = 4
 
 
 class Dependent(NamedTuple):
@@ -42,6 +44,14 @@ class Dependent(NamedTuple):
     """The object, as far as its metadata."""
     is_inside: bool
     """It is in the Namespace, or of the CRD's kind."""
+
+
+class Search(NamedTuple):
+    resource: Resource
+    namespace: str
+    """Empty for all."""
+    keeps: Callable[[Json], object] = lambda _: True
+    """Any other object is dropped as it comes, since most are not the release's."""
 
 
 def is_incidental(identity: Identity, live: Json) -> bool:
@@ -56,13 +66,13 @@ def is_incidental(identity: Identity, live: Json) -> bool:
 class Dependents:
     """A run of deletes shares each list for a moment."""
 
-    def __init__(self, client: Client, discovery: Discovery, *, many_namespaces: bool = False) -> None:
-        """With `many_namespaces`, a kind is listed once for the cluster, and not once in each."""
+    def __init__(self, client: Client, discovery: Discovery, *, namespaces: Collection[str] = ()) -> None:
+        """If the run will look in many `namespaces`, a kind is listed once for all of them."""
         self.deleted: set[str] = set()
         """The UIDs that this run has deleted, or in a dry run would have."""
         self._client, self._discovery = client, discovery
-        self._lists: dict[tuple[Resource, str], tuple[float, list[Json]]] = {}
-        self._many_namespaces = many_namespaces
+        self._lists: dict[object, tuple[float, list[Json]]] = {}
+        self._namespaces = frozenset(namespaces) - {""}
         self._kinds: tuple[float, list[Resource]] = (float("-inf"), [])
         self._reading: dict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -77,7 +87,7 @@ class Dependents:
 
         walk = _OwnerWalk(self._client, self._discovery, live["metadata"]["uid"], is_inside, self.deleted)
         found = []
-        for identity, item in await self.listed(await self._places(live)):
+        for identity, item in await self.listed(await self._searches(live)):
             dependent = Dependent(identity, item, is_inside(identity))
             if is_terminating(item) or item["metadata"]["uid"] == live["metadata"]["uid"]:
                 continue
@@ -85,35 +95,36 @@ class Dependents:
                 found.append(dependent)
         return found
 
-    async def listed(self, places: Iterable[tuple[Resource, str]]) -> list[tuple[Identity, Json]]:
-        """The metadata of each kind in a namespace, or in all, less what this run has deleted."""
-        pool, by_kind = asyncio.Semaphore(_AT_ONCE), {r.type: (r, namespace) for r, namespace in places}
+    async def listed(self, searches: Iterable[Search]) -> list[tuple[Identity, Json]]:
+        """The metadata of what each finds, less what this run has deleted."""
+        pool, by_kind = asyncio.Semaphore(_AT_ONCE), {each.resource.type: each for each in searches}
 
-        async def read(resource: Resource, namespace: str) -> list[tuple[Identity, Json]]:
+        async def read(search: Search) -> list[tuple[Identity, Json]]:
             async with pool:
-                items = await self._list(resource, "" if self._many_namespaces else namespace)
+                items = await self._list(search)
             return [
-                (
-                    Identity(*resource.type, item["metadata"].get("namespace", ""), item["metadata"]["name"]),
-                    item,
-                )
+                (Identity(*search.resource.type, *key_of(item)), item)
                 for item in items
                 if item["metadata"].get("uid") not in self.deleted
-                if not namespace or item["metadata"].get("namespace", namespace) == namespace
+                if search.namespace in ("", key_of(item)[0])
             ]
 
-        return [pair for part in await asyncio.gather(*(read(*p) for p in by_kind.values())) for pair in part]
+        return [pair for part in await asyncio.gather(*map(read, by_kind.values())) for pair in part]
 
-    async def _places(self, live: Json) -> list[tuple[Resource, str]]:
-        """Where to look. An owner with a namespace can own only objects in that namespace."""
+    async def _searches(self, live: Json) -> list[Search]:
+        """What is not inside the object can go with it only if it has an owner."""
         target = Identity.of(live)
-        namespace = target.name if target.type == NAMESPACE else target.namespace
         kinds = [*_WITH_DATA, SECRETS, CONFIG_MAPS]
-        if target.type == NAMESPACE or (namespace and not is_built_in(target.type)):
+        if target.type == NAMESPACE or (target.namespace and not is_built_in(target.type)):
             kinds += [r for r in await self._every_kind() if r.namespaced and r.kind not in _DERIVED]
-        elif target.type == CRD and Definition.of(live).versions:
-            kinds.append(resource_of(live))
-        return [(r, namespace if r.namespaced else "") for r in kinds if r.namespaced or not target.namespace]
+        if target.type == NAMESPACE:
+            return [Search(r, target.name) if r.namespaced else Search(r, "", owner_uids) for r in kinds]
+        if target.namespace:  # It can own only objects in that namespace.
+            return [Search(r, target.namespace, owner_uids) for r in kinds if r.namespaced]
+        searches = [Search(r, "", owner_uids) for r in kinds]
+        if target.type == CRD and Definition.of(live).versions:
+            searches.append(Search(resource_of(live), ""))
+        return searches
 
     async def _every_kind(self) -> list[Resource]:
         async with self._reading["kinds"]:
@@ -122,12 +133,19 @@ class Dependents:
                 self._kinds = time.monotonic(), kinds
         return self._kinds[1]
 
-    async def _list(self, resource: Resource, namespace: str) -> list[Json]:
-        async with self._reading[resource, namespace]:
-            read_at, items = self._lists.get((resource, namespace), (float("-inf"), []))
+    async def _list(self, search: Search) -> list[Json]:
+        """It may have the objects of the run's other namespaces too."""
+        is_joint = len(self._namespaces) > _FEW_NAMESPACES and search.namespace in self._namespaces
+        where = self._namespaces if is_joint else search.namespace
+        key = search.resource, search.keeps, where
+        async with self._reading[key]:
+            read_at, items = self._lists.get(key, (float("-inf"), []))
             if (now := time.monotonic()) - read_at > _FRESH_SECONDS:
-                items = [item async for item in stored_objects(self._client, resource, namespace)]
-                self._lists[resource, namespace] = now, items
+                found = stored_objects(self._client, search.resource, "" if is_joint else search.namespace)
+                if is_joint:
+                    found = (item async for item in found if key_of(item)[0] in self._namespaces)
+                items = [item async for item in found if search.keeps(item)]
+                self._lists[key] = now, items
         return items
 
 

@@ -5,7 +5,7 @@ A finalizer does not name its operator. But an operator needs the right to write
 
 from collections.abc import Callable, Iterable
 
-from cvo.deletion.dependents import Dependents
+from cvo.deletion.dependents import Dependents, Search
 from cvo.kube.client import Client
 from cvo.kube.resources import Resource
 from cvo.objects import CLUSTER_ROLE, POD_SPECS, WORKLOADS, Identity, Json, dig
@@ -44,14 +44,14 @@ async def needing(
 ) -> str:
     """Such an object, in words. `staying` gives the accounts of the workloads that the release keeps."""
     resources, asked = {resource.type: resource for resource in kinds}, set()
-    for identity, item in await dependents.listed((resource, "") for resource in resources.values()):
+    searches = (Search(resource, "", finalizers_of) for resource in resources.values())
+    for identity, item in await dependents.listed(searches):
         place = resources[identity.type], identity.namespace
-        if place in asked or not finalizers_of(item) or ignored(identity):
+        if place in asked or ignored(identity):
             continue
         asked.add(place)
-        if await any_may_write(client, [account], *place) and not await any_may_write(
-            client, staying(), *place
-        ):
+        may_be_operator = await any_may_write(client, [account], *place)
+        if may_be_operator and not await any_may_write(client, staying(), *place):
             return f"{identity}, which has the finalizer {finalizers_of(item)[0]}"
     return ""
 
@@ -72,10 +72,7 @@ async def any_may_write(
                 "resourceAttributes": request | {"namespace": namespace},
             }
             review = {"apiVersion": _REVIEWS.api_version, "kind": _REVIEWS.kind, "spec": spec}
-            if dig(
-                (await client.transport.request("POST", _REVIEWS.path(), None, review)).body,
-                "status",
-                "allowed",
-            ):
+            reply = await client.transport.request("POST", _REVIEWS.path(), None, review)
+            if dig(reply.body, "status", "allowed"):
                 return True
     return False

@@ -1,6 +1,6 @@
 """The one guard that every delete passes: who else wants the object, and what would go with it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -56,12 +56,12 @@ class DeleteGuard:
         warn: Callable[[str], None],
         consent: Consent = _NO_CONSENT,
         *,
-        many_namespaces: bool = False,
+        namespaces: Collection[str] = (),
     ) -> None:
         """An uninstall has no `payload`: nothing of the release is meant to stay."""
         self._client, self._discovery, self._warn = client, discovery, warn
         self._payload, self._inventory, self._consent = payload, inventory, consent
-        self._dependents = Dependents(client, discovery, many_namespaces=many_namespaces)
+        self._dependents = Dependents(client, discovery, namespaces=namespaces)
         latest = {task.identity: task for task in (payload.tasks if payload else ()) if not task.skip}
         self._staying = {identity: task for identity, task in latest.items() if task.applies}
         self._marked = {identity for identity, task in latest.items() if task.delete}

@@ -22,7 +22,7 @@ from cvo.errors import CvoError
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import ApiError, KubeError
 from cvo.kube.retry import retry_transient
-from cvo.objects import POD, Identity, is_terminating
+from cvo.objects import NAMESPACE, POD, Identity, is_terminating
 
 AGAIN = "run the same command to continue."
 
@@ -30,7 +30,6 @@ _SECONDS = 15
 _ADMISSION_SECONDS, _PAUSE = 5, 0.25
 """An API server goes on using a deleted policy or webhook for a moment."""
 _AT_ONCE = 16
-_MANY_NAMESPACES = 4
 
 
 class Remover:
@@ -44,15 +43,15 @@ class Remover:
 
     async def remove(self, survey: Survey, step: Step, consent: Consent) -> None:
         """Components go side by side, and each one's objects in turn."""
-        # A new guard has no list from before the last step.
         known = {
             m.identity: self._record.inventory[m.key]
             for m in step.members
             if m.key and m.key in self._record.inventory
         }
-        places = {
-            m.identity.name if m.identity.type in SHARED else m.identity.namespace for m in step.members
+        namespaces = {
+            m.identity.name if m.identity.type == NAMESPACE else m.identity.namespace for m in step.members
         }
+        # A new guard has no list from before the last step.
         guard = DeleteGuard(
             self._client,
             Discovery(self._client),
@@ -60,7 +59,7 @@ class Remover:
             known,
             self._bus.warn,
             consent,
-            many_namespaces=len(places) > _MANY_NAMESPACES,
+            namespaces=namespaces,
         )
         pool = asyncio.Semaphore(_AT_ONCE)
         chains: dict[object, list[Member]] = defaultdict(list)
