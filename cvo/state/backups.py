@@ -3,17 +3,19 @@
 import base64
 import gzip
 import hashlib
+import zlib
 from collections.abc import Callable
 
 import msgspec
 
+from cvo.errors import CvoError
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError
 from cvo.kube.resources import SECRETS, Resource
 from cvo.objects import Identity, Json
 from cvo.state.names import ReleaseRef
 
-_LABEL = "cvo/backup"
+LABEL = "cvo/backup"
 _KEY = "backup.json.gz"
 
 
@@ -42,15 +44,15 @@ class Backups:
         secret = SECRETS.new(
             self._name(identity),
             self._ref.namespace,
-            labels={_LABEL: self._ref.name},
-            annotations={_LABEL: identity.ref},
+            labels={LABEL: self._ref.name},
+            annotations={LABEL: identity.ref},
         )
         packed = base64.b64encode(gzip.compress(msgspec.json.encode(backup))).decode()
         await self._client.apply(SECRETS, secret | {"data": {_KEY: packed}})
 
     async def all(self) -> list[Backup]:
         """Empty without the right to list Secrets. Each is then still found when its object is applied."""
-        selector = {"labelSelector": f"{_LABEL}={self._ref.name}"}
+        selector = {"labelSelector": f"{LABEL}={self._ref.name}"}
         try:
             return list(map(_unpack, await self._client.list(SECRETS, self._ref.namespace, selector)))
         except ApiError as error:
@@ -71,4 +73,12 @@ class Backups:
 
 
 def _unpack(secret: Json) -> Backup:
-    return msgspec.json.decode(gzip.decompress(base64.b64decode(secret["data"][_KEY])), type=Backup)
+    try:
+        return msgspec.json.decode(gzip.decompress(base64.b64decode(secret["data"][_KEY])), type=Backup)
+    except (KeyError, ValueError, EOFError, gzip.BadGzipFile, zlib.error):
+        namespace, name = secret["metadata"]["namespace"], secret["metadata"]["name"]
+        raise CvoError(
+            f"the Secret {namespace}/{name} is damaged, and may be the only copy of an object",
+            f"Its annotation {LABEL} names the object. If that exists or is not needed, delete the Secret. "
+            "Otherwise restore one of the two. Then run the same command again.",
+        ) from None

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cvo.errors import RefusedError
+from cvo.errors import CvoError, RefusedError
 from tests.model.pausing_proxy import PausingProxy
 from tests.model.story import Moment
 from tests.support.api import HOME, LEASE
@@ -141,3 +141,16 @@ def test_a_stand_in_s_objects_survive_a_kill_and_a_schema_that_would_refuse_them
     assert after["metadata"]["finalizers"] == ["example.com/hold"]
     assert "cvo/stand-in" not in cluster.get(real)["metadata"].get("labels", {})
     assert not backups(cluster)
+
+
+def test_a_damaged_backup_is_named_and_left_as_it_is(cluster, ns):
+    damaged = secret("version-backup-0", HOME, data={"backup.json.gz": "AAAA"})
+    damaged["metadata"]["labels"] = {"cvo/backup": "version"}
+    cluster.create(damaged)
+    try:
+        with pytest.raises(CvoError, match=f"{HOME}/version-backup-0 is damaged"):
+            cluster.roll("1.0.0", {"10_app": config_map("app", ns)})
+        assert cluster.get(damaged)
+    finally:
+        cluster.delete(damaged)
+    cluster.roll("1.0.0", {"10_app": config_map("app", ns)})

@@ -10,6 +10,7 @@ from cvo.kube.lease import holder_of
 from cvo.kube.resources import CLUSTER_VERSIONS, LEASES
 from cvo.objects import CLUSTER_OPERATOR, CONFIG_MAP, CRD, NAMESPACE, SECRET, WORKLOADS, Identity, Json, dig
 from cvo.state import names
+from cvo.state.backups import LABEL as BACKUP_LABEL
 from cvo.state.journal_format import INVENTORY, PLAN, TIMELINE
 from cvo.state.names import ReleaseRef
 from cvo.state.payloads.store import LABEL as PAYLOAD_LABEL
@@ -20,8 +21,6 @@ OPERATORS_CRD = Identity(*CRD, "", "clusteroperators.config.openshift.io")
 VERSIONS_CRD = Identity(*CRD, "", "clusterversions.config.openshift.io")
 SHARED = (OPERATORS_CRD, VERSIONS_CRD, HOME)
 """In the order in which they go."""
-
-_BACKUP = "cvo/backup"
 
 
 def is_own_state(identity: Identity, ref: ReleaseRef) -> bool:
@@ -43,17 +42,16 @@ def mark_of(ref: ReleaseRef, time: datetime) -> str:
 
 
 def is_marked_by(live: Json | None, ref: ReleaseRef) -> bool:
-    return str(dig(live, "metadata", "annotations", names.UNINSTALLING_ANNOTATION) or "").startswith(
-        f"{ref.name} "
-    )
+    mark = str(dig(live, "metadata", "annotations", names.UNINSTALLING_ANNOTATION) or "")
+    return mark.startswith(f"{ref.name} ")
 
 
 def backups_of(objects: Mapping[Identity, Json], ref: ReleaseRef) -> dict[Identity, str]:
     """Each with the `KIND/NS/NAME` of the object that it is a copy of."""
     return {
-        identity: str(dig(live, "metadata", "annotations", _BACKUP))
+        identity: str(dig(live, "metadata", "annotations", BACKUP_LABEL))
         for identity, live in objects.items()
-        if identity.type == SECRET and _is_labelled(identity, live, _BACKUP, ref)
+        if identity.type == SECRET and _is_labelled(identity, live, BACKUP_LABEL, ref)
     }
 
 
@@ -83,11 +81,15 @@ def why_shared_stays(rest: Mapping[Identity, Json]) -> dict[Identity, str]:
         OPERATORS_CRD: sorted(each for each in rest if each.type == CLUSTER_OPERATOR),
         VERSIONS_CRD: [],
     }
-    return {
-        each: next(iter((*users, *(f"it holds {one}" for one in held[each]))), _why_not_ours(rest[each]))
-        for each in SHARED
-        if each in rest
-    }
+
+    def why(shared: Identity) -> str:
+        if users:
+            return users[0]
+        if held[shared]:
+            return f"it holds {held[shared][0]}"
+        return _why_not_ours(rest[shared])
+
+    return {each: why(each) for each in SHARED if each in rest}
 
 
 def _why_not_ours(live: Json) -> str:
