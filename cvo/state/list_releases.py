@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 from cvo.kube.client import Client
 from cvo.kube.retry import retry_transient
-from cvo.objects import Json, dig, holds, mappings
-from cvo.state.names import PAUSED_ANNOTATION, UNINSTALLING_ANNOTATION, ReleaseRef
+from cvo.objects import Json, holds
+from cvo.state.names import ReleaseRef
+from cvo.state.pauses import is_paused
+from cvo.state.release_notes import head_of, uninstall_began
 from cvo.state.releases import cluster_versions
 from cvo.state.store import StateStore
 
@@ -26,8 +28,7 @@ class ReleaseSummary(NamedTuple):
 
 async def list_releases(client: Client) -> list[ReleaseSummary]:
     async def summary(ref: ReleaseRef, live: Json) -> ReleaseSummary:
-        head = (mappings(live, "status", "history") or [{}])[0]
-        annotations = dig(live, "metadata", "annotations") or {}
+        head = head_of(live)
         return ReleaseSummary(
             ref.name,
             head.get("version"),
@@ -35,8 +36,8 @@ async def list_releases(client: Client) -> list[ReleaseSummary]:
             head.get("image"),
             head.get("completionTime") or head.get("startedTime"),
             holds(live, "Failing"),
-            PAUSED_ANNOTATION in annotations,
-            UNINSTALLING_ANNOTATION in annotations,
+            is_paused(live),
+            bool(uninstall_began(live)),
             await retry_transient(StateStore(client, ref).read_lease_holder),
         )
 

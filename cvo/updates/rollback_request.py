@@ -8,11 +8,12 @@ from cvo.errors import CvoError
 from cvo.kube.client import Client
 from cvo.kube.resources import CLUSTER_VERSIONS
 from cvo.kube.retry import retry_transient
-from cvo.objects import Json, dig
+from cvo.objects import Json
 from cvo.plan.model import Rollback
 from cvo.state import rollbacks
 from cvo.state.journal_format import Journal
 from cvo.state.names import PAUSED_ANNOTATION, ROLLBACK_ANNOTATION, ReleaseRef
+from cvo.state.pauses import is_paused
 from cvo.state.store import StateStore
 from cvo.status import spec
 from cvo.status.spec import Request
@@ -28,7 +29,7 @@ async def request_rollback(
 ) -> None:
     """Returns once it is complete. It lifts a pause."""
     live = await upgrade_client.read_cluster_version(client, ref)
-    was_paused = dig(live, "metadata", "annotations", PAUSED_ANNOTATION)
+    was_paused = is_paused(live)
     annotations = {
         ROLLBACK_ANNOTATION: rollbacks.as_annotation(request.image, rollback),
         PAUSED_ANNOTATION: None,

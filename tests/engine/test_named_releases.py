@@ -74,7 +74,9 @@ def test_two_releases_update_at_once_and_only_their_own_operators_hold_them_back
     assert "(cluster operator nobodys)" in refusal(cluster, "1.2.0", plain)
     cluster.roll("1.2.0", {"10_a": config_map("ant", ns)}, ref=ANT)
 
+    cluster.patch(CLUSTER_VERSION, {"metadata": {"annotations": {"cvo/paused": "false"}}})
     listed = json.loads(cluster.cvo("list", "-o", "json").stdout)["releases"]
+    assert not any(each["paused"] for each in listed)
     assert [(each["name"], each["version"], each["state"], each["writer"]) for each in listed] == [
         ("ant", "1.2.0", "Completed", None),
         ("bee", "1.0.1", "Completed", None),
