@@ -1,1 +1,1 @@
-"""One object at a time: normalize it, apply it, delete it, or try that as a dry run."""
+"""One object at a time: normalize it, apply it, or try that as a dry run."""

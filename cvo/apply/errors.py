@@ -57,8 +57,9 @@ _NOT_SERVED = _Words(
 _DOWN = _Words(
     "ClusterDown", "the server is down or not responding", "the control plane is down or not responding"
 )
+_UNAUTHORIZED = "could not authenticate to the server"
 _BY_CODE = {
-    401: _Words("ClusterUnauthorized", *["could not authenticate to the server"] * 2),
+    401: _Words("ClusterUnauthorized", _UNAUTHORIZED, _UNAUTHORIZED),
     403: _Words(
         "ResourceForbidden",
         "the server has forbidden updates to this resource",

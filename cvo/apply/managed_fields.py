@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 from cvo.apply.deploy_tools import KEEP_MARKERS, deploy_tool
 from cvo.apply.field_sets import ABSENT, Steps, field_set, is_under, paths_in, value_at
-from cvo.objects import CONFIG_MAP, POD_SPECS, SECRET, SERVICE, Identity, Json, Kind, mappings
+from cvo.objects import CONFIG_MAP, POD_SPECS, SECRET, SERVICE, VOLUME, Identity, Json, Kind, mappings
 
 KEEPER = "cvo-kept"
 """The manager of the fields that must stay although no manifest sets them."""
@@ -29,7 +29,7 @@ _KUBECTL_APPLY = {
     ("kubectl-client-side-apply", "Update"),
     ("kubectl-last-applied", "Apply"),
 }
-_VOLUME = Kind("", "PersistentVolume")
+
 # A volume that loses these is no longer its claim's.
 _BINDING = {("f:spec", "f:claimRef"), ("f:spec", "f:storageClassName")}
 _KEEP_MARKERS = {
@@ -179,7 +179,7 @@ def _survives_adoption(path: Steps, manager: str, body: Json, kind: Kind) -> boo
         return is_typed or not (body.get("data") or body.get("binaryData"))
     if kind == SERVICE and path[-1] == "f:nodePort":  # The server keeps it only if the port keeps its name.
         return value_at(body, path[:-1]) is not ABSENT
-    return path in _KEEP_MARKERS or (kind == _VOLUME and is_under(path, _BINDING))
+    return path in _KEEP_MARKERS or (kind == VOLUME and is_under(path, _BINDING))
 
 
 def _shared_maps(ours: set[Steps], theirs: set[Steps], body: Json) -> set[Steps]:

@@ -35,11 +35,11 @@ async def reshape(
         await guard.check(placeholder, Purpose.STAND_IN)
         crd, olds = reshaped(real), await client.list(resource_of(placeholder))
         objects = _carried([obj for obj in olds if not is_terminating(obj)], resource_of(crd))
-        for resource, obj in (
-            [] if client.dry_run else [(CRDS, crd), *((resource_of(crd), o) for o in objects)]
-        ):
+        if not client.dry_run:
             name, uid = placeholder["metadata"]["name"], placeholder["metadata"]["uid"]
-            await backups.save(Backup(resource, obj, CRDS, name, uid))
+            await backups.save(Backup(CRDS, crd, CRDS, name, uid))
+            for obj in objects:
+                await backups.save(Backup(resource_of(crd), obj, CRDS, name, uid))
         await guard.delete(CRDS, placeholder, Purpose.STAND_IN)
     if not client.dry_run:
         await put_back_all(client, backups, warn, placeholder["metadata"]["uid"])

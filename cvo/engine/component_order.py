@@ -73,11 +73,8 @@ class ComponentOrder:
                 await changed.wait()
 
     async def _until_reachable(self, task: Task, admission: Admission) -> None:
-        key, deadline, tries = (
-            (admission.configuration, admission.name),
-            time.monotonic() + SECONDS_TO_ANSWER,
-            0,
-        )
+        key = admission.configuration, admission.name
+        deadline, tries = time.monotonic() + SECONDS_TO_ANSWER, 0
         while key not in self._checked and (why := await self._why_unreachable(admission)):
             # A chart may give its webhook a certificate only in a post hook.
             if admission.has_post_hooks and why is _NO_CA:

@@ -24,12 +24,8 @@ class DeleteRunner:
     def __init__(
         self, cluster: ClusterContext, release: CheckedRelease, applier: Applier, retry: RetryPolicy
     ) -> None:
-        self._discovery, self._emit, self._applier, self._retry = (
-            cluster.discovery,
-            cluster.bus,
-            applier,
-            retry,
-        )
+        self._discovery, self._emit = cluster.discovery, cluster.bus
+        self._applier, self._retry = applier, retry
         plan = release.plan
         self._marked = [
             task

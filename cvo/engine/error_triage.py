@@ -84,10 +84,8 @@ def _fail(task: Task, error: Exception, advice: str, text: str = "") -> Triage:
 
 
 def _wait_for(task: Task, dependency: Task) -> Triage:
-    ref, advice = (
-        dependency.identity.ref,
-        f"It comes from {dependency.source}, which has not been applied yet.",
-    )
+    ref = dependency.identity.ref
+    advice = f"It comes from {dependency.source}, which has not been applied yet."
     return Triage(
         Blocker(DEPENDENCY_PENDING, Severity.WAIT, ref, f"{task} needs {ref}", advice=advice), dependency
     )

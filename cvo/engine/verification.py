@@ -23,7 +23,9 @@ class Verification:
     def __init__(self, task: Task, live: Json, emit: Emit, *, status_is_old: bool, listed: bool) -> None:
         """`status_is_old` says that `live` has a new spec. `listed` says that it was not verified before."""
         self._task, self._emit = task, emit
-        self._spec, self._old_status = _spec_of(live), [live.get("status")] * status_is_old
+        self._spec = _spec_of(live)
+        self._old_status = [live.get("status")] if status_is_old else []
+        """The status from before the new spec, which may be None. Empty once the status has moved."""
         self._doubt = ""
         self._reported = None if listed else ""
         self.has_time = True

@@ -17,6 +17,7 @@ from cvo.status.conditions import Condition
 from cvo.status.next_status import named
 from cvo.status.spec import Request
 
+_STEPS = {"RetrievePayload": "Retrieving", "LoadPayload": "Loading", "VerifyPayloadVersion": "Verifying"}
 _SECONDS = 600
 _FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 120.0
 
@@ -52,7 +53,7 @@ class ReleaseFetcher:
     def get(self, fetch: FetchRequest, load_options: LoadOptions, profile: str) -> FetchedRelease | Condition:
         """It answers at once. A Condition whose status is Unknown means that the first try is not over."""
         if fetch not in self._tasks:
-            text = f"Retrieving and verifying payload {named(*fetch.request[:2])}"
+            text = f"Retrieving and verifying payload {named(fetch.request.version, fetch.request.image)}"
             self._results[fetch] = Condition("RetrievePayload", text, "Unknown")
             self._context.cluster.bus.record("RetrievePayload", text)
             self._tasks[fetch] = self._group.create_task(self._fetch(fetch, load_options, profile))
@@ -106,7 +107,5 @@ class ReleaseFetcher:
 
 
 def failed(reason: str, request: Request, failure: str) -> Condition:
-    step = {"RetrievePayload": "Retrieving", "LoadPayload": "Loading", "VerifyPayloadVersion": "Verifying"}[
-        reason
-    ]
-    return Condition(reason, f"{step} payload failed {named(*request[:2])} failure={failure}")
+    release = named(request.version, request.image)
+    return Condition(reason, f"{_STEPS[reason]} payload failed {release} failure={failure}")

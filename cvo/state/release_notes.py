@@ -43,10 +43,8 @@ def pause_words(live: Json | None) -> str:
 
 def history_remarks(live: Json | None) -> list[str]:
     """One for each entry."""
-    entries, state = (
-        mappings(live, "status", "history"),
-        "being uninstalled" if uninstall_began(live) else pause_words(live),
-    )
+    entries = mappings(live, "status", "history")
+    state = "being uninstalled" if uninstall_began(live) else pause_words(live)
     origins = [f"rollback from {old}" if (old := rolled_back_from(entry)) else "" for entry in entries]
     return [", ".join(filter(None, (origin, "" if place else state))) for place, origin in enumerate(origins)]
 
@@ -69,5 +67,6 @@ def notes(live: Json | None, ref: ReleaseRef, writer: str | None) -> Iterator[tu
         yield "Paused", f"{state}; to go on, run `{ref.command('resume')}`"
     if abandoned := rolled_back_from(head_of(live)):
         state = "complete" if is_complete(live) else "not complete"
-        is_left = not (writer or request or is_complete(live))
-        yield "Rollback", f"from {abandoned}, {state}" + f"; run `{ref.command('rollback')}` again" * is_left
+        if not (writer or request or is_complete(live)):
+            state += f"; run `{ref.command('rollback')}` again"
+        yield "Rollback", f"from {abandoned}, {state}"

@@ -24,7 +24,8 @@ def went_back(known: Json, found: Json, manager: str) -> bool:
     if found["metadata"]["uid"] == known["metadata"]["uid"]:
         if version_of(found) < version_of(known):
             return True
-        if "" < _status_written(found, manager) < _status_written(known, manager):
+        written = _status_written(found, manager)
+        if written and written < _status_written(known, manager):
             return True
     was, now = (mappings(each, "status", "history") for each in (known, found))
     return bool(was and now) and not any(_is_same_or_further(entry, was[0]) for entry in now)

@@ -54,7 +54,9 @@ async def _look(client: Client, journal: Journal, manager: str) -> dict[Identity
     async def look(tasks: list[Task]) -> None:
         with suppress(KubeError):  # Such an object is only never deleted.
             if resource := await discovery.find(tasks[0].api_version, tasks[0].kind):
-                keys = {((t.namespace or plan.namespace) * resource.namespaced, t.name): t for t in tasks}
+                keys = {
+                    ((t.namespace or plan.namespace) if resource.namespaced else "", t.name): t for t in tasks
+                }
                 for key, live in (await read_metadata(client, resource, set(keys))).items():
                     task = keys[key]
                     is_known = _uid_in(journal, task.identity) == live["metadata"]["uid"]
@@ -106,5 +108,5 @@ def _entry(plan: Plan, task: Task, live: Json, noted: InventoryEntry | None) -> 
         created=True,
         deleted=False,
         added_in=noted.added_in if noted and noted.uid and not noted.deleted else plan.visit,
-        ran_in=plan.visit * task.runs,
+        ran_in=plan.visit if task.runs else 0,
     )

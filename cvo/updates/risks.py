@@ -105,7 +105,8 @@ def status_fields(
             break
         all_risks |= new_risks
         conditional.append(entry)
-        available += [release] * (verdict[0] == "True")
+        if verdict[0] == "True":
+            available.append(release)
     return {
         "availableUpdates": sorted(available, key=precedence, reverse=True)[:MAX_OFFERS] or None,
         "conditionalUpdates": conditional,

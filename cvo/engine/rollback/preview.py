@@ -21,11 +21,12 @@ from cvo.kube.client import Client
 from cvo.kube.errors import first_cause, needing_rights
 from cvo.kube.resources import CRDS
 from cvo.kube.retry import retry_transient
-from cvo.objects import Identity, dig, mappings
+from cvo.objects import Identity, mappings
 from cvo.plan.model import Rollback
 from cvo.state import rollbacks
-from cvo.state.names import UNINSTALLING_ANNOTATION, ReleaseRef
+from cvo.state.names import ReleaseRef
 from cvo.state.payloads.store import DamagedPayloadError
+from cvo.state.release_notes import uninstall_began
 from cvo.state.releases import no_such_release
 from cvo.status.decide_rollout import RolloutOptions
 
@@ -88,7 +89,7 @@ async def _read(cluster: ClusterContext, choices: RollbackChoices, has_resident:
     state, journal = await store.read()
     if not state.history:
         raise await no_such_release(cluster.client, store.ref)
-    if dig(state.cluster_version, "metadata", "annotations", UNINSTALLING_ANNOTATION):
+    if uninstall_began(state.cluster_version):
         advice = f"Finish that with `{store.ref.command('uninstall')}`, or apply the release again."
         raise RefusedError("the release is partly uninstalled", advice)
     # A resident operator goes on pruning by itself.

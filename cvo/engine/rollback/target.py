@@ -92,8 +92,11 @@ def from_source(version: str) -> str:
 def _nowhere(to: str | None, head: Json, earlier: list[Json], stored: Sequence[IndexEntry]) -> UsageError:
     def shown(entry: Json) -> str:
         same = [each for each in earlier if history.is_same_release(each, entry)]
-        doubts = ["never completed"] * (not any(map(history.is_completed, same)))
-        doubts += ["not stored"] * (not _payloads_of(entry, stored))
+        doubts = []
+        if not any(map(history.is_completed, same)):
+            doubts.append("never completed")
+        if not _payloads_of(entry, stored):
+            doubts.append("not stored")
         return str(entry.get("version")) + (f" ({', '.join(doubts)})" if doubts else "")
 
     listed = ", ".join(dict.fromkeys(map(shown, earlier)))

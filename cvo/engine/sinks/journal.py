@@ -260,6 +260,8 @@ def _entry_after(before: InventoryEntry | None, event: events.TaskApplied, plan:
     created_now = event.outcome in (ApplyResult.CREATED, ApplyResult.RECREATED)
     was_created = event.created_earlier or bool(before and before.created and before.uid == applied.uid)
     known = before if before and before.uid and not before.deleted else None
+    added_in = plan.visit if event.outcome is ApplyResult.CREATED else 0
+    ran_before = before.ran_in if before else 0
     is_same = before is not None and before.uid == applied.uid
     origin = event.taken_from or Origin(before.taken_from if before and is_same else "")
     return InventoryEntry(
@@ -276,6 +278,6 @@ def _entry_after(before: InventoryEntry | None, event: events.TaskApplied, plan:
         taken_from=origin.tool,
         # Helm finds an object by its name, so its record also covers one that was created again.
         helm_release=origin.helm_release or (before.helm_release if before else ""),
-        added_in=known.added_in if known else plan.visit * (event.outcome is ApplyResult.CREATED),
-        ran_in=plan.visit if task.runs and created_now else before.ran_in if before else 0,
+        added_in=known.added_in if known else added_in,
+        ran_in=plan.visit if task.runs and created_now else ran_before,
     )

@@ -21,8 +21,9 @@ def summary(event: Ended, plan: Plan | None = None) -> list[str]:
         counts += [
             f"{results.count(result)} {word}" for result, word in _PRUNE_WORDS.items() if result in results
         ]
-        done = ", ".join(counts) or "nothing to apply" * bool(plan)  # With no plan, a resident did the work.
-        lines = _outcome(event, f"({done}{'; ' * bool(done)}{took})", abandoned)
+        if plan and not counts:  # With no plan, a resident did the work.
+            counts = ["nothing to apply"]
+        lines = _outcome(event, f"({', '.join(counts)}; {took})" if counts else f"({took})", abandoned)
         lines += [one_line(f"Not verified: {n.task.identity}: {n.why}") for n in event.not_verified]
         if failed := [pruned.identity.ref for pruned in event.pruned if pruned.result is PruneResult.FAILED]:
             return [*lines, one_line(f"Could not prune {_some(failed)}. Run the same command to try again.")]
@@ -43,10 +44,10 @@ def summary(event: Ended, plan: Plan | None = None) -> list[str]:
 
 def _outcome(event: Ended, counts: str, abandoned: str) -> list[str]:
     if event.result is Result.COMPLETED:
-        origin = f", rolled back from {abandoned}" * bool(abandoned)
+        origin = f", rolled back from {abandoned}" if abandoned else ""
         lines = [f"Cluster version is {event.version}{origin} {counts}"]
         partly = f"It was complete already. Nothing after level {event.until} was applied again or checked."
-        return lines + [partly] * bool(event.until)
+        return [*lines, partly] if event.until else lines
     left = (
         f"{counted(len(event.unreached), 'manifest')} held back"
         if event.unreached
@@ -70,8 +71,8 @@ def unfinished_work(event: Ended) -> list[str]:
         event.blocked,
         key=lambda p: (p[1].blocker.reason == DEPENDENCY_PENDING, p[1].blocker.severity is Severity.WAIT),
     )
-    for task, (blocker, since) in ((task, (h.blocker, h.since)) for task, h in blocked[:_SHOWN]):
-        waited = format_duration((event.time - since).total_seconds())
+    for task, each in blocked[:_SHOWN]:
+        blocker, waited = each.blocker, format_duration((event.time - each.since).total_seconds())
         label = (
             "Stopped at"
             if event.result is Result.FAILED and blocker.severity is Severity.FAIL

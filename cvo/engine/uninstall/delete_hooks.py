@@ -152,11 +152,10 @@ async def read_hooks(cluster: ClusterContext, plan: Plan) -> DeleteHooks:
 
 def _failure(cluster: ClusterContext, task: Task) -> CvoError:
     blocker = cluster.bus.progress.blocked[task].blocker
-    again = (
-        "" if task.hook and task.hook.replace_failed else f", delete it (`{task.identity.command('delete')}`)"
-    )
+    fix = "Fix the cause"
+    if task.runs and not (task.hook and task.hook.replace_failed):
+        fix += f", delete it (`{task.identity.command('delete')}`)"
     return CvoError(
         f"the {name_of(task)} hook {task.identity} failed: {blocker.description}",
-        f"Fix the cause{again * task.runs}, then run the same command to continue. "
-        f"Or pass {NO_HOOKS} to go on without hooks.",
+        f"{fix}, then run the same command to continue. Or pass {NO_HOOKS} to go on without hooks.",
     )

@@ -31,8 +31,9 @@ class Levels:
 
     def of(self, manifest: ManifestInfo | None) -> int:
         """What earlier releases have left counts as part of the last level."""
-        is_known = manifest and (self._by_name or manifest.file in self._ranks)
-        return self._known(manifest) if manifest and is_known else self.last
+        if manifest and (self._by_name or manifest.file in self._ranks):
+            return self._known(manifest)
+        return self.last
 
     def _known(self, manifest: ManifestInfo) -> int:
         return int(manifest.level or 0) if self._by_name else self._ranks[manifest.file]
@@ -74,10 +75,12 @@ def members_of(survey: Survey, *, delete_data: bool) -> dict[Identity, Member]:
         if not live or not is_named or is_own_state(identity, survey.ref):
             continue
         unmanaged = why_unmanaged(key, selection) or (task.skip if task and not task.disabled else "")
-        unmanaged = unmanaged or "unmanaged in the last release that had it" * bool(entry and entry.unmanaged)
-        is_ours, why = (
-            (False, unmanaged) if unmanaged else _origin(survey, live, entry, is_current=bool(task))
-        )
+        if not unmanaged and entry and entry.unmanaged:
+            unmanaged = "unmanaged in the last release that had it"
+        if unmanaged:
+            is_ours, why = False, unmanaged
+        else:
+            is_ours, why = _origin(survey, live, entry, is_current=bool(task))
         is_hook = bool(entry and entry.hook)
         made_up = bool(task and task.made_up) or bool(entry and "made up" in entry.never_pruned)
         members[identity] = Member(

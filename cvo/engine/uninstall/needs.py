@@ -48,12 +48,16 @@ class Needs:
         """By ServiceAccount, its bindings and their roles."""
         for identity, live in objects.items():
             self._near[identity.type, identity.namespace].append(identity)
-            for subject in mappings(live, "subjects") if identity.type in BINDINGS else ():
-                if subject.get("kind") == "ServiceAccount":
-                    kind, name = live["roleRef"]["kind"], live["roleRef"]["name"]
-                    role = Identity(identity.group, kind, identity.namespace * (kind == "Role"), name)
-                    account = subject.get("namespace") or identity.namespace, subject["name"]
-                    self._rights[account] += [identity, role]
+            if identity.type in BINDINGS:
+                self._add_rights(identity, live)
+
+    def _add_rights(self, binding: Identity, live: Json) -> None:
+        for subject in mappings(live, "subjects"):
+            if subject.get("kind") == "ServiceAccount":
+                kind, name = live["roleRef"]["kind"], live["roleRef"]["name"]
+                role = Identity(binding.group, kind, binding.namespace if kind == "Role" else "", name)
+                account = subject.get("namespace") or binding.namespace, subject["name"]
+                self._rights[account] += [binding, role]
 
     def of(self, identity: Identity) -> set[Identity]:
         live = self._objects[identity]

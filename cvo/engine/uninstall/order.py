@@ -54,32 +54,45 @@ def _places(survey: Survey, verdicts: Verdicts, hooks: Collection[Identity]) -> 
         phase = _phase(survey, member, has_operator=bool(operators[identity]))
         if identity in hooks and member.is_hook:  # An earlier try may have left it running.
             phase = Phase.HOOK_LEFTOVERS
-        # These go ahead of a workload that answers for them, even if that is in a later run level.
-        servers = needs.of(identity) if phase is Phase.WEBHOOKS else operators[identity]
-        is_served = phase in (Phase.CUSTOM, Phase.FINALIZED, Phase.WEBHOOKS)
-        level: float = max(
-            [member.level, *(going[each].level for each in servers if is_served and each in going)]
-        )
-        if phase is Phase.DEAD_WEBHOOKS or identity.type in _AT_THE_END:
-            places[identity] = (math.inf if phase is Phase.DEAD_WEBHOOKS else -math.inf), phase
-        else:
-            places[identity] = (last if phase is Phase.POLICIES else level), phase
-    # And these wait for the last pod that uses them. A volume waits for its claim.
-    owned = [(each, cause) for each, causes in verdicts.followers.items() for cause in causes]
-    users = [
-        (user, cause) for user, cause in (*owned, *zip(going, going, strict=True)) if user.type in RUNS_PODS
-    ]
-    for user, cause in (*users, *((each, each) for each in going if each.type == CLAIM)):
-        for needed in needs.of(user) & going.keys() if cause.type not in _AT_THE_END else ():
+        level: float = member.level
+        if phase is Phase.DEAD_WEBHOOKS:
+            level = math.inf
+        elif identity.type in _AT_THE_END:
+            level = -math.inf
+        elif phase is Phase.POLICIES:
+            level = last
+        elif phase in (Phase.CUSTOM, Phase.FINALIZED, Phase.WEBHOOKS):
+            # These go ahead of a workload that answers for them, even if that is in a later run level.
+            servers = needs.of(identity) if phase is Phase.WEBHOOKS else operators[identity]
+            level = max([level, *(going[each].level for each in servers if each in going)])
+        places[identity] = level, phase
+    _wait_for_users(places, verdicts, needs)
+    return places
+
+
+def _wait_for_users(places: dict[Identity, Place], verdicts: Verdicts, needs: Needs) -> None:
+    """Moves what a pod uses behind the last such pod, and a volume behind its claim."""
+    going = verdicts.going
+    # Each user comes with the member whose deletion takes it.
+    users = [(each, cause) for each, causes in verdicts.followers.items() for cause in causes]
+    users += [(each, each) for each in going]
+    users = [(user, cause) for user, cause in users if user.type in RUNS_PODS]
+    claims = [(each, each) for each in going if each.type == CLAIM]
+    for user, cause in users + claims:
+        if cause.type in _AT_THE_END:
+            continue
+        for needed in needs.of(user) & going.keys():
             level, phase = places[needed]
             if phase in _USED_BY_PODS:
                 places[needed] = min(level, places[cause][0]), phase
     # A claim that a pod of someone else's uses can go only with the Namespace that holds both.
     for user, cause in users:
-        for claim in needs.of(user) & going.keys() if cause.type == NAMESPACE else ():
-            for each in {claim, *needs.of(claim)} & going.keys() if claim.type == CLAIM else ():
-                places[each] = places[cause]
-    return places
+        if cause.type != NAMESPACE:
+            continue
+        for needed in needs.of(user) & going.keys():
+            if needed.type == CLAIM:
+                for each in {needed, *needs.of(needed)} & going.keys():
+                    places[each] = places[cause]
 
 
 def _operators(survey: Survey, verdicts: Verdicts) -> dict[Identity, set[Identity]]:
@@ -90,10 +103,8 @@ def _operators(survey: Survey, verdicts: Verdicts) -> dict[Identity, set[Identit
     for identity, causes in (*verdicts.followers.items(), *((each, {each}) for each in going)):
         if finalizers_of(survey.objects[identity]):
             writers = survey.writers.get(identity, frozenset()) & workloads
-            is_ours = Identity(*CRD, "", survey.crd_names.get(identity.type, "")) in {
-                *going,
-                *verdicts.staying,
-            }
+            _, crd = survey.containers_of(identity)
+            is_ours = crd in going or crd in verdicts.staying
             for cause in causes:
                 # An operator may also work with rights that are not its ServiceAccount's.
                 found[cause] |= writers or (workloads if is_ours else set())

@@ -40,7 +40,7 @@ class Waiter:
             if not found:
                 break
             first = min(found, key=lambda each: (not finalizers_of(found[each]), each))
-            more = f" and {len(found) - 1} more" * (len(found) > 1)
+            more = f" and {len(found) - 1} more" if len(found) > 1 else ""
             self.waiting_for = f"{first}{more}{_why_held(found[first])}"
             if time.monotonic() >= report_at:
                 self._report(f"Waiting for the deletion of {self.waiting_for}")

@@ -104,7 +104,7 @@ class StoredPayload:
 
 
 def _as_no_hook(manifest: Manifest) -> Manifest:
-    return replace(manifest, hook=None, left_out=IGNORED * (manifest.left_out == IGNORED))
+    return replace(manifest, hook=None, left_out=IGNORED if manifest.left_out == IGNORED else "")
 
 
 def pack(payload: Payload, *, wait_for_all: bool) -> bytes:
