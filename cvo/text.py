@@ -8,6 +8,8 @@ _UNSAFE = re.compile(
 )
 # The second form is a password with an unescaped / or ?, which shows as a port that is no number.
 _LOGIN = re.compile(r"^([^/]*//)(?:[^/?]*|[^/?:\[]*:(?!\d+[/?]).*)@", re.DOTALL)
+# `USER:PASSWORD@HOST`, from someone who has left out the scheme or one of its slashes.
+_BARE_LOGIN = re.compile(r"^[^/:\[]*:(?!//|\d+/).*@", re.DOTALL)
 
 
 def one_line(text: object) -> str:
@@ -21,7 +23,8 @@ def indented(text: str, indent: str = "  ") -> str:
 
 def public_url(url: str) -> str:
     """Without the user, password and query, where a secret may be."""
-    return re.sub(r"[?#].*", "", _LOGIN.sub(r"\1", url), flags=re.DOTALL)
+    without_login = _BARE_LOGIN.sub("", _LOGIN.sub(r"\1", url))
+    return re.sub(r"[?#].*", "", without_login, flags=re.DOTALL)
 
 
 def comma_separated(text: str) -> list[str]:
