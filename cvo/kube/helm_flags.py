@@ -8,7 +8,8 @@ from pathlib import Path
 
 import orjson
 
-from cvo.kube.kubeconfig import Context, NamedEntry
+from cvo.kube.connection_config import Credentials
+from cvo.kube.kubeconfig import NamedEntry
 from cvo.kube.transport import Transport
 from cvo.objects import Json
 
@@ -26,7 +27,9 @@ def helm_flags(transport: Transport) -> Iterator[tuple[str, ...]]:
         yield (by_name, f"--kubeconfig={kubeconfig}") if kubeconfig else (by_name,)
     else:
         with tempfile.TemporaryDirectory() as private:
-            (copy := Path(private, "kubeconfig")).write_bytes(orjson.dumps(_kubeconfig(context)))
+            (copy := Path(private, "kubeconfig")).write_bytes(
+                orjson.dumps(_kubeconfig(transport.credentials))
+            )
             yield by_name, f"--kubeconfig={copy}"
 
 
@@ -35,12 +38,22 @@ def _is_shared(path: Path) -> bool:
     return path.is_file() and path.parent not in (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
 
 
-def _kubeconfig(context: Context) -> Json:
+def _kubeconfig(credentials: Credentials) -> Json:
+    context = credentials.source
     return {
         "contexts": [{"name": context.name, "context": {"cluster": "it", "user": "it"}}],
         "clusters": [{"name": "it", "cluster": _with_full_paths(context.cluster)}],
-        "users": [{"name": "it", "user": _with_full_paths(context.user)}],
+        "users": [{"name": "it", "user": _user(credentials)}],
     }
+
+
+def _user(credentials: Credentials) -> Json:
+    """Helm gets no refresh token: it may be spent already, and the next one would be lost with the copy."""
+    fields = _with_full_paths(credentials.source.user)
+    scheme, _, token = dict(credentials.headers).get("Authorization", "").partition(" ")
+    if fields.pop("auth-provider", None) and scheme == "Bearer":
+        fields["token"] = token
+    return fields
 
 
 def _with_full_paths(entry: NamedEntry) -> Json:

@@ -6,6 +6,7 @@ import json
 import os
 import ssl
 import time
+from pathlib import Path
 
 import pytest
 import yaml
@@ -16,7 +17,9 @@ from cvo import pki
 from cvo.errors import UsageError
 from cvo.kube import kubeconfig_edit
 from cvo.kube.connection_config import ConnectionOptions, load_credentials
+from cvo.kube.helm_flags import helm_flags
 from cvo.kube.kubeconfig import read_file
+from cvo.kube.transport import Transport
 
 AUTHORITY = pki.issue("authority")
 CONTEXT = {
@@ -164,6 +167,21 @@ async def test_a_refresh_token_from_a_pipe_is_not_spent(issuer, users):
     with pytest.raises(UsageError, match="it is not a regular file"):
         await asyncio.gather(asyncio.to_thread(file.write_bytes, content), log_in())
     assert issuer.refresh_token == "refresh-0"
+
+
+async def test_helm_s_copy_has_the_new_id_token_and_no_refresh_token(issuer, users, tmp_path):
+    users()
+    (pipe := tmp_path / "first").unlink()
+    os.mkfifo(pipe)
+    _, credentials = await asyncio.gather(
+        asyncio.to_thread(pipe.write_text, json.dumps(CONTEXT)),
+        asyncio.to_thread(load_credentials, ConnectionOptions()),
+    )
+    transport = Transport(ConnectionOptions(), credentials)
+    with helm_flags(transport) as flags:
+        copy = read_file(Path(flags[-1].removeprefix("--kubeconfig=")))
+    await transport.close()
+    assert copy["users"][0]["user"] == {"token": issuer.id_token}
 
 
 async def test_a_token_endpoint_without_tls_must_be_on_loopback(issuer, users, monkeypatch):
