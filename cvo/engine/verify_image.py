@@ -30,11 +30,13 @@ async def verify_image(
         except SearchError as error:
             unlisted.append(str(error))
 
+    seconds = min(timeout or SECONDS, SECONDS)
     cluster_version = None
     if not trust.stores:
         with needing_rights():
-            cluster_version = await retry_transient(lambda: client.get(CLUSTER_VERSIONS, ref.name))
-    seconds = min(timeout or SECONDS, SECONDS)
+            cluster_version = await retry_transient(
+                lambda: client.get(CLUSTER_VERSIONS, ref.name), seconds=seconds
+            )
     try:
         await Verifier(trust).verify(digest, config_maps(), cluster_version or {}, EgressConfig(), seconds)
     except VerificationError as error:

@@ -1,5 +1,6 @@
 """`--keyring`, with the real command, a real registry and a real cluster."""
 
+import asyncio
 import json
 import shutil
 import subprocess
@@ -13,17 +14,20 @@ from cvo.cli.options.manifest_selection import ContentFlags
 from cvo.engine.bus import EventBus
 from cvo.engine.verify_image import verify_image
 from cvo.errors import RefusedError, UsageError
-from cvo.kube.client import connect
-from cvo.kube.connection_config import ConnectionOptions
+from cvo.kube.client import Client, connect
+from cvo.kube.connection_config import ConnectionOptions, load_credentials
+from cvo.kube.transport import Transport
 from cvo.signatures import configmaps
 from cvo.signatures.trust import given_trust
 from cvo.state.names import DEFAULT_REF
 from tests.support.api import CLUSTER_VERSION
 from tests.support.images import put_index
 from tests.support.manifests import config_map, namespace, write_files, write_release
-from tests.support.registry import running_registry
+from tests.support.registry import closed_port, running_registry
+from tests.support.runs import CVO
 from tests.support.signing import Signer, web_store
 from tests.support.tools import tool
+from tests.support.waiting import LIMIT
 
 NOT_CHECKED = "was not checked"
 DIGEST = "sha256:" + "a" * 64
@@ -128,6 +132,36 @@ def test_a_tag_that_moves_after_the_check_is_not_followed(
     push("1.0.1")
     release = check.load_options().load()
     assert (release.version, release.image, check.verified_image) == ("1.0.0", signed, signed)
+
+
+def test_a_piped_kubeconfig_and_keyring_serve_both_the_check_and_the_rollout(
+    cluster, push, signer, keyring, store
+):
+    signer.sign(image := push("1.0.0"), store)
+    script = '"${@:3}" --kubeconfig <(cat "$1") --keyring <(cat "$2")'
+    command = [*CVO, "apply", "--payload", f"oci://{image}", "--signature-store", store]
+    done = subprocess.run(
+        ["bash", "-c", script, "bash", cluster.kubeconfig, keyring, *command],
+        capture_output=True,
+        timeout=LIMIT,
+    )
+    assert done.returncode == 0, done.stderr
+    assert head(cluster) == (image, True)
+
+
+async def test_the_timeout_holds_when_the_cluster_goes_away_before_the_check(keyring, tmp_path):
+    with closed_port() as address:
+        config = {
+            "contexts": [{"name": "a", "context": {"cluster": "a"}}],
+            "clusters": [{"name": "a", "cluster": {"server": f"http://{address}"}}],
+        }
+        (kubeconfig := tmp_path / "kubeconfig").write_text(json.dumps(config))
+        options = ConnectionOptions(kubeconfig, "a")
+        client = Client(Transport(options, load_credentials(options)))
+        with pytest.raises(UsageError, match="cannot connect"):
+            async with asyncio.timeout(10):
+                await verify_image(client, DIGEST, given_trust([keyring], []), DEFAULT_REF, 0.1)
+        await client.transport.close()
 
 
 async def verify(kubeconfig, keyrings, stores=()):
