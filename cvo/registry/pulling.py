@@ -73,17 +73,19 @@ async def _fetch(repository: Repository, named: Image | Index, store: Cache) -> 
     if isinstance(named, Image):
         return await _cache(repository, named, store, named.digest)
     chosen = await choose_images(repository, named, own_architecture())
-    (platform, image), *others = chosen.by_platform.items()
-    if chosen.lacks_own and not others:
-        _log.warning(
-            "warning: the registry lacks the linux/%s image of %s, so the release is read from its %s image",
-            own_architecture(),
-            named.digest,
-            platform,
-        )
-        # Not under the index's digest: another registry may have this machine's image, and it may differ.
-        return store.find(image.digest) or await _cache(repository, image, store, image.digest)
-    return await _cache(repository, image, store, named.digest, [other for _, other in others])
+    image, *others = chosen.by_platform.values()
+    if not chosen.lacks_own:
+        return await _cache(repository, image, store, named.digest, others)
+    _log.warning(
+        "warning: the registry lacks the linux/%s image of %s, so the release is read from its %s image",
+        own_architecture(),
+        named.digest,
+        next(iter(chosen.by_platform)),
+    )
+    if not others and (entry := store.find(image.digest)):
+        return entry
+    # Not under the index's digest: another registry may have this machine's image, and it may differ.
+    return await _cache(repository, image, store, image.digest, others)
 
 
 async def _cache(

@@ -172,3 +172,14 @@ async def test_a_mirror_may_hold_only_some_architectures(images, on_machine, cap
         await images.read(index)
     assert images.release("arm") == arm
     assert await images.read(index) == "arm"
+
+
+async def test_other_architectures_that_agree_do_not_hide_this_machine_s_image(images, on_machine, caplog):
+    on_machine("arm64")
+    other, arm = images.release("other"), images.release("arm")
+    index = await images.index(("linux/arm64", arm), ("linux/amd64", other), ("linux/s390x", other))
+    images.remove(arm)
+    assert await images.read(index) == "other"
+    assert "lacks the linux/arm64 image" in caplog.text
+    assert images.release("arm") == arm
+    assert await images.read(index) == "arm"
