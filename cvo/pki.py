@@ -51,6 +51,17 @@ def issue(name: str, issuer: Pair | None = None, group: str | None = None, hosts
     )
     signer = issuer.key if issuer else key
     authority = issuer is None
+    usage = x509.KeyUsage(
+        digital_signature=True,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        key_cert_sign=authority,
+        crl_sign=authority,
+        encipher_only=False,
+        decipher_only=False,
+    )
     builder = (
         x509.CertificateBuilder()
         .subject_name(subject)
@@ -60,9 +71,7 @@ def issue(name: str, issuer: Pair | None = None, group: str | None = None, hosts
         .not_valid_before(now() - timedelta(hours=1))
         .not_valid_after(now() + timedelta(days=365))
         .add_extension(x509.BasicConstraints(ca=authority, path_length=None), critical=True)
-        .add_extension(
-            x509.KeyUsage(True, False, False, False, False, authority, authority, False, False), True
-        )
+        .add_extension(usage, critical=True)
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
         .add_extension(
             x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False

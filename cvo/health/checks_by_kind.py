@@ -259,8 +259,9 @@ def health_of(observed: Observed) -> Health:
     if is_terminating(live):
         return Health(State.IN_PROGRESS, "it is being deleted")
     if why := why_behind(live):
-        is_suspended = any(dig(live, "spec", key) is True for key in ("suspend", "paused"))
-        return Health(State.IN_PROGRESS, why + ", and it is suspended" * is_suspended)
+        if any(dig(live, "spec", key) is True for key in ("suspend", "paused")):
+            why += ", and it is suspended"
+        return Health(State.IN_PROGRESS, why)
     if observed.verdict:
         return observed.verdict
     if task and task.rule:

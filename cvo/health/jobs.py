@@ -53,9 +53,9 @@ def failure(job: Observed) -> Blocker | None:
 
 def queued_behind_job(later: Sequence[Task]) -> tuple[str, str]:
     """What to say of the manifests that follow a Job in its file, and what to try."""
-    names = ", ".join(str(task.identity) for task in later[:3]) + (
-        f" and {len(later) - 3} more" * bool(later[3:])
-    )
-    verb = "are" if later[1:] else "is"
+    names = ", ".join(str(task.identity) for task in later[:3])
+    if len(later) > 3:
+        names += f" and {len(later) - 3} more"
+    verb = "are" if len(later) > 1 else "is"
     note = f"{names} {verb} later in {later[0].file}, and so {verb} queued behind the Job"
     return note, "If the Job needs what is queued behind it, move that ahead of the Job."

@@ -40,7 +40,8 @@ def _health(state: State, verdict: str, expression: str, live: Json, *lacking: s
     # The values in a list of conditions are not among the facts, and its messages say the most.
     if state is not State.CURRENT and "conditions" in expression:
         said = by_conventions(live)
-        facts += [said.why] * (said.state in (State.IN_PROGRESS, State.FAILED))
+        if said.state in (State.IN_PROGRESS, State.FAILED):
+            facts.append(said.why)
     quoted = _shortened(" ".join(expression.split()), _MAX_EXPRESSION)
     return Health(state, "; ".join([f"its rule's {verdict} ({quoted})", *facts]))
 

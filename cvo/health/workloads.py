@@ -116,10 +116,10 @@ def rolled_out(workload: Observed) -> Blocker | None:
     starting = None if stuck else podset.unready(suspects)
     blocker = failure(workload, stuck or starting) or _waiting(identity, detail, stuck)
     if starting and blocker.severity is Severity.WAIT:
-        few = f"{counts.available} of {counts.wanted} pods are available; " * (
-            counts.available < counts.wanted
-        )
-        return replace(blocker, detail=few + starting.text, advice=starting.advice)
+        detail = starting.text
+        if counts.available < counts.wanted:
+            detail = f"{counts.available} of {counts.wanted} pods are available; {detail}"
+        return replace(blocker, detail=detail, advice=starting.advice)
     return blocker
 
 
@@ -166,11 +166,13 @@ def failure(workload: Observed, stuck: podset.PodProblem | None = None) -> Block
     replicas, available, progressing = (
         condition(live, n) for n in ("ReplicaFailure", "Available", "Progressing")
     )
+    reason, summary = "WorkloadNotProgressing", "cannot roll out"
     if replicas.get("status") == "True":
         text = f"has a replica failure {replicas.get('reason')}: {replicas.get('message')}"
     elif progressing.get("status") != "False":
         return None
     elif available.get("status") == "False":
+        reason, summary = "WorkloadNotAvailable", "has not yet successfully rolled out"
         text = (
             f"is not available {available.get('reason')} ({available.get('message')}) "
             f"or progressing {progressing.get('reason')} ({progressing.get('message')})"
@@ -179,9 +181,6 @@ def failure(workload: Observed, stuck: podset.PodProblem | None = None) -> Block
         text = f"is Progressing=False: ProgressDeadlineExceeded: {progressing.get('message')}"
     else:
         return None
-    reason, summary = ("WorkloadNotProgressing", "cannot roll out")
-    if text.startswith("is not available"):
-        reason, summary = ("WorkloadNotAvailable", "has not yet successfully rolled out")
     message = f"{identity.kind.lower()} {identity.place} {text}" + (f"; {stuck.text}" if stuck else "")
     summary = f"the workload {identity.place} {summary}"
     return Blocker(reason, Severity.FAIL, identity.ref, message, summary, advice=_advice(identity, stuck))

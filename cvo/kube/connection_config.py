@@ -58,11 +58,11 @@ def load_credentials(options: ConnectionOptions) -> Credentials:
         raise UsageError(f"the kubeconfig {options.kubeconfig} does not exist", NO_CLUSTER_ADVICE)
     named = [options.kubeconfig] if options.kubeconfig else _default_paths()
     shown = os.pathsep.join(map(str, named))
-    with _blaming(named):
+    with _translate_errors(named):
         paths = [path for path in named if has_content(path)]
     if not paths and (not os.environ.get("KUBERNETES_SERVICE_HOST") or options != ConnectionOptions()):
         raise UsageError(f"no cluster is configured: there is no kubeconfig at {shown}", NO_CLUSTER_ADVICE)
-    with _blaming(paths):
+    with _translate_errors(paths):
         context = choose_context(paths, options.context) if paths else _pod_context()
         return _credentials(context, threading.Event())
 
@@ -76,7 +76,7 @@ def reload_credentials(old: Credentials, cancelled: threading.Event) -> Credenti
         if all(fresh.cluster.text(key) == context.cluster.text(key) for key in ("server", "proxy-url")):
             context = replace(fresh, namespace=context.namespace, files=context.files)
     forget_logins()
-    with _blaming(list(context.files)):
+    with _translate_errors(list(context.files)):
         return _credentials(context, cancelled)
 
 
@@ -91,7 +91,7 @@ def _default_paths() -> list[Path]:
 
 
 @contextmanager
-def _blaming(paths: list[Path]) -> Iterator[None]:
+def _translate_errors(paths: list[Path]) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, TypeError, KeyError, AttributeError) as error:
@@ -123,7 +123,7 @@ def _credentials(context: Context, cancelled: threading.Event) -> Credentials:
         if url.user:
             login = replace(login, authorization=basic_authorization(url.user, url.password or ""))
     if login.certificate_and_key:
-        _present(tls, login.certificate_and_key)
+        _load_client_certificate(tls, login.certificate_and_key)
     headers = [(name, value) for name, value in [("Authorization", login.authorization), *headers] if value]
     for name, value in headers:
         if any(character < " " or character == "\x7f" for character in value):
@@ -165,7 +165,7 @@ def _tls(cluster: NamedEntry) -> ssl.SSLContext:
     return tls
 
 
-def _present(tls: ssl.SSLContext, certificate_and_key: bytes) -> None:
+def _load_client_certificate(tls: ssl.SSLContext, certificate_and_key: bytes) -> None:
     with tempfile.TemporaryDirectory() as private:  # Python reads a key only from a file.
         (file := Path(private, "pair")).write_bytes(certificate_and_key)
         try:

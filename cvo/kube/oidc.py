@@ -89,14 +89,15 @@ def _authorities(settings: NamedEntry) -> str:
 
 
 async def _token_endpoint(issuer: str, egress: http.EgressConfig) -> str:
-    url = f"{_private(issuer).rstrip('/')}/.well-known/openid-configuration"
+    url = f"{_require_tls(issuer).rstrip('/')}/.well-known/openid-configuration"
     found = _mapping(await http.get(url, egress, limit=_MAX_ANSWER, seconds=_SECONDS)).get("token_endpoint")
     if not isinstance(found, str):
         raise ValueError(f"the issuer {http.origin(issuer)} names no token_endpoint")
-    return _private(found)
+    return _require_tls(found)
 
 
-def _private(url: str) -> str:
+def _require_tls(url: str) -> str:
+    """Except on loopback."""
     if not http.is_private(url):
         raise ValueError(f"the issuer's address {http.origin(url) or url} is not an https URL")
     return url

@@ -166,7 +166,7 @@ def _late(
         where, advice = _inside(order, wait), _supply_it_earlier(supplier.identity, task)
     outcome = "hangs" if wait.by_pods or circle else "fails"
     effect = f"an install {outcome}" if sure else f"an update {outcome} if the cluster lacks it"
-    maker = f", by way of {supplier.identity}" * (supplier.identity != need.needed)
+    maker = f", by way of {supplier.identity}" if supplier.identity != need.needed else ""
     message = f"needs {need.needed}, which comes {where}{maker}, so {effect}"
     code = CODES.get(need.needed.type, Code.LATE_DEPENDENCY)
     return context.finding(code, task, need.field, message, advice, sure=sure, cause=supplier.component)

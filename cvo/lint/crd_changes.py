@@ -76,8 +76,8 @@ def _versions(old_crd: Json, new_crd: Json) -> Iterator[CrdChange]:
         at, new = later.get(name, (listed, {}))
         if old.get("served") and not new.get("served") and name not in removed:
             announced = bool(old.get("deprecated"))
-            what = "is no longer served" + ", after it was deprecated" * announced
-            yield CrdChange(name, "", what, not announced, at)
+            what = "is no longer served, after it was deprecated" if announced else "is no longer served"
+            yield CrdChange(name, "", what, certain=not announced, at=at)
         if (old.get("served") and new.get("served")) or name in stored:
             yield from _schemas(old, new, at)
 

@@ -49,7 +49,12 @@ def turns(annotations: Mapping[str, str], occasion: Occasion) -> list[Hook] | No
     default = "before-hook-creation"
     policies = comma_separated(annotations.get(f"{HOOK}-delete-policy", "").lower()) or [default]
     found = [
-        Hook(when == "post", *(each in policies for each in (default, "hook-succeeded", "hook-failed")))
+        Hook(
+            post=when == "post",
+            replace_failed=default in policies,
+            delete_on_success="hook-succeeded" in policies,
+            delete_on_failure="hook-failed" in policies,
+        )
         for when in ("pre", "post")
         if f"{when}-{occasion}" in named
     ]

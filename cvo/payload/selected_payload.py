@@ -42,15 +42,10 @@ def select(release: LoadedRelease, selection: Selection) -> Payload:
     major = int(release.version.partition(".")[0])
     # A profile in one vendor's file says nothing about the other files of a release of components.
     by_profile = not release.components and any(map(exclusion_rules.profiles, release.manifests))
-    verdicts = [
-        (
-            m,
-            exclusion_rules.why_excluded(
-                m, selection, major, by_profile or bool(exclusion_rules.profiles(m))
-            ),
-        )
-        for m in release.manifests
-    ]
+    verdicts = []
+    for manifest in release.manifests:
+        needs_profile = by_profile or bool(exclusion_rules.profiles(manifest))
+        verdicts.append((manifest, exclusion_rules.why_excluded(manifest, selection, major, needs_profile)))
     included = [manifest for manifest, why in verdicts if not why]
     if release.components:
         selection = replace(selection, namespace=release.components.fixed_namespace or selection.namespace)

@@ -9,12 +9,14 @@ def admitting(configuration: Json, kind: Kind, plural: str = "", *, own: bool = 
     A webhook for all groups counts only for the `own` kinds of its component. Its own pods may need others.
     """
 
+    groups = (kind.group, "*") if own else (kind.group,)
+
     def covers(rule: Json) -> bool:
         def has(key: str, *wanted: str) -> bool:
             return isinstance(rule.get(key), list) and any(each in wanted for each in rule[key])
 
         return (
-            has("apiGroups", kind.group, *["*"] * own)
+            has("apiGroups", *groups)
             and has("operations", "CREATE", "UPDATE", "*")
             and (not plural or has("resources", plural, "*", "*/*"))
         )

@@ -27,8 +27,9 @@ CA_INJECTORS = {
 }
 """Each label or annotation that asks for a CA bundle, and the ClusterOperator that fills it in."""
 
-# Kubernetes creates these, or cvo does before the first manifest.
+# cvo sees to the CRDs of these before the first manifest.
 GIVEN_KINDS = (CLUSTER_OPERATOR, Kind("config.openshift.io", "ClusterVersion"))
+# Kubernetes creates these in every namespace.
 _GIVEN_IN_A_NAMESPACE = ((SERVICE_ACCOUNT, "default"), (CONFIG_MAP, "kube-root-ca.crt"))
 
 

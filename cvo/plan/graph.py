@@ -77,7 +77,10 @@ def of_components(tasks: Sequence[Task], *, by_levels: bool) -> Graph:
     """Each component is one chain, which a Job does not cut."""
     chains = [tuple(run) for _, run in groupby(tasks, _chain_key)]
     levels = list(dict.fromkeys(chain[0].level for chain in chains))
-    nodes = (Node(run, levels.index(run[0].level) * by_levels, number) for number, run in enumerate(chains))
+    nodes = []
+    for number, run in enumerate(chains):
+        stage = levels.index(run[0].level) if by_levels else 0
+        nodes.append(Node(run, stage, number))
     return Graph(tuple(nodes), by_levels)
 
 

@@ -19,7 +19,7 @@ class RegistryAccess:
     auths: Json = field(default_factory=dict, repr=False)
     """The entries of a cluster's pull secrets. They come before all other credentials."""
     insecure: frozenset[str] = frozenset()
-    """Each HOST or HOST:PORT to reach by plain HTTP."""
+    """Each HOST or HOST:PORT to reach by plain HTTP. Unlike a rule's `insecure`, it never tries TLS."""
     auth_files: tuple[AuthFile, ...] = ()
     conf: RegistriesConf = field(default_factory=RegistriesConf)
     certificate_folders: tuple[Path, ...] = ()
@@ -50,7 +50,7 @@ class RegistryAccess:
         kept = {key: entry for key, entry in self.auths.items() if key_scope(key) not in replaced}
         return replace(self, auths=kept | new)
 
-    def is_insecure(self, host: str, port: int | None) -> bool:
+    def uses_plain_http(self, host: str, port: int | None) -> bool:
         host = f"[{host}]" if ":" in host else host
         return not self.insecure.isdisjoint((host, f"{host}:{port}"))
 

@@ -4,6 +4,7 @@ import base64
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from cvo.objects import Json
 from cvo.registry.auth_files import AuthFile, key_scope
@@ -40,6 +41,16 @@ class CredentialSearch:
 class _Helper:
     name: str
     named_in: str
+
+
+class _KeyMatch(NamedTuple):
+    """A key of `auths` that is for a repository. The greatest wins."""
+
+    is_exact_host: bool
+    path_length: int
+    has_no_scheme: bool
+    order: int
+    key: str
 
 
 async def find(access: RegistryAccess, reference: Reference) -> CredentialSearch:
@@ -94,7 +105,7 @@ def configured(auths: Json, reference: Reference) -> RegistryCredentials | None:
     """A key is a host, which may have `*` for a label, and perhaps a path. The most specific wins."""
     labels = canonical(reference.registry).split(".")
     spellings = (reference.repository, reference.path)
-    matches: list[tuple[bool, int, bool, int, str]] = []
+    matches: list[_KeyMatch] = []
     for order, (key, entry) in enumerate(auths.items()):
         host, path = key_scope(key)
         patterns, is_url = host.split("."), "://" in key
@@ -105,10 +116,11 @@ def configured(auths: Json, reference: Reference) -> RegistryCredentials | None:
             and (patterns == labels or all(map(fnmatchcase, labels, patterns)))
             and (covers or is_url)  # containers/image takes any URL for its whole host.
         ):
-            matches.append(("*" not in host, len(path) if covers else -1, not is_url, order, key))
+            path_length = len(path) if covers else -1
+            matches.append(_KeyMatch("*" not in host, path_length, not is_url, order, key))
     if not matches:
         return None
-    key = max(matches)[-1]
+    key = max(matches).key
     return _read(auths[key], key)
 
 

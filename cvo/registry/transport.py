@@ -65,7 +65,7 @@ class RegistryTransport:
         self._tls = tls_for(access, host, insecure=insecure)
         host = HUB_API if host == HUB else host
         self.root = _url(f"https://{host}/")
-        if access.is_insecure(self.root.host or "", self.root.explicit_port):
+        if access.uses_plain_http(self.root.host or "", self.root.explicit_port):
             self.root = _url(f"http://{host}/")
 
     async def detect_scheme(self) -> None:
@@ -90,7 +90,7 @@ class RegistryTransport:
         """The URL that a header names. Its escapes are kept, since a signature may cover them."""
         url = _url(location, base)
         secure = not self._insecure and "https" in (self.root.scheme, base.scheme)
-        if secure and url.scheme == "http" and not self._access.is_insecure(url.host or "", url.port):
+        if secure and url.scheme == "http" and not self._access.uses_plain_http(url.host or "", url.port):
             raise RegistryError(f"the registry points from HTTPS to plain {url.origin()}")
         return url
 

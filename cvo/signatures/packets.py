@@ -29,8 +29,10 @@ def plain_message(data: bytes) -> bytes:
         raise SignatureError(f"it is larger than {MAX_SIGNATURE_BYTES // 1024} KiB")
     try:
         packets = list(_packets(data))
-        if at := [index for index, (tag, _) in enumerate(packets) if tag == _COMPRESSED]:
-            packets[at[0] : at[0] + 1] = _packets(_unpack(packets[at[0]][1]))
+        for index, (tag, body) in enumerate(packets):
+            if tag == _COMPRESSED:
+                packets[index : index + 1] = _packets(_unpack(body))
+                break  # A second or nested one stays packed, and is refused below.
     except (ValueError, OSError, zlib.error):
         raise SignatureError(_NOT_A_MESSAGE) from None
     tags = [tag for tag, _ in packets]

@@ -76,13 +76,16 @@ def decide(
     release, inputs, live = payload.release, inputs or PreconditionInputs(), state.effective
     resumes = state.is_at(release) and (state.history_is_lost or holds(live, "Progressing"))
     attempt = state.plan.attempt + 1 if resumes and state.plan and state.plan.image == release.image else 0
+    visit = state.plan.visit if state.plan else 0
+    if state.plan and state.plan.release_id != payload.release_id:
+        visit += 1
     mode = _mode(state, payload)
     plan = Plan.of(
         payload,
         mode,
         install_by_levels=options.install_by_levels if options.until is None else True,
         attempt=attempt,
-        visit=state.plan.visit + (state.plan.release_id != payload.release_id) if state.plan else 0,
+        visit=visit,
         wait_for_all=options.wait_for_all,
         rollback=options.rollback,
     )

@@ -179,8 +179,8 @@ def idle_status(
     status |= live.get("status") or {}
     conditions = Conditions(mappings(status, "conditions"), now)
     version, progressing = dig(status, "desired", "version"), holds(live, "Progressing")
-    if controller.refusal:
-        conditions.set("ReleaseAccepted", controller.refusal.status, *controller.refusal[:2])
+    if refusal := controller.refusal:
+        conditions.set("ReleaseAccepted", refusal.status, refusal.reason, refusal.message)
     status = {"availableUpdates": None} | _with_updates(status, conditions, updates, version)
     if controller.failure:
         _set_failure(conditions, controller.failure, version or "<unknown>", progressing)
@@ -204,7 +204,7 @@ def loaded(target: Target) -> str:
 
 def _set_accepted(conditions: Conditions, live: Json, target: Target, refusal: Condition | None) -> None:
     if refusal:
-        conditions.set("ReleaseAccepted", refusal.status, *refusal[:2])
+        conditions.set("ReleaseAccepted", refusal.status, refusal.reason, refusal.message)
         return
     # When a refused request is withdrawn nothing is loaded, and upstream's message has no architecture.
     before, brief = (
@@ -221,7 +221,10 @@ def _with_updates(
 ) -> Json:
     if updates is None or updates.version != version:
         return status
-    conditions.set("RetrievedUpdates", not updates.problem, *(updates.problem or ("", ""))[:2])
+    if updates.problem:
+        conditions.set("RetrievedUpdates", False, updates.problem.reason, updates.problem.message)
+    else:
+        conditions.set("RetrievedUpdates", True)
     kept = {key: value for key, value in status.items() if key not in _LISTS}
     return kept | {key: listed for key, listed in updates.fields.items() if listed}
 
@@ -232,7 +235,7 @@ def _same_image(one: str, other: str) -> bool:
 
 
 def _set_failure(conditions: Conditions, failure: Condition, version: str, progressing: bool) -> None:
-    conditions.set("Failing", True, *failure[:2])
+    conditions.set("Failing", True, failure.reason, failure.message)
     if failure.reason:
         opening = f"{'Unable to apply' if progressing else 'Error while reconciling'} {version}"
     else:

@@ -189,9 +189,10 @@ def _upgradeable(
 ) -> Iterator[PreconditionResult]:
     name = "ClusterVersionUpgradeable"
     if _minor(target) > _minor(current):
-        advice = f"Complete {current} first. Corrected contents may have that same version."
-        is_updating = blocker.reason == "ClusterVersionUpdating"
-        yield PreconditionResult(name, blocker.reason, blocker.message, advice=advice * is_updating)
+        advice = ""
+        if blocker.reason == "ClusterVersionUpdating":
+            advice = f"Complete {current} first. Corrected contents may have that same version."
+        yield PreconditionResult(name, blocker.reason, blocker.message, advice=advice)
     elif has_overrides(live.get("spec") or {}):
         message = (
             f"Retarget from {current} to {target} is not blocked by ClusterVersionOverridesSet. "

@@ -120,7 +120,8 @@ def _problems(config: Config) -> _Problems:
 def _component_problems(component: ComponentConfig) -> _Problems:
     chart = component.chart or ""
     if bool(chart) == bool(component.path):
-        yield (), f'the component "{component.name}" needs either path or chart{", not both" * bool(chart)}'
+        ending = ", not both" if chart else ""
+        yield (), f'the component "{component.name}" needs either path or chart{ending}'
     if why := why_bad_release_name(component.name) if chart else "":
         yield ("name",), why
     elif not _NAME.fullmatch(component.name):

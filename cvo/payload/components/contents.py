@@ -95,16 +95,14 @@ class Root:
                 unread.append((shown, f"{shown} is empty"))
             elif other := tool_files.recognise(posixpath.basename(path), text):
                 del texts[path]
-                problems += [Problem(shown, 0, other.text)] if other.refused else []
-                warnings += [f"{shown} is not a manifest, and is ignored: {other.text}"]
+                if other.refused:
+                    problems.append(Problem(shown, 0, other.text))
+                warnings.append(f"{shown} is not a manifest, and is ignored: {other.text}")
         if problems:
             raise ProblemsError(*problems)
         if not may_be_empty and all(is_empty(each.text) for each in texts.values()):
-            raise _here(
-                "; ".join(
-                    [f"{next(iter(tree)) if any_name else folder or 'it'} holds no manifests", *warnings]
-                )
-            )
+            holder = next(iter(tree)) if any_name else folder or "it"
+            raise _here("; ".join([f"{holder} holds no manifests", *warnings]))
         warnings += [why for _, why in unread]
         return Files(Rendering(tuple(texts.values()), warnings=tuple(warnings), unread=tuple(unread)))
 
@@ -112,8 +110,10 @@ class Root:
         if self.archive is not None:
             raise _here(_NOT_RENDERED)
         if not os.path.lexists(self.folder / path):
-            advice = ". For a chart of a repository, use `helm pull` first" * (path.count("/") == 1)
-            raise _here(f"{shown} does not exist{advice}")
+            problem = f"{shown} does not exist"
+            if path.count("/") == 1:  # It may be REPOSITORY/CHART.
+                problem += ". For a chart of a repository, use `helm pull` first"
+            raise _here(problem)
         if chart_files.FILE not in (tree := self._read_tree(path)):
             raise _here(f"{shown} is not a chart: it has no {chart_files.FILE}")
         text_of(about := joined(shown, chart_files.FILE), tree, chart_files.FILE)
@@ -165,7 +165,10 @@ def _tool_file(tree: Tree, names: Sequence[str]) -> str:
 
 
 def _unread(folder: str, tree: Tree, texts: dict[str, Text]) -> list[tuple[str, str]]:
-    shown = {joined(folder, path) + "/" * path.endswith("/"): read for path, read in tree.items()}
+    shown: Tree = {}
+    for path, read in tree.items():
+        slash = "/" if path.endswith("/") else ""  # It marks a folder, and `joined` drops it.
+        shown[joined(folder, path) + slash] = read
     return list(find_unread(shown, sorted(shown), {each.path: each.text for each in texts.values()}))
 
 

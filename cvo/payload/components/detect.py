@@ -115,7 +115,7 @@ def _read(path: Path, options: ComponentOptions) -> Source | Tree:
 
 
 def _frozen(path: Path, tree: Tree, options: ComponentOptions) -> Source:
-    if flag := _flag_for_values(options) or "-R" * options.recursive:
+    if flag := _flag_for_values(options) or ("-R" if options.recursive else ""):
         raise UsageError(f"{flag} cannot change {path}, which is frozen", "Give it to `cvo release new`.")
     return read_frozen(tree)[0]
 

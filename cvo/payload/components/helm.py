@@ -106,7 +106,9 @@ class _Renderer:
         # From here on Helm takes only the cluster's word for its APIs. An install has little to look up.
         if self._name in facts.installing and self._awaited_apis:
             return []
-        return [*flags, *["--validate"] * is_helm_3, _ONLY_SERVED]
+        if is_helm_3:
+            flags.append("--validate")
+        return [*flags, _ONLY_SERVED]
 
     def _warnings(self, blind: bool) -> tuple[str, ...]:
         is_unseen = _ONLY_SERVED in self._server_flags
@@ -121,8 +123,10 @@ class _Renderer:
     def _template(self) -> tuple[Text, ...]:
         chart, facts = self._chart, self._facts
         flags = [f"--namespace={facts.namespace}", "--include-crds", *self._server_flags]
-        flags += ["--is-upgrade"] * (self._name not in facts.installing)
-        flags += [f"--kube-version={facts.kubernetes}"] * bool(facts.kubernetes)
+        if self._name not in facts.installing:
+            flags.append("--is-upgrade")
+        if facts.kubernetes:
+            flags.append(f"--kube-version={facts.kubernetes}")
         flags += [f"--api-versions={api}" for api in sorted(self._apis)]
         with tempfile.TemporaryDirectory() as private:
             for number, text in enumerate(chart.values):
@@ -130,7 +134,8 @@ class _Renderer:
                 flags.append(f"--values={file}")
             flags += [f"--set={each}" for each in chart.sets]
             # What Helm prints, it first checks against the cluster, which may not serve each kind yet.
-            flags += [f"--output-dir={Path(private, 'out')}"] * bool(self._server_flags)
+            if self._server_flags:
+                flags.append(f"--output-dir={Path(private, 'out')}")
             try:
                 output = self._run("template", *flags, "--", self._name, chart.files.location.absolute())
             except RenderError as error:
@@ -152,11 +157,12 @@ def _by_template(shown: str, output: str) -> tuple[Text, ...]:
     _, *parts = _SOURCE.split(output)
     for path, text in zip(parts[::2], parts[1::2], strict=True):
         documents.setdefault(path, []).append(text)
-    return tuple(
-        Text(os.path.normpath(f"{shown}/{path}") + ("" if first else RENDERED), "---\n".join(texts), first)
-        for path, texts in sorted(documents.items())
-        for first in [bool(_IN_CRDS.match(path))]
-    )
+    files = []
+    for path, texts in sorted(documents.items()):
+        in_crds = bool(_IN_CRDS.match(path))  # Those are no templates, so their lines are the file's own.
+        name = os.path.normpath(f"{shown}/{path}") + ("" if in_crds else RENDERED)
+        files.append(Text(name, "---\n".join(texts), first=in_crds))
+    return tuple(files)
 
 
 def _apis_in(texts: Sequence[Text]) -> Iterator[str]:

@@ -40,10 +40,7 @@ def lone_chart(root: Root, path: str, name: str | None, files: Sequence[Text], s
     texts = tuple(document.text for file in files for document in chart_values(file))
     if why := why_bad_release_name(name := name or found.name):
         raise UsageError(why, "Choose another with --release-name.")
-    # Helm takes 1.2 for 1.2.0.
-    version = re.sub(
-        r"^\d+(\.\d+)?(?![\d.])", lambda m: m[0] + ".0" * (2 - bool(m[1])), without_v(found.version)
-    )
+    version = _with_three_numbers(without_v(found.version))
     if not is_version(version):
         raise ProblemsError(Problem(chart_files.FILE, 0, f'"{found.version}" is not a semantic version'))
     chart = Chart(found, ".", texts, tuple(sets))
@@ -52,6 +49,15 @@ def lone_chart(root: Root, path: str, name: str | None, files: Sequence[Text], s
         version=version,
         warnings=empty_files(files),
     )
+
+
+def _with_three_numbers(version: str) -> str:
+    """Helm takes 1 for 1.0.0, and 1.2 for 1.2.0."""
+    short = re.match(r"\d+(?P<minor>\.\d+)?(?![\d.])", version)
+    if not short:
+        return version
+    zeros = ".0" if short["minor"] else ".0.0"
+    return short[0] + zeros + version[short.end() :]
 
 
 def with_metadata(components: Sequence[Component], tree: Tree) -> Source:

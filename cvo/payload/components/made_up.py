@@ -28,7 +28,8 @@ def steady_names(
             )
         stem = _stem(one.identity.name, other.identity.name)
         steady = f"{stem[:52].rstrip('-.') or one.identity.kind.lower()}-{digest[:5]}"
-        steady += f"-{number}" * (steady in names.values())
+        if steady in names.values():
+            steady += f"-{number}"
         names |= dict.fromkeys((one.identity.name, other.identity.name), steady)
     if len(first) != len(second):
         extra = max(first, second, key=len)[-1]

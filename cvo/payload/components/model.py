@@ -137,6 +137,7 @@ def located_at(path: str) -> Locator:
 
 
 def digest_of(parts: Iterable[str | bytes]) -> str:
+    """Bare hex, unlike `cvo.digests.digest_of`. Each part is hashed alone, so their boundaries count."""
     digest = hashlib.sha256()
     for part in parts:
         digest.update(

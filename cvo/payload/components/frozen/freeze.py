@@ -140,7 +140,7 @@ class _RecordedChart:
         except RenderError as error:
             if installing:
                 raise
-            blind = ", in which `lookup` finds nothing" * copy.looks_up
+            blind = ", in which `lookup` finds nothing" if copy.looks_up else ""
             raise RenderError(f"for a frozen update{blind}, {error}") from None
         if found.findings:
             self.problems += Adviser(self.examiner, copy).on_findings(found.findings)
@@ -209,4 +209,6 @@ def _names(component: str, text: Text) -> Iterator[str]:
     """In lower case, since some file systems have only one."""
     words = re.findall(r"[a-z0-9][-a-z0-9.]*", f"{component}/{text.path.removesuffix(RENDERED)}".lower())
     stem = "_".join(words)[:150] or "text"
-    return (f"{stem}{f'.{number}' * (number > 1)}.frozen" for number in count(1))
+    yield f"{stem}.frozen"
+    for number in count(2):
+        yield f"{stem}.{number}.frozen"
