@@ -119,6 +119,17 @@ def test_bad_input_is_named_before_a_cluster_starts(tmp_path, old, new, flags, w
     )
 
 
+def test_a_flag_may_repeat_the_file_s_sample(tmp_path):
+    root = faulty_operators.make(tmp_path, None)
+    (root / "cvo-test.toml").write_text('sample = ["samples"]\n')
+    for sample in (root / "samples").iterdir():
+        sample.write_text(sample.read_text().replace("replicas", "replcias"))
+    result = cvo("test", *FLAGS, cwd=root)
+    # Fields are checked only once the samples have been read without a repeat.
+    assert result.stderr.count("unknown field spec.replcias") == 1, result.stderr
+    assert "is also at" not in result.stderr
+
+
 @pytest.mark.cluster
 @pytest.mark.slow
 def test_the_tutorial_s_test_passes(project, env):

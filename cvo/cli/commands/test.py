@@ -124,7 +124,7 @@ def test(
         given=(*stored.given, *given),
         skip=(*stored.skip, *skip),
         single_node=single_node or stored.single_node,
-        samples=(*stored.samples, *sample),
+        samples=_add_paths(stored.samples, sample),
         isolate=stored.isolate if isolate is None else isolate,
     )
     content = ContentFlags(
@@ -169,6 +169,12 @@ def _side(
 ) -> ReleaseConfig:
     chosen = (*stored.runs, *map(_mapped, runs))
     return replace(stored, payload=payload or stored.payload, version=version or stored.version, runs=chosen)
+
+
+def _add_paths(stored: tuple[Path, ...], flagged: tuple[Path, ...]) -> tuple[Path, ...]:
+    """A flag may repeat what the configuration file says."""
+    known = {path.resolve() for path in stored}
+    return (*stored, *(path for path in flagged if path.resolve() not in known))
 
 
 def _source(side: ReleaseConfig, flag: str, content: ContentFlags) -> LoadOptions:
