@@ -114,6 +114,16 @@ def test_a_flag_of_the_other_provider_is_an_error(flags):
     assert (result.returncode, f"{flags[-2]} is for" in result.stderr) == (2, True)
 
 
+def load_as_podman_does(image, cluster_name):
+    """Whatever the engine. Returns the short name that the image has on the node."""
+    engine, names = kind.find_engine(), [f"{cluster_name}:1", f"localhost/{cluster_name}:1"]
+    for name in names:
+        subprocess.run([engine, "tag", image, name], check=True)
+    kind.load_by_archive(engine, f"cvo-{cluster_name}", names)
+    subprocess.run([engine, "rmi", *names], capture_output=True)
+    return names[0]
+
+
 @pytest.mark.kind
 def test_up_load_and_down(tmp_path):
     name, images = f"cli-{os.getpid()}", build_images()
@@ -131,8 +141,10 @@ def test_up_load_and_down(tmp_path):
         assert command(*up).returncode == 2
         assert command("load", *images).returncode == 0
         cluster = Cluster(Path(json.loads(result.stdout)["kubeconfig"]), tmp_path)
-        app = deployment("app", "default", images[-1], command=["python3", "/app/operand.py", "serve", "1"])
-        cluster.roll("1.0.0", {"10_app": [app, operator("app", "1.0.0")]})
+        serve = ["python3", "/app/operand.py", "serve", "1"]
+        app = deployment("app", "default", images[-1], command=serve)
+        archived = deployment("archived", "default", load_as_podman_does(images[-1], name), command=serve)
+        cluster.roll("1.0.0", {"10_app": [app, archived, operator("app", "1.0.0")]})
     finally:
         assert command("down").returncode == 0
     assert not kind.exists(f"cvo-{name}")
