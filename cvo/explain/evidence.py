@@ -110,6 +110,7 @@ def operator_log(analysis: Analysis, blocked: BlockedObject) -> list[str]:
 
 
 def see_logs(analysis: Analysis, blocked: BlockedObject) -> str:
-    for pod in analysis.own_pods(blocked)[:1]:
-        return f"`kubectl -n {pod['metadata']['namespace']} logs {pod['metadata']['name']}`"
+    if pods := analysis.own_pods(blocked):
+        newest = Identity.of(pods[0])
+        return f"`kubectl -n {newest.namespace} logs {newest.name}`"
     return "the operator's log"

@@ -107,8 +107,9 @@ class Reader:
             path = PODS.path(namespace, name, "log")
             text = await self.client.transport.text(path, params | {"previous": str(previous).lower()})
             # The ellipsis shows the redactor where a value may have been cut.
-            cut = len(text.encode()) >= _LOG_BYTES
-            self.logs[f"{namespace}/{name}/{status['name']}"] = text + "..." * cut
+            if len(text.encode()) >= _LOG_BYTES:
+                text += "..."
+            self.logs[f"{namespace}/{name}/{status['name']}"] = text
 
     def add(self, live: Json) -> None:
         self.objects[Identity.of(live)] = trim(live, self.redactor)

@@ -23,7 +23,8 @@ def headline(analysis: Analysis) -> str:
         return f"Uninstalling {snapshot.version}."
     paused = release_notes.pause_words(snapshot.cluster_version)
     if analysis.complete:
-        return f"Cluster version is {snapshot.version}{', ' * bool(paused)}{paused}."
+        what = f"Cluster version is {snapshot.version}"
+        return f"{what}, {paused}." if paused else f"{what}."
     before, started = last_completed(snapshot.history), snapshot.accepted
     what = f"Installing {snapshot.version}"
     if before:

@@ -87,7 +87,9 @@ def _explanations(analysis: Analysis, blocked: BlockedObject) -> list[Explanatio
         detectors: list[Detector] = [lambda *_: iter(likely), *_FOR_ERRORS]
     else:
         detectors = [late_dependencies.waits_on_later_level, lambda *_: iter(certain)]
-        detectors += [operators.version_regressed] * blocked.is_operator + [lambda *_: iter(likely)]
+        if blocked.is_operator:
+            detectors.append(operators.version_regressed)
+        detectors.append(lambda *_: iter(likely))
         if blocked.is_operator and not is_passing(analysis, blocked):
             detectors += _FOR_STALLED_OPERATORS if stalled else _FOR_OPERATORS
         elif stalled:

@@ -60,7 +60,8 @@ class ObjectQuery:
         return here and identity.name == self.name and self.has_kind(identity.group, identity.kind)
 
     def __str__(self) -> str:
-        return f'{self.kind} "{self.namespace}{"/" * bool(self.namespace)}{self.name}"'
+        place = f"{self.namespace}/{self.name}" if self.namespace else self.name
+        return f'{self.kind} "{place}"'
 
 
 def explain_object(analysis: Analysis, query: ObjectQuery) -> list[Finding]:
@@ -85,7 +86,7 @@ def _of_task(analysis: Analysis, task: Task) -> Iterator[Finding]:
     snapshot, identity, state = analysis.snapshot, task.identity, analysis.progress.tasks[task]
     file = analysis.progress.file_of(task)
     source = f"It is manifest {task.index} of {task.total}, from {file}, at {position(task)}"
-    no_wait = ["It is under no-wait, so its health is not judged"] * task.no_wait
+    no_wait = ["It is under no-wait, so its health is not judged"] if task.no_wait else []
     lines = (source, *_presence(analysis, identity), *no_wait)
     blocked = next((one for one in analysis.blocked if one.identity == identity), None)
     if analysis.uninstalling:

@@ -41,9 +41,9 @@ def _resolved(mounts: Mapping[str, Mount]) -> dict[str, Mount]:
 
 
 def _next_names(folder: str, paths: Iterable[str]) -> set[str]:
-    return {path[len(folder) + 1 :].partition("/")[0] for path in paths if path.startswith(f"{folder}/")} - {
-        ""
-    }
+    """The entries of `folder` that lead to one of `paths`."""
+    inside = (path.removeprefix(f"{folder}/") for path in paths if path.startswith(f"{folder}/"))
+    return {path.partition("/")[0] for path in inside} - {""}
 
 
 def _entries(folder: str | Path) -> set[str]:

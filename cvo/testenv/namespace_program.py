@@ -146,10 +146,8 @@ def _run() -> None:
         _change_root(root, steps)
     os.chdir(folder)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    for number in (
-        _signal.SIGPIPE,
-        _signal.SIGXFSZ,
-    ):  # Python ignores them, and a program would inherit that.
+    # Python ignores these, and a program would inherit that.
+    for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
         _signal.signal(number, _signal.SIG_DFL)
     if "/" in program:
         os.execve(program, arguments, environment)
@@ -160,7 +158,10 @@ if __name__ == "__main__":
     _libc = ctypes.CDLL(None, use_errno=True)
     _errors = os.dup(0)  # A successful exec closes it.
     try:
-        _hold(sys.argv[1]) if sys.argv[1:] else _run()
+        if sys.argv[1:]:
+            _hold(sys.argv[1])
+        else:
+            _run()
     except (OSError, ValueError) as _error:
         os.write(_errors, str(_error).encode(errors="replace"))
         sys.exit(128)

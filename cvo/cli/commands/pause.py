@@ -5,8 +5,9 @@ import asyncio
 import click
 
 from cvo.cli import options
-from cvo.cli.options import parse_values, release_name
+from cvo.cli.options import release_name
 from cvo.cli.options.connection import connection_options
+from cvo.cli.options.timeout import timeout_option
 from cvo.cli.render.printing import print_json
 from cvo.errors import UsageError
 from cvo.kube.client import connect
@@ -21,13 +22,7 @@ from cvo.updates import pause_request, upgrade_client
 from cvo.updates.pause_request import PauseOutcome
 
 _dry_run = click.option("--dry-run", is_flag=True, help="Say what would happen, and write nothing.")
-_timeout = click.option(
-    "--timeout",
-    default="1m",
-    metavar="DURATION",
-    callback=lambda _context, _option, text: parse_values.seconds("--timeout", text) or None,
-    help="How long to wait for the operator to confirm; 0 for no limit.",
-)
+_timeout = timeout_option("1m", "How long to wait for the operator to confirm; 0 for no limit.")
 
 
 @click.command()

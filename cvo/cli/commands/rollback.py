@@ -7,8 +7,9 @@ import time
 import click
 
 from cvo.cli import options
-from cvo.cli.options import parse_values, release_name
+from cvo.cli.options import release_name
 from cvo.cli.options.connection import connection_options
+from cvo.cli.options.timeout import timeout_option
 from cvo.cli.options.types import bundle
 from cvo.cli.render import rollback as render
 from cvo.cli.render.printing import print_json, print_warning
@@ -48,13 +49,7 @@ from cvo.updates.upgrade_client import has_resident
 @bundle(
     "rollout",
     RolloutOptions,
-    click.option(
-        "--timeout",
-        default="30m",
-        metavar="DURATION",
-        callback=lambda _context, _option, text: parse_values.seconds("--timeout", text) or None,
-        help="When to give up; 0 for never.",
-    ),
+    timeout_option(),
     click.option("--force", is_flag=True, help="Go on despite failed preconditions, but never lose data."),
 )
 @options.stream

@@ -81,8 +81,8 @@ def _print_timeline(ref: ReleaseRef, connection: ConnectionOptions, output: opti
 
 
 def _nothing(summary: StatusSummary) -> str:
-    others = summary.other_releases
-    return one_line(no_release(summary.context, others) + " See `cvo apply --help`." * (not others))
+    text = no_release(summary.context, summary.other_releases)
+    return one_line(text if summary.other_releases else f"{text} See `cvo apply --help`.")
 
 
 def _took(entry: Json) -> str:

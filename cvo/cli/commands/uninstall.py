@@ -6,8 +6,9 @@ import sys
 import click
 
 from cvo.cli import options
-from cvo.cli.options import parse_values, release_name
+from cvo.cli.options import release_name
 from cvo.cli.options.connection import connection_options
+from cvo.cli.options.timeout import timeout_option
 from cvo.cli.options.types import bundle
 from cvo.cli.render import uninstall as render
 from cvo.cli.render.printing import print_json, print_warning
@@ -40,13 +41,7 @@ from cvo.state.names import ReleaseRef
         callback=lambda _context, _option, given: not given,
         help="Do not run a chart's delete hooks.",
     ),
-    click.option(
-        "--timeout",
-        default="30m",
-        metavar="DURATION",
-        callback=lambda _context, _option, text: parse_values.seconds("--timeout", text) or None,
-        help="When to give up; 0 for never.",
-    ),
+    timeout_option(),
 )
 @release_name.option
 @connection_options

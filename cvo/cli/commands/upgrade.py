@@ -86,20 +86,20 @@ def upgrade(
             begun = asked and not upgrade_client.pending(live)
             live = await upgrade_client.send(client, live, None)
             message = "Cleared the request." if asked else "There is no request to clear."
-            message += " It had been accepted, and is not undone." * begun
+            if begun:
+                message += " It had been accepted, and is not undone."
         elif channel is not None:
             live = await client.patch(CLUSTER_VERSIONS, live, {"spec": {"channel": channel or None}})
             message = f"The channel is {channel or 'unset'}."
         if wait:
-            print(one_line(message), file=sys.stderr, end="\n" * bool(message))
+            if message:
+                print(one_line(message), file=sys.stderr)
             image = upgrade_client.target_image(live)
             version = await upgrade_client.follow(
                 client, live, image, limit, lambda text: print(indented(redactor.text(text)), file=sys.stderr)
             )
-            live, message = (
-                await upgrade_client.read_cluster_version(client, ref),
-                f"Cluster version is {version}",
-            )
+            live = await upgrade_client.read_cluster_version(client, ref)
+            message = f"Cluster version is {version}"
         live = redactor.scrub(live)
         if output is options.Format.JSON:
             print_json(_as_json(live))
@@ -142,8 +142,10 @@ async def _request_update(
         start, apply = ref.command("start"), ref.command(f"apply --payload oci://{chosen.image}")
         raise RefusedError(_NO_OPERATOR, f"Run `{start}`, or `{apply}`.")
     live = await upgrade_client.send(client, live, chosen)
-    later = f" The release is paused, so it begins after `{ref.command('resume')}`." * is_paused(live)
-    return live, f"Requested the update to {chosen.version or chosen.image}.{later}"
+    message = f"Requested the update to {chosen.version or chosen.image}."
+    if is_paused(live):
+        message += f" The release is paused, so it begins after `{ref.command('resume')}`."
+    return live, message
 
 
 def _as_json(live: Json) -> Json:

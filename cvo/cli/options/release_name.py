@@ -21,4 +21,6 @@ for_payload = click.option(
 
 def ref_of(name: str | None, release: LoadedRelease) -> ReleaseRef:
     """The flag wins, so that one cvo.toml can be installed twice."""
-    return ReleaseRef.named(release.name or None if name is None else name)
+    if name is not None:
+        return ReleaseRef.named(name)
+    return ReleaseRef.named(release.name or None)

@@ -33,7 +33,7 @@ def as_text(
 
     lines = [] if brief else wrapped("", headline(analysis))
     for label, text in [] if brief else overview(analysis):
-        lines += wrapped(f"{label}{': ' * bool(label)}".ljust(_LABEL), text)
+        lines += wrapped((f"{label}: " if label else "").ljust(_LABEL), text)
     for number, finding in enumerate(findings, 1):
         lines += ["", bold.format(f"{number}. {finding.code}"), *wrapped("   ", finding.summary)]
         for first, *rest in (text.split("\n") for text in finding.evidence):

@@ -84,7 +84,7 @@ def _note(task: Task, plan: Plan) -> str:
     if task.create_only:
         return "create only"
     if task.hook:
-        waits = ", waits until it succeeds" * (task.runs and not task.no_wait)
+        waits = ", waits until it succeeds" if task.runs and not task.no_wait else ""
         return f"{'post' if task.hook.post else 'pre'} hook{waits}"
     if task.no_wait:
         return "no-wait"

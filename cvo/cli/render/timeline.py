@@ -76,7 +76,8 @@ def _text(record: Record) -> str | None:
         case timeline.PruneRecord():
             return f"{'pruned':10}  {record.object}"
         case EndRecord():
-            return f"Ended: {record.ending}" + f" after level {record.level}" * bool(record.level)
+            after = f" after level {record.level}" if record.level else ""
+            return f"Ended: {record.ending}{after}"
         case timeline.PauseRecord():
             return "Paused by request"
         case timeline.ResumeRecord():

@@ -42,9 +42,8 @@ def preview_text(found: UninstallPreview) -> str:
     if found.kept:
         lines += ["", "These stay:"]
     for each in found.kept:
-        lines.append(
-            f"  keep {each.identity}: {each.why}" + f" ({DELETE_DATA} deletes it)" * each.is_for_data
-        )
+        hint = f" ({DELETE_DATA} deletes it)" if each.is_for_data else ""
+        lines.append(f"  keep {each.identity}: {each.why}{hint}")
     going = len(found.doomed()) + len(found.state)
     lines += ["", f"{counted(going, 'object')} would go, and {len(found.kept)} would stay."]
     return "\n".join(map(one_line, lines))

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from cvo.explain import evidence
 from cvo.explain.detector_context import Analysis, Finding
 from cvo.explain.snapshot import POOL
-from cvo.explain.walk.node_problems import paused_pool
-from cvo.objects import CLUSTER_OPERATOR, Identity, condition, dig, explanation, holds
+from cvo.explain.walk.node_problems import is_behind, paused_pool
+from cvo.objects import CLUSTER_OPERATOR, Identity, condition, explanation, holds
 from cvo.state.release_notes import uninstall_began
 from cvo.state.timeline import PruneRecord
 
@@ -14,11 +14,10 @@ from cvo.state.timeline import PruneRecord
 def paused_pools(analysis: Analysis) -> Iterator[Finding]:
     """OpenShift completes an update without the nodes of a paused pool."""
     snapshot = analysis.snapshot
-    for pool in (
-        snapshot.ask_all(POOL) if snapshot.get(Identity(*CLUSTER_OPERATOR, "", "machine-config")) else ()
-    ):
-        is_behind = dig(pool, "status", "updatedMachineCount") != dig(pool, "status", "machineCount")
-        if (is_behind or not analysis.complete) and (problem := paused_pool(pool)):
+    if not snapshot.get(Identity(*CLUSTER_OPERATOR, "", "machine-config")):
+        return
+    for pool in snapshot.ask_all(POOL):
+        if (is_behind(pool) or not analysis.complete) and (problem := paused_pool(pool)):
             yield Finding(
                 problem.code, f"The {Identity.of(pool)} {problem.state}.", problem.evidence, problem.advice
             )
@@ -49,12 +48,8 @@ def of_the_cluster(analysis: Analysis, *, stuck: bool) -> Iterator[Finding]:
     if stuck or not snapshot.history:
         return
     failing = condition(live, "Failing")
-    if (
-        holds(live, "Failing")
-        and snapshot.writer
-        and not analysis.blocked
-        and "luster operator" not in explanation(failing)
-    ):
+    names_an_operator = "cluster operator" in explanation(failing).lower()
+    if holds(live, "Failing") and snapshot.writer and not analysis.blocked and not names_an_operator:
         advice = "See the log of the cluster's version operator."
         yield Finding(
             "Failing", "The ClusterVersion says that it is failing.", (explanation(failing),), advice

@@ -220,7 +220,7 @@ def _pod(pod: Json) -> str:
 
 
 def _restart(pods: list[Json]) -> str:
-    for pod in (pod for pod in pods if not is_terminating(pod)):
-        identity = Identity.of(pod)
+    if staying := [pod for pod in pods if not is_terminating(pod)]:
+        identity = Identity.of(staying[0])
         return f"`kubectl -n {identity.namespace} delete pod {identity.name}` makes it report again."
     return "Restart the operator, so that it reports again."

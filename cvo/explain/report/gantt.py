@@ -56,7 +56,10 @@ class Gantt:
         kinds = [(kind, kind) for kind in (*_BARS, State.QUEUED, State.SKIPPED)]
         keys = [*kinds, ("critical", "critical path"), *svg.fold_legend(axis)]
         gaps = " or ".join(sorted({"pause" if each.is_pause else "outage" for each in self._outages}))
-        keys += [("outage", gaps)] * bool(self._outages) + [("restart", "restart")] * bool(again)
+        if self._outages:
+            keys.append(("outage", gaps))
+        if again:
+            keys.append(("restart", "restart"))
         only = tag("label", tag("input", type="checkbox", id="only-critical"), "Critical path only")
         yield tag("div.keys", svg.legend(keys), only)
         marks = [svg.bar(axis, "outage", outage.start, outage.end) for outage in self._outages]
@@ -83,8 +86,9 @@ class Gantt:
     def _link_row(self, link: Link, share: float) -> Sequence[Content]:
         task, wait = link.span.task, link.longest_wait
         name = tag("a", str(task.identity), href=f"#manifest-{task.index}")
+        so_far = " so far" if link.span.is_open and not self._analysis.complete else ""
         return (
-            duration(link.seconds) + " so far" * (link.span.is_open and not self._analysis.complete),
+            duration(link.seconds) + so_far,
             f"{share:.0%}" if share >= 0.01 else "<1%",
             (name, tag("small", position(task))),
             shortened(wait.message) if wait else "None recorded",
@@ -127,7 +131,7 @@ class Gantt:
         outcome = self._analysis.progress.tasks[task].outcome
         row = tag("div.row", self._cells(name, [task], state, outcome), title=task.file)
         remarks = (tag("p.remark", text) for text in self._remarks(task, state))
-        return tag(f"li.{'on-path' * (task in self._links)}", row, remarks, id=f"manifest-{task.index}")
+        return tag("li.on-path" if task in self._links else "li", row, remarks, id=f"manifest-{task.index}")
 
     def _remarks(self, task: Task, state: State) -> Iterator[str]:
         if state is State.SKIPPED:

@@ -97,7 +97,8 @@ def _summary(analysis: Analysis, findings: list[Finding]) -> Iterator[Content]:
     elif analysis.paused:
         verdict = svg.status("waiting", "Paused")
     elif analysis.complete:
-        verdict = svg.status("done", "Nothing is wrong" + " in what could be read" * bool(snapshot.gaps))
+        text = "Nothing is wrong in what could be read" if snapshot.gaps else "Nothing is wrong"
+        verdict = svg.status("done", text)
     else:
         verdict = svg.status("waiting", "Nothing looks stuck")
     yield tag(
@@ -156,7 +157,7 @@ def _history(snapshot: Snapshot) -> Markup:
                 str(entry.get("version") or ""),
                 (str(entry.get("state") or ""), tag("small", remark) if remark else None),
                 _date(began),
-                between(began, ended or snapshot.taken) + " so far" * (not ended) if began else "",
+                _took(began, ended, snapshot.taken) if began else "",
                 (str(entry.get("image") or ""), " (verified)" if entry.get("verified") else "", risks),
             )
         )
@@ -167,12 +168,14 @@ def _pauses(analysis: Analysis, periods: list[tuple[datetime, datetime | None]])
     snapshot, rows = analysis.snapshot, []
     levels = {r.time: r.level for r in snapshot.timeline.records if isinstance(r, EndRecord) and r.level}
     for began, ended in reversed(periods[-_MOST_PAUSES:]):
-        lasts = between(began, snapshot.taken) + " so far" if analysis.paused else ""
+        took = _took(began, ended, snapshot.taken) if ended or analysis.paused else ""
         why = f"After level {levels[began]}" if began in levels else "By request"
-        rows.append(
-            (why, date(began), date(ended) if ended else "", between(began, ended) if ended else lasts)
-        )
+        rows.append((why, date(began), date(ended) if ended else "", took))
     return table("pauses", ("Paused", "Began", "Resumed", "Took"), rows)
+
+
+def _took(began: datetime, ended: datetime | None, now: datetime) -> str:
+    return between(began, ended) if ended else f"{between(began, now)} so far"
 
 
 def _date(text: object) -> str:

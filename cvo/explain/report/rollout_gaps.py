@@ -45,7 +45,9 @@ def _between_runs(schedule: Schedule, abandoned: bool) -> Iterator[Outage]:
             last = record.time
         if isinstance(record, EndRecord):
             why = f"The run {_ENDINGS.get(record.ending, 'ended')}"
-            why, is_pause = why + f" after level {record.level}" * bool(record.level), record.is_pause
+            if record.level:
+                why += f" after level {record.level}"
+            is_pause = record.is_pause
     if abandoned:
         yield Outage(last, schedule.end, why, is_pause)
 

@@ -128,7 +128,9 @@ def _until_completed(records: list[Record]) -> Iterator[Record]:
 def _spans(progress: RolloutProgress, task: Task, start: datetime, end: datetime) -> Iterator[TaskSpan]:
     # Nothing is applied for an operator: all of its time is a wait.
     busy = State.WAITING if task.type == CLUSTER_OPERATOR else State.APPLYING
-    ordinary = (*ORDINARY_WAITS, "DependencyPending", *["ClusterOperatorNotAvailable"] * progress.installing)
+    ordinary = {*ORDINARY_WAITS, "DependencyPending"}
+    if progress.installing:
+        ordinary.add("ClusterOperatorNotAvailable")
     intervals: list[Interval] = []
     done = False
     for record in progress.tasks[task].records:

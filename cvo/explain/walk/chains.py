@@ -9,7 +9,7 @@ from cvo.explain.detector_context import Analysis
 from cvo.explain.snapshot import WEBHOOKS
 from cvo.explain.walk.links import links_of, named_in
 from cvo.explain.walk.problems import of_absent, problem_of
-from cvo.explain.walk.steps import ONLY_IF_STALLED, Chain, Link, LinkType, Problem, Step, is_certain
+from cvo.explain.walk.steps import ONLY_IF_STALLED, SYMPTOM, Chain, Link, LinkType, Problem, Step, is_certain
 from cvo.health.checks_by_kind import SILENT
 from cvo.objects import API_SERVICE, NODE, Identity, Json, dig, holds, is_terminating, mappings
 
@@ -17,7 +17,7 @@ _MAX_STEPS = 10
 _MAX_LINKS = 600
 _MAX_OF_A_KIND = 10
 """Of the unhealthy objects of one kind that one object leads to. Nodes cost no further reads."""
-_WAITING = Problem("", "is awaited", normal_for=ONLY_IF_STALLED)
+_WAITING = Problem(SYMPTOM, "is awaited", normal_for=ONLY_IF_STALLED)
 
 
 def chains_from(analysis: Analysis, blocked: BlockedObject, *, stalled: bool) -> list[Chain]:

@@ -97,7 +97,8 @@ def _consequence(traced: Sequence[Traced], subject: Identity) -> str:
 
 def _named(objects: Sequence[Identity]) -> str:
     operators = [each.name for each in objects if each.type == CLUSTER_OPERATOR]
-    parts = [f"the operator{'s' * bool(operators[1:])} {evidence.some(operators)}"] if operators else []
+    noun = "operators" if len(operators) > 1 else "operator"
+    parts = [f"the {noun} {evidence.some(operators)}"] if operators else []
     return evidence.some([*parts, *(f"the {each}" for each in objects if each.type != CLUSTER_OPERATOR)])
 
 

@@ -67,6 +67,10 @@ def of_budget(_analysis: Analysis, budget: Json, link: Link | None) -> Problem |
     return Problem("DisruptionBudget", "allows no pod to be evicted", tuple(lines), advice)
 
 
+def is_behind(pool: Json) -> bool:
+    return bool(dig(pool, "status", "updatedMachineCount") != dig(pool, "status", "machineCount"))
+
+
 def paused_pool(pool: Json) -> Problem | None:
     if dig(pool, "spec", "paused") is not True or not (count := dig(pool, "status", "machineCount")):
         return None

@@ -3,7 +3,7 @@
 from cvo.explain import evidence
 from cvo.explain.detector_context import Analysis
 from cvo.explain.snapshot import parse_time
-from cvo.explain.walk.steps import ONLY_IF_STALLED, SLOW_SECONDS, Link, LinkType, Problem
+from cvo.explain.walk.steps import ONLY_IF_STALLED, SLOW_SECONDS, SYMPTOM, Link, LinkType, Problem
 from cvo.health.check_types import Observed
 from cvo.health.checks_by_kind import judge
 from cvo.health.pods import creation_time, is_finished, pod_problem
@@ -45,9 +45,8 @@ def of_workload(analysis: Analysis, workload: Json, link: Link | None) -> Proble
         return Problem(STUCK, "is refused its pods by a quota", (refusal,), advice, is_cause=True)
     bad = tuple(evidence.quote(analysis, workload, each) for each in evidence.bad_conditions(workload))
     is_operand = bad and link and link.type is LinkType.RELATED
-    return Problem(
-        "RelatedObjectUnhealthy" * bool(is_operand), "is unhealthy", bad, describe, ONLY_IF_STALLED
-    )
+    code = "RelatedObjectUnhealthy" if is_operand else SYMPTOM
+    return Problem(code, "is unhealthy", bad, describe, ONLY_IF_STALLED)
 
 
 def to_run_again(job: Identity) -> str:
@@ -72,9 +71,9 @@ def of_pod(analysis: Analysis, pod: Json, _: Link | None) -> Problem | None:
     identity = Identity.of(pod)
     describe = f"See `{identity.command('describe')}`."
     if dig(pod, "spec", "nodeName") in analysis.snapshot.down_nodes:
-        return (
-            None if is_finished(pod) else Problem("", "is on a node that is down", normal_for=ONLY_IF_STALLED)
-        )
+        if is_finished(pod):
+            return None
+        return Problem(SYMPTOM, "is on a node that is down", normal_for=ONLY_IF_STALLED)
     if is_terminating(pod):
         return _overdue(analysis, pod, describe)
     if found := pod_problem([pod]):
@@ -99,7 +98,7 @@ def of_pod(analysis: Analysis, pod: Json, _: Link | None) -> Problem | None:
         return Problem(STUCK, "cannot mount a volume", lines, describe)
     is_slow = since and analysis.snapshot.seconds_since(since) >= SLOW_SECONDS
     state = "has a pod that does not become ready"
-    return Problem(STUCK * bool(is_slow), state, lines, describe, SLOW_SECONDS, since, log_of=pod)
+    return Problem(STUCK if is_slow else SYMPTOM, state, lines, describe, SLOW_SECONDS, since, log_of=pod)
 
 
 def _overdue(analysis: Analysis, pod: Json, advice: str) -> Problem | None:

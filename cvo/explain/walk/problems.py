@@ -8,7 +8,7 @@ from cvo.explain.needs import ObjectList
 from cvo.explain.snapshot import ENDPOINT_SLICE, POOL, WEBHOOKS, parse_time
 from cvo.explain.walk import node_problems, pod_problems
 from cvo.explain.walk.spec_references import BUDGET
-from cvo.explain.walk.steps import ONLY_IF_STALLED, SLOW_SECONDS, Link, LinkType, Problem
+from cvo.explain.walk.steps import ONLY_IF_STALLED, SLOW_SECONDS, SYMPTOM, Link, LinkType, Problem
 from cvo.health.built_in import class_of
 from cvo.health.check_types import Observed, State
 from cvo.health.checks_by_kind import RULE_ERROR, health_of, judge
@@ -64,7 +64,7 @@ def of_absent(analysis: Analysis, link: Link, blocked: Task | None) -> Problem |
     lines: tuple[str, ...] = ()
     if task and task in analysis.queued:
         if not (blocked and analysis.progress.graph.waits_for(task, blocked)):
-            return Problem("", "is still to come", normal_for=ONLY_IF_STALLED, is_cause=True)
+            return Problem(SYMPTOM, "is still to come", normal_for=ONLY_IF_STALLED, is_cause=True)
         lines = (f"{analysis.progress.file_of(task)} defines it, at {position(task)}",)
         move = analysis.progress.how_to_move(task, blocked)
         advice = f"Create it by hand to get through. In the release, {move}."
@@ -72,7 +72,8 @@ def of_absent(analysis: Analysis, link: Link, blocked: Task | None) -> Problem |
     advice = "Create it, or correct the name."
     if task:
         skipped = f", but it is skipped: {task.skip}" if task.skip else ""
-        lines = (f"{analysis.progress.file_of(task)} defines it{' as a hook' * bool(task.hook)}{skipped}",)
+        as_hook = " as a hook" if task.hook else ""
+        lines = (f"{analysis.progress.file_of(task)} defines it{as_hook}{skipped}",)
         advice = advice if task.skip or task.hook else "Run `cvo apply` again."
     elif target.type == STORAGE_CLASS:
         others = [each["metadata"]["name"] for each in snapshot.ask_all(STORAGE_CLASS)]
@@ -139,17 +140,15 @@ def _by_its_health(analysis: Analysis, obj: Json, link: Link | None) -> Problem 
         moving = analysis.snapshot.seconds_since(changed) < _STILL_SECONDS
         verdict = "it may still be moving" if moving else "nothing is moving"
         pace = (f"Its status last changed {analysis.ago(changed)}, so {verdict}",)
-        advice += " If it goes on changing, it is only slow." * moving
+        if moving:
+            advice += " If it goes on changing, it is only slow."
     if not status and not observed.verdict:
         advice = f"Check that its operator is installed, and runs. {advice}"
-    code, has_failed = (
-        "RelatedObjectUnhealthy" if is_related else "ObjectNotReady",
-        health.state is State.FAILED,
-    )
-    state = "is unhealthy" if has_failed else "is not ready" if bad or not busy else "has not finished"
-    return Problem(
-        code, state, tuple(lines), advice, 0 if has_failed else ONLY_IF_STALLED, changed, pace=pace
-    )
+    code = "RelatedObjectUnhealthy" if is_related else "ObjectNotReady"
+    if health.state is State.FAILED:
+        return Problem(code, "is unhealthy", tuple(lines), advice, since=changed, pace=pace)
+    state = "has not finished" if busy and not bad else "is not ready"
+    return Problem(code, state, tuple(lines), advice, ONLY_IF_STALLED, changed, pace=pace)
 
 
 def _of_claim(analysis: Analysis, claim: Json, _: Link | None) -> Problem | None:
@@ -182,9 +181,8 @@ def _of_service(analysis: Analysis, service: Json, link: Link | None) -> Problem
         if dig(piece, "metadata", "labels", _SERVICE_NAME) == identity.name
         for endpoint in mappings(piece, "endpoints")
     )
-    if any(dig(each, "conditions", "ready") is not False for each in endpoints) or not snapshot.has_read(
-        slices
-    ):
+    has_ready = any(dig(each, "conditions", "ready") is not False for each in endpoints)
+    if has_ready or not snapshot.has_read(slices):
         return None
     advice = f"Check that its selector matches pods that run: `{identity.command('describe')}`."
     return Problem("ServiceWithoutEndpoints", "has no ready endpoint", (), advice)
@@ -216,8 +214,9 @@ def _of_api_service(analysis: Analysis, service: Json, _: Link | None) -> Proble
 
 
 def _of_pool(analysis: Analysis, pool: Json, link: Link | None) -> Problem | None:
-    is_behind = dig(pool, "status", "updatedMachineCount") != dig(pool, "status", "machineCount")
-    return (node_problems.paused_pool(pool) if is_behind else None) or _by_its_health(analysis, pool, link)
+    if node_problems.is_behind(pool) and (paused := node_problems.paused_pool(pool)):
+        return paused
+    return _by_its_health(analysis, pool, link)
 
 
 _BY_KIND: dict[Kind, Callable[[Analysis, Json, Link | None], Problem | None]] = {

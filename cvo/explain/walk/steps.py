@@ -10,6 +10,8 @@ from cvo.objects import Identity, Json
 SLOW_SECONDS = 120
 NODE_RESTART_SECONDS = 600
 ONLY_IF_STALLED = math.inf
+SYMPTOM = ""
+"""The code of a problem that is no finding, even if its cause is not found."""
 
 
 class LinkType(Enum):
@@ -43,7 +45,7 @@ class Problem:
     """What is wrong with one object, seen by itself."""
 
     code: str
-    """Empty for a mere symptom, which is no finding even if its cause is not found."""
+    """A finding's code, or SYMPTOM."""
     state: str
     """What follows the object's name in a sentence."""
     evidence: tuple[str, ...] = ()

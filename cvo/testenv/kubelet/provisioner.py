@@ -64,9 +64,8 @@ class SimulatedVolumes:
         spec, metadata, name = claim["spec"], claim["metadata"], class_of(claim)
         found = self._classes.objects.get(("", name))
         # An empty name, unlike none, asks for a volume that exists.
-        if not (found or name == _ON_KIND or "storageClassName" not in spec) or self._waits_for_consumer(
-            claim
-        ):
+        has_provisioner = found or name == _ON_KIND or "storageClassName" not in spec
+        if not has_provisioner or self._waits_for_consumer(claim):
             return None
         age = (now() - parse_timestamp(metadata["creationTimestamp"])).total_seconds()
         if age < _RESYNC_SECONDS and any(_is_free(each, name) for each in self._volumes.objects.values()):

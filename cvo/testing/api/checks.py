@@ -163,9 +163,11 @@ class RuleChecks(ObjectCalls):
         __tracebackhide__ = True
         exercised = {each.rule for each in report.verdicts if each.outcome is not Outcome.NOT_EXERCISED}
         idle = [rule for rule in required if rule not in exercised]
-        if report.failures or idle or not exercised:
-            last = f"\n\n{', '.join(idle) or 'Every rule'} was not exercised" * bool(idle or not exercised)
-            raise ContractError(self._harness.explain(report) + last, report)
+        if idle or not exercised:
+            which = ", ".join(idle) or "Every rule"
+            raise ContractError(f"{self._harness.explain(report)}\n\n{which} was not exercised", report)
+        if report.failures:
+            raise ContractError(self._harness.explain(report), report)
         return report
 
     def _warn(self) -> None:

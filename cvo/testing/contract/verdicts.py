@@ -59,7 +59,9 @@ class Report:
     def __str__(self) -> str:
         shown = [*self.having(Outcome.WAIVED), *self.having(Outcome.WARNED), *self.failures]
         lines = [*map(one_line, self._general_lines())]
-        lines += [""] * bool(lines) + [f"{verdict}\n" for verdict in shown]
+        if lines:
+            lines.append("")
+        lines += [f"{verdict}\n" for verdict in shown]
         lines += [f"warning: the waiver of {waiver.rule} excused nothing" for waiver in self.unused_waivers]
         for operator in dict.fromkeys(verdict.operator for verdict in self.verdicts):
             own = [verdict for verdict in self.verdicts if verdict.operator == operator]

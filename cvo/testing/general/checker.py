@@ -53,9 +53,8 @@ def check_record(record: Record, waivers: Sequence[Waiver] = (), only: Collectio
                 operator.name, code, rule.title, rule.check(record, operator), fails=fails
             )
             for name in _STAGES_WITH_LOGS.get(code, ()):
-                verdict = _with_errors(
-                    verdict, getattr(record, name), operator, " in a fresh install" * (name == "fresh")
-                )
+                when = " in a fresh install" if name == "fresh" else ""
+                verdict = _with_errors(verdict, getattr(record, name), operator, when)
             verdicts.append(verdict)
     return Report(tuple(verdicts), judge.unused(lambda code: code in only))
 

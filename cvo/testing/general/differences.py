@@ -58,7 +58,10 @@ _PUBLIC_IN_A_SECRET = {("metadata", key) for key in ("labels", "finalizers", "ow
 
 
 def _cut(text: str, start: int) -> str:
-    return "..." * bool(start) + text[start : start + _WIDTH] + "..." * (len(text) > start + _WIDTH)
+    end = start + _WIDTH
+    before = "..." if start else ""
+    after = "..." if len(text) > end else ""
+    return before + text[start:end] + after
 
 
 def as_written(live: Json) -> Json:

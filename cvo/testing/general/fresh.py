@@ -17,9 +17,8 @@ class Mismatch(NamedTuple):
     """None where the object itself, or its health, is at fault."""
 
     def text(self, when: str) -> str:
-        return (
-            f"{self.identity}{':' * bool(self.field)} {self.here} {when}, and {self.fresh} in a fresh install"
-        )
+        subject = f"{self.identity}:" if self.field else self.identity
+        return f"{subject} {self.here} {when}, and {self.fresh} in a fresh install"
 
 
 def mismatches(stage: Stage, fresh: Stage, second: Stage | None = None) -> Iterator[Mismatch]:

@@ -38,10 +38,9 @@ def pods_of(stage: Stage, operator: Operator) -> list[OperatorPod]:
 def crashes(stage: Stage, operator: Operator, when: str = "") -> list[Violation]:
     found = []
     for pod in pods_of(stage, operator):
-        restarts, evidence = (
-            counted(pod.restarts, "time"),
-            (*pod.problems, *pod.log, *[_ON_HOST] * pod.on_host_network),
-        )
+        restarts, evidence = counted(pod.restarts, "time"), (*pod.problems, *pod.log)
+        if pod.on_host_network:
+            evidence += (_ON_HOST,)
         if pod.port_clash and (pod.ready or when):
             continue
         if pod.restarts >= CRASH_LOOP or (pod.restarts and not pod.ready):

@@ -30,11 +30,10 @@ def samples_survive(record: Record, operator: Operator) -> Findings:
         for identity in samples:
             yield from harm_to(identity, record, before, after, "the update")
         unwell = [each for each in samples if each in before.health and not before.is_healthy(each)]
-        notes = (f"{each} was not healthy before the update ({before.health[each].why})" for each in unwell)
-        idle = [f"The old version {record.no_reaction}"] * (
-            record.audited and not record.reacted(record.idle, before)
-        )
-        yield Passed("; ".join([*notes, *idle]))
+        notes = [f"{each} was not healthy before the update ({before.health[each].why})" for each in unwell]
+        if record.audited and not record.reacted(record.idle, before):
+            notes.append(f"The old version {record.no_reaction}")
+        yield Passed("; ".join(notes))
 
 
 def harm_to(sample: Identity, record: Record, before: Stage, after: Stage, step: str) -> Iterator[Violation]:
@@ -132,9 +131,9 @@ def _why_left(stage: Stage, identity: Identity) -> str:
         return f"it still has the finalizers {', '.join(live['metadata'].get('finalizers') or ())}"
     if owners := mappings(live, "metadata", "ownerReferences"):
         names = ", ".join(f"{owner['kind']} {owner['name']}" for owner in owners)
-        return f"it is owned by {names}" + ", and only an object in a namespace can be" * (
-            not identity.namespace
-        )
+        if not identity.namespace:
+            return f"it is owned by {names}, and only an object in a namespace can be"
+        return f"it is owned by {names}"
     return "it has no owner reference, and the operator did not delete it"
 
 

@@ -124,8 +124,9 @@ class _Restore:
             state = "is not as it was" if identity in self._baseline.objects else "remains"
             error = self._errors.get(identity)
             parts.append(f"{identity} {state}" + (f" ({error})" if error else ""))
-        more = len(self._left) - _NAMED
-        return one_line("; ".join(parts + [f"and {more} more"] * (more > 0)) or "it was too slow")
+        if len(self._left) > _NAMED:
+            parts.append(f"and {len(self._left) - _NAMED} more")
+        return one_line("; ".join(parts) or "it was too slow")
 
     async def _pass(self) -> None:
         before = self._baseline.objects

@@ -85,7 +85,8 @@ class CertManager:
         try:
             problem = await self._issue(live) if resource.kind == "Certificate" else ""
             if status := _new_status(live, problem, resource.has_status):
-                await self._client.patch(resource, live, {"status": status}, "status" * resource.has_status)
+                subresource = "status" if resource.has_status else ""
+                await self._client.patch(resource, live, {"status": status}, subresource)
         except ApiError as error:
             if error.code != 404:
                 raise

@@ -1,6 +1,7 @@
 """Repeats a test's request until it succeeds, or its time is up and an error says what was last seen."""
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -40,7 +41,7 @@ class Deadline:
         self._loop, self._session = harness.loop, harness.session
         if seconds is None:
             seconds = max(self._session.thresholds.finish, self._session.thresholds.settle)
-        if not isinstance(seconds, int | float) or seconds != seconds:
+        if not isinstance(seconds, int | float) or math.isnan(seconds):
             raise UsageError(f"a timeout must be a number of seconds, not {seconds!r}")
         self._seconds, self._end, self._forbidden = seconds, time.monotonic() + seconds, 0
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from cvo.explain.evidence import shortened
 from cvo.kube.by_name import key_of
 from cvo.kube.errors import KubeError
 from cvo.kube.resources import PODS
@@ -14,7 +15,7 @@ from cvo.testing.runtime.session import Session
 from cvo.text import one_line
 
 _TAIL = 8
-_HALF_WIDTH = 130
+_WIDTH = 260
 _SEARCHED = 1000
 _ERROR = re.compile(r"^[EF]\d{4} |(?i:error|exception|panic|fatal|failed)\b")
 _PASSING = re.compile(r"\b(INFO|DEBUG)\b|storage is \(re\)initializing|the object has been modified")
@@ -78,9 +79,7 @@ def last_errors(session: Session, texts: Mapping[str, str]) -> list[str]:
 
 
 def _truncate(line: str) -> str:
-    """The cause of an error is at its end."""
-    line = line.replace("\t", "  ")
-    return f"{line[:_HALF_WIDTH]} ... {line[-_HALF_WIDTH:]}" if len(line) > 2 * _HALF_WIDTH else line
+    return shortened(line.replace("\t", "  "), _WIDTH)
 
 
 def _collapse_repeats(lines: list[str]) -> list[str]:

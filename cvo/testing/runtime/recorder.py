@@ -9,7 +9,6 @@ from typing import TypeVar
 from cvo.health.check_types import Health, Observed, State
 from cvo.health.checks_by_kind import health_of
 from cvo.health.pods import is_finished
-from cvo.kube.by_name import key_of
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import KubeError
 from cvo.kube.resources import CRDS
@@ -45,11 +44,8 @@ class Recorder:
         """A new stage starts."""
         activity = self._session.activity
         activity.read()
-        self._requests, self._changes, self._began = (
-            len(activity.requests),
-            len(activity.changes),
-            time.time(),
-        )
+        self._requests, self._changes = len(activity.requests), len(activity.changes)
+        self._began = time.time()
 
     def expect_a_change(self) -> None:
         """The operator has been given something to do, so its silence is not rest."""
@@ -224,7 +220,7 @@ class Recorder:
         if operand.type in WORKLOADS:
             pods = pods_of(self._session, [operand.ref])
         else:
-            pods = [pod for pod in observer.pods.objects.values() if key_of(pod) == operand[2:]]
+            pods = [pod for pod in observer.pods.objects.values() if name_of(pod) == operand.place]
             pods = [p for p in pods if operand.type == POD and not is_finished(p) and not is_terminating(p)]
         return frozenset(pod["metadata"]["uid"] for pod in pods)
 

@@ -152,11 +152,8 @@ class Session:
             next(self._folders),
             own_tags=not self._is_as_users_have_it(release),
         )
-        payload, images, commands = (
-            staged.payload,
-            staged.images,
-            self.with_isolation(release, staged.commands),
-        )
+        payload, images = staged.payload, staged.images
+        commands = self.with_isolation(release, staged.commands)
         is_checked = any(command.isolated for command in self.commands.values())
         if not is_checked and any(command.isolated for command in commands.values()):
             await asyncio.to_thread(check_isolation)

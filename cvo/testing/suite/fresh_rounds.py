@@ -44,7 +44,7 @@ def patience_with(stage: Stage, fresh: Stage | None, second: Stage | None, thres
     )
     if is_unhealthy or kinds_in(stage) != kinds_in(fresh):
         return thresholds.settle
-    return thresholds.watch / 2 * any(each.identity.type != SECRET for each in found)
+    return thresholds.watch / 2 if any(each.identity.type != SECRET for each in found) else 0
 
 
 class FreshRounds:

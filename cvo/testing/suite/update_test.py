@@ -175,7 +175,7 @@ class UpdateTest:
 
     def _patience_with(self, rule: str) -> float:
         outcomes = {verdict.outcome for verdict in self.report(only=[rule]).verdicts}
-        return self._session.thresholds.settle * bool(outcomes & {Outcome.FAILED, Outcome.WARNED})
+        return self._session.thresholds.settle if outcomes & {Outcome.FAILED, Outcome.WARNED} else 0
 
     async def finish(self, steps: Collection[str] = STEPS) -> None:
         """The steps that undo the update."""
