@@ -19,7 +19,7 @@ from cvo.kube.client import Client, connect
 from cvo.kube.connection_config import ConnectionOptions
 from cvo.kube.discovery import Discovery
 from cvo.kube.resources import Resource
-from cvo.objects import CLUSTER_OPERATOR, Identity, Json
+from cvo.objects import CLUSTER_OPERATOR, POD, Identity, Json, dig, mappings
 from cvo.plan.model import Plan
 from cvo.redact import Redactor
 from cvo.state.journal_format import Journal
@@ -93,6 +93,8 @@ class _Collector:
             diagnose(analysis)
             if query:
                 explain_object(analysis, query)
+            for pod in filter(_has_termination_message, snapshot.of(POD)):
+                snapshot.ask_secrets_of(pod)
             if not (asked := snapshot.needs - done):
                 break
             # A log is slow to read, and only the end of the walk shows whose is wanted.
@@ -151,3 +153,13 @@ class _Collector:
             for resource in [one for one in kinds if query.has_kind(*one.type)][:1]:
                 namespace = query.namespace or self._client.transport.credentials.namespace
                 await reader.get(resource, query.name, namespace)
+
+
+def _has_termination_message(pod: Json) -> bool:
+    """A container writes that itself, and it is often the end of its log."""
+    return any(
+        dig(status, state, "terminated", "message")
+        for section in ("initContainerStatuses", "containerStatuses")
+        for status in mappings(pod, "status", section)
+        for state in ("state", "lastState")
+    )

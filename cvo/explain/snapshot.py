@@ -15,6 +15,7 @@ from cvo.objects import (
     CLUSTER_OPERATOR,
     NODE,
     POD,
+    SECRET,
     STORAGE_CLASS,
     WORKLOADS,
     Identity,
@@ -24,6 +25,7 @@ from cvo.objects import (
     holds,
     mappings,
 )
+from cvo.payload.pod_references import mounted
 from cvo.payload.task import Task
 from cvo.plan.model import Plan
 from cvo.state.inventory import Inventory
@@ -145,6 +147,10 @@ class Snapshot:
         return sorted(
             (e for e in events if dig(e, "involvedObject", "uid") == uid), key=event_time, reverse=True
         )
+
+    def ask_secrets_of(self, pod: Json) -> None:
+        """So that their values can be masked in what its containers wrote."""
+        self.needs.update(OneObject(used) for used, _ in mounted(pod) if used.type == SECRET)
 
     def ask_logs_of(self, pod: Json) -> dict[str, str]:
         self.needs.add(PodLogs(identity := Identity.of(pod)))

@@ -51,3 +51,9 @@ def test_a_bad_archive_is_named(tmp_path, content, words):
     (tmp_path / "a").write_bytes(content)
     with pytest.raises(UsageError, match=words):
         read_archive(tmp_path / "a")
+
+
+def test_the_text_counts_the_gaps_that_it_does_not_list(tmp_path):
+    (tmp_path / "a").write_bytes(archive_of(EMPTY | {"gaps": [f"gap {number}" for number in range(10)]}))
+    text = as_text(Analysis(read_archive(tmp_path / "a")), [])
+    assert text.endswith("  gap 7\n  and 2 more, which -o json lists")

@@ -254,3 +254,24 @@ def test_a_damaged_journal_is_a_gap_and_a_refusal_is_a_finding(cluster, ns):
         assert words in result.stdout
     result = cluster.cvo("history", "--timeline")
     assert (result.returncode, "from a newer cvo" in result.stderr) == (1, True)
+
+
+def test_an_archive_masks_a_secret_in_the_last_words_of_a_pod_whose_log_is_not_read(cluster, ns):
+    value = "made-up-login-4711"
+    cluster.apply(secret("login", ns, stringData={"DSN": value}))
+    web = deployment("web", ns, envFrom=[{"secretRef": {"name": "login"}}])
+    cluster.roll("1.0.0", {"10_app": web})
+    recovered = cluster.pods(ns)[0] | {"apiVersion": "v1", "kind": "Pod"}
+    cluster.simulate(recovered, "ignore")
+    ended = {"terminated": {"exitCode": 1, "message": f"cannot log in with {value}"}}
+    restarted = recovered["status"]["containerStatuses"][0] | {"lastState": ended}
+    cluster.patch(recovered, {"status": {"containerStatuses": [restarted]}}, "status")
+    volume = {"name": "data", "persistentVolumeClaim": {"claimName": "absent"}}
+    cluster.patch(web, {"spec": {"template": {"spec": {"volumes": [volume]}}}})
+    eventually(lambda: "Unschedulable" in str(cluster.pods(ns)))
+
+    snapshot = asyncio.run(take_snapshot(ConnectionOptions(cluster.kubeconfig)))
+    archive = gzip.decompress(pack(snapshot, "")).decode()
+    assert not snapshot.logs
+    assert "cannot log in with" in archive
+    assert value not in archive

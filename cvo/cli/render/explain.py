@@ -9,6 +9,7 @@ from cvo.explain.overview_text import headline, overview
 from cvo.text import one_line
 
 _LABEL = 13
+_GAPS_SHOWN = 8
 
 
 def as_text(
@@ -44,10 +45,10 @@ def as_text(
         if analysis.paused and not analysis.complete:
             verdict = "It is paused, and nothing looks stuck"
         lines += ["", verdict + (" in what could be read." if analysis.snapshot.gaps else ".")]
-    if analysis.snapshot.gaps:
-        lines += [
-            "",
-            "Could not read:",
-            *(line for gap in analysis.snapshot.gaps[:8] for line in wrapped("  ", gap)),
-        ]
+    if gaps := analysis.snapshot.gaps:
+        lines += ["", "Could not read:"]
+        for gap in gaps[:_GAPS_SHOWN]:
+            lines += wrapped("  ", gap)
+        if hidden := len(gaps[_GAPS_SHOWN:]):
+            lines.append(f"  and {hidden} more, which -o json lists")
     return "\n".join(lines).strip("\n")
