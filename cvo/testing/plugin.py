@@ -1,5 +1,6 @@
 """The pytest plugin. It imports the harness only when a test asks for a cluster."""
 
+import math
 import re
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -64,6 +65,8 @@ def pytest_configure(config: pytest.Config) -> None:
         raise pytest.UsageError(
             "--cvo-shared deletes all that is new in the cluster, so it needs --cvo-cluster local or kind"
         )
+    if not 0 < (scale := config.getoption("cvo_scale")) < math.inf:
+        raise pytest.UsageError(f"--cvo-scale is {scale:g}, and must be a positive number")
     if config.getoption("cvo_kubernetes") or config.getoption("cvo_keep"):
         from cvo.errors import CvoError
         from cvo.testing.runtime.providers import ClusterChoice

@@ -23,6 +23,7 @@ from cvo.testing.runtime.cleanup import Cleanup
 from cvo.testing.runtime.event_loop import LoopThread
 from cvo.testing.runtime.openshift_fixtures import OpenShiftFixtures
 from cvo.testing.runtime.real_controllers import really_runs
+from cvo.testing.runtime.samples import create_sample, read_samples
 from tests.support import components
 from tests.support.clusters import local_cluster
 from tests.support.manifests import (
@@ -321,3 +322,13 @@ def test_a_failing_webhook_ends_in_an_error_and_a_starting_one_is_waited_for(
         monkeypatch.setattr(given_refusals, "_WEBHOOK_START_SECONDS", 0.2)
         with pytest.raises(UsageError, match=r"was refused: .*failed calling webhook"):
             given(secret("other", ns))
+
+
+def test_a_namespace_that_was_made_for_a_sample_is_deleted_with_it(api, loop, name):
+    client = loop.value[1]
+    cleanup = Cleanup(client, ephemeral=False)
+    (sample,) = read_samples([config_map("sample", name)])
+    loop.call(create_sample(client, cleanup, sample, "default", 30))
+    assert api.get(config_map("sample", name))
+    loop.call(cleanup.delete_created())
+    assert not api.get(namespace(name))

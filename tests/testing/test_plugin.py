@@ -166,3 +166,9 @@ def test_tests_share_a_cluster_leave_nothing_and_end_it_on_ctrl_c(run_pytest):
 def test_a_version_that_cannot_be_had_is_refused_before_any_test(run_pytest):
     result = run_pytest("", "--cvo-kubernetes=1.12")
     assert (result.returncode, "1.29" in result.stderr) == (pytest.ExitCode.USAGE_ERROR, True), result.stderr
+
+
+def test_a_scale_of_zero_is_refused_before_any_test(run_pytest):
+    result = run_pytest("", "--cvo-scale=0")
+    assert result.returncode == pytest.ExitCode.USAGE_ERROR
+    assert "--cvo-scale is 0, and must be a positive number" in result.stderr

@@ -12,9 +12,13 @@ from pathlib import Path
 import pytest
 
 from cvo.testenv.binaries import find_programs
+from cvo.testing import Cluster, Release, RolloutError
+from cvo.testing.api.cluster import harness_of
 from cvo.testing.contract.catalog import GENERAL
+from cvo.testing.runtime.config_file import read_config
 from tests.support import faulty_operators
 from tests.support.examples import CACHE_OPERATOR, EXAMPLES, build_images
+from tests.support.manifests import deployment
 from tests.support.processes import command_lines
 from tests.support.runs import CVO, cvo
 from tests.support.waiting import eventually
@@ -141,3 +145,38 @@ def test_the_tutorial_s_test_passes(project, env):
         [sys.executable, "-m", "pytest"], cwd=project, env=os.environ | env, capture_output=True, text=True
     )
     assert " 1 passed in " in result.stdout, result.stdout
+
+
+@pytest.fixture
+def dying(tmp_path):
+    """An operator that is ready for long enough to be installed, and never again. G1 is waived."""
+    (tmp_path / "operator.json").write_text(json.dumps(deployment("dying", "default")))
+    (tmp_path / "operator.sh").write_text("[ -e ran ] || { touch ran; sleep 4; }; exit 1")
+    (tmp_path / "cvo-test.toml").write_text(
+        'skip = ["fresh-install"]\nisolate = false\n[run]\n"" = "sh operator.sh"\n'
+        '[[waiver]]\nrule = "G1"\nreason = "It restarts"'
+    )
+    return tmp_path
+
+
+@pytest.mark.cluster
+def test_a_waiver_does_not_pass_a_run_that_never_updated(dying):
+    result = cvo("test", "--from", "operator.json", "--to", "operator.json", "-o", "json", cwd=dying)
+    found = outcomes(result)
+    assert (result.returncode, found["G1"], found["install"], found["update"]) == (
+        1,
+        "waived",
+        "passed",
+        "failed",
+    )
+    assert "No update was tried" in result.stderr
+
+
+@pytest.mark.cluster
+@pytest.mark.slow
+def test_a_waiver_does_not_pass_an_exercise_that_never_updated(dying):
+    old, new = (Release.from_payload(dying / "operator.json", version) for version in ("1.0.0", "1.1.0"))
+    with Cluster() as cluster:
+        harness_of(cluster).configure(read_config(dying / "cvo-test.toml"))
+        with pytest.raises(RolloutError, match="No update was tried"):
+            cluster.exercise(old, new)

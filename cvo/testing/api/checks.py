@@ -82,6 +82,8 @@ class RuleChecks(ObjectCalls):
         report = self._checked(contract + self._test.report((*config.waivers, *waivers)), ())
         if not all(rollout.completed for rollout in rollouts):
             raise RolloutError(self._harness.explain(report))
+        if len(rollouts) < 2:
+            raise RolloutError(f"{self._harness.explain(report)}\n\n{conformance.NO_UPDATE}")
         return report
 
     def check_rules(self, *rules: str, waivers: Sequence[Waiver] = ()) -> Report:

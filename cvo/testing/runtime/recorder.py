@@ -60,9 +60,12 @@ class Recorder:
         for sample in samples:
             with session.redactor.masking_errors():
                 placed = await create_sample(
-                    session.client, sample, session.namespace, session.thresholds.settle
+                    session.client,
+                    session.context.cleanup,
+                    sample,
+                    session.namespace,
+                    session.thresholds.settle,
                 )
-            session.context.cleanup.track(placed.api_version, placed.identity)
             self.samples[placed.identity] = placed
 
     async def rest(

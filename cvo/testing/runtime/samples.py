@@ -23,6 +23,7 @@ from cvo.payload.kinds import Definition, is_built_in
 from cvo.payload.manifests import Manifest
 from cvo.payload.selected_payload import Payload
 from cvo.testing.runtime import object_requests
+from cvo.testing.runtime.cleanup import Cleanup
 from cvo.testing.runtime.yaml_objects import Objects, manifests_in
 
 
@@ -86,7 +87,9 @@ def check_samples(samples: Sequence[Manifest], payload: Payload) -> None:
     _refuse([Problem(each.file.path, each.line, text) for each in samples for text in problems(each)])
 
 
-async def create_sample(client: Client, sample: Manifest, namespace: str, seconds: float) -> Manifest:
+async def create_sample(
+    client: Client, cleanup: Cleanup, sample: Manifest, namespace: str, seconds: float
+) -> Manifest:
     """Returns it with its namespace. A webhook or a kind that is only starting gets `seconds`."""
     deadline = time.monotonic() + seconds
     while True:
@@ -95,10 +98,13 @@ async def create_sample(client: Client, sample: Manifest, namespace: str, second
                 resource = await Discovery(client).resolve(sample.api_version, sample.identity.kind)
                 body = normalize(sample.body(), resource, sample.identity.namespace or namespace)
                 await object_requests.create(client, resource, body)
+            cleanup.track(sample.api_version, Identity.of(body))
             return replace(sample, identity=Identity.of(body))
         except (KubeError, TimeoutError) as error:
             if isinstance(error, ApiError) and error.missing_namespace:
-                await client.apply(NAMESPACES, NAMESPACES.new(error.missing_namespace))
+                missing = NAMESPACES.new(error.missing_namespace)
+                await client.apply(NAMESPACES, missing)
+                cleanup.track(NAMESPACES.api_version, Identity.of(missing))
                 continue
             # An operator may define its own kinds as it starts.
             may_come = isinstance(error, NotServedError) and not is_built_in(sample.identity.type)

@@ -39,6 +39,7 @@ _CONTRACT_STEPS = (
     "plant-condition",
 )
 STEPS = (*_CONTRACT_STEPS, *update_test.STEPS)
+NO_UPDATE = "No update was tried, because the old version does not work. No waiver excuses that."
 
 _Step = Callable[[], Awaitable[HarnessRollout | None]]
 

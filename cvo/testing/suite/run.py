@@ -124,7 +124,9 @@ class Suite:
         loop.call(conformance.ScenarioRunner(session, scenario, test).run(*pair, staged))
         loop.call(conformance.settle(session))
         contract = harness.report()
-        steps = [_completion(*each) for each in zip(_TITLES, [*session.rollouts, None][:2], strict=False)]
+        install = session.rollouts[0]
+        update = session.rollouts[1] if len(session.rollouts) > 1 else None
+        steps = [_completion("install", install), _completion("update", update)]
         updated = all(verdict.outcome is Outcome.PASSED for verdict in steps)
         objects, left = None, loop.call(compare_with_fresh.leftovers(session)) if updated else []
         if not session.under_test():
@@ -152,6 +154,10 @@ class Suite:
             result = SuiteResult((*result.verdicts, nothing), f"{harness.explain(report)}\n{nothing}")
         elif result.failed:
             result = replace(result, text=harness.explain(report))
+        elif update is None:  # What stopped the run was waived.
+            untried = _verdict("update", Outcome.FAILED, conformance.NO_UPDATE)
+            verdicts = tuple(untried if each.rule == "update" else each for each in result.verdicts)
+            result = SuiteResult(verdicts, f"{harness.explain(report)}\n{untried}")
         return result, objects, left
 
     def _compare(
@@ -181,7 +187,7 @@ def _verdict(step: str, outcome: Outcome, detail: str = "") -> Verdict:
 
 def _completion(step: str, rollout: HarnessRollout | None) -> Verdict:
     if rollout is None:
-        return _verdict(step, Outcome.NOT_EXERCISED, "It needs an install")
+        return _verdict(step, Outcome.NOT_EXERCISED, "It needs an install that works")
     if rollout.completed:
         return _verdict(step, Outcome.PASSED)
     return _verdict(step, Outcome.FAILED, rollout.failure_message())
