@@ -82,6 +82,7 @@ class Deadline:
             raise NotYetError(f"the last error was: {error}") from None
 
     def _may_pass(self, error: ApiError) -> bool:
+        """Given objects and samples have their own rules: see `seconds_to_retry` and `create_sample`."""
         if is_denial(error):
             return False
         self._forbidden += error.code == 403

@@ -48,7 +48,9 @@ class OpenShiftFixtures:
     def __init__(self, client: Client, group: asyncio.TaskGroup, cleanup: Cleanup) -> None:
         self._client, self._given = client, GivenObjects(client, cleanup)
         injector = CaInjector(client, group)
-        self._issuers = [each(client, group, cleanup, injector) for each in (CertManager, ServiceCa)]
+        # Each goes on running in the group's tasks.
+        CertManager(client, group, cleanup, injector)
+        ServiceCa(client, group, cleanup, injector)
 
     async def set_up(self) -> None:
         await self._given.add_defaults(_preset(self._client.transport.credentials.server))
