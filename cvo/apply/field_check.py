@@ -27,6 +27,7 @@ from cvo.payload.selected_payload import Payload
 from cvo.payload.task import Task
 
 _ADVICE = "Correct each field, or remove it. `kubectl explain` lists the fields of a kind."
+_OR_DROP = "To have them dropped with a warning, pass --validate warn."
 _RETRY_SECONDS = 30
 _EXTENSION_SECONDS = 5
 
@@ -61,7 +62,7 @@ class FieldCheck:
         found = {task: fields for result in results for task, fields in result.items() if fields}
         if problems := await self._problems(found):
             may_drop = not any(field.harm for fields in found.values() for field in fields)
-            advice = _ADVICE + " To have them dropped with a warning, pass --validate warn." * may_drop
+            advice = f"{_ADVICE} {_OR_DROP}" if may_drop else _ADVICE
             raise PayloadError(self._payload.release.source, problems, advice)
         return {task: tuple(spelled(field.path) for field in fields) for task, fields in found.items()}
 

@@ -42,6 +42,8 @@ class AppliedObjects:
         self._records: dict[Identity, _Record] = {}
         self.with_status: set[Task] = set()
         """Of the objects that `confirm_all` has read, those whose health there is to judge."""
+        self.untouched_at: dict[Identity, str] = {}
+        """Of those that nobody has changed, the resourceVersion, which a status write may have moved."""
         self._changes: Counter[Identity] = Counter()
         # Several manifests may name one object, and the later one's apply is nobody's change.
         self._writing: dict[Identity, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -78,7 +80,9 @@ class AppliedObjects:
                 record = self._records[identity]
                 if metadata and may_have_status(record.task, metadata):
                     self.with_status.add(record.task)
-                if not (metadata and FieldOwners.of(metadata).is_untouched_since(record.owners)):
+                if metadata and FieldOwners.of(metadata).is_untouched_since(record.owners):
+                    self.untouched_at[identity] = metadata["metadata"]["resourceVersion"]
+                else:
                     restore = partial(self._restore, identity)
                     group.create_task(self._retry.retry(record.task, WorkerSlot(), restore))
 
@@ -124,6 +128,7 @@ class AppliedObjects:
         applied = await send(task)
         key = self._applier.key_of(task, resource)
         self._records[task.identity] = _Record(task, resource, key, FieldOwners.of(applied.live))
+        self.untouched_at.pop(task.identity, None)
         self._hooks.after_apply(task, applied.live)
         self._bus(TaskApplied.of(task, applied))
         self._applier.warn_about(task, applied)

@@ -71,7 +71,7 @@ class Applier:
         return task.namespace or self._payload.selection.namespace
 
     def key_of(self, task: Task, resource: Resource) -> Key:
-        return self.namespace_of(task) if resource.namespaced else "", task.name
+        return resource.key(task.name, self.namespace_of(task))
 
     def keys_of(self, resource: Resource) -> frozenset[Key]:
         """Of all the release's objects of that kind."""

@@ -55,6 +55,6 @@ class ReadAhead:
     async def _read(self, tasks: list[Task]) -> None:
         with suppress(KubeError):  # Each task meets that again, and reports it.
             resource = await self._discovery.resolve(tasks[0].api_version, tasks[0].kind)
-            keys = {((t.namespace or self._plan.namespace) * resource.namespaced, t.name): t for t in tasks}
+            keys = {resource.key(t.name, t.namespace or self._plan.namespace): t for t in tasks}
             found = await read_metadata(self._client, resource, keys)
             self._found |= {keys[key]: metadata for key, metadata in found.items()}

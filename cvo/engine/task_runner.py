@@ -47,7 +47,7 @@ class TaskRunner:
         retry_forever: bool,
     ) -> None:
         self._cluster, self._bus, self._hooks = cluster, cluster.bus, hooks
-        self._resumed_from = release.resumed_from
+        self._resumed_from, self._journal = release.resumed_from, journal
         self._plan, self._wait_workloads = release.plan, release.options.wait_workloads
         self._applier = Applier(cluster, release, read_ahead=not hooks.needs_content)
         self._retry = RetryPolicy(release.plan, cluster.bus, forever=retry_forever)
@@ -64,6 +64,8 @@ class TaskRunner:
     async def recheck(self, *, final: bool) -> None:
         await self.gates.recheck(final=final)
         self._object_gates.report()
+        if final and self._plan.mode is not Mode.RECONCILE:  # An idle run writes no journal.
+            self._journal.note_untouched(self._objects.untouched_at)
         if final and not self._plan.wait_for_all:
             await warn_if_not_ready(self._cluster, self._plan, self._objects.with_status)
 

@@ -220,7 +220,7 @@ class InformerFactory:
         transform = _unchanged if whole else TRANSFORMS.get(resource, _unchanged)
         if (key := (resource, label, only, transform)) not in self._shared:
             selectors = {"labelSelector": label} if label else {}
-            informer = Informer(self._client, resource, "", selectors, transform, only=only)
+            informer = Informer(self._client, resource, selectors=selectors, transform=transform, only=only)
             self._shared[key] = self.start(informer)
         return self._shared[key]
 

@@ -22,6 +22,10 @@ class Resource(NamedTuple):
         steps = (quote(step, safe=":") for step in (*scope, self.plural, name, subresource) if step)
         return "/".join((version_path(self.api_version), *steps))
 
+    def key(self, name: str, namespace: str) -> tuple[str, str]:
+        """An object's namespace, if this kind has one, and its name."""
+        return namespace if self.namespaced else "", name
+
     def path_of(self, obj: Json, subresource: str = "") -> str:
         return self.path(obj["metadata"].get("namespace", ""), obj["metadata"]["name"], subresource)
 

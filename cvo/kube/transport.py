@@ -204,7 +204,8 @@ async def _error(response: aiohttp.ClientResponse) -> ApiError:
     except orjson.JSONDecodeError:
         status = None
     if not isinstance(status, dict):
-        status = {"message": content[:300].decode(errors="replace").strip() + "..." * (len(content) > 300)}
+        text = content[:300].decode(errors="replace").strip()
+        status = {"message": f"{text}..." if len(content) > 300 else text}
     if response.status == 401 and response.url.scheme == "http":
         status["message"] = "Unauthorized: credentials are not sent to an http:// server; use https://"
     elif 300 <= response.status < 400:

@@ -58,9 +58,7 @@ class LiveObjects:
             if not (resource := await self._discovery.find(tasks[0].api_version, tasks[0].kind)):
                 self.missing += tasks
                 return
-            keys = {
-                t: ((t.namespace or self._namespace) if resource.namespaced else "", t.name) for t in tasks
-            }
+            keys = {t: resource.key(t.name, t.namespace or self._namespace) for t in tasks}
             keys = {task: key for task, key in keys.items() if key[0] or not resource.namespaced}
             if others := {task: key for task, key in keys.items() if not is_judged(task)}:
                 found = await read_metadata(self._client, resource, set(others.values()))

@@ -54,9 +54,7 @@ async def _look(client: Client, journal: Journal, manager: str) -> dict[Identity
     async def look(tasks: list[Task]) -> None:
         with suppress(KubeError):  # Such an object is only never deleted.
             if resource := await discovery.find(tasks[0].api_version, tasks[0].kind):
-                keys = {
-                    ((t.namespace or plan.namespace) if resource.namespaced else "", t.name): t for t in tasks
-                }
+                keys = {resource.key(t.name, t.namespace or plan.namespace): t for t in tasks}
                 for key, live in (await read_metadata(client, resource, set(keys))).items():
                     task = keys[key]
                     is_known = _uid_in(journal, task.identity) == live["metadata"]["uid"]

@@ -3,8 +3,8 @@
 import pytest
 
 from cvo.engine import read_ahead
-from tests.support.manifests import config_map, operator
-from tests.support.waiting import LIMIT
+from tests.support.manifests import config_map, crd, manifest, namespace, operator
+from tests.support.waiting import LIMIT, eventually
 
 NAMES = [f"map-{number}" for number in range(20)]
 
@@ -38,4 +38,30 @@ def test_unchanged_objects_take_no_request_each(cluster, ns):
     cluster.roll("1.0.0", files)
     before = cluster.requests("GET", "configmaps")
     cluster.roll("1.0.1", files)
+    assert cluster.requests("GET", "configmaps") - before < len(NAMES)
+
+
+def test_a_crd_is_sent_again_if_it_was_edited_but_not_for_its_status(cluster, group):
+    files = {"10_app": (definition := crd(group, labels={"tier": "ours"}))}
+
+    def writes():
+        return sum(path.endswith(f"widgets.{group}") for _, path in cluster.writes())
+
+    for version in ("1.0.0", "1.0.1"):
+        cluster.roll(version, files)
+    assert writes() == 1
+    cluster.patch(definition, {"metadata": {"labels": {"tier": "theirs"}}})
+    assert cluster.roll("1.0.2", files).changes == {f"widgets.{group}": "configured"}
+
+
+def test_a_new_namespace_takes_no_reads_and_what_is_there_already_is_not_cvos(cluster, name):
+    account = manifest("v1", "ServiceAccount", "default", name, labels={"a": "b"})
+    files = {"10_base": [namespace(name), operator(name, "1.0.0")]}
+    files["20_app"] = [account, *(config_map(each, name) for each in NAMES)]
+    run = cluster.start("1.0.0", files, install_by_levels=True)
+    run.blocked(name)
+    eventually(lambda: cluster.get(account))
+    before = cluster.requests("GET", "configmaps")
+    cluster.report(name, "1.0.0")
+    assert (run.wait().outcome("default"), run.outcome("map-0")) == ("configured", "created")
     assert cluster.requests("GET", "configmaps") - before < len(NAMES)

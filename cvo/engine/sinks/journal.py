@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import takewhile
 
@@ -82,6 +83,12 @@ class JournalWriter:
                 break
             await asyncio.sleep(backoff(tries))
         return self._stored_inventory.get(task.identity) == after
+
+    def note_untouched(self, versions: Mapping[Identity, str]) -> None:
+        """So that the next release need not send a CRD again only because it has been established since."""
+        for identity, version in versions.items():
+            if entry := self.entry(identity):
+                self._set_entry(identity, msgspec.structs.replace(entry, resource_version=version))
 
     def end_rollback(self) -> None:
         """For a resident operator that has pruned what one that was killed had left."""
