@@ -101,6 +101,9 @@ class _Collector:
             asked = {need for need in asked if not isinstance(need, PodLogs)} or asked
             done |= asked
             await asyncio.gather(*(self._needs.read(need, snapshot) for need in asked))
+        else:
+            self._reader.gaps.append(f"what lies more than {_MAX_ROUNDS} links from the release")
+            snapshot = self._current(base)
         return snapshot
 
     def _current(self, base: Snapshot) -> Snapshot:

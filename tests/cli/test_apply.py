@@ -119,3 +119,10 @@ def test_bad_arguments_exit_2(tmp_path, flags, words):
     source = [] if "--payload" in flags else ["--payload", payload]
     result = cvo("apply", *source, *flags, env=environment, cwd=tmp_path)
     assert (result.returncode, words in result.stderr, "Traceback" in result.stderr) == (2, True, False)
+
+
+def test_a_payload_that_cannot_be_loaded_is_an_event_too(tmp_path):
+    result = cvo("apply", "--payload", write_files(tmp_path, {"a.yaml": "kind: ["}), "-o", "json")
+    event = json.loads(result.stdout)
+    assert (result.returncode, event["event"], event["exitCode"]) == (2, "Error", 2)
+    assert "a.yaml" in event["message"]

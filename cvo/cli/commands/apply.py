@@ -7,12 +7,13 @@ from dataclasses import replace
 import click
 
 from cvo.cli import options
-from cvo.cli.options import parse_values, release_name
+from cvo.cli.options import release_name
 from cvo.cli.options import until as until_option
 from cvo.cli.options.connection import connection_options
 from cvo.cli.options.keyrings import KeyringFlags, keyring_options
 from cvo.cli.options.manifest_selection import ContentFlags, content_options
 from cvo.cli.options.rollout import rollout_options
+from cvo.cli.options.timeout import timeout_option
 from cvo.cli.render.progress import error_as_event, show_progress
 from cvo.cli.signals import stop_on_signal
 from cvo.engine.bus import EventBus
@@ -37,13 +38,7 @@ def _point_to_diff(_context: click.Context, _option: click.Parameter, asked: boo
 @options.payload
 @release_name.for_payload
 @connection_options
-@click.option(
-    "--timeout",
-    default="30m",
-    metavar="DURATION",
-    callback=lambda _context, _option, text: parse_values.seconds("--timeout", text) or None,
-    help="When to give up; 0 for never.",
-)
+@timeout_option()
 @until_option.option
 @rollout_options
 @keyring_options
@@ -64,10 +59,10 @@ def apply(
     try:
         with error_as_event(as_json=as_json):
             signature = signing.check(content, connection, name, rollout.timeout)
+            load_options = signature.load_options()
+            release = load_options.load()
+            ref = release_name.ref_of(name, release)
         rollout = replace(rollout, verified_image=signature.verified_image)
-        load_options = signature.load_options()
-        release = load_options.load()
-        ref = release_name.ref_of(name, release)
 
         async def run() -> Ended:
             stop, bus = stop_on_signal(), EventBus()

@@ -98,11 +98,12 @@ class Request:
         return Identity.of(self.stored) if self.stored and self.code == 201 and not self.subresource else None
 
     def deletes(self, identity: Identity) -> bool:
-        """The log has only a kind's plural, and most plurals begin as their kind does."""
+        """The log has only a kind's plural, and most plurals differ from their kind only in the ending."""
         return (
             self.verb.startswith("delete")
             and self.succeeded
             and self.resource.startswith(identity.kind.lower()[:-1])
+            and len(self.resource.partition(".")[0]) <= len(f"{identity.kind}es")
             and (self.namespace, self.name or identity.name) == (identity.namespace, identity.name)
         )
 

@@ -176,7 +176,8 @@ async def kill_operator(session: Session, operator: str, *, mark: bool = True) -
     leases = [lease for lease in await client.list(LEASES, namespace) if holder_of(lease)]
     # A Go operator that runs as a local process names its Lease's holder after this machine, not its pod.
     own = [lease for lease in leases if any(name in holder_of(lease) for name in names)]
-    own = own or [lease for lease in leases if not any(name in holder_of(lease) for name in others)]
+    if not own and namespace != "kube-system":  # The control plane's Leases name no pod either.
+        own = [lease for lease in leases if not any(name in holder_of(lease) for name in others)]
     for pod in pods:
         await client.delete(PODS, pod, gracePeriodSeconds=0)
     for lease in own:
