@@ -8,10 +8,18 @@ import time
 from pathlib import Path
 
 import cvo.state
-from cvo.testenv.binaries import find_programs
 from hack.benchmark import synthetic
 from hack.benchmark.bare import bare
-from hack.benchmark.rig import CVO, SETTLE_SECONDS, Figures, applying, cluster, processor_seconds, timed
+from hack.benchmark.rig import (
+    CVO,
+    SETTLE_SECONDS,
+    Figures,
+    applying,
+    cluster,
+    kubectl,
+    processor_seconds,
+    timed,
+)
 from tests.support.clusters import Cluster
 from tests.support.tools import tool
 
@@ -22,14 +30,14 @@ def install(scratch: Path) -> Figures:
     rollouts = [f"--filename={file}" for file in sorted(release.glob("*_deployment.yaml"))]
     with cluster(scratch) as fresh:
         _prepare(fresh, scratch)
-        kubectl = _kubectl(fresh, scratch)
-        applied = dict(_measured("kubectl", fresh, *kubectl, "apply", "--server-side", "-f", release))
-        waited = timed(*kubectl, "rollout", "status", *rollouts, settle=0)
+        program = kubectl(fresh, scratch)
+        applied = dict(_measured("kubectl", fresh, *program, "apply", "--server-side", "-f", release))
+        waited = timed(*program, "rollout", "status", *rollouts, settle=0)
         yield from (*applied.items(), ("kubectl and waits", applied["kubectl"] + waited))
     chart = scratch / "chart"
     shutil.copytree(release, chart / "templates", ignore=shutil.ignore_patterns("release-metadata"))
     (chart / "Chart.yaml").write_text(json.dumps({"apiVersion": "v2", "name": "it", "version": "1.0.0"}))
-    for flags in ((), ("--wait",)):
+    for flags in ((), ("--wait",), ("--wait=legacy",)):
         with cluster(scratch) as fresh:
             _prepare(fresh, scratch)
             helm = (
@@ -51,13 +59,9 @@ def install(scratch: Path) -> Figures:
     yield "help", statistics.median(timed(*CVO, "--help", settle=0) for _ in range(9))
 
 
-def _kubectl(fresh: Cluster, scratch: Path) -> tuple[object, ...]:
-    return find_programs() / "kubectl", "--kubeconfig", fresh.kubeconfig, "--cache-dir", scratch / "cache"
-
-
 def _prepare(fresh: Cluster, scratch: Path) -> None:
     """The others are given the CRDs that cvo must create for itself."""
-    timed(*_kubectl(fresh, scratch), "create", "-f", Path(cvo.state.__file__).with_name("crds"), settle=0)
+    timed(*kubectl(fresh, scratch), "create", "-f", Path(cvo.state.__file__).with_name("crds"), settle=0)
 
 
 def _measured(name: str, fresh: Cluster, *command: object) -> Figures:

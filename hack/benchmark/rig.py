@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from cvo.testenv.binaries import PROGRAMS
+from cvo.testenv.binaries import PROGRAMS, find_programs
 from tests.support.clusters import Cluster, local_cluster
 from tests.support.runs import Process
 
@@ -38,6 +38,10 @@ def cluster(
 
 def applying(fresh: Cluster, payload: Path, *flags: str) -> tuple[object, ...]:
     return *CVO, "apply", "--kubeconfig", fresh.kubeconfig, "--payload", payload, *flags
+
+
+def kubectl(fresh: Cluster, scratch: Path) -> tuple[object, ...]:
+    return find_programs() / "kubectl", "--kubeconfig", fresh.kubeconfig, "--cache-dir", scratch / "cache"
 
 
 def timed(*command: object, code: int = 0, settle: float = SETTLE_SECONDS) -> float:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from cvo.objects import Json, versions_of
 from hack.benchmark import synthetic
-from hack.benchmark.rig import Figures, applying, cluster, timed
+from hack.benchmark.rig import Figures, applying, cluster, kubectl, timed
 
 OPERATOR_SECONDS = 1
 CRITICAL_PATH = len(set(synthetic.LEVELS)) * OPERATOR_SECONDS
@@ -24,7 +24,11 @@ def update(scratch: Path) -> Figures:
     old = synthetic.write(scratch / "old", _OLD)
     with cluster(scratch, OPERATOR_SECONDS) as fresh:
         timed(*applying(fresh, old), settle=0)
-        yield "update", timed(*applying(fresh, synthetic.write(scratch / "new", _NEW)))
+        yield "update", (seconds := timed(*applying(fresh, synthetic.write(scratch / "new", _NEW))))
+        yield "update, over the critical path", seconds - CRITICAL_PATH
+        later = synthetic.write(scratch / "later", "1.2.0")
+        sending = (*kubectl(fresh, scratch), "apply", "--server-side", "--force-conflicts", "-f", later)
+        yield "update, kubectl", timed(*sending)
     with cluster(scratch, OPERATOR_SECONDS, audit=True) as fresh:
         timed(*applying(fresh, old), settle=0)
         offset = fresh.folder.log("audit").stat().st_size

@@ -44,7 +44,8 @@ def as_dot(graph: Graph) -> str:
 
 def as_text(plan: Plan) -> str:
     graph, stages, total = plan.graph, plan.graph.stages(), len(plan.tasks)
-    left_out = f"; {len(plan.excluded)} more are left out" if plan.excluded else ""
+    verb = "is" if len(plan.excluded) == 1 else "are"
+    left_out = f"; {len(plan.excluded)} more {verb} left out" if plan.excluded else ""
     size = f"{counted(total, 'manifest')} in {counted(len(stages), 'step')}"
     lines = [f"{plan.mode.title()} of {plan.version}: {size}{left_out}"]
     for number, stage in enumerate(stages, 1):
