@@ -1,6 +1,7 @@
 """A rendered release as gzipped JSON, and back. Pure."""
 
 import gzip
+import io
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -125,16 +126,18 @@ def pack(payload: Payload, *, wait_for_all: bool) -> bytes:
         release.unread,
         _Components(source.digest, source.namespaces, source.fixed_namespace, installing) if source else None,
         tuple(files),
-        tuple(
-            _Manifest(
-                file=files[each.file],
-                object=msgspec.Raw(each.encoded),
-                **{name: getattr(each, name) for name in _SAME_FIELDS},
-            )
-            for each in release.manifests
-        ),
+        (),
     )
-    return gzip.compress(msgspec.json.encode(document), compresslevel=3, mtime=0)
+    # The manifests go in one at a time: as one text they would take as much memory as the release itself.
+    packed = io.BytesIO()
+    with gzip.GzipFile(fileobj=packed, mode="wb", compresslevel=3, mtime=0) as stream:
+        stream.write(msgspec.json.encode(document).removesuffix(b"]}"))
+        for number, each in enumerate(release.manifests):
+            fields = {name: getattr(each, name) for name in _SAME_FIELDS}
+            manifest = _Manifest(file=files[each.file], object=msgspec.Raw(each.encoded), **fields)
+            stream.write((b"," if number else b"") + msgspec.json.encode(manifest))
+        stream.write(b"]}")
+    return packed.getvalue()
 
 
 def unpack(packed: bytes) -> StoredPayload:
