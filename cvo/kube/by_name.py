@@ -77,7 +77,7 @@ async def pages_with(
 async def _first_pages(
     client: Client, resource: Resource, keys: Collection[Key], accept: str
 ) -> AsyncIterator[Json]:
-    """It stops when it has them all, or has met more of others' objects than it is looking for."""
+    """It stops when it has them all, or has met over twice as many of others' as it is looking for."""
     ours = others = 0
     async with aclosing(client.pages(resource, *scope_of(keys), accept)) as pages:
         async for page in pages:

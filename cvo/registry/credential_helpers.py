@@ -1,7 +1,6 @@
 """Runs a docker-credential-NAME program."""
 
 import asyncio
-import json
 import re
 from contextlib import suppress
 from subprocess import PIPE
@@ -9,6 +8,7 @@ from subprocess import PIPE
 from cvo.redact import Redactor
 from cvo.registry.auth_files import lower_keys
 from cvo.registry.errors import RegistryError
+from cvo.registry.manifests import read_object
 
 _SECONDS = 120
 """Long enough to unlock a keychain."""
@@ -47,10 +47,7 @@ async def ask_helper(helper: str, server: str) -> tuple[str, str] | None:
 
 def _read_answer(text: str, program: str) -> tuple[str, str] | None:
     try:
-        answer = json.loads(text)
-    except (ValueError, RecursionError):
-        answer = None
-    if not isinstance(answer, dict):
-        raise RegistryError(f"{program} did not answer with a Username and a Secret")
-    fields = lower_keys(answer)
+        fields = lower_keys(read_object(text.encode(), "its answer"))
+    except RegistryError:
+        raise RegistryError(f"{program} did not answer with a Username and a Secret") from None
     return (str(fields.get("username") or ""), str(fields["secret"])) if fields.get("secret") else None
