@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Collection
 
 from cvo.apply import kept_fields, live_object
 from cvo.apply.errors import ManifestError, StaleSchemaError, invalid_fields
-from cvo.apply.result import Admission, Applied, ApplyResult
+from cvo.apply.result import Applied, ApplyResult, WritePermit
 from cvo.kube.client import Client
 from cvo.kube.errors import ApiError
 from cvo.kube.resources import Resource
@@ -16,7 +16,7 @@ async def create_if_absent(
     resource: Resource,
     body: Json,
     required: Collection[str] = (),
-    admit: Callable[[Json | None], Awaitable[Admission]] | None = None,
+    admit: Callable[[Json | None], Awaitable[WritePermit]] | None = None,
 ) -> Applied:
     """It is never updated, so it is not created while the server would prune a `required` field."""
     live = await live_object.read(client, resource, body)

@@ -24,7 +24,7 @@ class LastApplied(NamedTuple):
     digest: str
 
 
-class Admission(NamedTuple):
+class WritePermit(NamedTuple):
     """How an object may be written, given the cluster's other releases."""
 
     live: Json | None

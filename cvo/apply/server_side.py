@@ -11,7 +11,7 @@ from cvo.apply import live_object
 from cvo.apply.errors import ManifestError, invalid_fields, is_denial
 from cvo.apply.ignored_values import with_live_values
 from cvo.apply.managed_fields import has_deploy_tool
-from cvo.apply.result import Admission, Applied, ApplyResult, LastApplied
+from cvo.apply.result import Applied, ApplyResult, LastApplied, WritePermit
 from cvo.apply.take_over import apply_over
 from cvo.apply.validation import ValidatedRequest
 from cvo.kube.client import Client
@@ -33,8 +33,8 @@ class ImmutableError(ManifestError):
         self.live = live
 
 
-async def _admit_all(live: Json | None, _digest: str) -> Admission:
-    return Admission(live)
+async def _admit_all(live: Json | None, _digest: str) -> WritePermit:
+    return WritePermit(live)
 
 
 async def apply(
@@ -46,7 +46,7 @@ async def apply(
     autoscaled: Callable[[], bool] = lambda: False,
     ignored: Sequence[IgnoredField] = (),
     before_write: Callable[[Json], None] = lambda _: None,
-    admit: Callable[[Json | None, str], Awaitable[Admission]] = _admit_all,
+    admit: Callable[[Json | None, str], Awaitable[WritePermit]] = _admit_all,
     expect_absent: bool = False,
 ) -> Applied:
     """`before_write` is shown the live object while it still has its earlier field managers.
@@ -54,7 +54,7 @@ async def apply(
     `admit` is given the live object and the body's digest, and may raise or change the body.
     With `expect_absent` it reads nothing first, and fails with a conflict if the object exists.
     """
-    digest = digest_of(resource, body, ignored)
+    digest = digest_of_body(resource, body, ignored)
     live = None if expect_absent else await live_object.read(client, resource, body)
     if unchanged := if_unchanged(resource, live, digest, last_applied):
         return unchanged
@@ -93,7 +93,7 @@ async def apply(
     )
 
 
-def digest_of(resource: Resource, body: Json, ignored: Sequence[IgnoredField] = ()) -> str:
+def digest_of_body(resource: Resource, body: Json, ignored: Sequence[IgnoredField] = ()) -> str:
     """A digest of a short password, kept where anyone may read it, would give the password away."""
     if resource.type == SECRET:
         return ""

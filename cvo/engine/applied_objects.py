@@ -10,7 +10,7 @@ from cvo.apply.errors import keeps_changing
 from cvo.apply.field_owners import FieldOwners
 from cvo.apply.managed_fields import IGNORER
 from cvo.apply.result import Applied, ApplyResult
-from cvo.engine.callbacks import Hooks
+from cvo.engine.callbacks import Callbacks
 from cvo.engine.context import ClusterContext
 from cvo.engine.events import TaskApplied
 from cvo.engine.manifest_applier import Applier
@@ -36,9 +36,11 @@ class _Record(NamedTuple):
 
 
 class AppliedObjects:
-    def __init__(self, cluster: ClusterContext, applier: Applier, retry: RetryPolicy, hooks: Hooks) -> None:
+    def __init__(
+        self, cluster: ClusterContext, applier: Applier, retry: RetryPolicy, callbacks: Callbacks
+    ) -> None:
         self._client, self._bus = cluster.client, cluster.bus
-        self._applier, self._retry, self._hooks = applier, retry, hooks
+        self._applier, self._retry, self._callbacks = applier, retry, callbacks
         self._records: dict[Identity, _Record] = {}
         self.with_status: set[Task] = set()
         """Of the objects that `confirm_all` has read, those whose health there is to judge."""
@@ -129,7 +131,7 @@ class AppliedObjects:
         key = self._applier.key_of(task, resource)
         self._records[task.identity] = _Record(task, resource, key, FieldOwners.of(applied.live))
         self.untouched_at.pop(task.identity, None)
-        self._hooks.after_apply(task, applied.live)
+        self._callbacks.after_apply(task, applied.live)
         self._bus(TaskApplied.of(task, applied))
         self._applier.warn_about(task, applied)
         return applied

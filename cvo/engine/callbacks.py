@@ -7,7 +7,7 @@ from cvo.payload.task import Task
 from cvo.plan.graph import Node
 
 
-class Hooks:
+class Callbacks:
     """These do nothing. The harness pauses a rollout with them, and the resident tracks drift."""
 
     needs_content = False

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from cvo.apply.result import ApplyResult
-from cvo.engine.callbacks import Hooks
+from cvo.engine.callbacks import Callbacks
 from cvo.engine.context import ClusterContext
 from cvo.engine.events import TaskApplied
 from cvo.engine.health_gate import Gate
@@ -37,10 +37,10 @@ class JobRunner:
         applier: Applier,
         retry: RetryPolicy,
         journal: JournalWriter,
-        hooks: Hooks,
+        callbacks: Callbacks,
     ) -> None:
         self._cluster, self._applier, self._retry = cluster, applier, retry
-        self._journal, self._hooks = journal, hooks
+        self._journal, self._callbacks = journal, callbacks
         self._plan = release.plan
         self._jobs = JobApplier(cluster, release, applier)
 
@@ -93,7 +93,7 @@ class JobRunner:
                 self._cluster.bus(TaskApplied(task, ApplyResult.UNCHANGED, None))
                 await self._record(task, job.live)
                 return None
-            self._hooks.after_apply(task, applied.live)
+            self._callbacks.after_apply(task, applied.live)
             self._cluster.bus(TaskApplied.of(task, applied))
             self._applier.warn_about(task, applied)
             if ttl_of(applied.live) is not None and not holds(applied.live, "Failed"):

@@ -12,7 +12,7 @@ from cvo.apply.origin import Origin, origin_of
 from cvo.apply.proxy_and_tls import inject
 from cvo.apply.request_body import normalize
 from cvo.apply.result import Applied, ApplyResult, LastApplied
-from cvo.apply.server_side import apply, check_as_new, digest_of, if_unchanged
+from cvo.apply.server_side import apply, check_as_new, digest_of_body, if_unchanged
 from cvo.deletion.guard import DeleteGuard, Purpose
 from cvo.deletion.recreate import Recreator
 from cvo.deletion.reshape_placeholder import reshape
@@ -170,7 +170,7 @@ class Applier:
         recreates |= bool(task.hook) or (self._plan.has_components and task.type == JOB)
         last_applied = _last_applied(entry) if entry else None
         ignored = self._payload.manifest(task).ignored_fields
-        if self._ahead and entry and entry.digest and entry.digest == digest_of(resource, body, ignored):
+        if self._ahead and entry and entry.digest and entry.digest == digest_of_body(resource, body, ignored):
             metadata = await self._ahead.metadata_of(task)
             if unchanged := if_unchanged(resource, metadata, entry.digest, last_applied):
                 return unchanged

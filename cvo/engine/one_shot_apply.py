@@ -7,7 +7,7 @@ from contextlib import suppress
 from cvo.concurrency import run_until
 from cvo.engine import early_refusals, events, preflight
 from cvo.engine.bus import EventBus
-from cvo.engine.callbacks import Hooks
+from cvo.engine.callbacks import Callbacks
 from cvo.engine.context import ClusterContext, open_cluster
 from cvo.engine.events import Result
 from cvo.engine.preflight import Proposal
@@ -37,7 +37,7 @@ async def apply_release(
     options: RolloutOptions,
     bus: EventBus,
     stop: asyncio.Event,
-    hooks: Hooks | None = None,
+    callbacks: Callbacks | None = None,
     ref: ReleaseRef = DEFAULT_REF,
 ) -> events.Ended:
     """`release` is what `load_options` loaded. Setting `stop` ends the run cleanly, as a timeout does."""
@@ -65,7 +65,7 @@ async def apply_release(
             await _roll_out(cluster, proposal, options, policy, load_options.capabilities)
             renewing.cancel()
 
-    policy = Policy(hooks or Hooks(), when_cancelled=why_cancelled)
+    policy = Policy(callbacks or Callbacks(), when_cancelled=why_cancelled)
     try:
         with suppress(TimeoutError):
             async with limit:

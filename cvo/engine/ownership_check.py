@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass, field
 from functools import partial
 
-from cvo.apply.server_side import digest_of
+from cvo.apply.server_side import digest_of_body
 from cvo.engine.context import ClusterContext
 from cvo.engine.manifest_applier import Applier
 from cvo.engine.ownership.guard import OwnershipGuard
@@ -54,7 +54,7 @@ async def overlap_of(cluster: ClusterContext, release: CheckedRelease) -> Overla
         if live := await cluster.client.get(CRDS, task.name):
             body, ignored = await applier.body_for(task, CRDS), release.payload.manifest(task).ignored_fields
             try:
-                guard.crd_write(task, body, live, digest_of(CRDS, body, ignored))
+                guard.crd_write(task, body, live, digest_of_body(CRDS, body, ignored))
             except OwnedError as error:
                 result.refused[task] = error
 

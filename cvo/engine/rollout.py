@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from cvo.concurrency import run_to_end
 from cvo.deletion.put_back import put_back_all
 from cvo.engine import events, prune
-from cvo.engine.callbacks import Hooks
+from cvo.engine.callbacks import Callbacks
 from cvo.engine.context import ClusterContext
 from cvo.engine.events import Result
 from cvo.engine.operator_changes import reporting_changes
@@ -40,7 +40,7 @@ _COMPLETE_SECONDS = 5.0
 
 @dataclass(frozen=True, slots=True)
 class Policy:
-    hooks: Hooks
+    callbacks: Callbacks
     retry_forever: bool = False
     """A task that has failed is tried again, ever more slowly: someone may fix the cluster."""
     when_cancelled: Callable[[], Result] = lambda: Result.INTERRUPTED
@@ -96,7 +96,7 @@ class Rollout:
                 runner = self._runner(cluster, policy)
                 with runner.gates:
                     succeeded = await run_graph(
-                        graph, runner, self._workers, hooks=policy.hooks, partial=bool(stop)
+                        graph, runner, self._workers, callbacks=policy.callbacks, partial=bool(stop)
                     )
                     await self._stored.wait()  # A release that history calls Completed can be gone back to.
                     if succeeded and stop:
@@ -135,7 +135,7 @@ class Rollout:
         """
         jobs = [tasks[-1] for identity, tasks in self._plan.applying.items() if identity.type == JOB]
         jobs = [task for task in jobs if task.stays]
-        runner = self._runner(cluster, Policy(Hooks(), retry_forever=True))
+        runner = self._runner(cluster, Policy(Callbacks(), retry_forever=True))
         waits = {
             task: group.create_task(runner.jobs.run(task, WorkerSlot(), wait=not task.no_wait))
             for task in jobs
@@ -166,7 +166,7 @@ class Rollout:
 
     def _runner(self, cluster: ClusterContext, policy: Policy) -> TaskRunner:
         return TaskRunner(
-            cluster, self._release, self._journal, policy.hooks, retry_forever=policy.retry_forever
+            cluster, self._release, self._journal, policy.callbacks, retry_forever=policy.retry_forever
         )
 
     async def _complete(self, runner: TaskRunner) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from cvo.concurrency import wait_for_event
-from cvo.engine.callbacks import Hooks
+from cvo.engine.callbacks import Callbacks
 from cvo.payload.task import Task
 from cvo.plan.graph import Graph, Node
 
@@ -71,13 +71,13 @@ async def run_graph(
     runner: Runner,
     workers: int,
     grace: float = GRACE_SECONDS,
-    hooks: Hooks | None = None,
+    callbacks: Callbacks | None = None,
     *,
     partial: bool = False,
 ) -> bool:
     """Whether every task succeeded. A `partial` graph ends as a run level does."""
     async with asyncio.TaskGroup() as group:
-        run = _Run(group, runner, workers, grace, hooks or Hooks())
+        run = _Run(group, runner, workers, grace, callbacks or Callbacks())
         try:
             return await run.all(graph, partial)
         finally:
@@ -87,9 +87,9 @@ async def run_graph(
 
 class _Run:
     def __init__(
-        self, group: asyncio.TaskGroup, runner: Runner, workers: int, grace: float, hooks: Hooks
+        self, group: asyncio.TaskGroup, runner: Runner, workers: int, grace: float, callbacks: Callbacks
     ) -> None:
-        self._hooks = hooks
+        self._callbacks = callbacks
         self.spawned: list[asyncio.Task[None]] = []
         self._group, self._runner, self._grace = group, runner, grace
         self._pool = asyncio.Semaphore(workers)
@@ -100,7 +100,7 @@ class _Run:
     async def all(self, graph: Graph, partial: bool) -> bool:
         last_stage = {node.chain: node.stage for node in graph.nodes}
         for stage in graph.stages():
-            await self._hooks.before_stage(stage)
+            await self._callbacks.before_stage(stage)
             if not await self._wait([self._spawn(self._runner.recheck(final=False))]):
                 return False
             await self._wait([self._spawn(self._node(node)) for node in stage])
@@ -118,7 +118,7 @@ class _Run:
 
     async def _node(self, node: Node) -> None:
         rollouts = self._rollouts.setdefault(node.chain, [])
-        await self._hooks.before_node(node)
+        await self._callbacks.before_node(node)
         async with WorkerSlot(self._pool) as slot:
             await self._runner.begin(node)
             for task in node.tasks:

@@ -8,7 +8,7 @@ from functools import partial
 
 from cvo.apply.result import Applied, ApplyResult
 from cvo.engine.applied_objects import AppliedObjects
-from cvo.engine.callbacks import Hooks
+from cvo.engine.callbacks import Callbacks
 from cvo.engine.component_order import ComponentOrder
 from cvo.engine.context import ClusterContext
 from cvo.engine.delete_runner import DeleteRunner
@@ -42,18 +42,18 @@ class TaskRunner:
         cluster: ClusterContext,
         release: CheckedRelease,
         journal: JournalWriter,
-        hooks: Hooks,
+        callbacks: Callbacks,
         *,
         retry_forever: bool,
     ) -> None:
-        self._cluster, self._bus, self._hooks = cluster, cluster.bus, hooks
+        self._cluster, self._bus, self._callbacks = cluster, cluster.bus, callbacks
         self._resumed_from, self._journal = release.resumed_from, journal
         self._plan, self._wait_workloads = release.plan, release.options.wait_workloads
-        self._applier = Applier(cluster, release, read_ahead=not hooks.needs_content)
+        self._applier = Applier(cluster, release, read_ahead=not callbacks.needs_content)
         self._retry = RetryPolicy(release.plan, cluster.bus, forever=retry_forever)
-        self._objects = AppliedObjects(cluster, self._applier, self._retry, hooks)
+        self._objects = AppliedObjects(cluster, self._applier, self._retry, callbacks)
         self._precreated: set[Task] = set()
-        self.jobs = JobRunner(cluster, release, self._applier, self._retry, journal, hooks)
+        self.jobs = JobRunner(cluster, release, self._applier, self._retry, journal, callbacks)
         self.gates = PassedGates(cluster, self._objects, self._retry)
         self._object_gates = ObjectGates(cluster, release, self.gates)
         self._schemas = StatusSchemas(cluster.client, release.payload, release.plan)
@@ -87,7 +87,7 @@ class TaskRunner:
             self._bus(TaskSkipped(task, why))
             return None
         await self._order.before_hook(task, slot)
-        self._hooks.before_task(task)
+        self._callbacks.before_task(task)
         self._bus(TaskStarted(task))
         if not task.hook:
             self.gates.discard(task)

@@ -38,7 +38,7 @@ class BuiltFile:
 
 
 @dataclass(frozen=True, slots=True)
-class Component:
+class BuiltComponent:
     files: tuple[BuiltFile, ...]
     images: Mapping[str, str] = field(default_factory=dict)
     """From its image-references: each short name, and the pullspec that its manifests use for it."""
@@ -91,7 +91,7 @@ def place(component: str, file_name: str, level: str = "50") -> str:
     return f"{FOLDER}/{prefix}{file_name}"
 
 
-def read_component(name: str, folder: Path, extra: Iterable[str] = ()) -> Component:
+def read_component(name: str, folder: Path, extra: Iterable[str] = ()) -> BuiltComponent:
     """`extra` are further files, folders or glob patterns."""
     if not folder.is_dir():
         raise UsageError(f"{folder} is not a folder of manifests")
@@ -102,7 +102,7 @@ def read_component(name: str, folder: Path, extra: Iterable[str] = ()) -> Compon
         raise UsageError(f"{references}:{error.line}: {error}") from None
 
 
-def read_files(name: str, patterns: Iterable[str]) -> Component:
+def read_files(name: str, patterns: Iterable[str]) -> BuiltComponent:
     files: dict[Path, BuiltFile] = {}
     warnings: list[str] = []
     for pattern, new_name in map(split_new_name, patterns):
@@ -121,7 +121,7 @@ def read_files(name: str, patterns: Iterable[str]) -> Component:
                 warnings.append(f"{path} is not read: a manifest's name must end in .yaml, .yml or .json")
             elif path.is_dir() and any(inner.name.endswith(EXTENSIONS) for inner in path.iterdir()):
                 warnings.append(f"{path} is not read: manifests must not sit in a subfolder")
-    return Component(tuple(files.values()), warnings=tuple(warnings))
+    return BuiltComponent(tuple(files.values()), warnings=tuple(warnings))
 
 
 def _read(path: Path) -> str:
@@ -135,7 +135,7 @@ def _read(path: Path) -> str:
 
 def assemble(
     version: str,
-    components: Sequence[Component],
+    components: Sequence[BuiltComponent],
     images: Mapping[str, str],
     versions: Mapping[str, str],
     previous: Iterable[str] = (),
@@ -172,7 +172,7 @@ def assemble(
     return sorted((*files.values(), *metadata_files), key=lambda file: file.path)
 
 
-def _merged_images(components: Sequence[Component], overrides: Mapping[str, str]) -> dict[str, str]:
+def _merged_images(components: Sequence[BuiltComponent], overrides: Mapping[str, str]) -> dict[str, str]:
     merged: dict[str, str] = {}
     for name, source in (pair for component in components for pair in component.images.items()):
         if not source:

@@ -18,7 +18,7 @@ from cvo.payload.components.model import (
     Rendering,
     Source,
     Text,
-    digest_of,
+    digest_of_parts,
     located_at,
 )
 from cvo.payload.exclusion_rules import Selection
@@ -50,7 +50,7 @@ class _Changed:
 
     @property
     def digest(self) -> str:
-        return digest_of((self.contents.digest, self.version, *sorted(self.images.values())))
+        return digest_of_parts((self.contents.digest, self.version, *sorted(self.images.values())))
 
     @property
     def is_chart(self) -> bool:

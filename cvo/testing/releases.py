@@ -14,7 +14,7 @@ from typing import Any
 from cvo.errors import UsageError
 from cvo.objects import POD_SPECS, Kind, containers, dig, mappings
 from cvo.payload import build
-from cvo.payload.build import PLACEHOLDER, BuiltFile, Component
+from cvo.payload.build import PLACEHOLDER, BuiltComponent, BuiltFile
 from cvo.payload.components.detect import ComponentOptions
 from cvo.payload.exclusion_rules import PROFILE_PREFIX
 from cvo.payload.image_patterns import repository
@@ -34,7 +34,7 @@ class Release:
     """Make one with a `from_` method. The `with_` methods give a changed copy."""
 
     version: str
-    _components: tuple[Component, ...] = ()
+    _components: tuple[BuiltComponent, ...] = ()
     _objects: tuple[tuple[str, str], ...] = ()
     """Each one's path in the release, and its JSON."""
     _neighbours: tuple[str, ...] = ()
@@ -140,13 +140,13 @@ class Release:
         return replace(self, _chosen_images={**self._chosen_images, **dict.fromkeys(matching, pullspec)})
 
     @cached_property
-    def _parts(self) -> tuple[Component, ...]:
+    def _parts(self) -> tuple[BuiltComponent, ...]:
         by_profile = any(PROFILE_PREFIX in file.text for part in self._components for file in part.files)
         added = (
             BuiltFile(path, posixpath.basename(path), _in_profile(text) if by_profile else text)
             for path, text in self._objects
         )
-        return (*self._components, Component(tuple(added)))
+        return (*self._components, BuiltComponent(tuple(added)))
 
     @cached_property
     def _images(self) -> dict[str, str]:
@@ -265,7 +265,7 @@ def image_names(release: Release) -> dict[str, tuple[str, str]]:
 def _files_of(release: Release, images: Mapping[str, str]) -> list[BuiltFile]:
     """`images` gives the final name of each pullspec in the manifests."""
     parts = [
-        Component(
+        BuiltComponent(
             tuple(replace(file, text=build.swap_images(file.text, images)) for file in part.files),
             {name: images.get(image, image) for name, image in part.images.items()},
         )
@@ -277,7 +277,7 @@ def _files_of(release: Release, images: Mapping[str, str]) -> list[BuiltFile]:
     )
 
 
-def _payload_component(source: Path, own_version: str, version: str) -> Component:
+def _payload_component(source: Path, own_version: str, version: str) -> BuiltComponent:
     tree = read_tree(source)
     layout = detect_layout(tree)
     own = re.compile(rf"(?<![\w.]){re.escape(own_version)}(?![\w.])")
@@ -291,10 +291,10 @@ def _payload_component(source: Path, own_version: str, version: str) -> Componen
             )
         )
     references = tree.get(layout.image_references)
-    return Component(tuple(files), read_images(to_text(references()), None) if references else {})
+    return BuiltComponent(tuple(files), read_images(to_text(references()), None) if references else {})
 
 
-def _only(component: Component, pattern: str, source: Path) -> Component:
+def _only(component: BuiltComponent, pattern: str, source: Path) -> BuiltComponent:
     chosen = [file for file in component.files if fnmatch.fnmatch(posixpath.basename(file.origin), pattern)]
     if not chosen:
         raise UsageError(f"no manifest of {source} matches {pattern}")

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from cvo.engine.callbacks import Hooks
+from cvo.engine.callbacks import Callbacks
 from cvo.plan.graph import Node
 from hack.benchmark.rig import CVO, RELEASES, Figures, applying, cluster, has_real_releases, timed
 from tests.support.clusters import Cluster
@@ -15,7 +15,7 @@ from tests.support.runs import Rollout
 _CULPRIT = "ingress"
 
 
-class _Degrading(Hooks):
+class _Degrading(Callbacks):
     """The operator turns Degraded once its own run level is through."""
 
     def __init__(self, fresh: Cluster) -> None:
@@ -37,7 +37,7 @@ def explain(scratch: Path) -> Figures:
         live = ("--kubeconfig", fresh.kubeconfig)
         timed(*applying(fresh, RELEASES / "4.20.0.tar.xz", "--stand-ins"))
         run = Rollout(
-            fresh.kubeconfig, RELEASES / "4.22.0.tar.xz", placeholders=True, hooks=_Degrading(fresh)
+            fresh.kubeconfig, RELEASES / "4.22.0.tar.xz", placeholders=True, callbacks=_Degrading(fresh)
         )
         try:
             fresh.await_condition("Progressing", f"40 minutes on {_CULPRIT}")

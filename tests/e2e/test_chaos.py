@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import pytest
 
-from cvo.engine.callbacks import Hooks
+from cvo.engine.callbacks import Callbacks
 from cvo.state.names import RELEASE_ANNOTATION
 from tests.support.api import LEASE
 from tests.support.chaos import AGENT, ChaosProxy
@@ -190,7 +190,7 @@ def test_an_update_under_faults_and_kills(rehearsal, fresh, seed, tmp_path):
 def test_a_silent_watch_does_not_make_a_release_complete(rehearsal, fresh, tmp_path):
     files = {"10_a": operator("sickly", OLD), "20_b": config_map("after-sickly")}
 
-    class Sickening(Hooks):
+    class Sickening(Callbacks):
         async def before_stage(self, stage):
             if stage[0].stage:
                 proxy.silent = True
@@ -199,7 +199,7 @@ def test_a_silent_watch_does_not_make_a_release_complete(rehearsal, fresh, tmp_p
     rehearsal.forget_release()
     with ChaosProxy(rehearsal, tmp_path, 0, rate=0) as proxy:
         release = rehearsal.release(OLD, files)
-        run = Rollout(proxy.kubeconfig, release, install_by_levels=True, hooks=Sickening())
+        run = Rollout(proxy.kubeconfig, release, install_by_levels=True, callbacks=Sickening())
         try:
             run.blocked("sickly", "As the test says")
         finally:

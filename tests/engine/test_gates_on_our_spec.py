@@ -2,7 +2,7 @@
 
 import pytest
 
-from cvo.engine.callbacks import Hooks
+from cvo.engine.callbacks import Callbacks
 from cvo.objects import holds
 from tests.support import etcd_restore
 from tests.support.chaos import ChaosProxy
@@ -103,14 +103,14 @@ def test_a_silent_watch_does_not_let_the_next_level_begin(cluster, ns, tmp_path)
     cluster.roll("1.0.0", {"10_app": deployment("web", ns, OLD)})
     files = {"10_app": deployment("web", ns, NEW), "20_later": config_map("later", ns)}
 
-    class UndoBetweenLevels(Hooks):
+    class UndoBetweenLevels(Callbacks):
         async def before_stage(self, stage):
             if stage[0].tasks[0].name == "later":
                 proxy.silent = True
                 set_template(cluster, deployment("web", ns, OLD))
 
     with ChaosProxy(cluster, tmp_path, seed=0, rate=0) as proxy:
-        run = Rollout(proxy.kubeconfig, cluster.release("1.0.1", files), hooks=UndoBetweenLevels())
+        run = Rollout(proxy.kubeconfig, cluster.release("1.0.1", files), callbacks=UndoBetweenLevels())
         try:
             run.await_event("Warned", text="changed by the field manager kubectl")
             assert not run.of("TaskStarted", "later")

@@ -105,11 +105,11 @@ class Rollout(Events):
         self._thread.start()
 
     async def _work(self, connection, load_options, settings):
-        hooks, ref = settings.pop("hooks", None), settings.pop("ref", DEFAULT_REF)
+        callbacks, ref = settings.pop("callbacks", None), settings.pop("ref", DEFAULT_REF)
         options, release = RolloutOptions(**{"timeout": LIMIT} | settings), load_options.load()
         async with connect(connection) as client:
             await apply_release(
-                client, load_options, release, options, EventBus(self._hear), self._stop, hooks, ref
+                client, load_options, release, options, EventBus(self._hear), self._stop, callbacks, ref
             )
 
     def _hear(self, event):

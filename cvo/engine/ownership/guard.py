@@ -7,7 +7,7 @@ from cvo.apply.deploy_tools import HANDED_TO
 from cvo.apply.live_object import despite_status
 from cvo.apply.origin import Origin
 from cvo.apply.placeholder_crds import is_placeholder
-from cvo.apply.result import Admission
+from cvo.apply.result import WritePermit
 from cvo.deletion.claims import is_written_by_another, releases_of, writers_of_versions
 from cvo.engine.context import ClusterContext
 from cvo.engine.ownership import shared
@@ -56,14 +56,14 @@ class OwnershipGuard:
 
     async def admit(
         self, task: Task, resource: Resource, body: Json, live: Json | None, digest: str = ""
-    ) -> Admission:
+    ) -> WritePermit:
         """Raises OwnedError. It may change `body`."""
         if task.type in SHARED:
-            return await self._share(task, resource, body, live, digest) if live else Admission(None)
+            return await self._share(task, resource, body, live, digest) if live else WritePermit(None)
         # No apply follows for a create-only manifest, so its fields are not there to be sorted out.
         live = await self.take(resource, Identity.of(body), live, as_they_are=task.create_only)
         mark_if_empty(body, live, self._ref)
-        return Admission(live)
+        return WritePermit(live)
 
     async def take(
         self, resource: Resource, identity: Identity, live: Json | None, *, as_they_are: bool = False
@@ -157,18 +157,20 @@ class OwnershipGuard:
             refs,
         )
 
-    async def _share(self, task: Task, resource: Resource, body: Json, live: Json, digest: str) -> Admission:
+    async def _share(
+        self, task: Task, resource: Resource, body: Json, live: Json, digest: str
+    ) -> WritePermit:
         identity = task.identity
         if task.create_only:
-            return Admission(live)
+            return WritePermit(live)
         await self._catch_up(identity, live)
         if is_placeholder(live):  # Its label must go, whichever release made it.
-            return Admission(await self._hand_over(resource, live, releases_of(live)))
+            return WritePermit(await self._hand_over(resource, live, releases_of(live)))
         write = self.crd_write(task, body, live, digest) if task.type == CRD else CrdWrite(True)
         if write.warning:
             self._warn(write.warning)
         if not write.is_written:
-            return Admission(live, is_left=True)
+            return WritePermit(live, is_left=True)
         refs = [other.ref for other in sharers_of(identity, live, self._others.known)]
         if not write.changes_spec and (contested := shared.contested_keys(live, body, refs)):
             for section, key in contested:
@@ -179,7 +181,7 @@ class OwnershipGuard:
                 f"{task.source}: {identity} is shared with {_named(refs)}, whose value stays for "
                 + ", ".join(key for _, key in contested)
             )
-        return Admission(live, is_shared=bool(refs))
+        return WritePermit(live, is_shared=bool(refs))
 
     async def _catch_up(self, identity: Identity, live: Json | None) -> None:
         """Only an object that bears another release's name costs a read."""

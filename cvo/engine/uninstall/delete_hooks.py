@@ -8,7 +8,7 @@ import msgspec
 
 from cvo.digests import digest_of
 from cvo.engine import events, preflight
-from cvo.engine.callbacks import Hooks
+from cvo.engine.callbacks import Callbacks
 from cvo.engine.context import ClusterContext
 from cvo.engine.hook_rules import has_run
 from cvo.engine.hook_runner import HookRunner
@@ -78,7 +78,7 @@ class DeleteHooks:
         retry = RetryPolicy(release.plan, cluster.bus, forever=False)
         for ready in (*release.plan.namespaces.values(), *release.plan.crds.values()):
             retry.dependencies.add(ready, changed=False)  # Nothing is going to create them.
-        jobs = JobRunner(cluster, release, applier, retry, journal, Hooks())
+        jobs = JobRunner(cluster, release, applier, retry, journal, Callbacks())
         runner = HookRunner(cluster, release, applier, retry, journal, jobs)
         with cluster.bus.subscribed(lambda e: journal(e) if isinstance(e, events.TaskApplied) else None):
             try:

@@ -10,7 +10,7 @@ from cvo.apply import proxy_and_tls
 from cvo.apply.errors import ManifestError, drift_conflict, error_blocker
 from cvo.apply.result import Applied, ApplyResult
 from cvo.engine import events
-from cvo.engine.callbacks import Hooks
+from cvo.engine.callbacks import Callbacks
 from cvo.engine.context import ClusterContext
 from cvo.engine.manifest_applier import Applier
 from cvo.engine.ownership.owner import OwnedError
@@ -55,7 +55,7 @@ class _Tracked:
         return not seen or (seen.version > self.applied.version and seen.ours != self.applied.ours)
 
 
-class DriftReconciler(Hooks):
+class DriftReconciler(Callbacks):
     needs_content = True
 
     def __init__(self, cluster: ClusterContext, group: asyncio.TaskGroup, release: CheckedRelease) -> None:

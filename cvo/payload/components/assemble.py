@@ -11,7 +11,7 @@ import orjson
 from cvo.objects import GIVEN_NAMESPACES, NAMESPACE, Identity
 from cvo.payload.cluster_facts import ClusterFacts
 from cvo.payload.components.helm import apis_of
-from cvo.payload.components.model import Component, Source, digest_of
+from cvo.payload.components.model import Component, Source, digest_of_parts
 from cvo.payload.components.parse import Parsed, arrange, idle_settings, parse
 from cvo.payload.components.programs import RenderError
 from cvo.payload.errors import PayloadError
@@ -35,7 +35,9 @@ class Assembler:
         self._metadata = Metadata(version, source.previous or (), any_previous=source.previous is None)
         described = (version, source.previous, sorted(source.values.items()), source.rules)
         parts = ((msgspec.json.encode(each.settings), each.contents.digest) for each in self._components)
-        self.digest = digest_of((msgspec.json.encode(described), *(one for pair in parts for one in pair)))
+        self.digest = digest_of_parts(
+            (msgspec.json.encode(described), *(one for pair in parts for one in pair))
+        )
         self._image = image or f"{CONTENT_IMAGE}@sha256:{self.digest}"
 
     @property

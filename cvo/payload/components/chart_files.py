@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cvo.objects import dig
-from cvo.payload.components.model import digest_of
+from cvo.payload.components.model import digest_of_parts
 from cvo.payload.errors import LineError
 from cvo.payload.sources import Tree, read_archive
 from cvo.payload.yaml_documents import Document, decode, to_text
@@ -58,7 +58,7 @@ class ChartFiles:
                 text = _COMMENT.sub(lambda match: "\n" * match[0].count("\n"), data.decode(errors="replace"))
                 functions = {name: f"{path}:{line}" for name, line in calls_in(text).items()} | functions
                 asked.update(_ASKED.findall(text))
-        digest = digest_of(part for pair in files.items() for part in pair)
+        digest = digest_of_parts(part for pair in files.items() for part in pair)
         return cls(location, str(name), str(version), digest, functions, frozenset(asked))
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from cvo.objects import CRD, Kind
 from cvo.payload.cluster_facts import ClusterFacts
 from cvo.payload.components.chart_files import ChartFiles, calls_in
-from cvo.payload.components.model import Rendering, Text, digest_of
+from cvo.payload.components.model import Rendering, Text, digest_of_parts
 from cvo.payload.components.programs import RENDERED, RenderError, run
 from cvo.payload.kinds import Definition, is_built_in
 from cvo.payload.layout import File
@@ -38,7 +38,7 @@ class Chart:
 
     @property
     def digest(self) -> str:
-        return digest_of((self.files.digest, *self.values, "--set", *self.sets))
+        return digest_of_parts((self.files.digest, *self.values, "--set", *self.sets))
 
     def may_call(self, function: str) -> bool:
         """A chart may evaluate a value as a template."""

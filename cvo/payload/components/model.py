@@ -99,7 +99,7 @@ class Files:
 
     @property
     def digest(self) -> str:
-        return digest_of(part for text in self.rendering.texts for part in (text.path, text.text))
+        return digest_of_parts(part for text in self.rendering.texts for part in (text.path, text.text))
 
     def render(self, name: str, facts: ClusterFacts, promised: frozenset[str]) -> Rendering:
         return self.rendering
@@ -136,7 +136,7 @@ def located_at(path: str) -> Locator:
     return lambda field, text: Problem(path, 0, text)
 
 
-def digest_of(parts: Iterable[str | bytes]) -> str:
+def digest_of_parts(parts: Iterable[str | bytes]) -> str:
     """Bare hex, unlike `cvo.digests.digest_of`. Each part is hashed alone, so their boundaries count."""
     digest = hashlib.sha256()
     for part in parts:

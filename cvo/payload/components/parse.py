@@ -8,7 +8,7 @@ from typing import Any
 from cvo.objects import CRD, NAMESPACE, dig
 from cvo.payload import hooks
 from cvo.payload.components import made_up, order, values
-from cvo.payload.components.model import Component, Match, Rendering, Source, Text, digest_of
+from cvo.payload.components.model import Component, Match, Rendering, Source, Text, digest_of_parts
 from cvo.payload.errors import Problem
 from cvo.payload.ignored_fields import doubt, parse_field
 from cvo.payload.layout import File
@@ -117,7 +117,7 @@ def _read(source: Source, component: Component, texts: Sequence[Text]) -> Parsed
             value = values.filled(value, source.values)
         prefix = dig(value, "metadata", "generateName")
         if isinstance(prefix, str) and dig(value, "metadata", "annotations", hooks.HOOK):
-            suffix = digest_of((contents.digest, path, str(document.line)))[:5]
+            suffix = digest_of_parts((contents.digest, path, str(document.line)))[:5]
             value = value | {"metadata": {"name": prefix + suffix} | value["metadata"]}
         return value
 

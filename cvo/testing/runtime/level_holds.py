@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from cvo.engine.callbacks import Hooks
+from cvo.engine.callbacks import Callbacks
 from cvo.plan.graph import Node
 from cvo.testing.runtime.observer import Observer
 from cvo.testing.runtime.polling import poll
 
 
-class LevelHolds(Hooks):
+class LevelHolds(Callbacks):
     def __init__(self, observer: Observer) -> None:
         self._levels: list[str] = []
         self.waiting_at: str | None = None

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from cvo.apply.result import ApplyResult
 from cvo.engine import events
 from cvo.engine.bus import EventBus
-from cvo.engine.callbacks import Hooks
+from cvo.engine.callbacks import Callbacks
 from cvo.engine.error_triage import DEPENDENCY_PENDING
 from cvo.engine.one_shot_apply import apply_release
 from cvo.engine.sinks.log import log_lines
@@ -105,7 +105,7 @@ class HarnessRollout:
         release: LoadedRelease,
         load_options: LoadOptions,
         options: RolloutOptions,
-        hooks: Hooks,
+        callbacks: Callbacks,
         plan: Json,
     ) -> None:
         """`plan` is the data of the timeline's `pass` entry."""
@@ -120,7 +120,7 @@ class HarnessRollout:
         self.forced = bool(load_options.unmanaged)
         self._context, self._chains = context, set[str]()
         self._timeout_reason = ""
-        self.task = asyncio.create_task(self._run(release, load_options, options, hooks))
+        self.task = asyncio.create_task(self._run(release, load_options, options, callbacks))
 
     @property
     def completed(self) -> bool:
@@ -145,7 +145,7 @@ class HarnessRollout:
         return self._context.with_source_paths("\n".join([head, *unfinished_work(self.ended)]))
 
     async def _run(
-        self, release: LoadedRelease, load_options: LoadOptions, options: RolloutOptions, hooks: Hooks
+        self, release: LoadedRelease, load_options: LoadOptions, options: RolloutOptions, callbacks: Callbacks
     ) -> None:
         observer = self._context.observer
         watching = asyncio.create_task(self._enforce_timeout())
@@ -153,7 +153,7 @@ class HarnessRollout:
             with self._bus.redactor.masking_errors():
                 async with connect(self._context.connection) as client:
                     self.ended = await apply_release(
-                        client, load_options, release, options, self._bus, self._stop, hooks
+                        client, load_options, release, options, self._bus, self._stop, callbacks
                     )
         finally:
             watching.cancel()

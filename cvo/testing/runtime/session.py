@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from cvo.engine.callbacks import Hooks
+from cvo.engine.callbacks import Callbacks
 from cvo.errors import UsageError
 from cvo.explain.gather import collect
 from cvo.explain.snapshot import Snapshot
@@ -138,7 +138,7 @@ class Session:
         *,
         force: bool = False,
         skip_gates: Collection[str] = (),
-        hooks: Hooks | None = None,
+        callbacks: Callbacks | None = None,
     ) -> HarnessRollout:
         """`skip_gates` are operators whose gates are left out."""
         self.check_no_rollout()
@@ -185,7 +185,7 @@ class Session:
         options = RolloutOptions(None, force, placeholders=True, prune=releases.has_components(release))
         self.rollouts.append(
             HarnessRollout(
-                self.context, staged.loaded, load_options, options, hooks or self.level_holds, plan
+                self.context, staged.loaded, load_options, options, callbacks or self.level_holds, plan
             )
         )
         return self.rollouts[-1]

@@ -21,7 +21,7 @@ from cvo.testing.runtime.samples import check_samples
 from cvo.testing.runtime.session import Session
 from cvo.testing.runtime.staging import Staged, preview
 from cvo.testing.suite import update_test
-from cvo.testing.suite.rollout_hooks import LateStart, UpdateHooks
+from cvo.testing.suite.rollout_callbacks import LateStart, UpdateCallbacks
 from cvo.testing.suite.update_test import UpdateTest
 
 _CONTRACT_STEPS = (
@@ -162,8 +162,8 @@ class ScenarioRunner:
         await settle(session)
 
     async def _install(self, release: Release) -> HarnessRollout:
-        hooks = None if "late-start" in self._skip else LateStart(self._session)
-        rollout = await self._session.start(release, force=True, hooks=hooks)
+        callbacks = None if "late-start" in self._skip else LateStart(self._session)
+        rollout = await self._session.start(release, force=True, callbacks=callbacks)
         if not self._session.operators():
             raise UsageError("no workload of the release really runs, so there is nothing to test")
         await rollout.task
@@ -171,16 +171,16 @@ class ScenarioRunner:
 
     async def _update(self, release: Release) -> HarnessRollout:
         session = self._session
-        hooks = UpdateHooks(session, self._skip)
-        rollout = await session.start(release, force=True, hooks=hooks)
+        callbacks = UpdateCallbacks(session, self._skip)
+        rollout = await session.start(release, force=True, callbacks=callbacks)
         try:
             await rollout.end()
             if rollout.completed:
-                await asyncio.gather(*hooks.overlaps)
+                await asyncio.gather(*callbacks.overlaps)
         finally:
-            for overlap in hooks.overlaps:
+            for overlap in callbacks.overlaps:
                 overlap.cancel()
-            await asyncio.gather(*hooks.overlaps, return_exceptions=True)
+            await asyncio.gather(*callbacks.overlaps, return_exceptions=True)
         return rollout
 
     async def _force_past(self, release: Release, stuck: list[str]) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Collection, Sequence
 
-from cvo.engine.callbacks import Hooks
+from cvo.engine.callbacks import Callbacks
 from cvo.objects import CRD, NAMESPACE, WORKLOADS, Identity, dig
 from cvo.payload.task import Task
 from cvo.plan.graph import Node
@@ -14,7 +14,7 @@ from cvo.testing.runtime.rollout import chain_of
 from cvo.testing.runtime.session import Session
 
 
-class LateStart(Hooks):
+class LateStart(Callbacks):
     """Other components start after the operators under test, unless those cannot start without them."""
 
     def __init__(self, session: Session) -> None:
@@ -54,7 +54,7 @@ class LateStart(Hooks):
         }
 
 
-class UpdateHooks(Hooks):
+class UpdateCallbacks(Callbacks):
     """Holds the update between operators' run levels, and keeps each old operator pod beside the new."""
 
     def __init__(self, session: Session, skip: Collection[str]) -> None:
