@@ -3,14 +3,12 @@
 import asyncio
 from dataclasses import replace
 
-import orjson
-
 from cvo.apply.made_up import MadeUp, left_to_cluster, settle
 from cvo.apply.managed_fields import was_applied
 from cvo.apply.same_configuration import is_configuration
 from cvo.engine.context import ClusterContext
 from cvo.objects import CRD
-from cvo.payload.manifests import Manifest
+from cvo.payload.manifests import Manifest, encode
 from cvo.payload.release import LoadedRelease
 
 
@@ -34,7 +32,7 @@ async def keep_made_up(cluster: ClusterContext, release: LoadedRelease) -> Loade
         for (manifest, _, _), body, left in zip(own, bodies, left_to_cluster(own), strict=True):
             settled[id(manifest)] = replace(
                 manifest,
-                encoded=orjson.dumps(body, option=orjson.OPT_SORT_KEYS),
+                encoded=encode(body),
                 ignored_fields=(*(field for field in manifest.ignored_fields if not field.fill), *left),
             )
     if all(settled[id(each.manifest)] == each.manifest for each in found):

@@ -83,6 +83,11 @@ class Manifest:
         )
 
 
+def encode(body: Json) -> bytes:
+    """For `Manifest.encoded`. It is a copy, since orjson's result keeps a buffer of many times its length."""
+    return bytes(memoryview(orjson.dumps(body, option=orjson.OPT_SORT_KEYS)))
+
+
 def read_manifests(
     file: File, text: str, prepare: Callable[[Document], Any] | None = None
 ) -> Iterator[Manifest | Problem]:
@@ -136,7 +141,7 @@ def _manifest(file: File, document: Document, path: FieldPath, value: Any) -> It
         return
     line = document.line_of(path) if path else document.line
     try:
-        encoded = orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
+        encoded = encode(value)
     except orjson.JSONEncodeError as error:
         yield Problem(file.path, line, f"the object cannot be written as JSON: {error}")
         return

@@ -3,6 +3,7 @@
 import codecs
 import json
 import shutil
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -188,3 +189,16 @@ def test_faults_of_release_metadata(tmp_path, content, words):
     (problem,) = problems(tmp_path, {"1.yaml": text("a"), "release-metadata": content})
     assert problem.startswith("release-metadata:1: ")
     assert words in problem
+
+
+def test_a_loaded_release_holds_little_more_than_its_manifests(tmp_path):
+    body = "data:\n" + "".join(f"  key{number}: {'x' * 100}\n" for number in range(500))
+    folder = write_files(tmp_path, {f"{number}.yaml": text(f"c{number}", body) for number in range(20)})
+    load_release(folder)  # What it imports is not the release's.
+    tracemalloc.start()
+    try:
+        release = load_release(folder)
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held < 1.5 * sum(len(manifest.encoded) for manifest in release.manifests)

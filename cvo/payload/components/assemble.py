@@ -6,7 +6,6 @@ from dataclasses import replace
 from itertools import groupby
 
 import msgspec
-import orjson
 
 from cvo.objects import GIVEN_NAMESPACES, NAMESPACE, Identity
 from cvo.payload.cluster_facts import ClusterFacts
@@ -17,7 +16,7 @@ from cvo.payload.components.programs import RenderError
 from cvo.payload.errors import PayloadError
 from cvo.payload.kinds import is_built_in, is_built_in_and_namespaced
 from cvo.payload.layout import File, Layout
-from cvo.payload.manifests import CREATE_ONLY, Manifest
+from cvo.payload.manifests import CREATE_ONLY, Manifest, encode
 from cvo.payload.metadata import Metadata
 from cvo.payload.release import CONTENT_IMAGE, DEFAULT_VERSION, LoadedRelease
 
@@ -154,6 +153,6 @@ def _implied_namespace(name: str, component: Component) -> Manifest:
     """It is create-only, since nothing says what else the namespace should have."""
     path, line, _ = component.locate(("namespace",), "")
     file = File(path, str(component.settings.level), component.settings.name)
-    encoded = orjson.dumps({"apiVersion": "v1", "kind": NAMESPACE.name, "metadata": {"name": name}})
+    encoded = encode({"apiVersion": "v1", "kind": NAMESPACE.name, "metadata": {"name": name}})
     identity = Identity(*NAMESPACE, "", name)
     return Manifest(identity, "v1", {CREATE_ONLY: "true"}, file, line or 1, encoded, is_implied=True)
