@@ -3,8 +3,9 @@
 import asyncio
 from collections.abc import Coroutine
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
+T = TypeVar("T")
 Work = Coroutine[Any, Any, None]
 
 
@@ -16,8 +17,8 @@ async def wait_for_event(event: asyncio.Event, seconds: float | None) -> bool:
     return event.is_set()
 
 
-async def run_until(stop: asyncio.Event, work: Work) -> None:
-    """Cancels `work` when `stop` is set, and waits for it to clean up."""
+async def run_until(stop: asyncio.Event, work: Coroutine[Any, Any, T]) -> T | None:
+    """Cancels `work` when `stop` is set, waits for it to clean up, and then returns None."""
     task, stopping = asyncio.create_task(work), asyncio.create_task(stop.wait())
     try:
         await asyncio.wait((task, stopping), return_when=asyncio.FIRST_COMPLETED)
@@ -25,8 +26,7 @@ async def run_until(stop: asyncio.Event, work: Work) -> None:
         stopping.cancel()
         task.cancel()
         await asyncio.wait([task])
-    if not task.cancelled():
-        task.result()
+    return None if task.cancelled() else task.result()
 
 
 async def run_to_end(seconds: float, *work: Work) -> None:

@@ -1,12 +1,14 @@
 """The verbs of the Kubernetes API."""
 
 import asyncio
+import threading
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
-from cvo.errors import UsageError
-from cvo.kube.connection_config import ConnectionOptions, load_credentials
+from cvo.concurrency import run_until
+from cvo.errors import CvoError, UsageError
+from cvo.kube.connection_config import ConnectionOptions, Credentials, load_credentials
 from cvo.kube.errors import ApiError, KubeError
 from cvo.kube.kubeconfig import NO_CLUSTER_ADVICE
 from cvo.kube.resources import CRDS, Resource
@@ -139,9 +141,11 @@ class Client:
 
 
 @asynccontextmanager
-async def connect(connection: ConnectionOptions, *, retry_seconds: float = 2) -> AsyncIterator[Client]:
-    """A client of a cluster that has answered, within `retry_seconds` of trying."""
-    credentials = await asyncio.to_thread(load_credentials, connection)
+async def connect(
+    connection: ConnectionOptions, *, retry_seconds: float = 2, stop: asyncio.Event | None = None
+) -> AsyncIterator[Client]:
+    """A client of a cluster that has answered, within `retry_seconds` of trying. `stop` ends the login."""
+    credentials = await _log_in(connection, stop or asyncio.Event())
     transport = Transport(connection, credentials)
     try:
         try:
@@ -156,3 +160,14 @@ async def connect(connection: ConnectionOptions, *, retry_seconds: float = 2) ->
         yield Client(transport)
     finally:
         await transport.close()
+
+
+async def _log_in(connection: ConnectionOptions, stop: asyncio.Event) -> Credentials:
+    cancelled = threading.Event()
+    try:
+        credentials = await run_until(stop, asyncio.to_thread(load_credentials, connection, cancelled))
+    finally:
+        cancelled.set()  # A plugin may be waiting for its user, and would keep the process from ending.
+    if credentials is None:
+        raise CvoError("interrupted while logging in", "Nothing was changed.")
+    return credentials

@@ -52,8 +52,8 @@ class Credentials:
         return self.source.namespace
 
 
-def load_credentials(options: ConnectionOptions) -> Credentials:
-    """Blocks, for as long as an exec plugin takes."""
+def load_credentials(options: ConnectionOptions, cancelled: threading.Event | None = None) -> Credentials:
+    """Blocks for as long as an exec plugin takes, or until `cancelled` is set."""
     if options.kubeconfig and not os.path.exists(options.kubeconfig):  # noqa: PTH110
         raise UsageError(f"the kubeconfig {options.kubeconfig} does not exist", NO_CLUSTER_ADVICE)
     named = [options.kubeconfig] if options.kubeconfig else _default_paths()
@@ -64,7 +64,7 @@ def load_credentials(options: ConnectionOptions) -> Credentials:
         raise UsageError(f"no cluster is configured: there is no kubeconfig at {shown}", NO_CLUSTER_ADVICE)
     with _translate_errors(paths):
         context = choose_context(paths, options.context) if paths else _pod_context()
-        return _credentials(context, threading.Event())
+        return _credentials(context, cancelled or threading.Event())
 
 
 def reload_credentials(old: Credentials, cancelled: threading.Event) -> Credentials:

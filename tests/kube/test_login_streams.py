@@ -6,6 +6,7 @@ import os
 import pty
 import select
 import shlex
+import signal
 import subprocess
 import time
 from contextlib import contextmanager, suppress
@@ -179,3 +180,20 @@ async def test_a_plugin_that_still_waits_ends_with_the_connection(with_plugin, t
         asking.cancel()
     pid = int((tmp_path / "pid").read_text())
     assert await asyncio.to_thread(eventually, lambda: not is_running(pid))
+
+
+@pytest.mark.parametrize(
+    ("command", "number", "code"),
+    [("apply", signal.SIGTERM, 1), ("start", signal.SIGTERM, 0), ("diff", signal.SIGINT, 130)],
+)
+def test_one_signal_ends_a_command_and_the_plugin_that_waits_for_its_first_login(
+    cluster, ns, with_plugin, tmp_path, command, number, code
+):
+    kubeconfig = with_plugin("echo $$ > next; mv next pid; exec sleep 600")
+    release = cluster.release("1.0.0", {"10_a": config_map("c", ns)})
+    with Terminal(*CVO, command, "--kubeconfig", kubeconfig, "--payload", release) as terminal:
+        eventually((tmp_path / "pid").exists)
+        terminal.process.send_signal(number)
+        assert terminal.wait() == code
+        assert "Traceback" not in terminal.read()
+    assert not is_running(int((tmp_path / "pid").read_text()))

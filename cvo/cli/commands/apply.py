@@ -66,7 +66,7 @@ def apply(
 
         async def run() -> Ended:
             stop, bus = stop_on_signal(), EventBus()
-            async with show_progress(bus, as_json=as_json), connect(connection) as client:
+            async with show_progress(bus, as_json=as_json), connect(connection, stop=stop) as client:
                 signature.report(bus, load_options)
                 await check_mapped_images(client, release, bus.warn, force=rollout.force)
                 with bus.redactor.masking_errors():

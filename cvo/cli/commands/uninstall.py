@@ -85,7 +85,7 @@ class _Command:
 
     async def run(self) -> None:
         stop = stop_on_signal()
-        async with connect(self._connection) as client:
+        async with connect(self._connection, stop=stop) as client:
             work = Uninstall(client, self._ref, self._choices, self.bus)
             self._outcome = work.outcome
             await work.run(self._agree, stop)
