@@ -18,6 +18,7 @@ from cvo.engine.taken_over import warn_of_helm_records
 from cvo.kube.client import Client
 from cvo.kube.errors import first_cause, needing_rights
 from cvo.kube.resources import CRDS
+from cvo.kube.retry import retry_transient
 from cvo.lint.crd_changes import CrdChange, unsafe_changes
 from cvo.objects import Identity
 from cvo.payload.options import LoadOptions
@@ -79,7 +80,7 @@ async def _diff(cluster: ClusterContext, client: DryRunClient, release: CheckedR
     overlap = await overlap_of(cluster, release)
     dropped = await preflight.field_check(cluster, release.payload, options).before_rollout()
     if options.placeholders:
-        needed = await needed_placeholders(cluster, release)
+        needed = await retry_transient(lambda: needed_placeholders(cluster, release))
     # A refusal is of the whole release, even for an object beyond --until.
     tasks = dict.fromkeys((*(stop or release.plan).tasks, *overlap.refused))
     changes = await Differ(cluster, client, release, needed).changes(tasks)

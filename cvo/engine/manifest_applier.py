@@ -27,7 +27,7 @@ from cvo.kube.resources import CLUSTER_OPERATORS, CRDS, Resource
 from cvo.objects import CLUSTER_OPERATOR, CRD, JOB, NAMESPACE, Identity, Json, dig, is_terminating
 from cvo.payload.task import Task
 from cvo.state.inventory import InventoryEntry
-from cvo.state.unrecorded import was_created_by
+from cvo.state.unrecorded import was_created_again
 
 Amend = Callable[[Json], None]
 """Changes the body that is about to be sent."""
@@ -227,8 +227,8 @@ class Applier:
         uid, entry = live["metadata"]["uid"], self._inventory.get(task.identity)
         if origin := self.taken_from(task, body, live):
             self._origins.setdefault(uid, origin)
-        elif entry and entry.uid != uid and was_created_by(live, self._client.manager):
-            self._created_earlier.add(uid)  # By a repair of drift, which leaves no unfinished rollout.
+        elif was_created_again(entry, live, self._client.manager):
+            self._created_earlier.add(uid)
 
     async def _check_fields(self, task: Task, crd: Task, resource: Resource, applied: Applied) -> Applied:
         """An old schema refuses some new fields, and prunes others in silence, so the result is checked."""

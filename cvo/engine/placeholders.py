@@ -3,7 +3,6 @@
 from cvo.apply import placeholder_crds
 from cvo.engine.context import ClusterContext
 from cvo.engine.preflight import CheckedRelease
-from cvo.kube.retry import retry_transient
 from cvo.objects import Identity, Json
 
 
@@ -12,5 +11,5 @@ async def needed_placeholders(cluster: ClusterContext, release: CheckedRelease) 
     stop = release.decision.stop
     plan, held = (stop.plan, stop.held) if stop else (release.plan, ())
     later = {task.identity for task in held if task.applies}
-    needed = await retry_transient(lambda: placeholder_crds.needed(cluster.client, cluster.discovery, plan))
+    needed = await placeholder_crds.needed(cluster.client, cluster.discovery, plan)
     return [body for body in needed if Identity.of(body) not in later]

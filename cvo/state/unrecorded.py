@@ -58,14 +58,19 @@ async def _look(client: Client, journal: Journal, manager: str) -> dict[Identity
                 for key, live in (await read_metadata(client, resource, set(keys))).items():
                     task = keys[key]
                     is_known = _uid_in(journal, task.identity) == live["metadata"]["uid"]
-                    if not is_known and was_created_by(live, manager):
+                    if not is_known and _was_created_by(live, manager):
                         found[task.identity] = _entry(plan, task, live, journal.inventory.get(task.identity))
 
     await asyncio.gather(*map(look, by_kind.values()))
     return found
 
 
-def was_created_by(live: Json, manager: str) -> bool:
+def was_created_again(entry: InventoryEntry | None, live: Json, manager: str) -> bool:
+    """By a repair of drift that was stopped before the journal had it. That leaves no unfinished rollout."""
+    return entry is not None and entry.uid != live["metadata"]["uid"] and _was_created_by(live, manager)
+
+
+def _was_created_by(live: Json, manager: str) -> bool:
     """That manager, and no other, wrote in the second in which the object was made."""
     created = parse_timestamp(live["metadata"]["creationTimestamp"])
     entries = (

@@ -17,7 +17,7 @@ from cvo.plan.model import Plan
 from cvo.state.inventory import InventoryEntry
 from cvo.state.journal_format import Journal
 from cvo.state.names import RELEASE_ANNOTATION
-from cvo.state.unrecorded import was_created_by
+from cvo.state.unrecorded import was_created_again
 
 
 class Levels:
@@ -144,8 +144,8 @@ def _origin(
         return True, "cvo created it, for a release that is uninstalled"
     if entry and entry.hook and entry.release_id and notes.get(RELEASE_ANNOTATION) == entry.release_id:
         return True, "a hook left it"  # cvo was killed before it could note the UID.
-    if entry and entry.uid != uid_of(live) and was_created_by(live, survey.ref.field_manager):
-        return True, "cvo created it"  # A resident operator was stopped just as it repaired it.
+    if was_created_again(entry, live, survey.ref.field_manager):
+        return True, "cvo created it"
     if entry and entry.is_ours:
         return False, "it is not the object that cvo created, but a later one of that name"
     return False, "cvo did not create it" if entry else "the journal does not say that cvo created it"
