@@ -15,13 +15,12 @@ from yarl import URL
 from cvo.errors import UsageError
 from cvo.kube.kubeconfig import NO_CLUSTER_ADVICE, Context, NamedEntry, choose_context, has_content
 from cvo.kube.kubeconfig_user import Login, basic_authorization, forget_logins, log_in
-from cvo.net.http import environment_proxies, parse_url, proxy_for, tls_context
+from cvo.net.http import PROXY_SCHEMES, environment_proxies, is_socks, parse_url, proxy_for, tls_context
 from cvo.text import public_url
 
 IN_CLUSTER = "in-cluster"
 
 _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-_SOCKS_SCHEMES = ("socks5", "socks5h")
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,10 +77,6 @@ def reload_credentials(old: Credentials, cancelled: threading.Event) -> Credenti
     forget_logins()
     with _translate_errors(list(context.files)):
         return _credentials(context, cancelled)
-
-
-def is_socks(proxy: str | None) -> bool:
-    return bool(proxy and parse_url(proxy, _SOCKS_SCHEMES))
 
 
 def _default_paths() -> list[Path]:
@@ -144,7 +139,7 @@ def _server_url(cluster: NamedEntry) -> URL:
 def _proxy(cluster: NamedEntry, server: str) -> str | None:
     own = cluster.text("proxy-url")
     proxy = own or proxy_for(server, environment_proxies())
-    if proxy and not parse_url(proxy, ("http", "https", *_SOCKS_SCHEMES)):
+    if proxy and not parse_url(proxy, PROXY_SCHEMES):
         name = "its proxy-url" if own else f"{URL(server).scheme.upper()}_PROXY"
         raise ValueError(f"{name} is not an http, https or socks5 URL")
     if is_socks(proxy) and cluster.text("tls-server-name"):

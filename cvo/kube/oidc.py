@@ -109,11 +109,11 @@ async def _exchange(endpoint: str, settings: NamedEntry, egress: http.EgressConf
     basic = base64.b64encode(f"{quote_plus(client)}:{quote_plus(secret)}".encode()).decode()
     in_header: Json = {"data": form, "headers": {"Authorization": f"Basic {basic}"}}
     in_form: Json = {"data": form | {"client_id": client} | ({"client_secret": secret} if secret else {})}
-    async with http.translate_errors(endpoint, _SECONDS), http.session() as session:
+    async with http.translate_errors(endpoint, _SECONDS), http.Session() as session:
         # Issuers differ in where they want the client's name and secret.
         for request in (in_header, in_form) if secret else (in_form, in_header):
             options = request | egress.options(endpoint)
-            async with session.post(endpoint, allow_redirects=False, **options) as response:
+            async with session.request("POST", endpoint, allow_redirects=False, **options) as response:
                 answer = _mapping(await http.read_at_most(response, _MAX_ANSWER))
             if response.status == 200:
                 return answer

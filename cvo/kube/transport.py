@@ -15,9 +15,10 @@ from yarl import URL
 
 from cvo import __version__
 from cvo.errors import UsageError
-from cvo.kube.connection_config import ConnectionOptions, Credentials, is_socks, reload_credentials
+from cvo.kube.connection_config import ConnectionOptions, Credentials, reload_credentials
 from cvo.kube.errors import ApiError, KubeError, UnreachableError
 from cvo.net.errors import REQUEST_ERRORS, web_error
+from cvo.net.http import connector, is_socks
 from cvo.objects import Json
 
 JSON = "application/json"
@@ -50,7 +51,7 @@ class Transport:
         self._http_proxy = None if is_socks(credentials.proxy) else credentials.proxy
         self._closed = threading.Event()
         self._session = aiohttp.ClientSession(
-            connector=_connector(credentials.proxy),
+            connector=connector(credentials.proxy, limit=0, keepalive_timeout=60),
             headers={"User-Agent": f"cvo/{__version__}"},
             cookie_jar=aiohttp.DummyCookieJar(),
             skip_auto_headers=["Accept-Encoding"],
@@ -178,15 +179,6 @@ class Transport:
             self.credentials = await asyncio.shield(self._reloading)
         except UsageError as error:
             raise ApiError(401, {"message": str(error)}) from None
-
-
-def _connector(proxy: str | None) -> aiohttp.TCPConnector:
-    options: dict[str, Any] = {"limit": 0, "keepalive_timeout": 60}
-    if proxy and is_socks(proxy):
-        from cvo.net.socks import SocksConnector  # Few need it, so few import it.
-
-        return SocksConnector(proxy, **options)
-    return aiohttp.TCPConnector(**options)
 
 
 def _encode(body: Any) -> bytes:

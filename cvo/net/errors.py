@@ -9,6 +9,10 @@ REQUEST_ERRORS = (aiohttp.ClientError, OSError)
 """What aiohttp raises for a failed request. TimeoutError is an OSError."""
 
 
+class SocksError(aiohttp.ClientConnectionError):
+    """A SOCKS proxy gave no connection. It is one of the REQUEST_ERRORS."""
+
+
 class WebError(Exception):
     """The request got no usable response."""
 

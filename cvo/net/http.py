@@ -5,10 +5,10 @@ import ipaddress
 import os
 import ssl
 from collections.abc import AsyncIterator, Collection, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import Any, Self
 from urllib.parse import urlsplit, urlunsplit
 
 import aiohttp
@@ -16,6 +16,9 @@ from yarl import URL
 
 from cvo import __version__
 from cvo.net.errors import REQUEST_ERRORS, BodyError, StatusError, WebError, web_error
+
+SOCKS_SCHEMES = ("socks5", "socks5h")
+PROXY_SCHEMES = ("http", "https", *SOCKS_SCHEMES)
 
 
 def environment_proxies() -> dict[str, str]:
@@ -38,23 +41,55 @@ class EgressConfig:
     more_authorities: str = ""
 
     def options(self, url: str) -> dict[str, Any]:
-        """For one aiohttp request."""
+        """The TLS context and the proxy for one request."""
         try:
             tls = _cached_tls_context(self.authorities, self.more_authorities)
         except (ssl.SSLError, ValueError, TypeError):
             raise WebError("the CA bundle is not PEM certificates") from None
         proxy = proxy_for(url, self.proxies)
-        if proxy and not parse_url(proxy):
-            raise WebError(f"the proxy for {origin(url)} is not an HTTP URL")
+        if proxy and not parse_url(proxy, PROXY_SCHEMES):
+            raise WebError(f"the proxy for {origin(url)} is not an http, https or socks5 URL")
         return {"ssl": tls, "proxy": proxy}
 
 
-def session() -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
-        headers={"User-Agent": f"ClusterVersionOperator/{__version__}"},
-        cookie_jar=aiohttp.DummyCookieJar(),
-        timeout=aiohttp.ClientTimeout(sock_connect=15),
-    )
+class Session:
+    """Takes any proxy with each request. aiohttp does so only for HTTP: SOCKS needs a session of its own."""
+
+    def __init__(self) -> None:
+        self._by_socks_proxy: dict[str | None, aiohttp.ClientSession] = {}
+
+    def request(
+        self, method: str, url: str | URL, *, proxy: str | None, **options: Any
+    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        socks_proxy, http_proxy = (proxy, None) if is_socks(proxy) else (None, proxy)
+        if socks_proxy not in self._by_socks_proxy:
+            self._by_socks_proxy[socks_proxy] = aiohttp.ClientSession(
+                connector=connector(socks_proxy),
+                headers={"User-Agent": f"ClusterVersionOperator/{__version__}"},
+                cookie_jar=aiohttp.DummyCookieJar(),
+                timeout=aiohttp.ClientTimeout(sock_connect=15),
+            )
+        return self._by_socks_proxy[socks_proxy].request(method, url, proxy=http_proxy, **options)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for session in self._by_socks_proxy.values():
+            await session.close()
+
+
+def connector(proxy: str | None, **options: Any) -> aiohttp.TCPConnector:
+    """It goes through a SOCKS proxy. An HTTP proxy must be given with each request instead."""
+    if proxy and is_socks(proxy):
+        from cvo.net.socks import SocksConnector  # Few need it, so few import it.
+
+        return SocksConnector(proxy, **options)
+    return aiohttp.TCPConnector(**options)
+
+
+def is_socks(proxy: str | None) -> bool:
+    return bool(proxy and parse_url(proxy, SOCKS_SCHEMES))
 
 
 @asynccontextmanager
@@ -82,8 +117,8 @@ async def get(
 ) -> bytes:
     async with (
         translate_errors(url, seconds),
-        session() as http,
-        http.get(url, headers=headers, **egress.options(url)) as response,
+        Session() as session,
+        session.request("GET", url, headers=headers, **egress.options(url)) as response,
     ):
         if response.status != 200:
             raise StatusError(response.status, response.reason)

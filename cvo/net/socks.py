@@ -9,6 +9,8 @@ import aiohttp_socks
 from aiohttp.connector import Connection
 from yarl import URL
 
+from cvo.net.errors import SocksError
+
 
 class SocksConnector(aiohttp_socks.ProxyConnector):
     """The proxy resolves host names. A failure is one of aiohttp's errors."""
@@ -23,10 +25,12 @@ class SocksConnector(aiohttp_socks.ProxyConnector):
             return await super().connect(req, *args, **options)
         except ssl.SSLCertVerificationError as error:
             raise aiohttp.ClientConnectorCertificateError(req.connection_key, error) from None
+        except ssl.SSLError as error:
+            raise aiohttp.ClientConnectorSSLError(req.connection_key, error) from None
         except (
             aiohttp_socks.ProxyError,
             aiohttp_socks.ProxyConnectionError,
             aiohttp_socks.ProxyTimeoutError,
             asyncio.IncompleteReadError,
         ) as error:
-            raise aiohttp.ClientConnectionError(f"cannot use the SOCKS proxy: {error}") from None
+            raise SocksError(f"cannot use the SOCKS proxy: {error}") from None

@@ -63,8 +63,8 @@ class RegistryLogin:
             problem = f"{host} denies access, and there are no credentials for it"
         if detail:
             problem += f": {detail}"
-        # A login would meet the same helper or entry, and fail too.
-        first = "Repair or remove that helper or entry." if self.problems else "Check the image's name."
+        # A login would meet the same helper, file or entry, and fail too.
+        first = "Repair or remove that helper, file or entry." if self.problems else "Check the image's name."
         return RegistryError(problem + self.problems, f"{first} {self._access.login_advice}")
 
     @property

@@ -21,6 +21,8 @@ class AuthFile:
     """The NAME of docker-credential-NAME, by registry."""
     store: str = ""
     """The helper for all other registries."""
+    problem: str = ""
+    """Why the file cannot be parsed. It matters only if the search for credentials gets this far."""
 
     @classmethod
     def parse(cls, text: str | bytes, origin: str, *, may_be_legacy: bool = False) -> "AuthFile":
@@ -70,7 +72,10 @@ def read_auth_files(home: Path) -> tuple[AuthFile, ...]:
             if isinstance(error, FileNotFoundError) or path != path_variable("REGISTRY_AUTH_FILE"):
                 continue
             raise RegistryError(f"cannot read REGISTRY_AUTH_FILE, {path}: {error.strerror}") from None
-        files.append(AuthFile.parse(content, str(path), may_be_legacy=path.name == ".dockercfg"))
+        try:
+            files.append(AuthFile.parse(content, str(path), may_be_legacy=path.name == ".dockercfg"))
+        except RegistryError as error:
+            files.append(AuthFile(str(path), problem=str(error)))
     return tuple(files)
 
 

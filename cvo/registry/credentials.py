@@ -56,6 +56,9 @@ class _KeyMatch(NamedTuple):
 async def find(access: RegistryAccess, reference: Reference) -> CredentialSearch:
     problems: list[str] = []
     for source in _sources(access, canonical(reference.registry)):
+        if isinstance(source, AuthFile) and source.problem:
+            problems.append(source.problem)
+            continue
         try:
             if isinstance(source, _Helper):
                 found = await _from_helper(source.name, canonical(reference.registry))
@@ -82,6 +85,8 @@ def _sources(access: RegistryAccess, host: str) -> Iterator[AuthFile | _Helper]:
             # A file's helper for the host hides its `auths`, which may hold an older login.
             helper = helpers.get((host, ""))
             yield _Helper(helper, f"credHelpers in {file.origin}") if helper else file
+            if file.problem:
+                break  # It may hold the right login, so a later file's must not stand in.
     # Last, because podman and skopeo never ask these.
     asked: set[str] = set()
     for file in access.auth_files:

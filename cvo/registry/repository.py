@@ -66,7 +66,7 @@ async def connect(
     if insecure is None:
         insecure = bool(rule and rule.source.insecure)
     insecure = insecure or any(matched_length(prefix, name) for prefix in access.insecure_prefixes)
-    async with http.session() as session:
+    async with http.Session() as session:
         transport = RegistryTransport(session, access, name.partition("/")[0], insecure=insecure)
         await transport.detect_scheme()
         login = RegistryLogin(transport, access, reference)

@@ -11,7 +11,7 @@ import aiohttp
 from yarl import URL
 
 from cvo.net import http
-from cvo.net.errors import HandshakeError, UntrustedError, WebError
+from cvo.net.errors import HandshakeError, SocksError, UntrustedError, WebError
 from cvo.registry.certificates import tls_for
 from cvo.registry.connection_settings import RegistryAccess
 from cvo.registry.errors import NoConnectionError, RegistryError
@@ -26,6 +26,7 @@ _NO_TLS_ERRORS = (
     aiohttp.ClientHttpProxyError,
     aiohttp.ConnectionTimeoutError,
     aiohttp.ServerDisconnectedError,
+    SocksError,
 )
 _ADVICE = {
     UntrustedError: "Name its authority's PEM file in CVO_REGISTRY_CA.",
@@ -55,9 +56,7 @@ class RegistryReply:
 
 
 class RegistryTransport:
-    def __init__(
-        self, session: aiohttp.ClientSession, access: RegistryAccess, host: str, *, insecure: bool
-    ) -> None:
+    def __init__(self, session: http.Session, access: RegistryAccess, host: str, *, insecure: bool) -> None:
         """With `insecure`, any certificate is accepted, and so is plain HTTP."""
         self._http = session
         self._access = access
@@ -75,7 +74,7 @@ class RegistryTransport:
         async with _translate_errors(self.root):
             try:
                 options = self._options(self.root)
-                async with self._http.get(self.root / "v2/", allow_redirects=False, **options):
+                async with self._http.request("GET", self.root / "v2/", allow_redirects=False, **options):
                     pass
             except aiohttp.ClientConnectorCertificateError:
                 raise

@@ -36,9 +36,11 @@ def test_proxies_are_chosen_as_kubectl_chooses_them(url, exempt, proxied):
     assert chosen == ("http://proxy.invalid" if proxied else None)
 
 
-@pytest.mark.parametrize("proxy", ["http://bob:hun/ter2@p.invalid", "http://", "socks5://p.invalid"])
+@pytest.mark.parametrize("proxy", ["http://bob:hun/ter2@p.invalid", "http://", "socks4://p.invalid"])
 def test_a_malformed_proxy_is_blamed_and_not_shown(proxy):
-    with pytest.raises(WebError, match=r"^the proxy for https://r.invalid is not an HTTP URL$"):
+    with pytest.raises(
+        WebError, match=r"^the proxy for https://r.invalid is not an http, https or socks5 URL$"
+    ):
         http.EgressConfig({"https": proxy}).options("https://r.invalid/a")
 
 

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 
@@ -10,6 +11,7 @@ from cvo.payload.release import load_release
 from cvo.registry.errors import RegistryError
 from cvo.registry.manifests import DOCKER
 from cvo.registry.pulling import pull, resolve
+from cvo.registry.registries_conf import read_registries_conf
 from tests.support.images import put_index
 from tests.support.manifests import config_map, write_release
 from tests.support.registry import running_registry
@@ -172,6 +174,32 @@ async def test_a_mirror_may_hold_only_some_architectures(images, on_machine, cap
         await images.read(index)
     assert images.release("arm") == arm
     assert await images.read(index) == "arm"
+
+
+async def test_a_mirror_that_lacks_this_machine_s_image_is_not_passed_over(
+    registry, images, name, on_machine, tmp_path, caplog
+):
+    on_machine("arm64")
+    amd, arm = images.release("amd"), images.release("arm")
+    index = await images.index(("linux/arm64", arm), ("linux/amd64", amd))
+    whole = f"{registry.address}/{name}-whole"
+    copy(f"docker://{index}", f"docker://{whole}:1", "--all", "--preserve-digests")
+    images.remove(arm)
+    conf = tmp_path / "registries.conf"
+    conf.write_text(
+        f'[[registry]]\nlocation = "{whole}"\n[[registry.mirror]]\nlocation = "{registry.address}/{name}"'
+    )
+    with pytest.raises(AssertionError, match="manifest unknown"):
+        copy(
+            f"docker://{whole}@{index.partition('@')[2]}",
+            f"dir:{tmp_path}/theirs",
+            "--override-arch=arm64",
+            f"--registries-conf={conf}",
+        )
+    access = replace(registry.access, conf=read_registries_conf(tmp_path, conf))
+    pulled = await pull(f"{whole}@{index.partition('@')[2]}", access, images.cache)
+    assert [each.identity.name for each in load_release(pulled.folder).manifests] == ["amd"]
+    assert "lacks the linux/arm64 image" in caplog.text
 
 
 async def test_other_architectures_that_agree_do_not_hide_this_machine_s_image(images, on_machine, caplog):

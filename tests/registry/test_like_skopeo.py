@@ -26,8 +26,9 @@ from cvo.registry.auth_files import auth_file_paths
 from cvo.registry.connection_settings import RegistryAccess
 from cvo.registry.errors import RegistryError
 from cvo.registry.pulling import resolve
+from tests.support import gateways
 from tests.support.manifests import config_map, write_files, write_release
-from tests.support.registry import PASSWORD, USER, closed_port, running_registry
+from tests.support.registry import FAR, PASSWORD, USER, closed_port, running_registry
 from tests.support.tools import tool
 
 RUNTIME, PODMAN, DOCKER = "run/containers/auth.json", ".config/containers/auth.json", ".docker/config.json"
@@ -125,6 +126,12 @@ def conf(text, outcome, image="$open/source/app:1", files=None, **more):
     return Row(image, {CONF: text} | (files or {}), outcome, **more)
 
 
+def behind(proxy, files, outcome="team/app", **env):
+    """No proxy is used for loopback, so the registry goes by a name that only the proxy knows."""
+    image = f"{FAR}/{'team/app' if isinstance(outcome, Fails) else outcome}:1"
+    return Row(image, {RUNTIME: auths(GOOD, FAR)} | files, outcome, env={"HTTPS_PROXY": proxy} | env)
+
+
 CREDENTIALS = {
     "none": login({}, ANONYMOUS),
     "podman's runtime file": login({RUNTIME: auths(GOOD), PODMAN: auths(STALE), DOCKER: auths(STALE)}),
@@ -156,6 +163,12 @@ CREDENTIALS = {
     "keys in another case": login({DOCKER: json.dumps({"Auths": {"$private": {"Auth": GOOD["auth"]}}})}),
     "a file that is not JSON": login(
         {RUNTIME: "{\n,", DOCKER: auths(GOOD)}, Fails("auth.json:2 is not JSON")
+    ),
+    "a later file that is not JSON": login({DOCKER: auths(GOOD), ".dockercfg": "{"}),
+    "a later file that is no config": login({RUNTIME: auths(GOOD), DOCKER: "[]"}),
+    "a broken file, and no login": login({".dockercfg": "{"}, Fails(".dockercfg:1 is not JSON")),
+    "a helper after a broken file": login(
+        {CONF: 'credential-helpers = ["containers-auth.json", "good"]', DOCKER: "{"}
     ),
     "a helper before a stale entry": login({DOCKER: helper("good", auths={"$private": STALE})}),
     "a helper with a stale login": login(
@@ -240,6 +253,13 @@ MIRRORS = {
     "a whole host": conf(table("$open", location="$closed"), "two/app", "$closed/two/app:1"),
     "a slash at the end": conf(table("$open/one", location="$open/source/"), "one/app"),
     "half a name": conf(table("$open/one", location="$open/sour") + table(**plain("$open")), "source/app"),
+    "a prefix with a tag": conf(
+        table("$open/one/app:1", **plain("$open/source/app:1")) + mirrored("$open/two"), "two/app"
+    ),
+    "a prefix with a digest": conf(
+        table("$open/one/app@$one", location=BY_DIGEST), Fails("cannot connect"), BY_DIGEST
+    ),
+    "a blocked tag": conf(table(location="$open/source/app:1", blocked=True) + mirrored(), "source/app"),
     "the longest prefix": conf(table("$open/x", **plain("$open")) + mirrored("$open/two"), "two/app"),
     "only the longest prefix": conf(
         table("$open/one", **plain("$open/source")) + table(**plain("$open/source/app")), "source/app"
@@ -316,7 +336,29 @@ MIRRORS = {
     ),
 }
 
+TRUSTED = {f"{CERTS}/{FAR}/ca.crt": "$ca"}
+PROXIES = {
+    "HTTP": behind("http://me:hush@$http_proxy", TRUSTED),
+    "SOCKS": behind("socks5://$socks", TRUSTED),
+    "SOCKS with a login": behind("socks5://me:hush@$socks", TRUSTED),
+    "SOCKS that refuses": behind("socks5://me:expired@$socks", TRUSTED, Fails("cannot use the SOCKS proxy")),
+    "SOCKS that is down": behind("socks5://$closed", TRUSTED, Fails("cannot use the SOCKS proxy")),
+    "SOCKS to a stranger": behind("socks5://$socks", {}, Fails("is not trusted")),
+    "SOCKS to plain HTTP": behind("socks5://$socks_to_open", {}, Fails("If it serves plain HTTP")),
+    "SOCKS to an insecure registry": behind(
+        "socks5://$socks_to_open",
+        {CONF: table(**plain(FAR))},
+        "one/app",
+        HTTP_PROXY="socks5://$socks_to_open",
+    ),
+    "another proxy for plain HTTP": behind(
+        "socks5://$closed", {CONF: table(**plain(FAR))}, "one/app", HTTP_PROXY="socks5://$socks_to_open"
+    ),
+    "none for loopback": tls({f"{CERTS}/$private/ca.crt": "$ca"}, env={"HTTPS_PROXY": "socks5://$closed"}),
+}
+
 DIFFERENCES = {
+    "a public image, and a broken file": conf(mirrored(), "source/app", files={DOCKER: "{"}, skopeo=FAILS),
     "credsStore": login({DOCKER: auths({}, credsStore="good")}, skopeo=FAILS),
     "helm's file": login({".config/helm/registry/config.json": auths(GOOD)}, skopeo=FAILS),
     "username and password": login({DOCKER: auths({"username": USER, "password": PASSWORD})}, skopeo=FAILS),
@@ -344,6 +386,7 @@ ROWS = {
         "credentials": CREDENTIALS,
         "certificates": CERTIFICATES,
         "mirrors": MIRRORS,
+        "proxies": PROXIES,
         "differences": DIFFERENCES,
     }.items()
     for name, row in rows.items()
@@ -399,6 +442,23 @@ def token_registry(manifest, service=None, certificates=None):
         server.shutdown()
 
 
+@contextmanager
+def proxy_to(registry, greet):
+    """It has a thread of its own, since the test waits for skopeo."""
+    loop = asyncio.new_event_loop()
+    tunnel = gateways.tunnel(int(registry.address.partition(":")[2]), greet)
+    address = loop.run_until_complete(tunnel.__aenter__())
+    thread = threading.Thread(target=loop.run_forever)
+    thread.start()
+    try:
+        yield address
+    finally:
+        asyncio.run_coroutine_threadsafe(tunnel.__aexit__(None, None, None), loop).result()
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        loop.close()
+
+
 @pytest.fixture(scope="module")
 def world(tmp_path_factory):
     """Each repository has an image of its own under the tag 1, so a digest shows which one answered."""
@@ -429,6 +489,9 @@ def world(tmp_path_factory):
             | {
                 "tokens": tokens,
                 "secure_tokens": stack.enter_context(token_registry(manifest, tokens, folder / "private")),
+                "http_proxy": stack.enter_context(proxy_to(private, gateways.http_connect)),
+                "socks": stack.enter_context(proxy_to(private, gateways.socks5)),
+                "socks_to_open": stack.enter_context(proxy_to(public, gateways.socks5)),
                 "closed": stack.enter_context(closed_port()),
                 "private_port": private.address.partition(":")[2],
                 "path": f"{folder}/bin{os.pathsep}{os.defpath}",

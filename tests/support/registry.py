@@ -23,6 +23,8 @@ from tests.support.tools import tool
 from tests.support.waiting import eventually
 
 USER, PASSWORD = "alice", "open-sesame"
+FAR = "registry.invalid"
+"""A further name in a registry's certificate, for use behind a proxy."""
 _HTPASSWD = "alice:$2b$04$mdjByougs87hvH0ihbCbduHvqmRjxBpOdAGvIh7BbHs.j.2unjnwK\n"
 
 
@@ -61,7 +63,7 @@ def _write_certificates(folder):
         certificate.not_valid_after_utc.replace(tzinfo=None),
     ).add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
     authority = pki.Pair(own.key, builder.sign(root.key, hashes.SHA256()))
-    leaf, client = pki.issue("registry", authority), pki.issue("client", authority)
+    leaf, client = pki.issue("registry", authority, hosts=[FAR]), pki.issue("client", authority)
     for name, pair in {"root": root, "ca": authority, "leaf": leaf, "client": client}.items():
         pair.save(folder, name)
     (folder / "chain.crt").write_bytes(leaf.certificate_pem + authority.certificate_pem)
