@@ -181,7 +181,10 @@ class Snapshot:
     def is_applied(self, identity: Identity) -> bool:
         """For the release of the plan, in any pass."""
         entry = self.inventory.get(identity)
-        return bool(entry and self.plan and entry.release == self.plan.image)
+        if not (entry and self.plan and entry.release == self.plan.image):
+            return False
+        # A rollback does not apply a Job. It leaves the entry's image, and writes its own release's id.
+        return entry.hook or entry.release_id in ("", self.plan.release_id)
 
     def seconds_since(self, time: datetime) -> float:
         return (self.taken - time).total_seconds()

@@ -12,7 +12,8 @@ from cvo.explain.run_detectors import diagnose
 from cvo.state.names import UNINSTALLING_ANNOTATION
 from tests.explain.report.journals import Journal, at
 from tests.support.api import CLUSTER_VERSION
-from tests.support.manifests import config_map, operator
+from tests.support.diagnoses import findings_of
+from tests.support.manifests import config_map, job, operator
 from tests.support.readers import read
 
 
@@ -57,6 +58,23 @@ def test_each_release_is_judged_by_its_own_operators(cluster, ns, tmp_path):
     finally:
         run.stop()
         cluster.delete(CLUSTER_VERSION | {"metadata": {"name": ns}})
+
+
+def test_a_job_is_queued_again_when_its_release_returns_after_a_rollback(cluster, ns):
+    def release(version):
+        migration = job("migrate", ns, f"app.invalid/job:{version}", annotations={"cvo/recreate": "true"})
+        return cluster.release(version, {"10_gate": operator("gate", version), "20_job": migration})
+
+    old, new = release("1.0.0"), release("1.0.1")
+    for version, payload in (("1.0.0", old), ("1.0.1", new)):
+        cluster.report("gate", version)
+        assert read(cluster, "apply", "--payload", payload).exit_code == 0
+    cluster.report("gate", "1.0.0")
+    assert read(cluster, "rollback").exit_code == 0
+    run = cluster.spawn(new)
+    run.blocked("gate")
+    run.stop()
+    assert findings_of(cluster, "job/migrate", ns)[0].code == "NotReachedYet"
 
 
 def unfinished():
