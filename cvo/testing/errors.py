@@ -15,6 +15,10 @@ class ContractError(AssertionError):
         self.report = report
 
 
+class NoNewPodError(AssertionError):
+    """No pod took the place of an operator's that was killed."""
+
+
 class StandInWarning(UserWarning):
     """A schemaless placeholder replaces a CRD that the operator probably ships."""
 

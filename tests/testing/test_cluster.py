@@ -3,6 +3,7 @@
 import base64
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 from cryptography import x509
@@ -16,6 +17,7 @@ from cvo.testing import (
     StandInWarning,
     UsageError,
 )
+from cvo.testing.api.cluster import harness_of
 from tests.support.api import CLUSTER_VERSION, HOME
 from tests.support.examples import EXAMPLES, RUNS
 from tests.support.manifests import (
@@ -117,6 +119,13 @@ def test_holds(cvo_cluster):
         )
     update.wait()
     assert cvo_cluster.check_contract().verdict("web", "C4").outcome == "passed"
+
+    faults.kill_operator("web")
+    session = harness_of(cvo_cluster).session
+    session.thresholds = replace(session.thresholds, finish=1)
+    gone = '1s after the operator "web" was killed, no new pod runs'
+    with faults.hold_rollout("deployment/shop/web-operator"), pytest.raises(AssertionError, match=gone):
+        faults.kill_operator("web")
 
 
 def test_an_operator_that_ran_is_never_quietly_scripted(cvo_cluster, tmp_path):

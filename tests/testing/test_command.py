@@ -14,7 +14,7 @@ from cvo.testing.suite.compare_with_fresh import differences
 from cvo.testing.suite.conformance import STEPS
 from cvo.testing.suite.junit import as_junit
 from tests.support.examples import EXAMPLES, build_images
-from tests.support.manifests import config_map, namespace
+from tests.support.manifests import config_map, manifest, namespace
 from tests.support.runs import cvo
 
 LABELLED = namespace("shop", labels={"legacy": "yes"})
@@ -60,6 +60,21 @@ def test_the_example_operator_passes_every_rule(project, provider):
         "release fresh-install": ["skipped"] if flags else [],
     }, result.stdout
     assert not (project / "cvo-artifacts").exists()
+
+
+@pytest.mark.cluster
+@pytest.mark.slow
+def test_an_operator_that_gets_no_new_pod_after_a_kill_fails(project):
+    quota = manifest("v1", "ResourceQuota", "no-pods", "shop", spec={"hard": {"pods": "0"}})
+    (project / "quota.json").write_text(json.dumps(quota))
+    config = project / "cvo-test.toml"
+    config.write_text(config.read_text().replace("scale-up.yaml", "quota.json"))
+    skipped = [f"--skip={step}" for step in STEPS if step not in ("reconfigure", "kill-operator")]
+    result = cvo("test", "--junit", "junit.xml", "--scale", "0.3", *skipped, cwd=project)
+    assert result.returncode == 1, result.stderr
+    assert 'the operator "web" was killed, no new pod runs: none was created' in result.stdout
+    assert cases(project / "junit.xml")["release kill-operator"] == ["failure"]
+    assert (project / "cvo-artifacts" / "timeline.json").exists()
 
 
 @pytest.mark.cluster

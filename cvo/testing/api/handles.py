@@ -105,7 +105,11 @@ class Faults:
         self._loop.call(faults.edit_related_objects(self._session, operator))
 
     def kill_operator(self, operator: str) -> None:
-        """Deletes its pod with no grace, expires its Lease, and waits for the next pod to run."""
+        """Deletes its pod with no grace, expires its Lease, and waits for the next pod to run.
+
+        Raises AssertionError if none does.
+        """
+        __tracebackhide__ = True
         self._loop.call(faults.kill_operator(self._session, operator))
 
     def replace_operand_pod(self, operator: str) -> None:

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 
 from cvo.errors import UsageError
+from cvo.health.pods import pod_problem
 from cvo.kube.by_name import key_of
 from cvo.kube.discovery import Discovery
 from cvo.kube.lease import holder_of
@@ -13,6 +14,7 @@ from cvo.kube.resources import CLUSTER_OPERATORS, LEASES, PODS, Resource
 from cvo.kube.retry import retry_transient
 from cvo.objects import Identity, Json, condition, dig, mappings
 from cvo.testing.contract.operator_history import operands_by_operator
+from cvo.testing.errors import NoNewPodError
 from cvo.testing.runtime.operator_pods import EXPIRED_LEASE, name_of, pods_of
 from cvo.testing.runtime.polling import poll
 from cvo.testing.runtime.session import Session
@@ -165,7 +167,7 @@ async def delete_cluster_operator(session: Session, operator: str) -> None:
 
 
 async def kill_operator(session: Session, operator: str, *, mark: bool = True) -> None:
-    """Returns once another pod runs."""
+    """Returns once another pod runs, or raises NoNewPodError."""
     pods, client = await _own_pods(session, operator), session.client
     if mark:
         await _mark(session, operator, "kill-operator")
@@ -183,13 +185,20 @@ async def kill_operator(session: Session, operator: str, *, mark: bool = True) -
     for lease in own:
         await client.patch(LEASES, lease, {"spec": EXPIRED_LEASE})
 
-    def replaced() -> bool:
+    def new_pods() -> list[Json]:
         current = pods_of(session, session.workloads_of(operator))
-        return any(
-            key_of(pod)[1] not in names and dig(pod, "status", "phase") == "Running" for pod in current
-        )
+        return [pod for pod in current if key_of(pod)[1] not in names]
 
-    await poll(replaced, session.thresholds.settle)
+    seconds = session.thresholds.finish
+    if not await poll(lambda: any(dig(pod, "status", "phase") == "Running" for pod in new_pods()), seconds):
+        if pending := new_pods():
+            problem = pod_problem(pending)
+            why = problem.text if problem else f"the pod {name_of(pending[0])} has not started"
+        else:
+            why = f"none was created. The Events of the namespace {namespace} may say why"
+        raise NoNewPodError(
+            f'{seconds:g}s after the operator "{operator}" was killed, no new pod runs: {why}'
+        )
 
 
 async def replace_operand_pod(session: Session, operator: str) -> None:

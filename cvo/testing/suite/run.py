@@ -15,6 +15,7 @@ from cvo.payload.options import LoadOptions
 from cvo.redact import Redactor
 from cvo.testing import releases
 from cvo.testing.contract.verdicts import Outcome, Verdict
+from cvo.testing.errors import NoNewPodError
 from cvo.testing.releases import Release
 from cvo.testing.runtime.artifacts import clear
 from cvo.testing.runtime.blocking_session import Harness, thresholds_for
@@ -30,6 +31,7 @@ from cvo.testing.suite import compare_with_fresh, conformance
 from cvo.testing.suite.update_test import DELETE, FRESH_INSTALL, ROLLBACK, UpdateTest
 
 _TITLES = {
+    "kill-operator": "A new pod runs after the operator is killed",
     "install": "The old release installs",
     "update": "The update completes",
     "rules": "At least one rule is exercised",
@@ -121,7 +123,11 @@ class Suite:
         """With the release's objects, if a ClusterOperator's are to be compared, and what is left behind."""
         loop, session, config = harness.loop, harness.session, self.config
         test = UpdateTest(session, self.log)
-        loop.call(conformance.ScenarioRunner(session, scenario, test).run(*pair, staged))
+        try:
+            loop.call(conformance.ScenarioRunner(session, scenario, test).run(*pair, staged))
+        except NoNewPodError as error:
+            so_far, killed = harness.report(), _verdict("kill-operator", Outcome.FAILED, str(error))
+            return SuiteResult((*so_far.verdicts, killed), f"{harness.explain(so_far)}\n{killed}"), None, []
         loop.call(conformance.settle(session))
         contract = harness.report()
         install = session.rollouts[0]
