@@ -21,6 +21,7 @@ from cvo.state import own_crds
 from cvo.testing.runtime import given_refusals, real_controllers
 from cvo.testing.runtime.cleanup import Cleanup
 from cvo.testing.runtime.event_loop import LoopThread
+from cvo.testing.runtime.given_objects import GivenObjects
 from cvo.testing.runtime.openshift_fixtures import OpenShiftFixtures
 from cvo.testing.runtime.real_controllers import really_runs
 from cvo.testing.runtime.samples import create_sample, read_samples
@@ -58,7 +59,7 @@ def loop(api):
         async with connect(ConnectionOptions(api.kubeconfig)) as plain, asyncio.TaskGroup() as group:
             client = Client(plain.transport, manager="cvo-test")
             await own_crds.ensure_crds(plain, print)
-            fixtures = OpenShiftFixtures(client, group, Cleanup(client, ephemeral=True))
+            fixtures = OpenShiftFixtures(client, group, Cleanup(client, ephemeral=True), 15)
             await fixtures.set_up()
             yield fixtures, client
 
@@ -303,25 +304,34 @@ def webhook(api, ns, folder, answers):
             server.shutdown()
 
 
+@pytest.mark.parametrize("as_sample", [False, True], ids=["given", "sample"])
 def test_a_failing_webhook_ends_in_an_error_and_a_starting_one_is_waited_for(
-    api, given, ns, tmp_path, monkeypatch
+    api, loop, ns, tmp_path, as_sample
 ):
+    client = loop.value[1]
+    cleanup = Cleanup(client, ephemeral=True)
+
+    def send(name, seconds):
+        if as_sample:
+            (sample,) = read_samples([secret(name, ns)])
+            loop.call(create_sample(client, cleanup, sample, ns, seconds))
+        else:
+            loop.call(GivenObjects(client, cleanup, seconds).apply([secret(name, ns)], ()))
+
+    def denial(code):
+        return {"allowed": False, "status": {"code": code, "message": "it broke"}}
+
     answers = [500]
     with webhook(api, ns, tmp_path, answers):
-        monkeypatch.setattr(given_refusals, "_SETTLING_SECONDS", 0.2)
-        monkeypatch.setattr(given_refusals, "_WEBHOOK_START_SECONDS", 1000)
-        with pytest.raises(UsageError, match=r'was refused: .*failed calling webhook "check.example.com"'):
-            given(secret("s", ns))
-        answers[:] = [{"allowed": False, "status": {"code": 500, "message": "it broke"}}, {"allowed": True}]
+        answers[:] = [denial(403), {"allowed": True}]
         with pytest.raises(UsageError, match="denied the request: it broke"):
-            given(secret("s", ns))
-        answers[:] = [*[None] * 5, {"allowed": True}]
-        given(secret("s", ns))
+            send("s", 30)
+        answers[:] = [denial(500), None, 500, {"allowed": True}]
+        send("s", 30)
         assert api.get(secret("s", ns))
         answers[:] = [None]
-        monkeypatch.setattr(given_refusals, "_WEBHOOK_START_SECONDS", 0.2)
-        with pytest.raises(UsageError, match=r"was refused: .*failed calling webhook"):
-            given(secret("other", ns))
+        with pytest.raises(UsageError, match=r'was refused: .*failed calling webhook "check.example.com"'):
+            send("other", 1)
 
 
 def test_a_namespace_that_was_made_for_a_sample_is_deleted_with_it(api, loop, name):

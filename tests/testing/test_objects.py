@@ -56,7 +56,7 @@ def test_files_are_created_in_an_order_that_works_and_returned_as_stored(cluster
     assert cluster.list("v1", "ConfigMap", "default", labels="a=b") == []
 
 
-def test_what_the_server_refuses_is_named_at_once(cluster, ns):
+def test_what_the_server_refuses_is_named_without_a_timeout(cluster, ns):
     cluster.create(widget(GROUP, ns), config_map("c", ns))
     other = manifest(*WIDGETS, "other", ns)
     for call, message in [

@@ -7,12 +7,13 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from cvo.apply.errors import invalid_fields, is_denial
+from cvo.apply.errors import invalid_fields
 from cvo.errors import UsageError
 from cvo.kube.errors import ApiError, KubeError
 from cvo.objects import Identity
 from cvo.testing.errors import NotYetError
 from cvo.testing.runtime.blocking_session import Harness
+from cvo.testing.runtime.retry_policy import seconds_to_retry
 from cvo.text import one_line
 
 T = TypeVar("T")
@@ -20,8 +21,6 @@ T = TypeVar("T")
 _PAUSE = 0.05
 _ONE_REQUEST = 5
 """The least time that a request gets, however little is left."""
-_FORBIDDEN_TRIES = 5
-"""A server that is starting refuses requests until it has loaded its RBAC rules."""
 _LONGEST = 3000
 
 
@@ -43,7 +42,8 @@ class Deadline:
             seconds = max(self._session.thresholds.finish, self._session.thresholds.settle)
         if not isinstance(seconds, int | float) or math.isnan(seconds):
             raise UsageError(f"a timeout must be a number of seconds, not {seconds!r}")
-        self._seconds, self._end, self._forbidden = seconds, time.monotonic() + seconds, 0
+        self._seconds, self._end = seconds, time.monotonic() + seconds
+        self._first_refused = math.inf
 
     def ask(self, failure: str, request: Callable[[], Awaitable[T]], about: Identity | None = None) -> T:
         __tracebackhide__ = True
@@ -64,7 +64,7 @@ class Deadline:
                 seen = str(error)
             if time.monotonic() >= self._end:
                 raise AssertionError(self._masked(f"after {self._seconds:g}s, {failure}; {seen}", about))
-            time.sleep(_PAUSE * (1 + self._forbidden))
+            time.sleep(_PAUSE)
 
     def once(self, request: Callable[[], Awaitable[T]]) -> T:
         __tracebackhide__ = True
@@ -73,20 +73,22 @@ class Deadline:
     async def _once(self, request: Callable[[], Awaitable[T]]) -> T:
         try:
             async with asyncio.timeout(max(self._end - time.monotonic(), _ONE_REQUEST)):
-                return await request()
+                result = await request()
         except TimeoutError:
             raise _NoAnswerError("the API server did not answer") from None
         except KubeError as error:
             if isinstance(error, ApiError) and not self._may_pass(error):
                 raise _RefusalError(invalid_fields(error)) from None
             raise NotYetError(f"the last error was: {error}") from None
+        self._first_refused = math.inf
+        return result
 
     def _may_pass(self, error: ApiError) -> bool:
-        """Given objects and samples have their own rules: see `seconds_to_retry` and `create_sample`."""
-        if is_denial(error):
-            return False
-        self._forbidden += error.code == 403
-        return error.transient or (error.code == 403 and self._forbidden < _FORBIDDEN_TRIES)
+        """When the time is up, only an error that might yet have passed is a timeout. Others are refusals."""
+        if (seconds := seconds_to_retry(error)) == math.inf:
+            return True
+        self._first_refused = min(self._first_refused, time.monotonic())
+        return time.monotonic() < min(self._first_refused + seconds, self._end)
 
     def _masked(self, text: str, about: Identity | None) -> str:
         self._loop.call(self._learn_secrets())

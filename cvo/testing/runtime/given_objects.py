@@ -2,8 +2,6 @@
 
 import asyncio
 import copy
-import itertools
-import time
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 
@@ -16,19 +14,19 @@ from cvo.kube.client import METADATA_LIST, Client
 from cvo.kube.discovery import Discovery
 from cvo.kube.errors import KubeError
 from cvo.kube.resources import CRDS, NAMESPACES, Resource
-from cvo.kube.retry import backoff
 from cvo.lint.spelling import meant
 from cvo.objects import CRD, NAMESPACE, Identity, Json, Kind, condition, explanation, holds
 from cvo.payload.kinds import Definition, is_built_in
-from cvo.testing.runtime import given_refusals
+from cvo.testing.runtime import given_refusals, retry_policy
 from cvo.testing.runtime.cleanup import Cleanup
 
-_OBJECT_SECONDS = given_refusals.OUTAGE_SECONDS + 10
+_LAST_REQUEST_SECONDS = 60
 
 
 class GivenObjects:
-    def __init__(self, client: Client, cleanup: Cleanup) -> None:
-        self._client, self._cleanup = client, cleanup
+    def __init__(self, client: Client, cleanup: Cleanup, seconds: float) -> None:
+        """`seconds` is how long an error that may pass is retried."""
+        self._client, self._cleanup, self._seconds = client, cleanup, seconds
         self._defaults: set[Kind] = set()
         self._unchecked: list[Json] = []
         """What was given to a stand-in, which takes any field."""
@@ -36,12 +34,14 @@ class GivenObjects:
     async def add_defaults(self, objects: Sequence[Json]) -> None:
         """An object that exists is left as it is."""
         self._defaults, self._unchecked = {Identity.of(obj).type for obj in objects}, []
-        writer = _Writer(self._client, self._cleanup, overwrite=False)
+        writer = _Writer(self._client, self._cleanup, self._seconds, overwrite=False)
         await asyncio.gather(*map(writer.write, objects))
 
     async def apply(self, objects: Sequence[Json], defined: Collection[Kind]) -> None:
         # A writer remembers kinds, and a rollout may change those between two calls.
-        writer = _Writer(self._client, self._cleanup, overwrite=True, defined={*defined, *self._defaults})
+        writer = _Writer(
+            self._client, self._cleanup, self._seconds, overwrite=True, defined={*defined, *self._defaults}
+        )
         for obj in sorted(objects, key=lambda obj: Identity.of(obj).type not in (NAMESPACE, CRD)):
             await writer.write(obj)
             if Identity.of(obj).type in writer.stand_ins:
@@ -64,27 +64,38 @@ class GivenObjects:
 
 class _Writer:
     def __init__(
-        self, client: Client, cleanup: Cleanup, *, overwrite: bool, defined: Collection[Kind] | None = None
+        self,
+        client: Client,
+        cleanup: Cleanup,
+        seconds: float,
+        *,
+        overwrite: bool,
+        defined: Collection[Kind] | None = None,
     ) -> None:
         """Kinds are checked only with `defined`."""
         self._client, self._cleanup, self._overwrite, self._defined = client, cleanup, overwrite, defined
-        self._discovery = Discovery(client)
+        self._seconds, self._discovery = seconds, Discovery(client)
         self.stand_ins: set[Kind] = set()
 
     async def write(self, obj: Json) -> None:
-        identity, started, last = Identity.of(obj), time.monotonic(), "the server did not answer"
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_OBJECT_SECONDS):
-                for failures in itertools.count(1):
-                    try:
-                        return await self._put(obj, overwrite=self._overwrite)
-                    except KubeError as error:
-                        last = str(error)
-                        if time.monotonic() - started >= given_refusals.seconds_to_retry(error):
-                            raise await self._refusal(obj, error) from None
-                    self._discovery.forget(identity.type)
-                    await asyncio.sleep(min(backoff(failures), 0.5))
-        raise UsageError(f"the given {identity} was not ready after {_OBJECT_SECONDS}s: {last}")
+        identity, limit = Identity.of(obj), self._seconds + _LAST_REQUEST_SECONDS
+
+        async def attempt() -> None:
+            try:
+                await self._put(obj, overwrite=self._overwrite)
+            except KubeError:
+                self._discovery.forget(identity.type)
+                raise
+
+        try:
+            async with asyncio.timeout(limit):
+                await retry_policy.retry(attempt, self._seconds)
+        except KubeError as error:
+            raise await self._refusal(obj, error) from None
+        except TimeoutError:
+            raise UsageError(
+                f"the given {identity} was not ready after {limit:g}s: the server did not answer"
+            ) from None
 
     async def _refusal(self, obj: Json, error: KubeError) -> UsageError:
         """The schema can say which field was meant, and the server does not."""

@@ -1,37 +1,19 @@
-"""Decides when a given object is a mistake, and how long a refusal of it may be only temporary. Pure."""
+"""Decides when a given object is a mistake, and says what is wrong with it. Pure."""
 
 import re
 from collections.abc import Collection, Iterable
 
-from cvo.apply.errors import invalid_fields, is_denial
+from cvo.apply.errors import invalid_fields
 from cvo.apply.schema_check import UnknownField
 from cvo.errors import UsageError
 from cvo.kube.errors import ApiError, KubeError
 from cvo.lint.spelling import meant
 from cvo.objects import Identity, Kind
 
-OUTAGE_SECONDS = 60
-_WEBHOOK_START_SECONDS = 15
-_SETTLING_SECONDS = 2
-
 _BAD_FIELD = re.compile(r"failed to create typed patch object|strict decoding error")
 _WEBHOOK = re.compile(r"failed calling webhook|conversion webhook for .* failed")
-_ANSWERED = re.compile(r"an error on the server \(|received invalid webhook response|json parse error")
 # Many projects each define a few kinds of these groups.
 _SHARED_GROUPS = (".openshift.io", ".coreos.com", ".k8s.io", ".x-k8s.io")
-
-
-def seconds_to_retry(error: KubeError) -> float:
-    if not isinstance(error, ApiError):
-        return OUTAGE_SECONDS
-    if is_denial(error) or is_about_fields(error):
-        return 0
-    if _WEBHOOK.search(str(error)):
-        return _SETTLING_SECONDS if _ANSWERED.search(str(error)) else _WEBHOOK_START_SECONDS
-    # The server's caches trail a CRD that has just come or gone, and its own start.
-    if error.code in (403, 404, 405, 409, 500):
-        return _SETTLING_SECONDS
-    return OUTAGE_SECONDS if error.transient else 0
 
 
 def is_about_fields(error: KubeError) -> bool:

@@ -5,13 +5,12 @@ from collections.abc import Collection, Iterable, Sequence
 
 from cvo.kube.client import Client
 from cvo.kube.resources import FEATURE_GATES, NAMESPACES
-from cvo.kube.retry import retry_transient
 from cvo.objects import Json, Kind, mappings
+from cvo.testing.runtime import retry_policy
 from cvo.testing.runtime.ca_injector import CaInjector
 from cvo.testing.runtime.cert_manager import CertManager
 from cvo.testing.runtime.cleanup import Cleanup
 from cvo.testing.runtime.given_objects import GivenObjects
-from cvo.testing.runtime.given_refusals import OUTAGE_SECONDS
 from cvo.testing.runtime.service_ca import ServiceCa
 
 _NETWORK: Json = {
@@ -45,8 +44,9 @@ def _preset(server: str) -> list[Json]:
 
 
 class OpenShiftFixtures:
-    def __init__(self, client: Client, group: asyncio.TaskGroup, cleanup: Cleanup) -> None:
-        self._client, self._given = client, GivenObjects(client, cleanup)
+    def __init__(self, client: Client, group: asyncio.TaskGroup, cleanup: Cleanup, seconds: float) -> None:
+        self._client, self._seconds = client, seconds
+        self._given = GivenObjects(client, cleanup, seconds)
         injector = CaInjector(client, group)
         # Each goes on running in the group's tasks.
         CertManager(client, group, cleanup, injector)
@@ -66,7 +66,7 @@ class OpenShiftFixtures:
                 changes = {"status": {"featureGates": [entry, *entries]}}
                 await self._client.patch(FEATURE_GATES, live, changes, "status")
 
-        await retry_transient(add, seconds=OUTAGE_SECONDS)
+        await retry_policy.retry(add, self._seconds)
 
     async def apply(self, objects: Sequence[Json], defined: Collection[Kind] = ()) -> None:
         """Merges with an object that exists. `defined` are the kinds of the releases' CRDs."""

@@ -1,7 +1,6 @@
 """A test's samples: read from their files, checked against a release's CRDs, and created."""
 
 import asyncio
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +12,7 @@ from cvo.apply.schema_check import unknown_fields
 from cvo.errors import UsageError
 from cvo.kube.client import Client
 from cvo.kube.discovery import Discovery
-from cvo.kube.errors import ApiError, KubeError, NotServedError
+from cvo.kube.errors import ApiError, KubeError
 from cvo.kube.resources import NAMESPACES
 from cvo.lint.spelling import meant
 from cvo.objects import CRD, NAMESPACE, Identity, Json
@@ -22,7 +21,7 @@ from cvo.payload.errors import PayloadError, Problem
 from cvo.payload.kinds import Definition, is_built_in
 from cvo.payload.manifests import Manifest
 from cvo.payload.selected_payload import Payload
-from cvo.testing.runtime import object_requests
+from cvo.testing.runtime import object_requests, retry_policy
 from cvo.testing.runtime.cleanup import Cleanup
 from cvo.testing.runtime.yaml_objects import Objects, manifests_in
 
@@ -91,26 +90,25 @@ async def create_sample(
     client: Client, cleanup: Cleanup, sample: Manifest, namespace: str, seconds: float
 ) -> Manifest:
     """Returns it with its namespace. A webhook or a kind that is only starting gets `seconds`."""
-    deadline = time.monotonic() + seconds
-    while True:
+
+    async def create() -> Identity:
+        resource = await Discovery(client).resolve(sample.api_version, sample.identity.kind)
+        body = normalize(sample.body(), resource, sample.identity.namespace or namespace)
         try:
-            async with asyncio.timeout(seconds):
-                resource = await Discovery(client).resolve(sample.api_version, sample.identity.kind)
-                body = normalize(sample.body(), resource, sample.identity.namespace or namespace)
-                await object_requests.create(client, resource, body)
-            cleanup.track(sample.api_version, Identity.of(body))
-            return replace(sample, identity=Identity.of(body))
-        except (KubeError, TimeoutError) as error:
-            if isinstance(error, ApiError) and error.missing_namespace:
-                missing = NAMESPACES.new(error.missing_namespace)
-                await client.apply(NAMESPACES, missing)
-                cleanup.track(NAMESPACES.api_version, Identity.of(missing))
-                continue
-            # An operator may define its own kinds as it starts.
-            may_come = isinstance(error, NotServedError) and not is_built_in(sample.identity.type)
-            if time.monotonic() > deadline or not (may_come or getattr(error, "transient", False)):
-                why = invalid_fields(error) if isinstance(error, ApiError) else str(error) or "no answer"
-                raise SampleError(
-                    f"{sample.source}: the sample {sample.identity} was refused: {why}"
-                ) from None
-        await asyncio.sleep(0.2)
+            await object_requests.create(client, resource, body)
+        except ApiError as error:
+            if not error.missing_namespace:
+                raise
+            missing = NAMESPACES.new(error.missing_namespace)
+            await client.apply(NAMESPACES, missing)
+            cleanup.track(NAMESPACES.api_version, Identity.of(missing))
+            await object_requests.create(client, resource, body)
+        return Identity.of(body)
+
+    try:
+        identity = await retry_policy.retry(lambda: asyncio.wait_for(create(), seconds), seconds)
+    except (KubeError, TimeoutError) as error:
+        why = invalid_fields(error) if isinstance(error, ApiError) else str(error) or "no answer"
+        raise SampleError(f"{sample.source}: the sample {sample.identity} was refused: {why}") from None
+    cleanup.track(sample.api_version, identity)
+    return replace(sample, identity=identity)

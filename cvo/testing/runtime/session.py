@@ -61,7 +61,7 @@ class Session:
         self.client, self.group, self.provider, self.thresholds = client, group, provider, thresholds
         self.scratch, self.setup, self.redactor = scratch, setup, setup.redactor
         self.observer = Observer(client, group, cleanup.ignored_namespaces)
-        self.fixtures = OpenShiftFixtures(client, group, cleanup)
+        self.fixtures = OpenShiftFixtures(client, group, cleanup, thresholds.settle)
         self.pod_holds = PodHolds(client, group, self.observer, cleanup)
         self.level_holds = LevelHolds(self.observer)
         self.context = RolloutContext(
