@@ -143,7 +143,10 @@ class TargetChooser:
             f"{named(head.get('version', ''), head.get('image', ''))}, and does not apply its own, "
             f"{named(release.version, release.image)}, since {why_not_own}."
         )
-        text += f" {fetched.message}" if isinstance(fetched, Condition) else ""
+        if isinstance(fetched, Condition):
+            text += f" {fetched.message}"
+        else:
+            text += " Run the operator with the cluster's release, or with a newer one."
         return Choice(replace(status, failure=Condition("PayloadUnavailable", text)))
 
     def _release_of(self, head: Json, own: Proposal) -> FetchedRelease | Condition | None:

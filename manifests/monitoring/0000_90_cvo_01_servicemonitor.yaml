@@ -11,6 +11,8 @@ spec:
   - port: metrics
     scheme: https
     interval: 30s
+    # The rules select this job. By default, a named release's copy would take the name of its Service.
+    relabelings: [{targetLabel: job, replacement: cvo}]
     authorization:
       credentials: {name: cvo-scraper, key: token}
     tlsConfig:

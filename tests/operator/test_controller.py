@@ -50,7 +50,9 @@ def test_an_old_operator_never_rolls_the_cluster_back(cluster, ns, own):
     cluster.roll("1.0.1", app("1.0.1", ns))
     cluster.roll("1.0.2", app("1.0.2", ns))
     run = cluster.reside(own, app(own, ns))
-    assert cluster.await_condition("Failing", "Nothing is being applied")["reason"] == "PayloadUnavailable"
+    failing = cluster.await_condition("Failing", "Nothing is being applied")
+    assert failing["reason"] == "PayloadUnavailable"
+    assert "Run the operator with the cluster's release" in failing["message"]
     assert (run.stop().modes, version_in(cluster, ns)) == ([], "1.0.2")
     assert cluster.history() == [("1.0.2", "Completed"), ("1.0.1", "Completed")]
     assert cluster.reside("1.0.2", app("1.0.2", ns)).at_rest().modes == ["reconcile"]
