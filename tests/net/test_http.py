@@ -8,6 +8,7 @@ from aiohttp.web import Response
 
 from cvo.net import http
 from cvo.net.errors import HandshakeError, WebError
+from tests.support import gateways
 
 
 @pytest.mark.parametrize(
@@ -42,6 +43,17 @@ def test_a_malformed_proxy_is_blamed_and_not_shown(proxy):
         WebError, match=r"^the proxy for https://r.invalid is not an http, https or socks5 URL$"
     ):
         http.EgressConfig({"https": proxy}).options("https://r.invalid/a")
+
+
+async def test_a_socks_proxy_carries_a_request_and_its_redirect():
+    async def answer(request):
+        if request.path == "/old":
+            return Response(status=302, headers={"Location": "http://b.invalid/new"})
+        return Response(text=request.host)
+
+    async with RawTestServer(answer) as server, gateways.tunnel(server.port, gateways.socks5) as proxy:
+        egress = http.EgressConfig({"http": f"socks5://{proxy}"})
+        assert await http.get("http://a.invalid/old", egress, limit=99, seconds=30) == b"b.invalid"
 
 
 async def test_a_redirect_out_of_http_is_not_shown():
