@@ -33,6 +33,7 @@ _EXPIRE = {
     Kind("events.k8s.io", "Event"),
     Kind("certificates.k8s.io", "CertificateSigningRequest"),
 }
+HOW_TO_AWAIT = "; to wait for it, pass --wait-for all"
 
 
 def must_stay_healthy(task: Task, *, everything: bool = False) -> bool:
@@ -53,7 +54,7 @@ def may_have_status(task: Task, metadata: Json) -> bool:
 
 
 def not_awaited(blocker: Blocker) -> str:
-    return f"{blocker.description}; to wait for it, pass --wait-for all"
+    return f"{blocker.description}{HOW_TO_AWAIT}"
 
 
 def why_not_verified(entry: str, observed: Observed | None, manager: str) -> str:

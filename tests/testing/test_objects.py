@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from cvo.testing import Cluster, CvoError, UsageError
+from cvo.testing import Cluster, CvoError, Release, UsageError
 from cvo.testing.api.cluster import harness_of
 from cvo.testing.runtime.object_state import why_no_condition
 from cvo.testing.runtime.watchdog import watch_server
@@ -101,6 +101,12 @@ def test_a_wait_ends_when_all_is_true_and_otherwise_says_what_it_saw(cluster, ns
     cluster.create(deployment("web", ns))
     live = cluster.wait_for_object("apps/v1", "Deployment", "web", ns, healthy=True)
     assert live["status"]["availableReplicas"] == 1
+
+
+def test_a_warning_of_an_object_that_is_not_ready_names_no_flag_of_cvo_apply(cluster, ns):
+    cluster.given(widget(GROUP, ns) | {"status": ready(False, "Full", "No room")})
+    with pytest.warns(UserWarning, match="No room$"):
+        cluster.install(Release.from_objects([widget(GROUP, ns)], "1.0.0"))
 
 
 def test_a_deletion_waits_and_names_the_finalizers(cluster, ns):

@@ -25,6 +25,7 @@ from cvo.payload.task import Task
 from cvo.plan.model import Plan
 from cvo.redact import Redactor
 from cvo.status.decide_rollout import RolloutOptions
+from cvo.status.object_health import HOW_TO_AWAIT
 from cvo.testing.contract.thresholds import Thresholds
 from cvo.testing.runtime.cleanup import Cleanup
 from cvo.testing.runtime.observer import Observer
@@ -81,7 +82,8 @@ class RolloutContext:
         self.log += lines
 
     def warn(self, message: str) -> None:
-        self.warnings.append(self.with_source_paths(message))
+        without_flag = message.removesuffix(HOW_TO_AWAIT)  # A test has no such flag.
+        self.warnings.append(self.with_source_paths(without_flag))
 
     def with_source_paths(self, text: str) -> str:
         return re.sub(r"(release-)?manifests/[^\s:]+", lambda m: self._origins.get(m[0], m[0]), text)
