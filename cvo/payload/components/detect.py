@@ -49,7 +49,7 @@ def read_source(path: Path, version: str | None, options: ComponentOptions) -> S
     if not isinstance(found, Source):
         return found
     if found.version and version not in (None, found.version):
-        raise UsageError(f"--version is {version}, but {path} says {found.version}")
+        raise UsageError(f"--version is {version}, but the payload says {found.version}")
     return replace(found, version=found.version or version)
 
 
@@ -99,7 +99,7 @@ def _read(path: Path, options: ComponentOptions) -> Source | Tree:
             return implied.lone(Root(path.parent).files("", _alone(path), any_name=True), path.name)
     tree = read_tree(path)
     if index_in(tree):
-        return _frozen(path, tree, options)
+        return _frozen(tree, options)
     root = Root(path, None if path.is_dir() and not options.is_image else tree)
     is_built = _is_built(tree) or options.is_image
     if config.FILE in tree:
@@ -110,13 +110,13 @@ def _read(path: Path, options: ComponentOptions) -> Source | Tree:
     if not is_built and (name := kustomization_in(tree)):
         return implied.with_metadata(implied.lone(root.manifests("."), name).components, tree)
     if options.recursive and is_built:
-        raise UsageError(f"-R is for a folder of manifests, and {path} is a built release", "Leave it out.")
+        raise UsageError("-R is for a folder of manifests, and this is a built release", "Leave it out.")
     return implied.with_metadata(implied.recursive(root, tree), tree) if options.recursive else tree
 
 
-def _frozen(path: Path, tree: Tree, options: ComponentOptions) -> Source:
+def _frozen(tree: Tree, options: ComponentOptions) -> Source:
     if flag := _flag_for_values(options) or ("-R" if options.recursive else ""):
-        raise UsageError(f"{flag} cannot change {path}, which is frozen", "Give it to `cvo release new`.")
+        raise UsageError(f"{flag} cannot change a frozen release", "Give it to `cvo release new`.")
     return read_frozen(tree)[0]
 
 
