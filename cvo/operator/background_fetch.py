@@ -64,6 +64,12 @@ class ReleaseFetcher:
             self._tasks.pop(fetch).cancel()
             del self._results[fetch]
 
+    def forget_failed_requests(self) -> None:
+        """The next `get` of one tries again at once."""
+        results = self._results.items()
+        failures = {fetch for fetch, got in results if isinstance(got, Condition) and got.status != "Unknown"}
+        self.keep_only([fetch for fetch in self._tasks if fetch.in_history or fetch not in failures])
+
     async def _fetch(self, fetch: FetchRequest, load_options: LoadOptions, profile: str) -> None:
         pause = _FIRST_PAUSE
         while True:

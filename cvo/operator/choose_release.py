@@ -38,11 +38,15 @@ class TargetChooser:
         self._active: Payload | None = None
         self._wanted: list[FetchRequest] = []
         self._looked_up_own = False
+        self._generation = 0
         self._rollbacks = RollbackReader(context.cluster)
 
     async def choose(self, active: Payload | None) -> Choice:
         """Another release takes over if it is wanted and accepted. Until then the head of history stays."""
         live, self._active, self._wanted = self._context.cluster_version, active, []
+        if self._generation != live["metadata"]["generation"]:  # Someone may have asked again, after a fix.
+            self._generation = live["metadata"]["generation"]
+            self._fetcher.forget_failed_requests()
         await self._look_up_own(live)
         own = await self._propose(self._own)
         entries, force = own.state.history, self._context.settings.rollout.force
@@ -61,7 +65,7 @@ class TargetChooser:
         elif not why_not and not (is_back and own.state.is_at(self._own.release)):
             why_not = "its preconditions fail"
             outcome = await self._check(self._own, own, force=force)
-        status = ControllerStatus(live["metadata"]["generation"])
+        status = ControllerStatus(self._generation)
         if outcome is None or isinstance(outcome, Condition):
             choice = await self._keep_head(
                 own, replace(status, refusal=outcome), why_not or "", back if is_back else None

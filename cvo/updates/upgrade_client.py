@@ -109,6 +109,12 @@ def _command(live: Json, words: str = "upgrade") -> str:
 
 async def send(client: Client, live: Json, request: Request | None) -> Json:
     """None withdraws the request. Accepted risks stay accepted."""
+    if (
+        request
+        and request == spec.request(live)
+        and condition(live, "ReleaseAccepted").get("status") == "False"
+    ):
+        await send(client, live, None)  # Only a change of the spec makes the operator try again at once.
     fields = spec.desired_update(request)
     keeps = request or dig(live, "spec", "desiredUpdate", "acceptRisks")
     return await retry_transient(

@@ -152,6 +152,17 @@ def test_cvo_upgrade_drives_it_and_waits(cluster, shop):
     assert "desiredUpdate" not in cluster.get(CLUSTER_VERSION)["spec"]
 
 
+def test_asking_again_after_a_fix_is_judged_anew(cluster, shop, tmp_path, monkeypatch):
+    monkeypatch.setattr("cvo.operator.background_fetch._FIRST_PAUSE", 3600)
+    image = shop.publish("1.0.1", signed_by=None)
+    shop.reside().at_rest()
+    refused = cluster.cvo("upgrade", "--to-image", image, "--wait")
+    assert (refused.returncode, "cannot be verified" in refused.stderr) == (3, True)
+    shop.signer.sign(image, tmp_path)
+    again = cluster.cvo("upgrade", "--to-image", image, "--wait")
+    assert (again.returncode, shop.version()) == (0, "1.0.1"), again.stderr
+
+
 def test_a_refused_release_changes_nothing_and_the_current_one_is_still_kept(
     cluster, ns, shop, registry, tmp_path
 ):
