@@ -122,7 +122,7 @@ def read_archive(source: BinaryIO) -> Tree:
                 links[path] = _normal(member.linkname)
             elif member.isfile() and (file := archive.extractfile(member)):
                 contents[path] = file.read(MAX_FILE_SIZE + 1)
-        # tarfile takes a cut between two members, or a damaged header, for the end.
+        # tarfile takes a cut in or before a header for the end.
         archive.fileobj.seek(archive.offset)
         if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
             raise tarfile.ReadError

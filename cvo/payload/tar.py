@@ -3,7 +3,7 @@
 import io
 import tarfile
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Self
 
 MAX_HEADER_SIZE = 64 * 2**10
 """For all the headers of one member. tarfile would read them whole, whatever size they claim."""
@@ -16,8 +16,20 @@ class HeaderTooLargeError(tarfile.ReadError):
     pass
 
 
+class _Member(tarfile.TarInfo):
+    @classmethod
+    def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
+        try:
+            return super().fromtarfile(archive)
+        except tarfile.InvalidHeaderError:  # type: ignore[attr-defined]
+            # After the first member, tarfile would take it for the end.
+            raise tarfile.ReadError from None
+
+
 class BoundedTarFile(tarfile.TarFile):
     """Raises ReadError for any bad header. It keeps no list of members, so call `next` and do not iterate."""
+
+    tarinfo = _Member
 
     def next(self) -> tarfile.TarInfo | None:
         unlimited = self.fileobj

@@ -97,7 +97,7 @@ class LayerReader:
             with BoundedTarFile(fileobj=cast(IO[bytes], stream), encoding="utf-8") as archive:
                 while member := archive.next():
                     self._add_member(member, stream, changes)
-            if any(stream.last_read):  # tarfile takes a damaged header for the end.
+            if any(stream.last_read):  # tarfile takes a cut in a header for the end.
                 raise tarfile.ReadError
         except HeaderTooLargeError:
             raise RegistryError(f"a layer has a header of more than {MAX_HEADER_SIZE // 2**10} KiB") from None
