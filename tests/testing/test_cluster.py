@@ -121,10 +121,17 @@ def test_holds(cvo_cluster):
     assert cvo_cluster.check_contract().verdict("web", "C4").outcome == "passed"
 
     faults.kill_operator("web")
+    with faults.hold_rollout("deployment/shop/web-operator"):
+        faults.kill_operator("web")  # The test itself keeps it down.
+    eventually(
+        lambda: all(pod["status"]["phase"] == "Running" for pod in cvo_cluster.list("v1", "Pod", "shop"))
+    )
+    no_pods = {"hard": {"pods": "0"}}
+    full = no_pods | {"used": {"pods": "0"}}
+    cvo_cluster.given(manifest("v1", "ResourceQuota", "no-pods", "shop", spec=no_pods, status=full))
     session = harness_of(cvo_cluster).session
-    session.thresholds = replace(session.thresholds, finish=1)
-    gone = '1s after the operator "web" was killed, no new pod runs'
-    with faults.hold_rollout("deployment/shop/web-operator"), pytest.raises(AssertionError, match=gone):
+    session.thresholds = replace(session.thresholds, finish=1, settle=1)
+    with pytest.raises(AssertionError, match='1s after the operator "web" was killed, no new pod runs: none'):
         faults.kill_operator("web")
 
 

@@ -107,7 +107,7 @@ class Faults:
     def kill_operator(self, operator: str) -> None:
         """Deletes its pod with no grace, expires its Lease, and waits for the next pod to run.
 
-        Raises AssertionError if none does.
+        Raises AssertionError if none does, unless `hold_rollout` holds it.
         """
         __tracebackhide__ = True
         self._loop.call(faults.kill_operator(self._session, operator))

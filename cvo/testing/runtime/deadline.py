@@ -13,7 +13,7 @@ from cvo.kube.errors import ApiError, KubeError
 from cvo.objects import Identity
 from cvo.testing.errors import NotYetError
 from cvo.testing.runtime.blocking_session import Harness
-from cvo.testing.runtime.retry_policy import seconds_to_retry
+from cvo.testing.runtime.retry_policy import default_seconds, seconds_to_retry
 from cvo.text import one_line
 
 T = TypeVar("T")
@@ -39,7 +39,7 @@ class Deadline:
         __tracebackhide__ = True
         self._loop, self._session = harness.loop, harness.session
         if seconds is None:
-            seconds = max(self._session.thresholds.finish, self._session.thresholds.settle)
+            seconds = default_seconds(self._session.thresholds)
         if not isinstance(seconds, int | float) or math.isnan(seconds):
             raise UsageError(f"a timeout must be a number of seconds, not {seconds!r}")
         self._seconds, self._end = seconds, time.monotonic() + seconds

@@ -17,6 +17,7 @@ from cvo.testing.contract.operator_history import operands_by_operator
 from cvo.testing.errors import NoNewPodError
 from cvo.testing.runtime.operator_pods import EXPIRED_LEASE, name_of, pods_of
 from cvo.testing.runtime.polling import poll
+from cvo.testing.runtime.retry_policy import default_seconds
 from cvo.testing.runtime.session import Session
 from cvo.times import now, timestamp
 
@@ -167,7 +168,7 @@ async def delete_cluster_operator(session: Session, operator: str) -> None:
 
 
 async def kill_operator(session: Session, operator: str, *, mark: bool = True) -> None:
-    """Returns once another pod runs, or raises NoNewPodError."""
+    """Returns once another pod runs, or is held by the test. Otherwise raises NoNewPodError."""
     pods, client = await _own_pods(session, operator), session.client
     if mark:
         await _mark(session, operator, "kill-operator")
@@ -189,8 +190,11 @@ async def kill_operator(session: Session, operator: str, *, mark: bool = True) -
         current = pods_of(session, session.workloads_of(operator))
         return [pod for pod in current if key_of(pod)[1] not in names]
 
-    seconds = session.thresholds.finish
-    if not await poll(lambda: any(dig(pod, "status", "phase") == "Running" for pod in new_pods()), seconds):
+    def is_replacement(pod: Json) -> bool:
+        return dig(pod, "status", "phase") == "Running" or session.pod_holds.is_held(pod)
+
+    seconds = default_seconds(session.thresholds)
+    if not await poll(lambda: any(map(is_replacement, new_pods())), seconds):
         if pending := new_pods():
             problem = pod_problem(pending)
             why = problem.text if problem else f"the pod {name_of(pending[0])} has not started"

@@ -174,7 +174,7 @@ class _Writer:
         names = [
             crd["metadata"]["name"]
             async for page in self._client.pages(CRDS, accept=METADATA_LIST)
-            for crd in page["items"] or ()
+            for crd in page["items"]
             if crd["metadata"]["name"].partition(".")[2] == group and not placeholder_crds.is_placeholder(crd)
         ]
         return [crd for name in names if (crd := await self._client.get(CRDS, name))]

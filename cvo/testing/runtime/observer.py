@@ -99,7 +99,7 @@ class Observer:
 
     async def _catch_up(self, informer: Informer) -> None:
         pages = [page async for page in self._client.pages(informer.resource)]
-        listed = {key_of(item): version_of(item) for page in pages for item in page["items"] or ()}
+        listed = {key_of(item): version_of(item) for page in pages for item in page["items"]}
         while not (
             informer.live
             and informer.version >= max(listed.values(), default=0)

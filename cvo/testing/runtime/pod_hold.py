@@ -48,6 +48,9 @@ class PodHolds:
         finally:
             self._holds.remove(holds)
 
+    def is_held(self, pod: Json) -> bool:
+        return not pod["spec"].get("nodeName") and any(holds(pod) for holds in self._holds)
+
     async def _install(self) -> None:
         rule = {
             "apiGroups": [""],
@@ -79,7 +82,7 @@ class PodHolds:
             uid = pod["metadata"]["uid"]
             if pod["spec"].get("nodeName") or not self._holds:
                 continue
-            if not any(holds(pod) for holds in self._holds):
+            if not self.is_held(pod):
                 admitted[uid] = ""
             elif uid not in self._held:
                 self._held.add(uid)

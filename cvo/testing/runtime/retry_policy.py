@@ -8,12 +8,18 @@ from typing import TypeVar
 
 from cvo.apply.errors import is_denial
 from cvo.kube.errors import ApiError, KubeError
+from cvo.testing.contract.thresholds import Thresholds
 from cvo.testing.runtime.given_refusals import is_about_fields
 
 T = TypeVar("T")
 
 _PAUSE = 0.2
 _BRIEF_SECONDS = 2
+
+
+def default_seconds(thresholds: Thresholds) -> float:
+    """For a request or a wait to which the test gives no timeout."""
+    return max(thresholds.finish, thresholds.settle)
 
 
 def seconds_to_retry(error: KubeError) -> float:

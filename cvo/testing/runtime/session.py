@@ -37,6 +37,7 @@ from cvo.testing.runtime.observer import Observer
 from cvo.testing.runtime.openshift_fixtures import OpenShiftFixtures
 from cvo.testing.runtime.pod_hold import PodHolds
 from cvo.testing.runtime.providers import Provider
+from cvo.testing.runtime.retry_policy import default_seconds
 from cvo.testing.runtime.rollout import HarnessRollout, RolloutContext
 from cvo.testing.runtime.samples import crds_of
 from cvo.testing.runtime.setup import Setup
@@ -61,7 +62,7 @@ class Session:
         self.client, self.group, self.provider, self.thresholds = client, group, provider, thresholds
         self.scratch, self.setup, self.redactor = scratch, setup, setup.redactor
         self.observer = Observer(client, group, cleanup.ignored_namespaces)
-        self.fixtures = OpenShiftFixtures(client, group, cleanup, thresholds.settle)
+        self.fixtures = OpenShiftFixtures(client, group, cleanup, default_seconds(thresholds))
         self.pod_holds = PodHolds(client, group, self.observer, cleanup)
         self.level_holds = LevelHolds(self.observer)
         self.context = RolloutContext(
