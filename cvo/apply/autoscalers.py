@@ -62,7 +62,7 @@ def _scales(autoscaler: Json, target: Identity) -> bool:
 async def _in_cluster(client: Client, target: Identity) -> bool:
     try:
         pages = client.pages(_HPAS, target.namespace)
-        return any([_scales(each, target) async for page in pages for each in page["items"] or ()])
+        return any([_scales(each, target) async for page in pages for each in page["items"]])
     except ApiError as error:
         if error.code == 403:
             return True  # There may be one, and too many pods do less harm than too few.

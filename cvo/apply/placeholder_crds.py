@@ -32,7 +32,7 @@ async def needed(client: Client, discovery: Discovery, plan: Plan) -> list[Json]
         by_kind.setdefault(task.type, []).append(task)
     live: dict[Kind, Json] = {}
     async for page in client.pages(CRDS):
-        for crd in page["items"] or ():
+        for crd in page["items"]:
             if (kind := Definition.of(crd).kind) in by_kind:
                 live[kind] = without_schemas(crd)
     placeholders, used = [], set()

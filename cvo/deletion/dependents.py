@@ -150,9 +150,9 @@ class Dependents:
 
 
 async def every_kind(discovery: Discovery) -> list[Resource]:
-    """Each once. Some are served only at a version that is not the one that their group prefers."""
+    """Only an API that is down is left out. Any other failure is raised, since a kind could be missed."""
     await discovery.served()
-    return list({resource.type: resource for resource in reversed(await discovery.everything())}.values())
+    return await discovery.everything()
 
 
 async def stored_objects(
@@ -160,7 +160,7 @@ async def stored_objects(
 ) -> AsyncIterator[Json]:
     try:
         async for page in client.pages(resource, namespace, accept=accept):
-            for item in page.get("items") or ():
+            for item in page["items"]:
                 yield item
     except ApiError as error:
         if error.code not in (404, 405):  # The kind is not served, or is not stored.

@@ -23,7 +23,7 @@ async def updating_workloads(client: Client, owners: Collection[Json]) -> list[J
     async def read(resource: Resource, namespace: str) -> list[Json]:
         try:
             pages = client.pages(resource, namespace, accept=METADATA_LIST)
-            items = [item async for page in pages for item in page["items"] or () if owner_uids(item) & uids]
+            items = [item async for page in pages for item in page["items"] if owner_uids(item) & uids]
             changed = (key_of(item) for item in items if item["metadata"]["generation"] > 1)
             found = await asyncio.gather(*(client.get(resource, name, place) for place, name in changed))
         except ApiError as error:

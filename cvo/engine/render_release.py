@@ -110,7 +110,7 @@ async def _known_to_helm(client: Client, namespaces: Mapping[str, str]) -> set[s
     selector = {"labelSelector": "owner=helm,status in (deployed,superseded)"}
     for namespace in set(namespaces.values()):
         async for page in client.pages(SECRETS, namespace, selector, METADATA_LIST):
-            names = (item["metadata"]["labels"].get("name") for item in page["items"] or ())
+            names = (item["metadata"]["labels"].get("name") for item in page["items"])
             found |= {name for name in names if namespaces.get(name) == namespace}
     return found
 

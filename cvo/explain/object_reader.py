@@ -90,7 +90,7 @@ class Reader:
         accept = METADATA_LIST if wanted.sifts_metadata else JSON
         try:
             async for page in self.client.pages(resource, wanted.namespace, selectors, accept):
-                for item in filter(wanted.admits, page["items"] or ()):
+                for item in filter(wanted.admits, page["items"]):
                     yield item if wanted.sifts_metadata else self._trim(resource, item)
         except ApiError as error:
             if error.code not in (404, 405):

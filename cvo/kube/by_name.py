@@ -81,8 +81,8 @@ async def _first_pages(
     ours = others = 0
     async with aclosing(client.pages(resource, *scope_of(keys), accept)) as pages:
         async for page in pages:
-            listed = len(page["items"] or ())
-            page["items"] = [item for item in page["items"] or () if key_of(item) in keys]
+            listed = len(page["items"])
+            page["items"] = [item for item in page["items"] if key_of(item) in keys]
             ours, others = ours + len(page["items"]), others + listed - len(page["items"])
             yield page
             if ours == len(keys) or others > len(keys) * 2:

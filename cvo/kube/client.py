@@ -53,7 +53,8 @@ class Client:
 
     async def page(self, resource: Resource, namespace: str, params: Mapping[str, str], accept: str) -> Json:
         path = resource.path(namespace)
-        return (await self.transport.request("GET", path, params, None, {"Accept": accept})).body
+        page = (await self.transport.request("GET", path, params, None, {"Accept": accept})).body
+        return page | {"items": page.get("items") or []}  # An empty list may be null, or left out.
 
     async def pages(
         self,
@@ -72,9 +73,7 @@ class Client:
     async def list(
         self, resource: Resource, namespace: str = "", selectors: Mapping[str, str] | None = None
     ) -> list[Json]:
-        return [
-            item async for page in self.pages(resource, namespace, selectors) for item in page["items"] or ()
-        ]
+        return [item async for page in self.pages(resource, namespace, selectors) for item in page["items"]]
 
     async def apply(self, resource: Resource, obj: Json) -> Reply:
         """Server-side apply. cvo takes any field that the object names from whoever owns it."""

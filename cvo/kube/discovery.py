@@ -65,16 +65,18 @@ class Discovery:
         return list({resource.kind: resource for resource in found}.values())
 
     async def everything(self) -> list[Resource]:
-        """Each kind of each group that answers, the core group's first."""
-        groups = mappings(await self._read("/apis"), "groups")
-        versions = ["v1", *(group["preferredVersion"]["groupVersion"] for group in groups)]
+        """Each kind of each group that answers, the core group's first, at the best version that has it."""
+        versions = await self._all_versions()
         await asyncio.gather(*map(self._ask, versions), return_exceptions=True)
-        return sorted(self._known.values(), key=lambda resource: resource.api_version.count("/"))
+        rank = {version: number for number, version in enumerate(versions)}
+        best: dict[Kind, Resource] = {}
+        for resource in sorted(self._known.values(), key=lambda each: rank.get(each.api_version, len(rank))):
+            best.setdefault(resource.type, resource)
+        return list(best.values())
 
     async def served(self) -> set[str]:
         """Each `GROUP/VERSION` and `GROUP/VERSION/KIND`. The kinds of an API that is down are left out."""
-        groups = mappings(await self._read("/apis"), "groups")
-        versions = ["v1", *(each["groupVersion"] for group in groups for each in mappings(group, "versions"))]
+        versions = await self._all_versions()
         for error in await asyncio.gather(*map(self._ask, versions), return_exceptions=True):
             # A chart that missed an API would leave objects out, and they could be pruned.
             if error and not (isinstance(error, ApiError) and error.code == 503):
@@ -100,6 +102,11 @@ class Discovery:
 
     def forget(self, kind: Kind) -> None:
         self._known = {key: resource for key, resource in self._known.items() if resource.type != kind}
+
+    async def _all_versions(self) -> list[str]:
+        """The server lists a group's versions from the most preferred to the least."""
+        groups = mappings(await self._read("/apis"), "groups")
+        return ["v1", *(each["groupVersion"] for group in groups for each in mappings(group, "versions"))]
 
     async def _versions(self, group: str) -> list[str]:
         if not group:

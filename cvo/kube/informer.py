@@ -129,7 +129,7 @@ class Informer:
         )
         try:
             async for page in pages:
-                objects.update((key_of(kept), kept) for kept in map(self.trim, page["items"] or ()) if kept)
+                objects.update((key_of(kept), kept) for kept in map(self.trim, page["items"]) if kept)
             self.version = version_of(page)
         except ApiError as error:
             if not (self._optional and error.code == 404):

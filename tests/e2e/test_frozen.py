@@ -10,6 +10,7 @@ from cvo.payload.components.frozen.built_in_apis import served_by
 from cvo.payload.components.frozen.freeze import DEFAULT_KUBERNETES
 from cvo.payload.kinds import is_built_in
 from tests.support.api import CLUSTER_VERSION
+from tests.support.clusters import needs_kubernetes
 from tests.support.components import frozen, hook, put_renderers_on_path, start, write_chart
 from tests.support.manifests import config_map, secret
 from tests.support.registry import running_registry
@@ -31,6 +32,7 @@ def renderers(monkeypatch):
     put_renderers_on_path(monkeypatch)
 
 
+@needs_kubernetes("1.34")
 def test_an_update_runs_its_own_hooks_and_keeps_a_secret_that_the_chart_looks_up(cluster, ns, tmp_path):
     def apply(version, *flags):
         hooks = hook(config_map("first", None), "pre-install"), hook(config_map("next", None), "pre-upgrade")
@@ -70,6 +72,7 @@ def test_a_resident_takes_a_signed_image_by_the_keys_in_its_frozen_chart(cluster
     assert cluster.get(config_map("v2", ns))
 
 
+@needs_kubernetes("1.34")
 async def test_charts_are_told_of_the_apis_that_kubernetes_serves(cluster):
     async with connect(ConnectionOptions(cluster.kubeconfig)) as client:
         served = await Discovery(client).served()

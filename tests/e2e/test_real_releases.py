@@ -20,7 +20,7 @@ from cvo.state.store import StateStore
 from cvo.status.next_status import StatusInputs, Target, next_status
 from cvo.times import now
 from tests.support.api import CLUSTER_VERSION
-from tests.support.clusters import local_cluster
+from tests.support.clusters import local_cluster, needs_kubernetes
 from tests.support.diagnoses import findings_of
 from tests.support.graphs import graph as update_graph
 from tests.support.graphs import promql, risk
@@ -117,6 +117,7 @@ def stored_payload(cluster):
 
 @pytest.mark.timeout(600)
 @pytest.mark.cluster
+@needs_kubernetes("1.33")
 def test_one_installs_and_updates_to_the_other(reference, tmp_path):
     with local_cluster(tmp_path, simulate_operators=True, audit=False) as cluster:
         for version in VERSIONS:

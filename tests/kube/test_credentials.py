@@ -18,6 +18,7 @@ from cvo.kube.connection_config import ConnectionOptions, load_credentials
 from cvo.kube.errors import ApiError
 from cvo.kube.transport import Transport
 from cvo.times import now, timestamp
+from tests.support.clusters import needs_kubernetes
 from tests.support.manifests import config_map, manifest
 from tests.support.runs import Rollout
 from tests.support.waiting import LIMIT
@@ -114,6 +115,7 @@ async def test_a_token_outlasts_its_file_until_the_server_refuses_it(as_user, to
             await name_of(client)
 
 
+@needs_kubernetes("1.30")
 async def test_a_429_is_sent_again_when_the_server_says(cluster, as_user, token, ns):
     """The server's own flow control turns this user away, until the test lifts the limit."""
     version, everything = "flowcontrol.apiserver.k8s.io/v1", ["*"]

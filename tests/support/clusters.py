@@ -7,8 +7,10 @@ import re
 import signal
 from contextlib import contextmanager
 
+import pytest
+
 from cvo.testenv import kind, lifecycle
-from cvo.testenv.binaries import find_programs
+from cvo.testenv.binaries import find_programs, minor_of
 from cvo.testenv.statedir import ClusterSettings, StateDir
 from tests.support.api import Api
 from tests.support.manifests import write_release
@@ -17,6 +19,12 @@ from tests.support.runs import Process, Resident, Rollout, cvo
 # Through the environment it also reaches the clusters that the harness and child processes start.
 if minor := os.environ.pop("CVO_SUITE_KUBERNETES", None):
     os.environ["CVO_CLUSTER_BIN"] = str(find_programs(kubernetes=minor))
+
+
+def needs_kubernetes(oldest):
+    """Marks a test that a run of the suite at an older minor skips."""
+    minor = minor_of(find_programs()) if os.environ.get("CVO_CLUSTER_BIN") else None
+    return pytest.mark.skipif(bool(minor and minor < oldest), reason=f"it needs Kubernetes {oldest}")
 
 
 class Cluster(Api):

@@ -221,10 +221,10 @@ def test_an_existing_cluster_is_left_as_it_was_found(own_cluster, monkeypatch):
             "/api/v1/configmaps",
             "/apis/apps/v1/deployments",
             "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
-            "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies",
+            f"/apis/{own_cluster.policy_api()}/validatingadmissionpolicies",
         )
         return [
-            [item["metadata"]["name"] for item in own_cluster.request("GET", path).json()["items"]]
+            [item["metadata"]["name"] for item in own_cluster.request("GET", path).json().get("items", ())]
             for path in paths
         ]
 

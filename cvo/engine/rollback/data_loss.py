@@ -70,7 +70,7 @@ async def _objects(client: Client, live: Json, body: Json) -> AsyncIterator[Json
         names = spec["names"]
         resource = Resource(f"{spec['group']}/{version}", names["kind"], names["plural"], False)
         async for page in client.pages(resource):
-            for obj in page["items"] or ():
+            for obj in page["items"]:
                 yield obj
 
 

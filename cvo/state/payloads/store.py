@@ -98,7 +98,7 @@ class StoredPayloads:
         async def read() -> list[Json]:
             selector = {"labelSelector": f"{LABEL}={self._ref.name}"}
             pages = self._client.pages(SECRETS, self._ref.namespace, selector, METADATA_LIST)
-            return [item async for page in pages for item in page["items"] or ()]
+            return [item async for page in pages for item in page["items"]]
 
         return await _retry(read)
 
