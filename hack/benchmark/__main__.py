@@ -46,7 +46,7 @@ PARTS = {
 def main() -> int:
     parser = argparse.ArgumentParser(prog="hack/bench", description=__doc__)
     parser.add_argument("--rounds", type=int, default=5, help="default: 5")
-    parser.add_argument("--only", choices=PARTS, nargs="+")
+    parser.add_argument("--only", choices=PARTS, nargs="+", action="extend")
     arguments = parser.parse_args()
     compileall.compile_dir(cvo.__path__[0], quiet=1)  # As installing a wheel would.
     figures: dict[str, list[float]] = defaultdict(list)
