@@ -162,13 +162,14 @@ class _Restore:
 
     async def _each(self, act: Callable[[Identity], Awaitable[None]], chosen: Iterable[Identity]) -> None:
         async def attempt(identity: Identity) -> None:
-            self._errors.pop(identity, None)
             try:
                 async with self._at_once:
                     await act(identity)
             except KubeError as error:
                 if not (isinstance(error, ApiError) and error.code == 404 and identity in self._live):
                     self._errors[identity] = error
+                    return
+            self._errors.pop(identity, None)  # Only now, so that a timeout in mid-attempt still has a cause.
 
         await asyncio.gather(*map(attempt, chosen))
 
